@@ -1,0 +1,1 @@
+"""What each vendor's driver and tools can tell about a card."""

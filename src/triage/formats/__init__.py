@@ -1,0 +1,1 @@
+"""Pure parsers and the types they give."""

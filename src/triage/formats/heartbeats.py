@@ -1,0 +1,93 @@
+"""What a repro has reported so far, whatever shape it was printed in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class DigestGroup:
+    """The checks of one series that gave the same value. `first` is an iteration."""
+
+    value: str
+    count: int
+    first: int
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An iteration at which the repro itself said that its digest was wrong."""
+
+    iteration: int
+    expected: str
+    digest: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """One row per iteration, in arrival order. A missing `ms` or `t` is NaN."""
+
+    i: NDArray[np.int64]
+    ms: NDArray[np.float64]
+    t: NDArray[np.float64]
+    # Where each row's line starts in its stream, to show the output at that moment.
+    offset: NDArray[np.int64]
+    # The rows that carry a digest, and for each the index of its group in `Series.digests`.
+    digest_rows: NDArray[np.int64]
+    digest_groups: NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The iterations of one case on one rank."""
+
+    case: str | None
+    rank: str | None
+    count: int
+    last: int
+    # Rows whose counter differs from the row before, the first included: a repeat is no progress.
+    advances: int
+    digests: tuple[DigestGroup, ...]
+    mismatch: Mismatch | None
+    # Further hashes on the iterations, such as `reference_sha256`: the first few values of each key.
+    other_hashes: Mapping[str, tuple[str, ...]]
+    columns: Columns
+
+
+@dataclass(frozen=True)
+class Event:
+    """A record that is no iteration. `kind` is its `ev`, or None for any other JSON object."""
+
+    kind: str | None
+    fields: Mapping[str, Any]
+    rank: str | None
+    stream: str
+    offset: int
+    # How many iterations, over all series, had been read when it arrived.
+    iterations_before: int
+
+
+@dataclass(frozen=True, eq=False)
+class Heartbeats:
+    """A frozen view of one trial's heartbeats. Later reading never changes it."""
+
+    series: tuple[Series, ...] = ()
+    events: tuple[Event, ...] = ()
+    # The stream that the iterations came from.
+    stream: str | None = None
+    # Field to the key it was read from, such as {"ms": "dt (s)"}.
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    # Whole sentences for the user: an ambiguous key, a limit that was passed, a replaced file.
+    warnings: tuple[str, ...] = ()
+    malformed: int = 0
+    malformed_example: str | None = None
+
+    @property
+    def iterations(self) -> int:
+        return sum(series.count for series in self.series)

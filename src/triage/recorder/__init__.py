@@ -1,0 +1,1 @@
+"""The detached process that runs trials, watches them and writes the session."""

@@ -1,0 +1,1 @@
+"""What leaves the machine: summary JSON, Markdown, HTML and the redacted bundle."""

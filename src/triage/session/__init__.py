@@ -1,0 +1,1 @@
+"""The session on disk, as a folder, a bundle or a bare log, and its one reader."""
