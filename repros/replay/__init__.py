@@ -1,0 +1,1 @@
+"""One grid_sample replay loop, and its back ends: ttnn, CUDA and a simulated device."""

@@ -1,0 +1,1 @@
+"""What every shipped repro needs: options, heartbeats, a receipt and clean failures."""
