@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+PHASES = ("open", "captured", "done", "closed")
+# The value of the one group that holds every digest past the limit on distinct ones.
+OTHER_VALUES = "(other values)"
+
 
 @dataclass(frozen=True)
 class DigestGroup:
@@ -30,6 +34,15 @@ class Mismatch:
 
 
 @dataclass(frozen=True, eq=False)
+class TextColumn:
+    """The rows that carry some hash, and for each the index of its value."""
+
+    rows: NDArray[np.int64]
+    codes: NDArray[np.int32]
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Columns:
     """One row per iteration, in arrival order. A missing `ms` or `t` is NaN."""
 
@@ -41,6 +54,8 @@ class Columns:
     # The rows that carry a digest, and for each the index of its group in `Series.digests`.
     digest_rows: NDArray[np.int64]
     digest_groups: NDArray[np.int32]
+    # Every hash by its key, `digest` and `MISMATCH` included, so that a series can be cut or merged.
+    texts: Mapping[str, TextColumn] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +73,8 @@ class Series:
     # Further hashes on the iterations, such as `reference_sha256`: the first few values of each key.
     other_hashes: Mapping[str, tuple[str, ...]]
     columns: Columns
+    # The stream that `columns.offset` points into.
+    stream: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +104,8 @@ class Heartbeats:
     warnings: tuple[str, ...] = ()
     malformed: int = 0
     malformed_example: str | None = None
+    # Passing result rows past the limit on kept events. They are progress all the same.
+    results_dropped: int = 0
 
     @property
     def iterations(self) -> int:

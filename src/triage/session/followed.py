@@ -68,7 +68,7 @@ class FollowedFile:
                     piece = piece[written:]
             except OSError as error:
                 raise UserError(
-                    f"cannot keep a copy of {self._name} ({error.strerror}); point TMPDIR at a folder with room"
+                    f"cannot keep a copy of {self._name} ({error.strerror}); set TMPDIR to a roomier folder"
                 ) from None
 
     def _end(self, unpacker: Unpacker) -> None:

@@ -1,0 +1,1 @@
+"""Bytes of any shape into heartbeats. Nothing here reads a file."""

@@ -1,0 +1,57 @@
+"""What the user is told about how the heartbeats were read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from triage.formats.heartbeats import OTHER_VALUES, Series
+from triage.formats.overrides import Overrides
+from triage.formats.parsing.lanes import MOST_SERIES, OTHER_CASES
+from triage.formats.parsing.line_parser import Reading
+from triage.formats.parsing.rows import Tier
+from triage.formats.parsing.totals import RunningTotal
+from triage.formats.text import one_line
+
+
+def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[str]:
+    key, unit = reading.duration_key, reading.unit
+    guesses = [total for total in totals if not total.is_certain]
+    if any(total.is_total for total in guesses):
+        yield (
+            f'"{key}" only ever rises, so it is read as a running total. Say so with '
+            f"--map ms={key}:total-{unit}, or use --map ms={key}:{unit} if it is each iteration's duration."
+        )
+    elif guesses and all(total.is_possible for total in guesses):
+        yield (
+            f'"{key}" is read as each iteration\'s duration, though it has only risen; '
+            f"if it is a running total, use --map ms={key}:total-{unit}."
+        )
+
+
+def about_unused(overrides: Overrides, reading: Reading, tier: Tier | None) -> Iterator[str]:
+    if overrides.pattern and tier != Tier.PATTERN:
+        yield "--pattern has matched no line; compare it with the output."
+    for mapped in overrides.maps:
+        key = one_line(mapped.key, 60)
+        if key not in reading.mapping.get(mapped.field, "") and tier != Tier.PATTERN:
+            yield f'No iteration has had the key "{key}" that --map {mapped.field} names; check its spelling.'
+
+
+def about_set_aside(set_aside: int, iterations: int) -> Iterator[str]:
+    if set_aside > 2 * iterations:
+        yield (
+            f"{set_aside} lines of another shape also look like iterations and were left out; "
+            "choose them with --pattern if they are the loop."
+        )
+
+
+def about_limits(series: Sequence[Series], results_dropped: int, others_dropped: int) -> Iterator[str]:
+    for each in series:
+        if each.digests and each.digests[-1].value == OTHER_VALUES:
+            yield f"Digests after the first {len(each.digests) - 1} distinct ones are counted as one group."
+        if each.case == OTHER_CASES:
+            yield f"Cases and ranks after the first {MOST_SERIES} are pooled, and their digests not compared."
+    if results_dropped:
+        yield f"{results_dropped} passing result rows are too many to list; the raw output still has them."
+    if others_dropped:
+        yield f"{others_dropped} other JSON objects are too many to list; the raw output still has them."
