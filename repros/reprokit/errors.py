@@ -1,4 +1,4 @@
-"""Failures that happen before a repro gets going."""
+"""Failures that need one line and no traceback."""
 
 import importlib
 import sys
@@ -6,6 +6,10 @@ import sys
 
 class SetupError(Exception):
     """A missing device, library or input. The message names the cause and the remedy."""
+
+
+class RunError(Exception):
+    """The code under test refused to go on."""
 
 
 def first_line(error: BaseException) -> str:

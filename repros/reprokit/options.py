@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import NoReturn
 
-SETUP_STATUS = 2
+ERROR_STATUS = 2
 
 
 class Parser(argparse.ArgumentParser):
@@ -14,9 +14,17 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--jsonl", type=Path, metavar="FILE", help="append the heartbeats here too")
         self.add_argument("--out", type=Path, metavar="FILE", help="write a full JSON receipt here")
 
+    def add_device_option(self) -> None:
+        self.add_argument(
+            "--device",
+            choices=("auto", "cuda", "cpu"),
+            default="auto",
+            help="auto, the default, takes CUDA where there is one and otherwise says that it took the CPU",
+        )
+
     def error(self, message: str) -> NoReturn:
         # Without the usage block, so that the cause is the one line that gets quoted.
-        self.exit(SETUP_STATUS, f"{self.prog}: {message}; see --help\n")
+        self.exit(ERROR_STATUS, f"{self.prog}: {message}; see --help\n")
 
 
 def positive(text: str) -> int:

@@ -1,0 +1,1 @@
+"""The timestep conditioning of a diffusion transformer, in seven stages."""

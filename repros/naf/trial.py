@@ -1,0 +1,119 @@
+"""Check a sampler against the oracle, then time it."""
+
+import statistics
+from argparse import Namespace
+
+import torch
+from torch import Tensor
+
+from naf.oracle import dense_oracle
+from naf.problem import Problem, Sampler, Shape, make_problem
+from naf.samplers import choose_sampler
+from naf.sparse import sparse_sampler
+from reprokit.bits import digest, distance, same_bits, sha256
+from reprokit.log import Log
+from reprokit.torch_device import device_facts, timed
+
+RTOL, ATOL = 3e-5, 3e-6
+WARM_UP_CALLS = 2
+CHECK_SHAPES = (
+    Shape.square(8, 2, 73, heads=2, key_channels=8, value_channels=16, kernel=3),
+    Shape.square(32, 4, 73),
+    Shape.square(48, 12, 73, key_channels=32, value_channels=64, kernel=5),
+)
+BENCHMARK_SHAPES = {
+    "cuda": ((512, 32, 12000), (512, 64, 30000), (1024, 64, 30000)),
+    # As many points to a cell as above.
+    "cpu": ((128, 8, 750), (128, 16, 1875), (256, 16, 1875)),
+}
+CALLS = {"cuda": 20, "cpu": 5}
+CPU_NOTE = "Running on the CPU, where the default benchmark shapes are smaller."
+
+
+def run(options: Namespace, log: Log) -> None:
+    choice = choose_sampler(options)
+    device = choice.device
+    torch.backends.cuda.matmul.allow_tf32 = False
+    checks = [make_problem(shape, options.seed, device, edges=True) for shape in CHECK_SHAPES]
+    calls = options.calls or CALLS[device.type]
+    facts = device_facts(device, CPU_NOTE) | choice.facts
+    if choice.note:
+        facts["note"] = f"{choice.note} {facts.get('note', '')}".strip()
+    hashes = {f"check_{problem.shape.width}_sha256": sha256(*problem.tensors) for problem in checks}
+    log.open(**facts, seed=options.seed, calls=calls, rtol=RTOL, atol=ATOL, **hashes)
+    for problem in checks:
+        check(choice.sampler, problem, log)
+    if not options.no_benchmark:
+        for sizes in options.shape or BENCHMARK_SHAPES[device.type]:
+            problem = make_problem(Shape.square(*sizes), options.seed, device, edges=False)
+            benchmark(choice.sampler, problem, calls, log)
+    log.done()
+
+
+def check(sampler: Sampler, problem: Problem, log: Log) -> None:
+    shape = problem.shape
+    expected = dense_oracle(problem)
+    out, ms = _call(sampler, problem)
+    log.iteration(ms, f"check {shape.name}", digest=digest(out))
+    max_error, failure = _judge(out, expected, shape, "the dense oracle")
+    sizes = {"width": shape.width, "low": shape.low_width, "heads": shape.heads, "kernel": shape.kernel}
+    log.check("oracle", failure, **sizes, points=shape.points, max_error=max_error)
+
+
+def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> None:
+    shape = problem.shape
+    log.details.setdefault("benchmark_input_sha256", {})[shape.name] = sha256(*problem.tensors)
+    # The dense oracle would take gigabytes here. The sparse sampler is itself checked against it.
+    expected = problem.poisoned_output().double()
+    sparse_sampler(problem, expected)
+    first, times, changed = _time_calls(sampler, problem, calls, log)
+    max_error, failure = _judge(first, expected, shape, "the sparse sampler in FP64")
+    if changed and not failure:
+        failure = f"shape {shape.name}: {changed} of {calls} calls gave other bits than the first"
+    log.check(
+        "benchmark",
+        failure,
+        width=shape.width,
+        low=shape.low_width,
+        points=shape.points,
+        ms=round(statistics.median(times), 4),
+        max_error=max_error,
+        same_bits=not changed,
+        output_bytes=first.numel() * first.element_size(),
+        dense_output_bytes=shape.width * shape.height * shape.value_channels * first.element_size(),
+    )
+
+
+def _time_calls(sampler: Sampler, problem: Problem, calls: int, log: Log) -> tuple[Tensor, list[float], int]:
+    """The first output, each call's milliseconds, and how many calls gave other bits."""
+    for _ in range(WARM_UP_CALLS):
+        _call(sampler, problem)
+    first, ms = _call(sampler, problem)
+    # Hashing takes hundreds of times as long as a call, so later outputs are compared on the device.
+    first_digest = digest(first)
+    log.iteration(ms, problem.shape.name, digest=first_digest)
+    times, changed = [ms], 0
+    for _ in range(calls - 1):
+        out, ms = _call(sampler, problem)
+        same = same_bits(out, first)
+        log.iteration(ms, problem.shape.name, digest=first_digest if same else digest(out))
+        times.append(ms)
+        changed += not same
+    return first, times, changed
+
+
+def _call(sampler: Sampler, problem: Problem) -> tuple[Tensor, float]:
+    out = problem.poisoned_output()
+    return out, timed(out.device, sampler, problem, out)[1]
+
+
+def _judge(out: Tensor, expected: Tensor, shape: Shape, reference: str) -> tuple[float, str | None]:
+    error = distance(out, expected)
+    max_error = float(error.max())
+    wrong = ~(error <= ATOL + RTOL * expected.abs())  # Written so that NaN is wrong.
+    if not wrong.any():
+        return max_error, None
+    return max_error, (
+        f"shape {shape.name}: {int(wrong.any(1).sum())} of {shape.points} points disagree with "
+        f"{reference}, by up to {max_error:.1e}"
+    )
