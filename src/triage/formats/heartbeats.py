@@ -104,7 +104,7 @@ class Heartbeats:
     warnings: tuple[str, ...] = ()
     malformed: int = 0
     malformed_example: str | None = None
-    # Passing result rows past the limit on kept events. They are progress all the same.
+    # Result rows past the limit on kept events. They are progress all the same.
     results_dropped: int = 0
 
     @property

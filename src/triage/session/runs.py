@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from triage.formats.heartbeats import Event, Heartbeats, Series
-from triage.formats.parsing.track import rows_of, series_from
+from triage.formats.parsing.slicing import part_of
 
 # A counter that starts over more often than this is an inner loop's.
 _MOST_RESTARTS = 1000
@@ -28,7 +28,9 @@ def split_runs(heartbeats: Heartbeats, breaks: Sequence[int] = ()) -> list[Run]:
     """A break, where the file was truncated or replaced, starts a run unless the counter carries on."""
     opens = [event for event in heartbeats.events if event.kind == "open"]
     starts = _reopenings(opens, heartbeats) if opens else _restarts(heartbeats.series)
-    fresh_starts = [at for at in breaks if not _carries_on(heartbeats.series, at)]
+    fresh_starts = [
+        at for at in breaks if not _carries_on(heartbeats.series, at) and not _ends(heartbeats, at)
+    ]
     starts = _with_records_between(sorted({*starts, *fresh_starts}), heartbeats)
     if not starts:
         return [Run(heartbeats, 0, None)]
@@ -84,6 +86,15 @@ def _carries_on(all_series: Sequence[Series], at: int) -> bool:
     return False
 
 
+def _ends(heartbeats: Heartbeats, at: int) -> bool:
+    """Whether the first record from here on is a run's ending."""
+    event = next((each for each in heartbeats.events if each.offset >= at), None)
+    if event is None or event.kind not in ("done", "closed"):
+        return False
+    spans = (np.searchsorted(series.columns.offset, (at, event.offset)) for series in heartbeats.series)
+    return all(first == stop for first, stop in spans)
+
+
 def _with_records_between(starts: list[int], heartbeats: Heartbeats) -> list[int]:
     """Drops the starts that would leave a run with no record, as a break just before an `open` would."""
     if not starts:
@@ -106,7 +117,7 @@ def _part(heartbeats: Heartbeats, start: int, end: int | None) -> Heartbeats:
         stop = len(offset) if end is None else int(np.searchsorted(offset, end))
         earlier += first
         if first < stop:
-            parts.append(series_from(rows_of(series, slice(first, stop)), series))
+            parts.append(part_of(series, first, stop))
     events = heartbeats.events
     first = bisect_left(events, start, key=lambda event: event.offset)
     stop = len(events) if end is None else bisect_right(events, end - 1, key=lambda event: event.offset)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -93,6 +93,7 @@ class Collector:
         streams = list(self._parsers) if uses_last_resort else self._main.streams
         tier = lanes.tier()
         series = self._never_going_back(lanes.series(tier), (uses_last_resort, tier))
+        total = sum(each.count for each in series)
         reading = self._reading(lanes, tier)
         # A broken record that went to two streams is one broken record.
         noisiest = max((self._parsers[name].lines for name in streams), key=lambda each: each.malformed)
@@ -100,7 +101,7 @@ class Collector:
             *reading.warnings,
             *notices.about_total(reading, lanes.totals(tier)),
             *notices.about_unused(self._overrides, reading, tier),
-            *notices.about_set_aside(lanes.set_aside(tier), sum(each.count for each in series)),
+            *notices.about_set_aside(lanes.set_aside(tier), total),
             *notices.about_limits(
                 series, self._events.dropped(streams, True), self._events.dropped(streams, False)
             ),
@@ -108,7 +109,7 @@ class Collector:
         ]
         return Heartbeats(
             series=series,
-            events=self._events_of(streams, tier, series),
+            events=self._events_of(streams, lanes, tier, total),
             stream=series[0].stream if series else None,
             mapping=self._mapping(reading, lanes, tier) if series else {},
             warnings=tuple(dict.fromkeys(warnings)),
@@ -132,20 +133,17 @@ class Collector:
         return {name: mapping[name] for name in FIELDS if name in mapping}
 
     def _events_of(
-        self, streams: list[str], tier: Tier | None, series: Sequence[Series]
+        self, streams: list[str], lanes: Lanes, tier: Tier | None, total: int
     ) -> tuple[Event, ...]:
         key = (self._events.version, len(streams), tier)
         if self._ordered_events[0] != key:
             events = self._events.in_order(streams, tier) if self._keep_rows else tuple(self._events.arrived)
             self._ordered_events = (key, events)
         events = self._ordered_events[1]
-        if self._keep_rows and series and events and _ends_run_unawares(events[-1], series):
-            total = sum(each.count for each in series)
-            return tuple(
-                replace(event, iterations_before=total) if _ends_run_unawares(event, series) else event
-                for event in events
-            )
-        return events
+        if not self._keep_rows or tier is None:
+            return events
+        held = {stream: counts[tier] for stream, counts in lanes.counts.items()}
+        return _with_endings_last(events, held, total) if min(held.values()) < total else events
 
     def _never_going_back(self, series: tuple[Series, ...], basis: object) -> tuple[Series, ...]:
         """When a surer kind of line takes over in mid-trial, progress carries on from where it was."""
@@ -161,8 +159,13 @@ class Collector:
         return (replace(series[0], advances=series[0].advances + self._advances_carried), *series[1:])
 
 
-def _ends_run_unawares(event: Event, series: Sequence[Series]) -> bool:
-    """An ending in a stream that holds none of the iterations."""
-    return (
-        event.kind in ("done", "closed") and not event.iterations_before and event.stream != series[0].stream
+def _with_endings_last(events: tuple[Event, ...], held: Mapping[str, int], total: int) -> tuple[Event, ...]:
+    """An ending that follows every iteration of its own stream also follows those that only another holds."""
+    return tuple(
+        [
+            replace(event, iterations_before=total)
+            if event.kind in ("done", "closed") and event.iterations_before >= held.get(event.stream, 0)
+            else event
+            for event in events
+        ]
     )

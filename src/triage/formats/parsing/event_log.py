@@ -40,9 +40,10 @@ class EventLog:
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._identities: set[tuple[int, int]] = set()
         self._occurrences: Counter[tuple[str, int]] = Counter()
+        # By stream and account.
+        self._kept: Counter[tuple[str, str]] = Counter()
+        self._kept_bytes: Counter[tuple[str, str]] = Counter()
         # By stream, and by whether they are result rows.
-        self._kept: Counter[tuple[str, bool]] = Counter()
-        self._kept_bytes: Counter[tuple[str, bool]] = Counter()
         self._dropped: Counter[tuple[str, bool]] = Counter()
 
     def add(self, stream: str, found: Found, iterations_before: int) -> None:
@@ -52,16 +53,13 @@ class EventLog:
             self.streams_with_heartbeats.add(stream)
         if found.tier is not None and not self._keep_rows:
             return
-        is_essential = kind in PHASES or (
-            kind == "result" and found.fields.get("ok", True) in (False, "false")
-        )
-        account = (stream, kind == "result")
-        if not is_essential and not self._has_room(account):
-            self._dropped[account] += 1
+        account = (stream, _account_of(kind, found))
+        if not self._has_room(account):
+            self._dropped[stream, kind == "result"] += 1
             return
         text = repr(found.fields)
-        self._kept[account] += not is_essential
-        self._kept_bytes[account] += 0 if is_essential else len(text)
+        self._kept[account] += 1
+        self._kept_bytes[account] += len(text)
         event = Event(kind, found.fields, found.rank, stream, found.offset, iterations_before)
         self._keep(event, hash(text), found.tier)
 
@@ -76,7 +74,7 @@ class EventLog:
             merged = _interleave(merged, entries) if merged and entries else merged or entries
         return tuple([entry.event for entry in merged])
 
-    def _has_room(self, account: tuple[str, bool]) -> bool:
+    def _has_room(self, account: tuple[str, str]) -> bool:
         return (
             self._kept[account] < MOST_EVENTS // self._share
             and self._kept_bytes[account] < MOST_EVENT_BYTES // self._share
@@ -91,6 +89,13 @@ class EventLog:
         elif identity not in self._identities:
             self._identities.add(identity)
             self.arrived.append(event)
+
+
+def _account_of(kind: str | None, found: Found) -> str:
+    """Each has a limit of its own, so that a flood of one kind costs no phase and no first failure."""
+    if kind == "result":
+        return "failure" if found.fields.get("ok", True) in (False, "false") else "result"
+    return kind if kind is not None and kind in PHASES else "other"
 
 
 def _interleave(preferred: list[_Entry], other: list[_Entry]) -> list[_Entry]:

@@ -109,7 +109,7 @@ class LineParser:
         if is_too_deep(line):
             self._count_malformed(line, TOO_DEEP)
             return
-        objects, start, is_broken = scan_line(line)
+        objects, start, _, is_broken = scan_line(line)
         if not objects and not is_broken and (printed := python_dict_in(line)):
             is_heartbeat = "ev" in printed or self.shapes.find(flattened(printed))
             objects, start = [printed] if is_heartbeat else [], line.index("{")

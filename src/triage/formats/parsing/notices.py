@@ -52,6 +52,6 @@ def about_limits(series: Sequence[Series], results_dropped: int, others_dropped:
         if each.case == OTHER_CASES:
             yield f"Cases and ranks after the first {MOST_SERIES} are pooled, and their digests not compared."
     if results_dropped:
-        yield f"{results_dropped} passing result rows are too many to list; the raw output still has them."
+        yield f"{results_dropped} result rows are too many to list; the raw output still has them."
     if others_dropped:
         yield f"{others_dropped} other JSON objects are too many to list; the raw output still has them."

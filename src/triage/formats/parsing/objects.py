@@ -19,16 +19,18 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "nan": "NaN",
 _PYTHON_WORD = re.compile(rf"(?<=[ \[-])(?:{'|'.join(_PYTHON_WORDS)})(?=[,\]}}])")
 _TRAILING_COMMA = re.compile(r",(?=\s*\n\s*[\]}])")
 _CONTINUATION = re.compile(
-    r'\s*(?:["{}\]]|\[\s*(?:$|[-\d"\[\]{])|(?:[-+.\deE]+|true|false|null|NaN|-?Infinity),?\s*$)'
+    r'\s*(?:["{}\]]|\[\s*(?:$|[-\d"\[\]{])'
+    r"|(?:[-+.\deE]+|true|false|null|NaN|-?Infinity),?\s*$)"
 )
 _DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
 
 
 class Scan(NamedTuple):
-    """The objects of a line, where the first one starts, and whether some other was broken."""
+    """The objects of a line, where the first starts and the last ends, and whether another was broken."""
 
     objects: list[dict[str, Any]]
     start: int
+    end: int
     is_broken: bool
 
 
@@ -54,7 +56,7 @@ def scan_line(line: str) -> Scan:
             continue
         first = first if objects else start
         objects.append(found)
-    return Scan(objects, first, failures > 0)
+    return Scan(objects, first, position, failures > 0)
 
 
 def python_dict_in(line: str) -> dict[str, Any] | None:

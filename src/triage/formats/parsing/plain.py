@@ -30,7 +30,7 @@ _COUNTER = re.compile(
 )
 _WITH_UNIT = re.compile(
     rf"(?:\b(?P<key>[a-z_]{{1,24}})\s?[:=]?\s*|(?<![\w.,:/-]))(?<![a-z_\d])(?P<ms>{_NUMBER})\s?(?P<unit>{_UNIT})"
-    r"(?![\w<])(?!/(?!it|step))",
+    r"(?![\w<=]|:\s*\d)(?!/(?!it|step))",
     _FLAGS,
 )
 _UNIT_IN_KEY = re.compile(

@@ -12,7 +12,14 @@ from triage.formats.heartbeats import PHASES
 from triage.formats.overrides import MILLISECONDS_PER, Overrides
 from triage.formats.parsing.names import GUESS, OTHER_HASH, Meaning, meaning_of
 from triage.formats.parsing.rows import DIGEST, MISMATCH, NO_COUNTER, Iteration, Lane, Tier, Total
-from triage.formats.parsing.values import as_counter, as_hash, as_label, as_milliseconds, as_time
+from triage.formats.parsing.values import (
+    as_counter,
+    as_hash,
+    as_label,
+    as_milliseconds,
+    as_time,
+    is_time_of_day,
+)
 from triage.formats.text import one_line
 
 MOST_HASHES = 8
@@ -23,7 +30,6 @@ _ITERATION_KINDS = frozenset({"iteration", "step", "heartbeat", "beat", "tick", 
 _NEVER_ITERATIONS = frozenset({*PHASES, "result"})
 # These keys hold the time of day in some scripts and a duration in others; the value tells which.
 _CLOCK_OR_DURATION = ("time", "wall_time", "walltime", "time_s", "time_ms", "Time")
-_YEAR_2001 = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,7 @@ class ShapeFinder:
         is_native = kind == "iter"
         if isinstance(kind, str) and not is_native and not self._may_be_iteration(kind, values):
             return None
-        clocks = () if is_native else tuple(key for key in _CLOCK_OR_DURATION if _is_clock(values.get(key)))
+        clocks = () if is_native else _clocks_in(values)
         signature = (is_native, clocks, *values)
         if signature not in self._known:
             if len(self._known) >= _MOST_CACHED:
@@ -125,8 +131,8 @@ def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, An
     return flat
 
 
-def _is_clock(value: object) -> bool:
-    return value is not None and as_time(value) >= _YEAR_2001
+def _clocks_in(values: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple([key for key in _CLOCK_OR_DURATION if key in values and is_time_of_day(values[key])])
 
 
 def _states_its_unit(value: object) -> bool:

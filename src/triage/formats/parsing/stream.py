@@ -6,9 +6,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from triage.formats.overrides import Overrides
+from triage.formats.parsing.bulk import BulkParser
 from triage.formats.parsing.line_parser import Found, LineParser
 from triage.formats.parsing.objects import LONGEST_LINE
 from triage.formats.parsing.rows import Lane, Rows, in_stream_order, rows_from
+
+_FEWEST_BULK_BYTES = 4096
 
 
 class Batch(NamedTuple):
@@ -21,6 +24,8 @@ class Batch(NamedTuple):
 class StreamParser:
     def __init__(self, overrides: Overrides) -> None:
         self.lines = LineParser(overrides)
+        # What the user's pattern makes of a line cannot be foreseen from another line.
+        self._bulk = None if overrides.pattern else BulkParser(self.lines, overrides)
         self._fed = 0
         self._unfinished = b""
         self._is_skipping = False
@@ -50,10 +55,13 @@ class StreamParser:
 
     def _parse(self, data: bytes, offset: int) -> Batch:
         parts: dict[Lane, list[Rows]] = defaultdict(list)
-        for line in data.split(b"\n"):
-            if line:
-                self.lines.parse(line, offset)
-            offset += len(line) + 1
+        if self._bulk and len(data) >= _FEWEST_BULK_BYTES:
+            self._bulk.parse(data, offset, parts)
+        else:
+            for line in data.split(b"\n"):
+                if line:
+                    self.lines.parse(line, offset)
+                offset += len(line) + 1
         for lane, (offsets, iterations) in self.lines.iterations.items():
             parts[lane].append(rows_from(offsets, iterations))
         self.lines.iterations.clear()

@@ -13,11 +13,11 @@ from triage.formats.parsing.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Tota
 from triage.formats.parsing.totals import RunningTotal
 
 MOST_DIGESTS = 4096
+OTHER_HASHES_SHOWN = 4
+NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
 
 _MOST_DIGESTS_WITHOUT_ROWS = 64
 _MOST_HASH_KEYS = 32
-_OTHER_HASHES_SHOWN = 4
-_NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
 # No time in seconds is this large, so such a one is in milliseconds, or finer.
 _YEAR_5000 = 1e11
 
@@ -79,7 +79,7 @@ class Track:
                 digests=tuple(self._hashes[DIGEST].groups) if DIGEST in self._hashes else (),
                 mismatch=self._mismatch,
                 other_hashes={
-                    key: tuple(group.value for group in tally.groups[:_OTHER_HASHES_SHOWN])
+                    key: tuple(group.value for group in tally.groups[:OTHER_HASHES_SHOWN])
                     for key, tally in self._hashes.items()
                     if key not in (DIGEST, MISMATCH)
                 },
@@ -90,7 +90,7 @@ class Track:
 
     def _columns(self) -> Columns:
         texts = {key: tally.column() for key, tally in self._hashes.items()}
-        digests = texts.get(DIGEST, _NO_TEXT)
+        digests = texts.get(DIGEST, NO_TEXT)
         ms = self.total.durations() if self.total and self.total.is_total else self._ms.view()
         return Columns(
             self._i.view(), ms, self._t.view(), self._offset.view(), digests.rows, digests.codes, texts
@@ -129,18 +129,13 @@ class Track:
                 )
 
 
-def rows_of(series: Series, part: slice = slice(None)) -> Rows:
-    """Rows from which a Track would build this part of the series again."""
+def rows_of(series: Series) -> Rows:
+    """Rows from which a Track would build the series again."""
     columns = series.columns
-    start, stop, _ = part.indices(len(columns.i))
-    texts = {}
+    texts = {key: np.empty(len(columns.i), object) for key in columns.texts}
     for key, text in columns.texts.items():
-        inside = slice(*np.searchsorted(text.rows, (start, stop)))
-        used, codes = np.unique(text.codes[inside], return_inverse=True)
-        texts[key] = np.empty(stop - start, object)
-        values = np.array([text.values[code].encode() for code in used], object)
-        texts[key][text.rows[inside] - start] = values[codes]
-    return Rows(columns.offset[part], columns.i[part], columns.ms[part], columns.t[part], texts)
+        texts[key][text.rows] = np.array([value.encode() for value in text.values], object)[text.codes]
+    return Rows(columns.offset, columns.i, columns.ms, columns.t, texts)
 
 
 def series_from(rows: Rows, like: Series) -> Series:

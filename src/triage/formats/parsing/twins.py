@@ -48,28 +48,22 @@ class Twins:
         self._keep_rows = keep_rows
         self._unmatched = (_Unmatched(), _Unmatched())
         self._shared = 0
-        self._latest = NO_COUNTER
         self._series: Series | None = None
 
     def note(self, side: int, advancing: Counters, window: int) -> None:
         """Side 0 is the preferred stream. `window` is how far one may lead the other."""
         self._series = None
-        theirs = self._unmatched[1 - side]
+        mine, theirs = self._unmatched[side], self._unmatched[1 - side]
         fresh = advancing
-        if theirs.length and len(fresh):
-            fresh = self._cancel(fresh, side, window)
-        if (
-            not self._keep_rows
-            and not self._unmatched[side].length
-            and theirs.highest_forgotten != NO_COUNTER
-        ):
+        if not self._keep_rows and not mine.length and theirs.highest_forgotten != NO_COUNTER:
             # With no rows to look back on, whatever lags this far is taken for a copy.
             is_late = fresh <= theirs.highest_forgotten
             self._shared += min(int(is_late.sum()), self.tracks[1 - side].advances - self._shared)
             fresh = fresh[~is_late]
+        if theirs.length and len(fresh):
+            fresh = self._cancel(fresh, side, window)
         if len(fresh):
-            self._latest = int(fresh[-1])
-            self._unmatched[side].extend(fresh, window)
+            mine.extend(fresh, window)
 
     def series(self) -> Series:
         if len(self.tracks) == 1:
@@ -86,7 +80,6 @@ class Twins:
         self._shared += len(mine_at)
         if len(mine_at):
             self._unmatched[side].take()
-            self._latest = self._latest if len(waiting) > theirs_at.max() + 1 else int(counters[-1])
             counters, waiting = counters[mine_at.max() + 1 :], waiting[theirs_at.max() + 1 :]
             if not len(waiting):
                 theirs.highest_forgotten = NO_COUNTER
@@ -108,7 +101,7 @@ class Twins:
             base,
             count=advances + max(base.count - base.advances, extra.count - extra.advances),
             advances=advances,
-            last=self._latest,
+            last=base.last if extra.advances == self._shared else max(base.last, extra.last),
             digests=base.digests + tuple(group for group in extra.digests if group.value not in known),
             mismatch=base.mismatch or extra.mismatch,
             other_hashes={**extra.other_hashes, **base.other_hashes},

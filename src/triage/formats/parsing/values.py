@@ -12,6 +12,7 @@ from triage.formats.parsing.rows import NO_COUNTER
 LONGEST_TEXT = 256
 
 _LARGEST_COUNTER = 1 << 62
+_YEAR_2001 = 1e9
 _COUNTER = re.compile(r"\s*(-?\d{1,18})\s*(?:/\s*\d+\s*)?", re.ASCII)
 _WITH_UNIT = re.compile(r"\s*([-+.\de]{1,40})\s*([a-zµμ]{1,12})\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+\.\d+")
@@ -54,6 +55,10 @@ def as_time(value: object) -> float:
             return math.nan
         return whole + float(f"0.{match[2] or 0}")
     return as_number(value)
+
+
+def is_time_of_day(value: object) -> bool:
+    return bool(type(value) is str and _ISO_TIME.fullmatch(value)) or as_number(value) >= _YEAR_2001
 
 
 def as_label(value: object) -> str | None:

@@ -1,0 +1,41 @@
+"""Seeded files of native heartbeats, about 62 bytes a line."""
+
+from __future__ import annotations
+
+import os
+import random
+from collections.abc import Iterator
+
+_START = 1798174719.0
+_DIGEST = "9f3a61c07be2d458"
+
+
+def write_heartbeats(
+    path: str | os.PathLike[str],
+    lines: int,
+    junk: float = 0.0,
+    digest_every: int = 100,
+    distinct: bool = False,
+) -> None:
+    """`lines` iterations. A share `junk` of them is followed by a log line or a broken record.
+
+    With `distinct`, no two digests are equal.
+    """
+    with open(path, "w", encoding="ascii") as file:
+        file.writelines(_lines(lines, junk, digest_every, distinct))
+
+
+def _lines(count: int, junk: float, digest_every: int, distinct: bool) -> Iterator[str]:
+    rng = random.Random(0)
+    now = _START
+    for i in range(count):
+        ms = round(rng.gauss(12.3, 0.4) * (3 if rng.random() < 0.001 else 1), 2)
+        now += ms / 1000
+        digest = ""
+        if i % digest_every == 0:
+            digest = f' "digest": "{rng.getrandbits(64):016x}",' if distinct else f' "digest": "{_DIGEST}",'
+        line = f'{{"ev": "iter", "i": {i}, "ms": {ms},{digest} "t": {round(now, 3)}}}\n'
+        yield line
+        if junk and rng.random() < junk:
+            chatter = f"2026-12-25 04:58:41.388 | info | Metal | cache has {i} entries (program.cpp:88)"
+            yield (chatter if rng.random() < 0.5 else line[: rng.randrange(2, len(line) - 2)]) + "\n"
