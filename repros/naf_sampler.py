@@ -35,12 +35,11 @@ Samplers:
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
+from naf.build import SYMBOL
 from reprokit.errors import require_modules
 from reprokit.launch import launch
 from reprokit.log import Log
 from reprokit.options import Parser, non_negative, positive
-
-SYMBOL = "makepad_cuda_pixal_naf_sample_f32"
 
 
 def benchmark_shape(text: str) -> tuple[int, ...]:

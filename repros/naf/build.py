@@ -10,6 +10,7 @@ from pathlib import Path
 from reprokit.errors import SetupError
 
 SOURCES = Path(__file__).resolve().parent / "cuda"
+SYMBOL = "makepad_cuda_pixal_naf_sample_f32"
 FLAGS = ("-O3", "-std=c++17", "-shared", "-Xcompiler", "-fPIC")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from naf.build import build_kernel, find_nvcc
+from naf.build import SYMBOL, build_kernel, find_nvcc
 from naf.library import LibrarySampler
 from naf.problem import Sampler
 from naf.sparse import sparse_sampler
@@ -53,7 +53,7 @@ def _our_kernel(options: Namespace) -> Choice:
         raise SetupError("the kernel needs CUDA; drop --device cpu, or use --sampler sparse")
     device = choose_device("cuda")
     library = build_kernel(torch.cuda.get_device_capability())
-    return Choice(LibrarySampler(library, options.symbol), device, _file_facts("kernel", library))
+    return Choice(LibrarySampler(library, SYMBOL), device, _file_facts("kernel", library))
 
 
 def _from_library(path: Path, options: Namespace) -> Choice:

@@ -42,14 +42,14 @@ class Log:
 
     def finding(self, table: str, **columns: Any) -> None:
         """A row that is information, and cannot fail."""
-        self._results.append({"table": table, **columns})
-        self.event("result", table=table, **columns)
+        self.check(table, None, **columns)
 
     def check(self, table: str, failure: str | None, **columns: Any) -> None:
         """A row that passed, or else failed for the one-line reason given."""
         self.failed |= failure is not None
         reason = {} if failure is None else {"reason": failure}
-        self.finding(table, **columns, ok=failure is None, **reason)
+        self._results.append({"table": table, **columns, "ok": failure is None, **reason})
+        self.event("result", **self._results[-1])
 
     def done(self) -> None:
         self._complete = True
