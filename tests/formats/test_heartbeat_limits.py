@@ -1,13 +1,18 @@
 """Broken and oversized input costs no good record."""
 
+from collections import Counter
+
 import pytest
 from heartbeat_reading import beat, jsonl, read
 
 from triage.formats.heartbeats import OTHER_VALUES
+from triage.formats.overrides import Overrides
 from triage.formats.parsing.event_log import MOST_EVENTS
 from triage.formats.parsing.lanes import MOST_SERIES, OTHER_CASES
 from triage.formats.parsing.objects import DEEPEST_NESTING, LONGEST_LINE
 from triage.formats.parsing.track import MOST_DIGESTS
+from triage.session.heartbeat_reader import HeartbeatReader
+from triage.session.source import BytesSource
 
 
 @pytest.mark.parametrize(
@@ -68,6 +73,19 @@ def test_cases_past_the_limit_are_pooled_without_a_false_mismatch():
     heartbeats = read(jsonl(*(beat(i, case=i, digest=str(i)) for i in range(MOST_SERIES + 5))))
     pooled = heartbeats.series[-1]
     assert (pooled.case, pooled.count, pooled.digests) == (OTHER_CASES, 5, ())
+
+
+def test_without_rows_no_flood_is_kept_whole():
+    flood = jsonl({"ev": "result", "ok": False}, {"ev": "captured"}, {"level": "info"}) * 2000
+    reader = HeartbeatReader(
+        {"stdout": BytesSource((flood + jsonl({"ev": "done"})).encode())}, Overrides(), False
+    )
+    reader.finish()
+    heartbeats = reader.snapshot()
+    kinds = Counter(event.kind for event in heartbeats.events)
+    assert kinds["done"] == 1
+    assert max(kinds.values()) < 1000
+    assert kinds["result"] + heartbeats.results_dropped == 2000
 
 
 def test_a_flood_of_results_loses_no_failure_and_no_phase():

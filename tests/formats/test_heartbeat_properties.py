@@ -24,6 +24,10 @@ TEMPLATES = [
     '{{"latency": "{x} ms"}}',
     "[{r},{r}]<stdout>:Iteration {i}/9000: \x1b[1m{x}\x1b[0m ms sha256=0x{h}",
     "step={i} hash={h} ms={x}",
+    "{{'step': {i}, 'dt': {x}, 'hash': '{h}', 'ok': True, 'loss': nan, 'case': None}}",
+    "✓ rank {r} round {i} | case=c{r} loss {x} | {x} µs → md5 {h}",
+    'é {{"event": "iter", "n": {n}, "Time": {x}, "note": "日本 {n}"}}',
+    "i={i} time={x}",
     "Running iteration {i}",
 ]
 INTRUDERS = [
@@ -93,6 +97,13 @@ def test_the_fast_path_reads_most_lines_and_equals_the_general_path(template, mo
     monkeypatch.setattr(LineParser, "parse", lambda *args: general_lines.append(parse(*args)))
     assert everything_in(read(data)) == expected
     assert len(general_lines) < 750
+
+
+def test_a_table_that_grows_into_a_loop_reads_the_same_in_any_pieces():
+    data = messy_stream(random.Random(0), ['{{"width": {n}, "latency_ms": {x}}}'], 1500)
+    expected = everything_in(read(data, piece=SMALL_PIECE))
+    assert expected["series"]
+    assert everything_in(read(data, piece=9000)) == everything_in(read(data)) == expected
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -55,6 +55,10 @@ def test_native_heartbeats_are_found_among_a_runtime_log():
         "step 3 | loss 0.2 | dt: 12.5ms | 80 it/s",
         "Trial #3 - 12500 µs",
         "iter=3 dt=0.0125",
+        "i=3 ms=12.5",
+        "Iteration 3: 12.5 ms max_error=0.001 timeout=60",
+        "iteration    3/  500 | samples: 512 | elapsed time per iteration (ms): 12.5 | lr: 1e-4",
+        "step 3: train loss 0.25, time 12.5ms",
     ],
 )
 def test_common_names_and_spellings_are_recognised(line):
@@ -76,6 +80,14 @@ def test_common_names_and_spellings_are_recognised(line):
         "Step 1/5 : FROM ubuntu",
         "Run 3 tests in 2s",
         "diverged at iteration 3",
+        "Step 3: Installing dependencies took 12 s",
+        "Step 2/5 : RUN sleep 5s",
+        "retrying, round 2: sleeping 5s",
+        "Epoch 1:  45%|####5     | 45/100 [00:04<00:05,  1.91s/it]",
+        "Epoch 1: [640/60000] loss 0.2, 12 ms",
+        '{"event": "done", "iter": 5, "ms": 100}',
+        '{"ok": true, "elapsed_s": 3.2}',
+        '{"name": "a", "index": 0, "sha256": "aa"}\n{"name": "b", "index": 1, "sha256": "bb"}',
         '{"trial": 0, "seed": 1}',
         '{"step": "compile", "ms": 3}',
         '{"config": {"step": 1}}',
@@ -92,6 +104,34 @@ def test_a_launcher_tag_gives_the_rank(tag):
     heartbeats = read(tag + jsonl({"ev": "open"}) + tag + jsonl(beat(0)) + tag + jsonl(beat(0, rank=7)))
     assert [series.rank for series in heartbeats.series] == ["1", "7"]
     assert heartbeats.events[0].rank == "1"
+
+
+def test_plain_lines_name_their_rank_and_case():
+    heartbeats = read("rank=0 step=1,000 case=a hash=aaaa\nrank 1 step=1,000 case=b hash=bbbb\n")
+    assert [(each.rank, each.case, each.last) for each in heartbeats.series] == [
+        ("0", "a", 1000),
+        ("1", "b", 1000),
+    ]
+
+
+def test_a_plain_time_with_no_unit_names_map_and_obeys_it():
+    line = "Iteration 3: Time=12.5"
+    assert "--map ms=Time:ms" in read(line).warnings[0]
+    heartbeats = read(line, "ms=Time:ms")
+    assert (heartbeats.series[0].last, heartbeats.series[0].columns.ms[0], heartbeats.warnings) == (
+        3,
+        12.5,
+        (),
+    )
+
+
+def test_a_table_of_timings_is_results_until_it_is_long_or_mapped():
+    rows = [{"width": 8 * n, "latency_ms": n, "hash": f"{n:04x}"} for n in range(100)]
+    table = read(jsonl(*rows[:99]))
+    assert (table.series, [event.fields for event in table.events]) == ((), rows[:99])
+    assert "--map" in table.warnings[0]
+    for loop, count in ((read(jsonl(*rows)), 100), (read(jsonl(*rows[:3]), "i=width"), 3)):
+        assert (loop.iterations, loop.events, loop.warnings) == (count, (), ())
 
 
 def test_counters_and_digests_are_kept_per_case():

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from triage.formats.plan import Phase
+
 PHASES = ("open", "captured", "done", "closed")
 # The value of the one group that holds every digest past the limit on distinct ones.
 OTHER_VALUES = "(other values)"
@@ -110,3 +112,14 @@ class Heartbeats:
     @property
     def iterations(self) -> int:
         return sum(series.count for series in self.series)
+
+    def phase(self, rank: str | None = None) -> Phase:
+        """How far the run, or one of its ranks, has got. `closed` says nothing: an error logs it too."""
+        marks = (each for each in reversed(self.events) if each.kind in ("open", "captured", "done"))
+        last = next((each for each in marks if rank is None or each.rank in (rank, None)), None)
+        if last and last.kind == "done":
+            return "teardown"
+        has_iterated = any(rank in (None, series.rank) for series in self.series)
+        # One process may open the device again, for a second run.
+        has_reopened = last is not None and last.iterations_before >= self.iterations
+        return "loop" if has_iterated and not has_reopened else "startup"

@@ -103,8 +103,10 @@ class _Pipe(FollowedFile):
                 if select.select([self._descriptor], [], [], _CLOSE_CHECK_SECONDS)[0]:
                     self._take(unpacker)
         except (UserError, OSError) as error:
-            self._error = UserError(str(error))
-            self._warn(f"Reading stopped: {error}.")
+            # Closing the descriptor under `select` is how this thread is told to end.
+            if not self._is_closed:
+                self._error = UserError(str(error))
+                self._warn(f"Reading stopped: {error}.")
             self.finished = True
 
     def _take(self, unpacker: Unpacker) -> None:

@@ -19,7 +19,7 @@ from triage.formats.parsing.learning import learn_layout
 from triage.formats.parsing.line_parser import LineParser
 from triage.formats.parsing.objects import LONGEST_LINE
 from triage.formats.parsing.plain import HINTS
-from triage.formats.parsing.rows import Lane, Rows
+from triage.formats.parsing.rows import Lane, Rows, Tier
 
 Indices = NDArray[np.intp]
 
@@ -73,6 +73,8 @@ class BulkParser:
             if is_new:
                 layout = learn_layout(lines[0].tobytes(), self._general.shapes, self._reads_plain)
                 lines, waiting = lines[1:], waiting[1:]
+                if layout and layout.shape.tier == Tier.TABULAR and self._general.has_room_for(layout.shape):
+                    break
             else:
                 layout = untried.pop()
             fits = layout.matches(lines) if layout else np.zeros(0, bool)
@@ -94,10 +96,17 @@ class BulkParser:
         self, data: bytes, offset: int, starts: Indices, ends: Indices, is_chatter: NDArray[np.bool_]
     ) -> None:
         general = self._general
-        for start, end, chatter in zip(starts.tolist(), ends.tolist(), is_chatter.tolist(), strict=True):
-            # Inside an indented object, any line may be a part of it.
-            if not chatter or general.is_inside_object:
+        wanted = np.flatnonzero(~is_chatter)
+        spans = zip(starts[wanted].tolist(), ends[wanted].tolist(), strict=True)
+        upcoming = 0
+        for line, (start, end) in zip([*wanted.tolist(), len(starts)], [*spans, (0, 0)], strict=True):
+            # Inside an indented object, even chatter may be a part of it.
+            while upcoming < line and general.is_inside_object:
+                general.parse(data[starts[upcoming] : ends[upcoming]], offset + int(starts[upcoming]))
+                upcoming += 1
+            if start < end:
                 general.parse(data[start:end], offset + start)
+            upcoming = line + 1
 
 
 def _by_length(lengths: Indices) -> list[tuple[int, Indices]]:

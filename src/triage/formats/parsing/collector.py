@@ -63,7 +63,7 @@ class Collector:
         return self._snapshot
 
     def _main_has_heartbeats(self) -> bool:
-        return self._main.has_iterations or any(
+        return self._main.tier is not None or any(
             stream in self._events.streams_with_heartbeats for stream in self._main.streams
         )
 
@@ -91,7 +91,7 @@ class Collector:
         uses_last_resort = not self._main_has_heartbeats()
         lanes = self._last_resort if uses_last_resort else self._main
         streams = list(self._parsers) if uses_last_resort else self._main.streams
-        tier = lanes.tier()
+        tier = lanes.tier
         series = self._never_going_back(lanes.series(tier), (uses_last_resort, tier))
         total = sum(each.count for each in series)
         reading = self._reading(lanes, tier)
@@ -102,6 +102,7 @@ class Collector:
             *notices.about_total(reading, lanes.totals(tier)),
             *notices.about_unused(self._overrides, reading, tier),
             *notices.about_set_aside(lanes.set_aside(tier), total),
+            *notices.about_table(0 if series else self._main.most[Tier.TABULAR]),
             *notices.about_limits(
                 series, self._events.dropped(streams, True), self._events.dropped(streams, False)
             ),
@@ -121,6 +122,8 @@ class Collector:
     def _reading(self, lanes: Lanes, tier: Tier | None) -> Reading:
         readings = [self._parsers[stream].lines.readings for stream in lanes.streams]
         used = [each[tier] for each in readings if tier is not None and tier in each]
+        if used and used[0] == used[-1]:
+            return used[0]
         mapping = {name: key for reading in reversed(used) for name, key in reading.mapping.items()}
         timed = next((reading for reading in used if reading.duration_key), Reading())
         return replace(timed, mapping=mapping, warnings=[text for each in used for text in each.warnings])

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from triage.formats.heartbeats import Series
-from triage.formats.parsing.rows import MISMATCH, Lane, Rows, Tier, Total, in_stream_order
+from triage.formats.parsing.rows import FEWEST_LINES, MISMATCH, Lane, Rows, Tier, Total, in_stream_order
 from triage.formats.parsing.totals import RunningTotal
 from triage.formats.parsing.track import Track
 from triage.formats.parsing.twins import Twins
@@ -22,7 +22,7 @@ _LEAD_WITHOUT_ROWS = 1 << 15
 
 def surest_tier(counts: Mapping[Tier, int]) -> Tier | None:
     """A single line of a surer kind, such as a closing summary, does not overrule a loop."""
-    seen = [tier for tier, count in counts.items() if count]
+    seen = [tier for tier, count in counts.items() if count >= FEWEST_LINES.get(tier, 1)]
     return max(seen, key=lambda tier: (tier >= Tier.NATIVE or counts[tier] > 1, tier), default=None)
 
 
@@ -30,15 +30,15 @@ class Lanes:
     def __init__(self, streams: Sequence[str], keep_rows: bool) -> None:
         self.streams = list(streams)
         self.counts: dict[str, Counter[Tier]] = {stream: Counter() for stream in streams}
+        # The lines of each tier in the stream that has most of them.
+        self.most: Counter[Tier] = Counter()
+        # The tier whose lines are the iterations.
+        self.tier: Tier | None = None
         self._keep_rows = keep_rows
         self._twins: dict[Lane, Twins] = {}
         # For each lane, its most preferred stream and its turn in that stream.
         self._order: dict[Lane, tuple[int, int]] = {}
         self._tracks_made = 0
-
-    @property
-    def has_iterations(self) -> bool:
-        return bool(self._twins)
 
     def within_limit(self, batch: dict[Lane, Rows]) -> dict[Lane, Rows]:
         """Lanes past the limit share one. Their digests may rightly differ, so those are left out."""
@@ -65,17 +65,17 @@ class Lanes:
             self._order[lane] = min(self._order.get(lane, place), place)
         advancing = twins.tracks[side].add(rows, total, growth)
         self.counts[stream][lane.tier] += len(rows)
+        self.most[lane.tier] = max(self.most[lane.tier], self.counts[stream][lane.tier])
+        if lane.tier != self.tier:
+            self.tier = surest_tier(self.most)
         if len(self.streams) > 1:
             lead = _LEAD_WITH_ROWS if self._keep_rows else _LEAD_WITHOUT_ROWS
             twins.note(side, advancing, max(lead // len(self._twins), 1))
 
-    def tier(self) -> Tier | None:
-        return surest_tier(self._counts_by_tier())
-
     def set_aside(self, tier: Tier | None) -> int:
-        """The most lines that any other tier has with more in them than an announcement."""
-        counts = self._counts_by_tier()
-        return max((counts[other] for other in counts if other not in (tier, Tier.ANNOUNCED)), default=0)
+        """The most lines of any other tier that could well be a loop."""
+        counts = self.most
+        return max((counts[other] for other in counts if other != tier and other > Tier.TABULAR), default=0)
 
     def series(self, tier: Tier | None) -> tuple[Series, ...]:
         lanes = sorted((lane for lane in self._twins if lane.tier == tier), key=self._order.__getitem__)
@@ -84,12 +84,6 @@ class Lanes:
     def totals(self, tier: Tier | None) -> list[RunningTotal]:
         chosen = (twins for lane, twins in self._twins.items() if lane.tier == tier)
         return [track.total for twins in chosen for track in twins.tracks.values() if track.total]
-
-    def _counts_by_tier(self) -> Counter[Tier]:
-        most: Counter[Tier] = Counter()
-        for counts in self.counts.values():
-            most |= counts
-        return most
 
     def _is_untagged_copy(self, lane: Lane) -> bool:
         """A launcher tags what ranks print, but not the same records as they write them to the file."""

@@ -6,23 +6,26 @@ import re
 import string
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from triage.formats.parsing.layout import Layout
-from triage.formats.parsing.objects import is_too_deep, scan_line
-from triage.formats.parsing.plain import Span, match_plain, rank_span, tagged_rank
+from triage.formats.parsing.objects import is_too_deep, may_hold_python_dict, python_as_json, scan_line
+from triage.formats.parsing.plain import match_plain
 from triage.formats.parsing.rows import Lane
 from triage.formats.parsing.shapes import Shape, ShapeFinder, flattened
+from triage.formats.parsing.tags import Span, rank_span, tagged_rank
 from triage.formats.text import ESCAPE_SEQUENCE
 
 _WORD = string.digits + string.ascii_letters + "_-"
 _HEX = string.hexdigits
 _TOKEN = re.compile(r'"(?P<key>[^"]*)"\s*:\s*|"(?P<text>[^"]*)"|(?P<number>-?\d[-+.\deE]*)|(?P<null>null)')
+_UNFORESEEABLE = re.compile(r"[\\\0\x9b\ufeff\ufffd]")
 _READABLE_NUMBER = re.compile(r"[ -~]{1,60}")
-_READABLE_COUNTER = re.compile(r"\d{1,18}")
+_READABLE_COUNTER = re.compile(r"[0-9]{1,18}")
 _READABLE_HASH = re.compile(r"[\w-]{1,256}", re.ASCII)
 
 
@@ -44,7 +47,7 @@ class _Anatomy(NamedTuple):
 
 def learn_layout(raw: bytes, shapes: ShapeFinder, reads_plain: bool) -> Layout | None:
     """None for a line that is no iteration, or whose like the general path must read."""
-    if not raw.isascii() or b"\\" in raw or b"\0" in raw:
+    if _UNFORESEEABLE.search(raw.decode(errors="replace")):
         return None
     line, places = _without_escapes(raw.decode())
     anatomy = _take_apart(line, shapes) if "{" in line or reads_plain else None
@@ -58,7 +61,7 @@ def learn_layout(raw: bytes, shapes: ShapeFinder, reads_plain: bool) -> Layout |
 
     @lru_cache(maxsize=1)
     def lane_of(other: bytes) -> Lane:
-        same = _take_apart(_without_escapes(other.decode())[0], shapes)
+        same = _take_apart(ESCAPE_SEQUENCE.sub("", other.decode()), shapes)
         return (same or anatomy).lane
 
     def columns_of(keys: Iterable[tuple[str, str]]) -> dict[str, slice]:
@@ -87,19 +90,23 @@ def learn_layout(raw: bytes, shapes: ShapeFinder, reads_plain: bool) -> Layout |
 
 
 def _without_escapes(line: str) -> tuple[str, list[int]]:
-    """The visible text, and the place in the line of each of its characters."""
+    """The visible text, and the byte of the line at which each of its characters starts."""
     hidden = set(_inside(match.span() for match in ESCAPE_SEQUENCE.finditer(line)))
-    places = [at for at in range(len(line)) if at not in hidden]
-    return ("".join(line[at] for at in places) if hidden else line), places
+    visible = [at for at in range(len(line)) if at not in hidden]
+    first_bytes = [0, *accumulate(len(char.encode()) for char in line)]
+    return "".join([line[at] for at in visible]), [first_bytes[at] for at in visible]
 
 
 def _take_apart(line: str, shapes: ShapeFinder) -> _Anatomy | None:
+    if may_hold_python_dict(line):
+        as_json = python_as_json(line)
+        return _json_anatomy(as_json, shapes) if len(as_json) == len(line) else None
     if "{" in line:
         return _json_anatomy(line, shapes)
     plain = match_plain(line)
     if plain is None:
         return None
-    lane = Lane(plain.shape.tier, None, tagged_rank(line, len(line)))
+    lane = plain.shape.read(plain.values(line), tagged_rank(line, len(line))).lane
     worded, nowhere = frozenset(plain.shape.hashes.values()), frozenset[int]()
     # The digits of a name such as sha256 are part of the name.
     fixed = frozenset(
@@ -172,7 +179,9 @@ def _may_vary(line: str, at: int, alphabet: str) -> bool:
 
 def _digit_floors(line: str, anatomy: _Anatomy) -> dict[int, str]:
     """For each digit that may change, the least it may be."""
-    digits = (at for at, char in enumerate(line) if char.isdigit() and line[at : at + 2].lower() != "0x")
+    digits = (
+        at for at, char in enumerate(line) if char in string.digits and line[at : at + 2].lower() != "0x"
+    )
     return {at: "1" if at in anatomy.leading else "0" for at in digits if at not in anatomy.fixed}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,13 +11,15 @@ from triage.formats.parsing.objects import (
     DEEPEST_NESTING,
     LONGEST_LINE,
     IndentedObject,
+    flat_object,
     is_too_deep,
     python_dict_in,
     scan_line,
 )
-from triage.formats.parsing.plain import PlainLine, match_pattern, match_plain, pairs_in, tagged_rank
-from triage.formats.parsing.rows import Iteration, Lane, Tier, Total
+from triage.formats.parsing.plain import PlainLine, match_pattern, match_plain, pairs_in
+from triage.formats.parsing.rows import FEWEST_LINES, Iteration, Lane, Tier, Total
 from triage.formats.parsing.shapes import Shape, ShapeFinder, flattened
+from triage.formats.parsing.tags import tagged_rank
 from triage.formats.parsing.values import as_label
 from triage.formats.text import ESCAPE_SEQUENCE, decode_narrow, one_line
 
@@ -72,13 +74,19 @@ class LineParser:
         self.limits_passed: list[str] = []
         self.shapes = ShapeFinder(overrides)
         self._overrides = overrides
-        self._shapes_seen: set[tuple[object, ...]] = set()
+        self._kept: Counter[Shape] = Counter()
         self._noted: set[Shape] = set()
         self._indented: IndentedObject | None = None
 
     @property
     def is_inside_object(self) -> bool:
         return self._indented is not None
+
+    def has_room_for(self, shape: Shape) -> bool:
+        """Whether another object of this shape would be kept whole, besides being an iteration."""
+        if shape not in self._kept and len(self._kept) >= _MOST_SHAPES:
+            return False
+        return self._kept[shape] < (FEWEST_LINES[Tier.TABULAR] if shape.tier == Tier.TABULAR else 1)
 
     def parse(self, raw: bytes, offset: int) -> None:
         if len(raw) > LONGEST_LINE:
@@ -89,7 +97,9 @@ class LineParser:
             line = ESCAPE_SEQUENCE.sub("", line)
         line = line.lstrip("\ufeff\0")
         pattern = self._overrides.pattern
-        if pattern and (plain := match_pattern(pattern, line)):
+        if not pattern and not self._indented and (record := flat_object(line)):
+            self._add_object(record, None, offset, offset)
+        elif pattern and (plain := match_pattern(pattern, line)):
             self._add_plain(plain, line, offset)
         elif "{" in line:
             self._parse_braced(line, offset)
@@ -165,17 +175,11 @@ class LineParser:
         if shape is None:
             self.found.append(Found(record, as_label(record.get("rank")) or rank, offset, position))
             return
-        # A lone summary can look like an iteration. The first of each kind is kept, in case it was none.
-        if shape.tier != Tier.NATIVE and self._is_first_of_its_kind(values):
+        # A summary or a table can look like iterations. The first lines are kept, in case they were none.
+        if shape.tier != Tier.NATIVE and self.has_room_for(shape):
+            self._kept[shape] += 1
             self.found.append(Found(record, rank, offset, position, shape.tier))
         self._add_iteration(shape, shape.read(values, rank), position)
-
-    def _is_first_of_its_kind(self, values: dict[str, Any]) -> bool:
-        keys = tuple(values)
-        if keys in self._shapes_seen or len(self._shapes_seen) >= _MOST_SHAPES:
-            return False
-        self._shapes_seen.add(keys)
-        return True
 
     def _add_iteration(self, shape: Shape, iteration: Iteration, offset: int) -> None:
         if shape not in self._noted and len(self._noted) < _MOST_SHAPES:

@@ -14,7 +14,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 # In order of preference. A weak counter also numbers things that are no iterations.
 STRONG_COUNTERS = _words("i iter iteration global_step step it itr")
-WEAK_COUNTERS = _words("trial rep repeat repetition replay round loop batch run seq counter idx index epoch")
+WEAK_COUNTERS = _words("trial rep repeat repetition replay round loop run counter batch epoch seq idx index")
 HASH_WORDS = _words("digest hash checksum sha256 sha512 sha1 sha md5 crc32 crc xxh64 xxhash fingerprint")
 
 _COUNTERS = STRONG_COUNTERS + WEAK_COUNTERS
@@ -44,6 +44,8 @@ class Meaning(NamedTuple):
 
 
 GUESS = 100
+# From this doubt up, a counter as often numbers the rows of a table.
+LIST_INDEX = GUESS + _COUNTERS.index("batch")
 # A hash that is compared between hosts, but is not the output's digest.
 OTHER_HASH = "hash"
 

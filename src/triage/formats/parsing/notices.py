@@ -38,10 +38,18 @@ def about_unused(overrides: Overrides, reading: Reading, tier: Tier | None) -> I
 
 
 def about_set_aside(set_aside: int, iterations: int) -> Iterator[str]:
-    if set_aside > 2 * iterations:
+    if set_aside > max(2 * iterations, 1):
         yield (
             f"{set_aside} lines of another shape also look like iterations and were left out; "
             "choose them with --pattern if they are the loop."
+        )
+
+
+def about_table(rows: int) -> Iterator[str]:
+    if rows > 2:
+        yield (
+            f"{rows} JSON objects with a duration but no counter are read as results; "
+            "if they are iterations, name their counter with --map i=KEY or their duration with --map ms=KEY."
         )
 
 

@@ -40,6 +40,18 @@ def is_too_deep(text: str) -> bool:
     return any(depth > DEEPEST_NESTING for depth in accumulate(_bracket_steps(text)))
 
 
+def flat_object(line: str) -> dict[str, Any] | None:
+    """A short cut for the usual line: one object with nothing around it and no other inside."""
+    if line.rfind("{") != 0 or "[" in line:
+        return None
+    try:
+        found: dict[str, Any]
+        found, end = _DECODER.raw_decode(line)
+    except ValueError:
+        return None
+    return found if end == len(line) else None
+
+
 def scan_line(line: str) -> Scan:
     objects: list[dict[str, Any]] = []
     first = position = failures = 0
@@ -61,10 +73,18 @@ def scan_line(line: str) -> Scan:
 
 def python_dict_in(line: str) -> dict[str, Any] | None:
     """What `print(record)` gives, where the record holds only plain values."""
-    if "{'" not in line or '"' in line:
+    if not may_hold_python_dict(line):
         return None
-    scan = scan_line(_PYTHON_WORD.sub(lambda word: _PYTHON_WORDS[word[0]], line.replace("'", '"')))
+    scan = scan_line(python_as_json(line))
     return scan.objects[0] if scan.objects and not scan.is_broken else None
+
+
+def may_hold_python_dict(line: str) -> bool:
+    return "{'" in line and '"' not in line
+
+
+def python_as_json(line: str) -> str:
+    return _PYTHON_WORD.sub(lambda word: _PYTHON_WORDS[word[0]], line.replace("'", '"'))
 
 
 class IndentedObject:

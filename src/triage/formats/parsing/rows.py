@@ -19,11 +19,16 @@ class Tier(IntEnum):
     """How sure it is that a line is an iteration. A script that prints two kinds is read by the surer."""
 
     ANNOUNCED = 0  # Running iteration 3
-    UNCOUNTED = 1  # {"latency_ms": 12.5}
-    TEXT = 2  # Iteration 3: 12.5 ms
-    COUNTED = 3  # {"step": 3, "dt": 0.0125}
-    NATIVE = 4
-    PATTERN = 5
+    TABULAR = 1  # {"width": 512, "latency_ms": 12.5}
+    UNCOUNTED = 2  # {"latency_ms": 12.5}
+    TEXT = 3  # Iteration 3: 12.5 ms
+    COUNTED = 4  # {"step": 3, "dt": 0.0125}
+    NATIVE = 5
+    PATTERN = 6
+
+
+# With fewer lines than this, they are a summary or a table of results rather than a loop.
+FEWEST_LINES = {Tier.UNCOUNTED: 2, Tier.TABULAR: 100}
 
 
 class Total(IntEnum):
@@ -71,7 +76,7 @@ class Rows:
 
 def rows_from(offsets: Sequence[int], iterations: Sequence[Iteration]) -> Rows:
     _, i, ms, t, texts = zip(*iterations, strict=True)
-    keys = dict.fromkeys(key for row in texts for key in row)
+    keys = {key: None for row in texts for key in row}
     return Rows(
         np.array(offsets, np.int64),
         np.array(i, np.int64),

@@ -10,7 +10,7 @@ from typing import Any
 
 from triage.formats.heartbeats import PHASES
 from triage.formats.overrides import MILLISECONDS_PER, Overrides
-from triage.formats.parsing.names import GUESS, OTHER_HASH, Meaning, meaning_of
+from triage.formats.parsing.names import GUESS, LIST_INDEX, OTHER_HASH, Meaning, meaning_of
 from triage.formats.parsing.rows import DIGEST, MISMATCH, NO_COUNTER, Iteration, Lane, Tier, Total
 from triage.formats.parsing.values import (
     as_counter,
@@ -26,8 +26,11 @@ MOST_HASHES = 8
 
 _DEEPEST_KEY = 3
 _MOST_CACHED = 1024
-_ITERATION_KINDS = frozenset({"iteration", "step", "heartbeat", "beat", "tick", "progress"})
+_ITERATION_KINDS = ("iter", "iteration", "step", "heartbeat", "beat", "tick", "progress")
 _NEVER_ITERATIONS = frozenset({*PHASES, "result"})
+_MILESTONES = (*PHASES, "result", "start", "end", "summary", "config")
+# Keys that say nothing of what a record is about. Any other, such as `width`, may be a table's column.
+_BYSTANDERS = frozenset({"ev", "event", "type", "ok", "status", "pid", "host", "device", "loss", MISMATCH})
 # These keys hold the time of day in some scripts and a duration in others; the value tells which.
 _CLOCK_OR_DURATION = ("time", "wall_time", "walltime", "time_s", "time_ms", "Time")
 
@@ -71,8 +74,10 @@ class ShapeFinder:
         is_native = kind == "iter"
         if isinstance(kind, str) and not is_native and not self._may_be_iteration(kind, values):
             return None
+        if not is_native and _kind_of(values) in _MILESTONES:
+            return None
         clocks = () if is_native else _clocks_in(values)
-        signature = (is_native, clocks, *values)
+        signature = (is_native, is_native or _kind_of(values) in _ITERATION_KINDS, clocks, *values)
         if signature not in self._known:
             if len(self._known) >= _MOST_CACHED:
                 self._known.clear()
@@ -104,14 +109,13 @@ class ShapeFinder:
     ) -> Shape | None:
         rivals = _best_keys(meanings, is_native)
         keys = {name: candidates[0] for name, candidates in rivals.items()}
-        tier = Tier.NATIVE if is_native else _foreign_tier(keys, meanings, len(values))
+        tier = Tier.NATIVE if is_native else _foreign_tier(keys, meanings, values)
         if tier is None:
             return None
         duration = meanings[keys["ms"]] if "ms" in keys else Meaning("ms", unit="ms")
         warnings = [_rivalry(name, candidates) for name, candidates in rivals.items() if len(candidates) > 1]
         if duration.unit is None and not _states_its_unit(values[keys["ms"]]):
-            key = one_line(keys["ms"], 60)
-            warnings.append(f'"{key}" has no unit and is read as seconds; if not, use --map ms={key}:ms.')
+            warnings.append(no_unit(keys["ms"]))
         is_total = any(mapped.total for mapped in self._maps)
         total = Total.YES if is_total else Total.MAYBE if duration.may_be_total else Total.NO
         hashes = _hash_keys(keys, meanings, MISMATCH in values)
@@ -129,6 +133,15 @@ def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, An
         else:
             flat[key] = value
     return flat
+
+
+def no_unit(key: str) -> str:
+    key = one_line(key, 60)
+    return f'"{key}" has no unit and is read as seconds; if not, use --map ms={key}:ms.'
+
+
+def _kind_of(values: Mapping[str, Any]) -> object:
+    return values.get("ev") or values.get("event") or values.get("type")
 
 
 def _clocks_in(values: Mapping[str, Any]) -> tuple[str, ...]:
@@ -159,15 +172,19 @@ def _least_far_fetched(meaning: Meaning) -> int:
     return 20 if meaning.field == "digest" else GUESS
 
 
-def _foreign_tier(keys: Mapping[str, str], meanings: Mapping[str, Meaning], size: int) -> Tier | None:
+def _foreign_tier(
+    keys: Mapping[str, str], meanings: Mapping[str, Meaning], values: Mapping[str, Any]
+) -> Tier | None:
     doubt = {name: meanings[key].doubt for name, key in keys.items()}
-    if "i" in keys:
+    is_declared = min(doubt.values(), default=0) < 0 or _kind_of(values) in _ITERATION_KINDS
+    has_columns = not is_declared and not _BYSTANDERS.issuperset(values.keys() - meanings.keys())
+    if "i" in keys and not (has_columns and doubt["i"] >= LIST_INDEX):
         stands_alone = doubt["i"] < 0 or (doubt["i"] < GUESS and "." not in keys["i"])
         return Tier.COUNTED if stands_alone or "ms" in keys or "digest" in keys else None
-    if doubt.get("ms", GUESS) < GUESS or doubt.get("digest", GUESS) < 0:
-        return Tier.UNCOUNTED
+    if doubt.get("ms", GUESS) < GUESS or ("ms" in keys and "i" in keys):
+        return Tier.TABULAR if has_columns else Tier.UNCOUNTED
     # A hash beside other things is more often some file's than an iteration's.
-    return Tier.UNCOUNTED if doubt.get("digest", GUESS) < GUESS and len(meanings) == size else None
+    return Tier.UNCOUNTED if doubt.get("digest", GUESS) < GUESS and not has_columns else None
 
 
 def _hash_keys(

@@ -67,4 +67,6 @@ class StreamParser:
         self.lines.iterations.clear()
         found, self.lines.found = self.lines.found, []
         rows = [(lane, in_stream_order(pieces)) for lane, pieces in parts.items()]
-        return Batch(dict(sorted(rows, key=lambda item: item[1].offset[0])), found)
+        if len(rows) > 1:
+            rows.sort(key=lambda item: item[1].offset[0])
+        return Batch(dict(rows), found)

@@ -18,6 +18,8 @@ NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
 
 _MOST_DIGESTS_WITHOUT_ROWS = 64
 _MOST_HASH_KEYS = 32
+_FEW_ROWS = 64
+_NO_COLUMNS = Columns(NO_TEXT.rows, np.empty(0), np.empty(0), NO_TEXT.rows, NO_TEXT.rows, NO_TEXT.codes)
 # No time in seconds is this large, so such a one is in milliseconds, or finer.
 _YEAR_5000 = 1e11
 
@@ -42,15 +44,13 @@ class Track:
 
     def add(self, rows: Rows, total: Total = Total.NO, growth: float = 1.0) -> NDArray[np.int64]:
         """Returns the counters of the rows that are progress."""
-        i = self._numbered(rows.i)
-        previous = np.concatenate(([self.last], i[:-1]))
-        advancing: NDArray[np.int64] = i[i != previous]
+        i, advancing = (rows.i, rows.i) if self._counts_on(rows.i) else self._numbered(rows.i)
         if not self.count:
             self.first_row = i[:1].tobytes() + rows.ms[:1].tobytes() + rows.t[:1].tobytes()
         self._is_timed = self._is_timed or not np.isnan(rows.ms).all()
         self._add_hashes(rows, i, growth)
         if self._keep_rows:
-            self._add_columns(replace(rows, i=i), i < previous, total, growth)
+            self._add_columns(replace(rows, i=i), total, growth)
         self.count += len(i)
         self.advances += len(advancing)
         self.last = int(i[-1])
@@ -89,6 +89,8 @@ class Track:
         return self._series
 
     def _columns(self) -> Columns:
+        if not self._keep_rows:
+            return _NO_COLUMNS
         texts = {key: tally.column() for key, tally in self._hashes.items()}
         digests = texts.get(DIGEST, NO_TEXT)
         ms = self.total.durations() if self.total and self.total.is_total else self._ms.view()
@@ -96,17 +98,25 @@ class Track:
             self._i.view(), ms, self._t.view(), self._offset.view(), digests.rows, digests.codes, texts
         )
 
-    def _numbered(self, i: NDArray[np.int64]) -> NDArray[np.int64]:
-        if i.min() != NO_COUNTER:
-            return i
-        return np.where(i == NO_COUNTER, np.arange(self.count, self.count + len(i)), i)
+    def _counts_on(self, i: NDArray[np.int64]) -> bool:
+        """The usual case in a live trial, told without NumPy, whose calls cost more than a few rows do."""
+        return len(i) <= _FEW_ROWS and i.tolist() == list(range(self.last + 1, self.last + 1 + len(i)))
 
-    def _add_columns(self, rows: Rows, starts_over: NDArray[np.bool_], total: Total, growth: float) -> None:
+    def _numbered(self, i: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A counter for every row, and those that differ from the one before."""
+        if i.min() == NO_COUNTER:
+            i = np.where(i == NO_COUNTER, np.arange(self.count, self.count + len(i)), i)
+        return i, i[i != self._before(i)]
+
+    def _before(self, i: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.concatenate(([self.last], i[:-1]))
+
+    def _add_columns(self, rows: Rows, total: Total, growth: float) -> None:
         ms = np.where(np.isinf(rows.ms), np.nan, rows.ms)
         if total != Total.NO and self.total is None:
             self.total = RunningTotal(total == Total.YES, self.count)
         if self.total:
-            self.total.add(ms, starts_over, growth)
+            self.total.add(ms, rows.i < self._before(rows.i), growth)
         self._i.extend(rows.i, growth)
         self._ms.extend(ms, growth)
         self._t.extend(_in_seconds(rows.t), growth)

@@ -33,11 +33,19 @@ class _Unmatched:
             self._pieces.append(kept[-window:].copy())
             self.length = len(self._pieces[0])
 
+    def is_just(self, counters: Counters) -> bool:
+        """The usual case, told cheaply: one poll brought the same lines in both streams."""
+        is_one_piece = len(self._pieces) == 1 and self.highest_forgotten == NO_COUNTER
+        return is_one_piece and self._pieces[0].tobytes() == counters.tobytes()
+
     def take(self) -> Counters:
         counters = np.concatenate(self._pieces) if self._pieces else np.empty(0, np.int64)
+        self.clear()
+        return counters
+
+    def clear(self) -> None:
         self._pieces.clear()
         self.length = 0
-        return counters
 
 
 class Twins:
@@ -54,6 +62,11 @@ class Twins:
         """Side 0 is the preferred stream. `window` is how far one may lead the other."""
         self._series = None
         mine, theirs = self._unmatched[side], self._unmatched[1 - side]
+        if theirs.is_just(advancing):
+            self._shared += len(advancing)
+            mine.clear()
+            theirs.clear()
+            return
         fresh = advancing
         if not self._keep_rows and not mine.length and theirs.highest_forgotten != NO_COUNTER:
             # With no rows to look back on, whatever lags this far is taken for a copy.
@@ -79,7 +92,7 @@ class Twins:
         mine_at, theirs_at = _matches(counters, waiting)
         self._shared += len(mine_at)
         if len(mine_at):
-            self._unmatched[side].take()
+            self._unmatched[side].clear()
             counters, waiting = counters[mine_at.max() + 1 :], waiting[theirs_at.max() + 1 :]
             if not len(waiting):
                 theirs.highest_forgotten = NO_COUNTER

@@ -13,7 +13,7 @@ LONGEST_TEXT = 256
 
 _LARGEST_COUNTER = 1 << 62
 _YEAR_2001 = 1e9
-_COUNTER = re.compile(r"\s*(-?\d{1,18})\s*(?:/\s*\d+\s*)?", re.ASCII)
+_COUNTER = re.compile(r"\s*(-?\d{1,18}|\d{1,3}(?:,\d{3}){1,5})\s*(?:/\s*\d+\s*)?", re.ASCII)
 _WITH_UNIT = re.compile(r"\s*([-+.\de]{1,40})\s*([a-zµμ]{1,12})\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+\.\d+")
 _DECIMAL_COMMA = re.compile(r"\d+,(?:\d{1,2}|\d{4,})|0,\d+")
@@ -23,7 +23,7 @@ _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:[.,](\d+))? ?(Z|[
 def as_counter(value: object) -> int:
     if type(value) is str:
         match = _COUNTER.fullmatch(value)
-        return int(match[1]) if match else NO_COUNTER
+        return int(match[1].replace(",", "")) if match else NO_COUNTER
     if type(value) is int or (type(value) is float and value.is_integer()):
         return int(value) if abs(value) < _LARGEST_COUNTER else NO_COUNTER
     return NO_COUNTER
@@ -31,6 +31,8 @@ def as_counter(value: object) -> int:
 
 def as_number(value: object) -> float:
     """NaN for what is no finite number."""
+    if type(value) is float:
+        return value if math.isfinite(value) else math.nan
     if isinstance(value, bool) or not isinstance(value, (float, int, str)):
         return math.nan
     try:

@@ -1,0 +1,26 @@
+"""The rank tag that a launcher puts before a line."""
+
+from __future__ import annotations
+
+import re
+
+Span = tuple[int, int]
+
+_LONGEST_PREFIX = 2000
+_RANK_TAG = re.compile(
+    r"\[(?:rank|default)[ :=_]?(\d{1,6})(?:/\d+)?\]"  # torchrun
+    r"|\[\d+,(\d{1,6})\]<std(?:out|err)>"  # mpirun --tag-output
+    r"|^ {0,5}(\d{1,5}): ",  # srun --label
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def rank_span(line: str, end: int) -> Span | None:
+    """Where a launcher's tag, before `end`, has the rank's number."""
+    match = _RANK_TAG.search(line, 0, min(end, _LONGEST_PREFIX)) if end else None
+    return match.span(match.lastindex or 0) if match else None
+
+
+def tagged_rank(line: str, end: int) -> str | None:
+    span = rank_span(line, end)
+    return line[span[0] : span[1]] if span else None
