@@ -2,7 +2,7 @@
 
 import subprocess
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def run(options: Namespace, log: Log) -> None:
 
 def _assemble(options: Namespace, device: torch.device) -> Chain:
     given = {field.name: getattr(options, field.name) for field in fields(Settings)}
-    settings = Settings(**given | {"device": device})
+    settings = replace(Settings(**given), device=device)
     chain = load_chain(options.chain, settings) if options.chain else build_chain(settings)
     if options.base == "provider":
         chain = with_provider_as_candidate(chain)

@@ -27,7 +27,7 @@ def sparse_sampler(problem: Problem, out: Tensor) -> None:
     shape = problem.shape
     keys, values = (_padded(low.to(out.dtype), shape) for low in (problem.k, problem.v))
     batch = BATCH_POINTS[out.device.type]
-    for uv, part in zip(problem.uv.split(batch), out.split(batch), strict=True):
+    for uv, part in zip(torch.split(problem.uv, batch), torch.split(out, batch), strict=True):
         x = _axis(uv[:, 0], shape.width, shape.low_width, shape.kernel)
         y = _axis(uv[:, 1], shape.height, shape.low_height, shape.kernel)
         patch = (slice(None), y.taps[:, :, None], x.taps[:, None, :])
@@ -43,7 +43,7 @@ def _merged_weights(problem: Problem, x: Axis, y: Axis, keys: Tensor) -> Tensor:
     in_window = y.in_window[:, :, None, :, None] & x.in_window[:, None, :, None, :]
     scores = (queries @ keys.mT * depth**-0.5).masked_fill(~in_window.view(points, 4, taps), -torch.inf)
     blend = y.weights[:, :, None].to(keys.dtype) * x.weights[:, None, :]
-    return blend.view(points, 1, 4) @ scores.softmax(-1)
+    return torch.matmul(blend.view(points, 1, 4), scores.softmax(-1))
 
 
 def _axis(unit: Tensor, size: int, cells: int, kernel: int) -> Axis:

@@ -6,7 +6,7 @@ from importlib import metadata
 from typing import Any
 
 import torch
-import ttnn
+import ttnn  # type: ignore[import-not-found, unused-ignore]
 
 from replay.inputs import Floats, Inputs
 from reprokit.errors import SetupError, first_line

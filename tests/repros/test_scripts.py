@@ -56,3 +56,10 @@ def test_no_repro_imports_triage(repros):
 def test_every_kernel_source_is_listed_for_the_bundle(repros):
     listed = re.findall(r'"(naf/cuda/[^"]+)"', (repros / "naf_sampler.py").read_text())
     assert {repros / name for name in listed} == set((repros / "naf" / "cuda").iterdir())
+
+
+def test_the_example_in_the_guide_runs(run, write, repros):
+    guide = (repros.parent / "docs" / "write-a-repro.md").read_text()
+    outcome = run(write("product.py", re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1]))
+    assert (outcome.status, len(outcome.events("iter"))) == (0, 100)
+    assert outcome.rows("accuracy")[0]["ok"]
