@@ -29,6 +29,7 @@ _FEWEST_LINES = 16
 _FEWEST_TO_LEARN_FROM = 48
 _MOST_LAYOUTS_A_LENGTH = 12
 _MOST_WASTED_LESSONS = 3
+_SCRATCH_PER_BYTE = 8
 
 
 class BulkParser:
@@ -40,6 +41,7 @@ class BulkParser:
 
     def parse(self, data: bytes, offset: int, parts: dict[Lane, list[Rows]]) -> None:
         """`data` is whole lines. Rows go to `parts`, and all else to the general parser."""
+        _keep_freed_memory(_SCRATCH_PER_BYTE * len(data))
         buffer = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(buffer == ord("\n"))
         starts = np.concatenate(([0], ends[:-1] + 1))
@@ -107,6 +109,14 @@ class BulkParser:
             if start < end:
                 general.parse(data[start:end], offset + start)
             upcoming = line + 1
+
+
+def _keep_freed_memory(size: int) -> None:
+    """glibc hands back to the kernel whatever exceeds twice the largest block that it has seen freed.
+
+    Without this block, which is never touched, every piece pays for the pages of its arrays again.
+    """
+    np.empty(size, np.uint8)
 
 
 def _by_length(lengths: Indices) -> list[tuple[int, Indices]]:

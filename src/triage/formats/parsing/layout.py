@@ -40,7 +40,9 @@ class Layout:
 
     def matches(self, lines: Lines) -> NDArray[np.bool_]:
         # Subtraction wraps, so a byte below its range also comes out too large.
-        is_match = np.asarray(((lines - self.lowest) <= self.spread).all(axis=1))
+        is_outside = (lines - self.lowest) > self.spread
+        # As a string, a row of False is empty. That is quicker to find out than `any` along short rows.
+        is_match = np.asarray(_strings(is_outside.view(np.uint8)) == b"")
         if len(self.word_columns):
             is_match &= self.word_bytes.take(lines[:, self.word_columns]).all(axis=1)
         return is_match
