@@ -27,7 +27,6 @@ MOST_HASHES = 8
 _DEEPEST_KEY = 3
 _MOST_CACHED = 1024
 _ITERATION_KINDS = ("iter", "iteration", "step", "heartbeat", "beat", "tick", "progress")
-_NEVER_ITERATIONS = frozenset({*PHASES, "result"})
 _MILESTONES = (*PHASES, "result", "start", "end", "summary", "config")
 # Keys that say nothing of what a record is about. Any other, such as `width`, may be a table's column.
 _BYSTANDERS = frozenset({"ev", "event", "type", "ok", "status", "pid", "host", "device", "loss", MISMATCH})
@@ -70,14 +69,12 @@ class ShapeFinder:
 
     def find(self, values: Mapping[str, Any]) -> Shape | None:
         """The shape of a flattened object, or None when it is no iteration."""
-        kind = values.get("ev")
-        is_native = kind == "iter"
-        if isinstance(kind, str) and not is_native and not self._may_be_iteration(kind, values):
-            return None
-        if not is_native and _kind_of(values) in _MILESTONES:
+        kind = _kind_of(values)
+        is_native = kind == "iter" and "ev" in values
+        if kind and not is_native and not self._may_be_iteration(kind, values):
             return None
         clocks = () if is_native else _clocks_in(values)
-        signature = (is_native, is_native or _kind_of(values) in _ITERATION_KINDS, clocks, *values)
+        signature = (is_native, kind in _ITERATION_KINDS, clocks, *values)
         if signature not in self._known:
             if len(self._known) >= _MOST_CACHED:
                 self._known.clear()
@@ -89,7 +86,7 @@ class ShapeFinder:
 
     def _may_be_iteration(self, kind: str, values: Mapping[str, Any]) -> bool:
         is_mapped = any(mapped.key in values for mapped in self._maps)
-        return kind in _ITERATION_KINDS or (is_mapped and kind not in _NEVER_ITERATIONS)
+        return kind in _ITERATION_KINDS or (kind not in _MILESTONES and (is_mapped or "ev" not in values))
 
     def _meanings(self, values: Mapping[str, Any], clocks: tuple[str, ...]) -> dict[str, Meaning]:
         meanings = {}
@@ -140,8 +137,8 @@ def no_unit(key: str) -> str:
     return f'"{key}" has no unit and is read as seconds; if not, use --map ms={key}:ms.'
 
 
-def _kind_of(values: Mapping[str, Any]) -> object:
-    return values.get("ev") or values.get("event") or values.get("type")
+def _kind_of(values: Mapping[str, Any]) -> str | None:
+    return as_kind(values.get("ev") or values.get("event") or values.get("type"))
 
 
 def _clocks_in(values: Mapping[str, Any]) -> tuple[str, ...]:
