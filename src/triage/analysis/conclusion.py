@@ -1,0 +1,119 @@
+"""The one sentence that a session's trials support."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from triage.analysis.contest import Contest, Test, widest_contest
+from triage.analysis.digests import ArmDigests
+from triage.analysis.rates import ALPHA, clean_trials_needed, percent, rate_ruled_out, trials_needed
+from triage.analysis.tally import Tally, ran_as_written
+from triage.analysis.wording import listed, plural
+from triage.formats.journal import Verdict
+from triage.formats.text import one_line
+from triage.session.model import Session
+
+Kind = Literal["differ", "inconclusive", "no-failures", "digests-vary", "single-arm", "no-valid-trials"]
+
+_VERBS: dict[Verdict | None, str] = {"hang": "hung", "crash": "crashed", "mismatch": "gave a mismatch"}
+_TEST_NAMES = {"fisher": "Fisher's exact test", "sequential": "sequential test"}
+_MOST_ARMS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    kind: Kind
+    text: str
+    p: float | None = None
+    test: Test | None = None
+    # The arm that fails more, once that is shown.
+    worse: str | None = None
+    # Per arm, in a fresh plan of fixed count, if the rates are as seen.
+    trials_needed: int | None = None
+
+
+def conclude(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
+    conclusion = _unmarked(session, tallies, digests)
+    text = conclusion.text
+    if unreset := sum(trial.start.after_dirty for trial in session.trials):
+        text += f"; {plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
+    return replace(conclusion, text=one_line(f"{'Simulated: ' * session.plan.simulated}{text}.", 1000))
+
+
+def _unmarked(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
+    if not all(tally.outcomes for tally in tallies):
+        return Conclusion("no-valid-trials", _without_valid_trials(session, tallies))
+    test: Test = "fisher" if ran_as_written(session, tallies) else "sequential"
+    contest = widest_contest(tallies, test)
+    if not any(tally.rate.failed for tally in tallies):
+        return replace(_without_failures(tallies, digests), p=contest and contest.p, test=contest and test)
+    if contest is None:
+        rate = tallies[0].rate
+        spread = f" (95% interval {rate.interval_text})" if rate.valid > 1 else ""
+        return Conclusion("single-arm", _counts(tallies, alone=True) + spread)
+    return _between_arms(tallies, contest)
+
+
+def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
+    empty = [tally for tally in tallies if not tally.outcomes]
+    ends = [trial.end for tally in empty for trial in tally.trials if trial.end]
+    if session.kind == "file" and not any(end.verdict for end in ends):
+        return "The log does not show how its run ended, so there is no verdict"
+    whose = f" of {listed(tally.label for tally in empty)}" if len(tallies) > 1 else ""
+    text = f"No valid trial{whose}" + " yet" * (session.state in ("recording", "snapshot"))
+    if ends:
+        telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
+        text += f" ({telling.verdict}: {one_line(telling.reason, 160).rstrip('.')})"
+    others = [tally for tally in tallies if tally.outcomes]
+    return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
+
+
+def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
+    for tally in tallies:
+        found = digests[tally.arm.name]
+        if found.state.startswith("varies"):
+            whose = f" of {tally.label}" if len(tallies) > 1 else ""
+            return Conclusion("digests-vary", f"No trial failed, but the digests{whose} disagree: {found.text}")
+    counts = {tally.rate.valid for tally in tallies}
+    scope = plural(min(counts), "trial")
+    if len(tallies) > 1:
+        scope = f"{'at least ' * (len(counts) > 1)}{scope} per arm"
+    bound = f"a failure rate above {percent(rate_ruled_out(min(counts)))}"
+    only = "only " * (min(counts) < 5)
+    return Conclusion("no-failures", f"No failures in {scope}, which rules out {only}{bound} (95%, one-sided)")
+
+
+def _between_arms(tallies: Sequence[Tally], contest: Contest) -> Conclusion:
+    worse, better = contest.worse, contest.better
+    named = tallies if len(tallies) <= _MOST_ARMS_NAMED else (worse, better)
+    counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction))
+    corrected = f", corrected for {contest.pairs} pairs" if contest.pairs > 1 else ""
+    evidence = f"{_TEST_NAMES[contest.test]}, p = {contest.p:.2g}{corrected}"
+    if contest.decided:
+        than = f" than {better.label}" if len(tallies) > 2 else ""
+        text = f"{counts}: {worse.label} is worse{than} ({evidence})"
+        return Conclusion("differ", text, contest.p, contest.test, worse=worse.arm.name)
+    high, low = worse.rate.fraction, better.rate.fraction
+    if high == low:
+        text = f"{counts}: no difference between the arms is in sight, so no count of trials can be estimated"
+        return Conclusion("inconclusive", text, contest.p, contest.test)
+    needed = trials_needed(high, low, ALPHA / contest.pairs)
+    text = f"{counts}: inconclusive ({evidence}); a plan of about {needed} trials per arm would tell"
+    if not low and (clean := clean_trials_needed(high)) > better.rate.valid:
+        text += f", and {better.label} needs {clean} clean trials to rule out a {percent(high)} rate"
+    return Conclusion("inconclusive", text, contest.p, contest.test, trials_needed=needed)
+
+
+def _counts(tallies: Sequence[Tally], alone: bool = False) -> str:
+    verdicts = {verdict for tally in tallies for verdict, _ in tally.failures}
+    verb = _VERBS.get(verdicts.pop(), "failed") if len(verdicts) == 1 else "failed"
+    first, *rest = tallies
+    subject = "The repro" if alone and not first.arm.factors else first.label
+    return ", ".join(
+        [
+            f"{subject} {verb} in {first.rate.failed} of {plural(first.rate.valid, 'trial')}",
+            *(f"{tally.label} in {tally.rate.failed} of {tally.rate.valid}" for tally in rest),
+        ]
+    )

@@ -1,0 +1,138 @@
+"""Did the bits change? Digests within a trial, across trials and across arms, case by case."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from triage.analysis.figures import figures_of
+from triage.analysis.wording import listed, plural
+from triage.formats.figures import Figures, series_name
+from triage.formats.heartbeats import DigestGroup, Mismatch
+from triage.session.model import Trial
+
+DigestState = Literal["unchecked", "stable", "varies-within-trial", "varies-across-trials"]
+
+_HASH_KEY = re.compile(r"sha\d*(?![a-z])|hash|digest|md5|checksum|crc", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ArmDigests:
+    state: DigestState
+    # One line that says why.
+    text: str
+    # The value that most checks gave, by series name.
+    usual: Mapping[str, str]
+
+
+def change_within(
+    name: str, groups: Sequence[DigestGroup], mismatch: Mismatch | None, distinct: int
+) -> str | None:
+    """How one series' digests differ, if they do. The majority is the yardstick, not the first value."""
+    where = f" in {name}" if name else ""
+    if distinct > 1:
+        usual, *others = sorted(groups, key=lambda group: -group.count)
+        odd = others[0]
+        if usual.count == odd.count:
+            return (
+                f"{distinct} different digests{where}, none in the majority: "
+                f"{usual.value} from iteration {usual.first}, {odd.value} from iteration {odd.first}"
+            )
+        more = f"; {distinct} different values in all" if distinct > 2 else ""
+        return (
+            f"digest {odd.value} at iteration {odd.first}{where} is the odd one out "
+            f"({plural(odd.count, 'check')}, against {usual.count} of {usual.value}){more}"
+        )
+    if mismatch:
+        got = f", got {mismatch.digest}" if mismatch.digest else ""
+        return f"MISMATCH at iteration {mismatch.iteration}{where}: expected {mismatch.expected}{got}"
+    return None
+
+
+def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
+    checks: dict[str, Counter[str]] = defaultdict(Counter)
+    trials_by_value: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    changes = []
+    for trial in trials:
+        for series in figures_of(trial).series:
+            name = series_name(series.case, series.rank)
+            if change := change_within(name, series.digests, series.mismatch, series.distinct_digests):
+                changes.append(f"trial {trial.number}: {change}")
+            for group in series.digests:
+                checks[name][group.value] += group.count
+                trials_by_value[name][group.value].append(trial.number)
+    usual = {name: counts.most_common(1)[0][0] for name, counts in checks.items()}
+    if changes:
+        more = f" (and {len(changes) - 1} more)" if len(changes) > 1 else ""
+        return ArmDigests("varies-within-trial", changes[0] + more, usual)
+    for name, by_value in trials_by_value.items():
+        if len(by_value) > 1:
+            return ArmDigests("varies-across-trials", _change_across(name, by_value), usual)
+    totals = [counts.total() for counts in checks.values()]
+    if not totals or min(totals) < 2:
+        return ArmDigests("unchecked", "one check, and nothing to compare it with" if totals else "no digests", usual)
+    return ArmDigests("stable", f"all {sum(totals)} checks agree" + " within their case" * (len(totals) > 1), usual)
+
+
+def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
+    where = f" in {name}" if name else ""
+    (usual, most), (odd, few), *_ = sorted(trials_by_value.items(), key=lambda item: -len(item[1]))
+    if len(most) == len(few):
+        return (
+            f"{len(trials_by_value)} different digests{where}, none in the majority: "
+            f"{usual} in trial {most[0]}, {odd} in trial {few[0]}"
+        )
+    which = f"trial {few[0]} is" if len(few) == 1 else f"trials {listed(map(str, few))} are"
+    return f"{which} the odd one out{where}, with {odd} against {usual} in {plural(len(most), 'trial')}"
+
+
+def differences_across_arms(arms: Mapping[str, ArmDigests]) -> list[str]:
+    """Arms may compute different bits on purpose, so this is a note and no failure."""
+    by_series: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for label, digests in arms.items():
+        for name, value in digests.usual.items():
+            by_series[name][value].append(label)
+    return [
+        f"The arms' digests differ{f' in {name}' if name else ''}: "
+        + "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
+        + "."
+        for name, by_value in by_series.items()
+        if len(by_value) > 1
+    ][:3]
+
+
+def digest_letters(trials: Iterable[Trial]) -> dict[str, dict[str, str]]:
+    """A letter for each value of each series, in the order first seen. Past Z they are all `*`."""
+    letters: dict[str, dict[str, str]] = defaultdict(dict)
+    for trial in trials:
+        for series in figures_of(trial).series:
+            known = letters[series_name(series.case, series.rank)]
+            for group in series.digests:
+                known.setdefault(group.value, chr(ord("A") + len(known)) if len(known) < 26 else "*")
+    return dict(letters)
+
+
+def named_hashes(figures: Figures) -> dict[str, tuple[str, ...]]:
+    """Every hash that a trial reported, by a name that says where."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for series in figures.series:
+        name = series_name(series.case, series.rank)
+        suffix = f" ({name})" if name else ""
+        for key, values in {"digest": [group.value for group in series.digests], **series.other_hashes}.items():
+            found[key + suffix] += values
+    for record in (figures.opened, *figures.results, *figures.objects):
+        prefix = f"{record['table']}." if "table" in record else ""
+        for key, value in _hashes_in(record, prefix):
+            found[key].append(value)
+    return {name: tuple(dict.fromkeys(values)) for name, values in found.items() if values}
+
+
+def _hashes_in(record: Mapping[str, object], prefix: str) -> Iterable[tuple[str, str]]:
+    for key, value in record.items():
+        if isinstance(value, Mapping) and prefix.count(".") < 4:
+            yield from _hashes_in(value, f"{prefix}{key}.")
+        elif isinstance(value, str) and _HASH_KEY.search(prefix + key):
+            yield prefix + key, value

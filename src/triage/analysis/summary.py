@@ -1,0 +1,93 @@
+"""All that a session's trials show. The console, the reports and the JSON each draw from this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from triage.analysis.conclusion import Conclusion, conclude
+from triage.analysis.digests import ArmDigests, arm_digests, differences_across_arms
+from triage.analysis.figures import figures_of
+from triage.analysis.latency import (
+    ArmLatency,
+    LatencyRatio,
+    arm_latency,
+    drift_warnings,
+    latency_ratios,
+    samples_of,
+)
+from triage.analysis.notes import session_notes
+from triage.analysis.places import Place, hang_places
+from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
+from triage.analysis.wording import plural
+from triage.session.model import Session
+
+FAILED_STATUS, UNTESTED_STATUS = 1, 125
+
+
+@dataclass(frozen=True)
+class ArmSummary:
+    tally: Tally
+    digests: ArmDigests
+    latency: tuple[ArmLatency, ...]
+
+    @property
+    def name(self) -> str:
+        return self.tally.arm.name
+
+    @property
+    def iterations_before_hangs(self) -> list[int]:
+        return [figures_of(trial).iterations for trial in self.tally.trials if trial.verdict == "hang"]
+
+    @property
+    def stopped_iterations(self) -> int:
+        """The clean iterations of trials that the user stopped."""
+        return sum(figures_of(trial).iterations for trial in self.tally.trials if trial.verdict == "stopped")
+
+    @property
+    def breakdown(self) -> str:
+        """Such as `4 hang in loop, 1 stopped after 212 clean iterations`."""
+        parts = [f"{count} {verdict} in {phase}" for (verdict, phase), count in self.tally.failures.items()]
+        for verdict, count in self.tally.not_valid.items():
+            clean = f" after {plural(self.stopped_iterations, 'clean iteration')}"
+            parts.append(f"{count} {verdict}{clean * (verdict == 'stopped')}")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    session: Session
+    conclusion: Conclusion
+    arms: tuple[ArmSummary, ...]
+    factors: tuple[FactorRate, ...]
+    places: tuple[Place, ...]
+    latency_ratios: tuple[LatencyRatio, ...]
+    # Whole sentences, the most pressing first.
+    notes: tuple[str, ...]
+
+    @property
+    def exit_status(self) -> int:
+        varies = any(arm.digests.state == "varies-across-trials" for arm in self.arms)
+        if varies or any(trial.failed for trial in self.session.trials):
+            return FAILED_STATUS
+        return UNTESTED_STATUS if self.conclusion.kind == "no-valid-trials" else 0
+
+
+def summarise(session: Session) -> Summary:
+    tallies = tallies_of(session)
+    samples = samples_of(session.trials)
+    arms = tuple(
+        ArmSummary(tally, arm_digests(tally.trials), arm_latency(samples, tally.arm.name)) for tally in tallies
+    )
+    return Summary(
+        session=session,
+        conclusion=conclude(session, tallies, {arm.name: arm.digests for arm in arms}),
+        arms=arms,
+        factors=factor_rates(tallies),
+        places=hang_places(session.trials),
+        latency_ratios=latency_ratios(samples, session.plan, ran_as_written(session, tallies)),
+        notes=(
+            *session_notes(session),
+            *differences_across_arms({arm.tally.label: arm.digests for arm in arms}),
+            *drift_warnings(samples),
+        ),
+    )

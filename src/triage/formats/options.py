@@ -1,0 +1,61 @@
+"""Every setting of a run, once: the command line, plan.toml and `[tool.triage]` all read this table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["switch", "text", "texts", "words", "count", "seconds", "factors", "arms"]
+
+
+@dataclass(frozen=True)
+class Option:
+    key: str
+    kind: Kind
+    help: str
+    # None for a setting that only a file can hold; empty for a switch.
+    metavar: str | None = None
+
+
+OPTIONS = (
+    Option("repro", "text", "a shipped repro's name or a script"),
+    Option("command", "words", "any command, in place of a repro"),
+    Option("args", "words", "the repro's arguments"),
+    Option("description", "text", "one line for the launcher"),
+    Option("arms", "arms", "named arms, for a plan that is no full product"),
+    Option("needs", "texts", "modules that the repro imports, or cuda, or nvcc"),
+    Option("files", "texts", "files beside the script that belong in the bundle"),
+    Option("simulated", "switch", "mark every view and report as simulated"),
+    Option("vary", "factors", "one arm per value; fills {NAME} in the command. \\, is a comma", "NAME=a,b"),
+    Option("vary-env", "factors", "the same for an environment variable; unset removes it", "NAME=a,b,unset"),
+    Option("trials", "count", "trials per arm (default 1)", "N"),
+    Option("until-fail", "switch", "stop at the first failure; --trials is the cap", ""),
+    Option("until-decided", "switch", "stop once the arms are known to differ; --trials is the cap", ""),
+    Option("stall", "seconds", "seconds without progress that make a stall in the loop (default 60)", "S"),
+    Option("startup", "seconds", "the same before the first iteration (default 10 times --stall)", "S"),
+    Option("teardown", "seconds", "the same after done (default 5 times --stall)", "S"),
+    Option("grace", "seconds", "a stall that lasts this much longer is a hang (default half of --stall)", "S"),
+    Option("hold", "switch", "leave a hung trial alive until it is released", ""),
+    Option("before", "text", "shell hook before each trial", "CMD"),
+    Option("on-stall", "text", "shell hook at a stall, once the evidence is on disk", "CMD"),
+    Option("reset", "text", "shell hook after a hang, a crash or a kill", "CMD"),
+    Option("hook-timeout", "seconds", "deadline of a hook (default 300)", "S"),
+    Option("device", "text", "the card to lock, watch and name in hooks", "ID"),
+    Option("vendor", "text", "tenstorrent, nvidia or none (default: whichever has a card here)", "NAME"),
+    Option("lock-file", "text", "lock this file too, to take turns with another tool", "FILE"),
+    Option("no-lock", "switch", "take no device lock", ""),
+    Option("no-reset", "switch", "go on after a dirty ending without waiting for a reset", ""),
+    Option("no-telemetry", "switch", "do not poll the device", ""),
+    Option("no-stacks", "switch", "capture no stacks from outside, and add no thread to the child", ""),
+    Option("collect", "texts", "keep matching files that a trial wrote", "GLOB"),
+    Option("attach", "texts", "put an input file in the bundle", "FILE"),
+    Option("python", "text", "the repro's interpreter", "PATH"),
+    Option("map", "texts", "read a heartbeat field from another key", "FIELD=KEY[:UNIT]"),
+    Option("pattern", "text", "read heartbeats from plain lines, by named groups", "REGEX"),
+    Option("redact", "texts", "also remove this from the bundle and the report", "REGEX"),
+    Option("name", "text", "the session's name (default: the repro's)", "NAME"),
+    Option("sessions", "text", "where sessions land (default $TRIAGE_SESSIONS, else ./sessions)", "DIR"),
+    Option("headless", "switch", "no console (the default without a terminal)", ""),
+    Option("json", "switch", "no console; print the summary JSON, alone, on stdout", ""),
+)
+OPTION_BY_KEY = {option.key: option for option in OPTIONS}

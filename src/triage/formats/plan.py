@@ -1,0 +1,128 @@
+"""A plan: the repro, its arms, limits and hooks, with nothing left to look up."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Phase = Literal["startup", "loop", "teardown"]
+Hook = Literal["before", "on-stall", "reset"]
+
+UNSET = "unset"
+BUILT_IN_PLACEHOLDERS = ("jsonl", "trial", "trial_dir", "python", "script")
+# `${NAME}` belongs to the shell.
+PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    values: Mapping[str, str] = field(default_factory=dict)
+    # None removes the variable, even when it is inherited.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def factors(self) -> dict[str, str]:
+        return {**self.values, **{name: UNSET if value is None else value for name, value in self.env.items()}}
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    command: tuple[str, ...]
+    arms: tuple[Arm, ...]
+    cwd: str = "."
+    python: str | None = None
+    script: str | None = None
+    # Files beside the script that it needs but does not import.
+    files: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    shipped: bool = False
+    simulated: bool = False
+    vendor: str | None = None
+    trials: int = 1
+    until_fail: bool = False
+    until_decided: bool = False
+    stall: float = 60.0
+    # None follows `stall`, also when that is changed in mid-session.
+    startup: float | None = None
+    teardown: float | None = None
+    grace: float | None = None
+    hold: bool = False
+    before: str | None = None
+    on_stall: str | None = None
+    reset: str | None = None
+    hook_timeout: float = 300.0
+    device: str | None = None
+    lock_file: str | None = None
+    no_lock: bool = False
+    no_reset: bool = False
+    no_telemetry: bool = False
+    no_stacks: bool = False
+    collect: tuple[str, ...] = ()
+    attach: tuple[str, ...] = ()
+    map: tuple[str, ...] = ()
+    pattern: str | None = None
+    redact: tuple[str, ...] = ()
+    # What planning noticed, such as an arm that this machine cannot run.
+    notes: tuple[str, ...] = ()
+
+    def allowance(self, phase: Phase) -> float:
+        """Seconds without progress that make a stall."""
+        if phase == "startup":
+            return 10 * self.stall if self.startup is None else self.startup
+        if phase == "teardown":
+            return 5 * self.stall if self.teardown is None else self.teardown
+        return self.stall
+
+    @property
+    def grace_seconds(self) -> float:
+        return self.stall / 2 if self.grace is None else self.grace
+
+    @property
+    def hooks(self) -> dict[Hook, str]:
+        given: dict[Hook, str | None] = {"before": self.before, "on-stall": self.on_stall, "reset": self.reset}
+        return {hook: command for hook, command in given.items() if command}
+
+    def arm(self, name: str) -> Arm | None:
+        return next((arm for arm in self.arms if arm.name == name), None)
+
+    def label(self, arm_name: str) -> str:
+        """`eth` for `dispatch=eth`, where the value alone is a word that tells the arms apart."""
+        values = {arm.name: arm.name.partition("=")[2] for arm in self.arms}
+        plain = all(re.fullmatch(r"[A-Za-z][\w.-]*", value) and value != UNSET for value in values.values())
+        distinct = len(set(values.values())) == len(values)
+        return values.get(arm_name, arm_name) if plain and distinct else arm_name
+
+
+def fill(template: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
+    """Replace the known placeholders, in one pass, and leave other braces alone."""
+    return PLACEHOLDER.sub(lambda found: quote(values[found[1]]) if found[1] in values else found[0], template)
+
+
+def fill_shell(template: str, values: Mapping[str, str]) -> str:
+    """Like `fill`, for a shell command: a value stays text, also where the template has it in quotes."""
+    pieces: list[str] = []
+    quote, start = "", 0
+    for found in PLACEHOLDER.finditer(template):
+        if found[1] in values:
+            before = template[start : found.start()]
+            quote, start = _open_quote(before, quote), found.end()
+            pieces += [before, quote, shlex.quote(values[found[1]]), quote]
+    return "".join([*pieces, template[start:]])
+
+
+def _open_quote(text: str, quote: str) -> str:
+    """The quote that is open after `text`, given the one that was open before it."""
+    escaped = False
+    for character in text:
+        if escaped:
+            escaped = False
+        elif character == "\\" and quote != "'":
+            escaped = True
+        elif character in "'\"" and quote in ("", character):
+            quote = "" if quote else character
+    return quote

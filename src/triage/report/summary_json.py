@@ -1,0 +1,163 @@
+"""The summary JSON. Its keys are a contract: add to them, and change none."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from triage.analysis.figures import figures_of
+from triage.analysis.notes import trial_notes
+from triage.analysis.places import same_place_text
+from triage.analysis.rates import Rate
+from triage.analysis.summary import ArmSummary, Summary
+from triage.formats.codec import encode
+from triage.formats.evidence import Evidence
+from triage.formats.figures import Latency, SeriesFigures
+from triage.session.layout import FORMAT, bundle_path
+from triage.session.model import Session, Stall, Trial
+
+Json = dict[str, Any]
+
+
+def summary_text(summary: Summary) -> str:
+    return json.dumps(summary_json(summary), indent=1) + "\n"
+
+
+def summary_json(summary: Summary) -> Json:
+    session = summary.session
+    data: Json = encode(
+        {
+            "format": FORMAT,
+            "session": str(session.path),
+            "bundle": _bundle(session),
+            "name": session.plan.name,
+            "state": session.state,
+            "simulated": session.plan.simulated,
+            "conclusion": summary.conclusion,
+            "notes": summary.notes,
+            "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
+            "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
+            "arms": [_arm(arm) for arm in summary.arms],
+            "factors": [{"factor": each.factor, "value": each.value, **_rate(each.rate)} for each in summary.factors],
+            "latency": summary.latency_ratios,
+            "places": [
+                {"frame": place.frame, "trials": [trial.number for trial in place.trials]} for place in summary.places
+            ],
+            "trials": [_trial(trial, session) for trial in session.trials],
+            "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
+            "environment": session.facts,
+            "inputs": session.inputs,
+        }
+    )
+    return data
+
+
+def _bundle(session: Session) -> str | None:
+    if session.kind == "folder" and bundle_path(session.path).is_file():
+        return str(bundle_path(session.path))
+    return str(session.path) if session.kind == "bundle" else None
+
+
+def _rate(rate: Rate) -> Json:
+    return {"valid": rate.valid, "failed": rate.failed, "interval": rate.interval}
+
+
+def _arm(arm: ArmSummary) -> Json:
+    tally = arm.tally
+    return {
+        "name": arm.name,
+        **_rate(tally.rate),
+        "digests": arm.digests.state,
+        "digests_text": arm.digests.text,
+        "factors": tally.arm.factors,
+        "failures": [
+            {"verdict": verdict, "phase": phase, "count": count} for (verdict, phase), count in tally.failures.items()
+        ],
+        "not_valid": tally.not_valid,
+        "stopped_iterations": arm.stopped_iterations,
+        "iterations_before_hangs": arm.iterations_before_hangs,
+        "latency_ms": arm.latency,
+    }
+
+
+def _trial(trial: Trial, session: Session) -> Json:
+    figures, end = figures_of(trial), trial.end
+    return {
+        "number": trial.number,
+        "arm": trial.arm,
+        "verdict": trial.verdict,
+        "phase": end.phase if end else trial.heartbeats.phase(),
+        "reason": end and end.reason,
+        "exit_code": end and end.exit_code,
+        "signal": end and end.signal,
+        "iterations": figures.iterations,
+        "last_iteration": figures.last_iteration,
+        "latency_ms": _latency(figures.latency),
+        "digests": [
+            {**encode(group), **{key: value for key, value in _names(series).items() if value is not None}}
+            for series in figures.series
+            for group in series.digests
+        ],
+        "stalls": [_stall(stall) for stall in trial.stalls],
+        "same_place": same_place_text(trial, session.trials),
+        "dumps": [{"cause": evidence.cause, **_evidence([evidence])} for evidence in trial.dumps],
+        "cases": [_series(series) for series in figures.series],
+        "open": figures.opened or None,
+        "results": figures.results,
+        "objects": figures.objects,
+        "mapping": figures.mapping,
+        "malformed": {"count": figures.malformed, "example": figures.malformed_example},
+        "notes": trial_notes(trial, session),
+        "started": trial.start.t,
+        "ended": end and end.t,
+        "pid": trial.child and trial.child.pid,
+        "command": trial.start.command,
+        "env": trial.start.env,
+        "dirty": end and end.dirty,
+        "after_dirty": trial.start.after_dirty,
+        "peak_memory_bytes": end and end.peak_memory_bytes,
+        "hooks": trial.hooks,
+        "telemetry": trial.telemetry,
+    }
+
+
+def _names(series: SeriesFigures) -> Json:
+    return {"case": series.case, "rank": series.rank}
+
+
+def _series(series: SeriesFigures) -> Json:
+    return {
+        **_names(series),
+        "iterations": series.iterations,
+        "last_iteration": series.last_iteration,
+        "latency_ms": series.latency,
+        "checks": series.checks,
+        "distinct_digests": series.distinct_digests,
+        "hashes": series.other_hashes,
+    }
+
+
+def _latency(latency: Latency | None) -> Json | None:
+    return latency and {"p50": latency.p50, "p99": latency.p99, "max": latency.max, "max_at": latency.max_at}
+
+
+def _stall(stall: Stall) -> Json:
+    flagged = stall.flagged
+    return {
+        "recovered": stall.recovered_at is not None,
+        "phase": flagged.phase,
+        "since": flagged.since,
+        "flagged": flagged.t,
+        "last_iteration": flagged.last_iteration,
+        "ranks": flagged.ranks,
+        "waiting": flagged.waiting,
+        **_evidence(stall.evidence),
+        "stacks": stall.stacks,
+    }
+
+
+def _evidence(taken: Sequence[Evidence]) -> Json:
+    first = taken[0] if taken else Evidence(0, "stall")
+    keys = ("stacks", "processes", "last_lines", "warnings", "gaps")
+    return {key: getattr(first, key) for key in keys}

@@ -1,0 +1,50 @@
+"""The append-only journal on disk. A power cut can leave half a record, and must cost no other."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from triage.formats.codec import ShapeError
+from triage.formats.journal import Record, parse_record, record_line
+from triage.session.source import FileSource
+
+
+class JournalWriter:
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+
+    def append(self, record: Record, sync: bool) -> None:
+        data = (b"" if self._ends_with_newline() else b"\n") + record_line(record)
+        while data:
+            data = data[os.write(self._descriptor, data) :]
+        if sync:
+            os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _ends_with_newline(self) -> bool:
+        size = os.fstat(self._descriptor).st_size
+        return size == 0 or os.pread(self._descriptor, 1, size - 1) == b"\n"
+
+
+class JournalReader:
+    def __init__(self, path: Path) -> None:
+        self._source = FileSource(path)
+        self._offset = 0
+        self.damaged = 0
+
+    def read_new(self) -> list[Record]:
+        """The whole records that have arrived since the last call."""
+        waiting = self._source.size() - self._offset
+        data = self._source.read(self._offset, waiting) if waiting > 0 else b""
+        whole = data[: data.rfind(b"\n") + 1]
+        self._offset += len(whole)
+        records = []
+        for line in filter(None, whole.split(b"\n")):
+            try:
+                records.append(parse_record(line))
+            except ShapeError:
+                self.damaged += 1
+        return [record for record in records if record is not None]

@@ -1,0 +1,127 @@
+"""Where things lie in a session folder, and its header: the format version and the plan."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from triage.formats.codec import decode, encode
+from triage.formats.errors import UserError
+from triage.formats.plan import Plan
+
+FORMAT = 1
+
+HEADER = "session.json"
+JOURNAL = "journal.jsonl"
+TRIALS = "trials"
+INPUTS = "inputs"
+# Never bundled: locks, requests, the recorder's log and the whole environment, secrets included.
+PRIVATE = "private"
+LOCK = f"{PRIVATE}/recorder.lock"
+REQUESTS = f"{PRIVATE}/requests"
+ENVIRONMENTS = f"{PRIVATE}/environments.jsonl"
+RECORDER_LOG = f"{PRIVATE}/recorder.log"
+LISTING = f"{PRIVATE}/listing.json"
+# Only in a bundle.
+MANIFEST = "manifest.json"
+SUMMARY = "summary.json"
+FIGURES = "figures.json"
+
+HEARTBEATS, STDOUT, STDERR = "heartbeats.jsonl", "stdout", "stderr"
+STREAMS = (HEARTBEATS, STDOUT, STDERR)
+
+
+@dataclass(frozen=True)
+class Header:
+    format: int
+    created: float
+    # The version of triage that made the session.
+    triage: str
+    plan: Plan
+
+
+def sessions_folder(given: str | None = None) -> Path:
+    return Path(given or os.environ.get("TRIAGE_SESSIONS") or "sessions").expanduser()
+
+
+def trial_member(number: int) -> str:
+    return f"{TRIALS}/{number:04d}"
+
+
+def bundle_path(folder: Path) -> Path:
+    named = folder.resolve() if folder.name in ("", "..") else folder
+    return named.with_name(f"{named.name}.zip")
+
+
+def is_safe_member(name: str) -> bool:
+    """Whether a stored name stays inside its folder."""
+    path = PurePosixPath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not {"\\", "\0"} & set(name)
+
+
+def create_session(sessions: Path, plan: Plan, version: str) -> Path:
+    """A new folder that only its owner can read. An existing session or bundle is never reused."""
+    now = time.time()
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", plan.name).strip("-.")[:60] or "run"
+    try:
+        sessions.mkdir(parents=True, exist_ok=True)
+        folder = _new_folder(sessions, f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{name}")
+        (folder / REQUESTS).mkdir(parents=True)
+        header = json.dumps(encode(Header(FORMAT, now, version, plan)), indent=1)
+        write_atomically(folder / HEADER, header.encode())
+    except OSError as error:
+        raise UserError(
+            f"Cannot write a session in {sessions}: {error.strerror}. Name another folder with --sessions."
+        ) from None
+    return folder
+
+
+def _new_folder(sessions: Path, name: str) -> Path:
+    for attempt in itertools.count(1):
+        folder = sessions / (name if attempt == 1 else f"{name}-{attempt}")
+        if not bundle_path(folder).exists():
+            try:
+                folder.mkdir(mode=0o700)
+            except FileExistsError:
+                continue
+            break
+    return folder
+
+
+def read_header(folder: Path, shown_as: Path | None = None) -> Header:
+    shown = shown_as or folder
+    try:
+        data = json.loads((folder / HEADER).read_bytes())
+        require_known_format(data["format"], shown)
+        header = decode(Header, data)
+    except FileNotFoundError:
+        raise UserError(f"{shown} is no session: it has no {HEADER}. `triage list` shows sessions.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {shown}: {error.strerror}. Ask its owner for a bundle.") from None
+    except (ValueError, RecursionError, KeyError, TypeError) as error:
+        raise UserError(f"{shown} has a damaged {HEADER} ({error}). Open its bundle, if it has one.") from None
+    if not header.plan.arms:
+        raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
+    return header
+
+
+def require_known_format(version: int, shown: Path) -> None:
+    if version > FORMAT:
+        raise UserError(f"{shown} has format {version}, newer than this triage reads ({FORMAT}). Upgrade triage.")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

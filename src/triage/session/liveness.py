@@ -1,0 +1,39 @@
+"""Whether a session's recorder, or a child that it started, is alive."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from pathlib import Path
+
+from triage.formats.journal import ChildStarted
+from triage.session.layout import LOCK
+
+
+def recorder_alive(folder: Path) -> bool:
+    """The recorder holds the lock for as long as it lives, however it dies."""
+    try:
+        descriptor = os.open(folder / LOCK, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def process_identity(pid: int) -> str | None:
+    """Its boot and start time, or None once it has exited."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else f"{boot[:8]}:{fields[19]}"
+
+
+def still_running(child: ChildStarted | None) -> bool:
+    return child is not None and child.identity is not None and process_identity(child.pid) == child.identity

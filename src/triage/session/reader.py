@@ -1,0 +1,173 @@
+"""The one reader of a session: live, ended, or unpacked from a bundle."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from triage.formats import journal
+from triage.formats.codec import decode
+from triage.formats.figures import Figures
+from triage.formats.heartbeats import Heartbeats
+from triage.formats.overrides import Overrides, parse_overrides
+from triage.session import layout
+from triage.session.archive import Manifest, read_manifest, unpack
+from triage.session.course import Course
+from triage.session.heartbeat_reader import HeartbeatReader
+from triage.session.history import apply
+from triage.session.journal_file import JournalReader
+from triage.session.liveness import recorder_alive, still_running
+from triage.session.model import Kind, Session, State, Trial
+from triage.session.source import FileSource, Source
+
+_POLL_BYTES = 8 << 20
+_EVERYTHING = 1 << 62
+
+
+class Reader(Protocol):
+    """One thread polls; the sessions and streams that it returns may go to any other."""
+
+    # Where the session's files lie, for a bundle in a temporary folder. None for a bare log.
+    @property
+    def folder(self) -> Path | None: ...
+
+    def poll(self) -> Session:
+        """Does a bounded amount of reading. The same object comes back while nothing has changed."""
+
+    def read_all(self) -> Session: ...
+
+    def stream(self, trial: int, name: str) -> Source:
+        """One of `layout.STREAMS`."""
+
+    def close(self) -> None: ...
+
+
+class SessionReader:
+    def __init__(self, path: Path, maps: tuple[str, ...] = (), pattern: str | None = None) -> None:
+        self._unpacked = None if path.is_dir() else tempfile.TemporaryDirectory(prefix="triage-")
+        self.folder = Path(self._unpacked.name) if self._unpacked else path
+        try:
+            if self._unpacked:
+                unpack(path, self.folder)
+            header = layout.read_header(self.folder, path)
+            self.manifest = self._read_manifest(path)
+            self._overrides = parse_overrides((*header.plan.map, *maps), pattern or header.plan.pattern)
+        except BaseException:
+            self.close()
+            raise
+        self._trusts_figures = self.manifest is not None and not maps and pattern is None
+        self._journal = JournalReader(self.folder / layout.JOURNAL)
+        kind: Kind = "bundle" if self.manifest else "folder"
+        self._recorded = self._shown = Session(path, kind, "ended", header, Course(header.plan))
+        self._readers: dict[int, HeartbeatReader] = {}
+        self._finished: dict[int, Heartbeats] = {}
+        self._trials: dict[int, tuple[Trial, Trial]] = {}
+        self._basis: object = None
+
+    def poll(self) -> Session:
+        return self._read(_POLL_BYTES)
+
+    def read_all(self) -> Session:
+        return self._read(_EVERYTHING)
+
+    def stream(self, trial: int, name: str) -> Source:
+        return FileSource(self.folder / layout.trial_member(trial) / name)
+
+    def close(self) -> None:
+        if self._unpacked:
+            self._unpacked.cleanup()
+
+    def _read_manifest(self, path: Path) -> Manifest | None:
+        file = self.folder / layout.MANIFEST
+        return read_manifest(file.read_bytes(), path) if file.is_file() else None
+
+    def _read(self, budget: int) -> Session:
+        # Before the journal: a recorder that ends between the two would else look as if it had died.
+        alive = self.manifest is None and recorder_alive(self.folder)
+        for record in self._journal.read_new():
+            self._recorded = apply(self._recorded, record)
+        state, running = self._state(alive), self._recorded.running
+        orphaned = state == "interrupted" and running is not None and still_running(running.child)
+        fraction = self._read_heartbeats(budget, may_grow=self.manifest is None and (alive or orphaned))
+        trials = tuple(map(self._with_heartbeats, self._recorded.trials))
+        basis = (self._recorded, trials, alive, orphaned, fraction)
+        if basis != self._basis:
+            self._basis = basis
+            session = replace(self._recorded, state=state, trials=trials, recorder_alive=alive, fraction_read=fraction)
+            self._shown = self._with_what_is_missing(session, orphaned)
+        return self._shown
+
+    def _state(self, alive: bool) -> State:
+        if self._recorded.ending:
+            return "ended"
+        return "recording" if alive else "snapshot" if self.manifest and self.manifest.live else "interrupted"
+
+    def _read_heartbeats(self, budget: int, may_grow: bool) -> float:
+        """The newest trial first, as that is the one on screen. Returns the fraction read."""
+        unread = [trial for trial in reversed(self._recorded.trials) if trial.number not in self._finished]
+        left = 0.0
+        for trial in unread:
+            if budget <= 0:
+                left += 1
+                continue
+            if trial.number not in self._readers:
+                self._readers[trial.number] = heartbeat_reader(self.folder, trial.number, self._overrides)
+            reader = self._readers[trial.number]
+            budget += reader.bytes_read
+            if reader.poll(budget - reader.bytes_read):
+                left += 1 - reader.bytes_read / reader.bytes_total
+            elif trial.end or not may_grow:
+                reader.finish()
+                self._finished[trial.number] = self._readers.pop(trial.number).snapshot()
+            # Opening a trial has its cost too.
+            budget -= reader.bytes_read + _POLL_BYTES // 64
+        return 1 - left / len(self._recorded.trials) if left else 1.0
+
+    def _with_heartbeats(self, trial: Trial) -> Trial:
+        reader = self._readers.get(trial.number)
+        heartbeats = reader.snapshot() if reader else self._finished.get(trial.number, trial.heartbeats)
+        recorded, shown = self._trials.get(trial.number, (None, trial))
+        if recorded is not trial or shown.heartbeats is not heartbeats:
+            stored = shown.stored_figures if recorded else self._stored_figures(trial.number)
+            shown = replace(trial, heartbeats=heartbeats, stored_figures=stored)
+            self._trials[trial.number] = (trial, shown)
+        return shown
+
+    def _stored_figures(self, trial: int) -> Figures | None:
+        if not self._trusts_figures:
+            return None
+        try:
+            return decode(Figures, json.loads((self.folder / layout.trial_member(trial) / layout.FIGURES).read_bytes()))
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def _with_what_is_missing(self, session: Session, orphaned: bool) -> Session:
+        notes = list(self.manifest.trimmed if self.manifest else ())
+        if self._journal.damaged:
+            notes.append(f"The journal has {self._journal.damaged} damaged record(s), as a power cut leaves.")
+        if session.state == "interrupted":
+            running, remedy = session.running, "" if self.manifest else f" Go on with `triage resume {session.path}`."
+            notes.append(f"The recorder or the host died before the plan ran out.{remedy}")
+            session = replace(session, waiting=None)
+            if running:
+                session = apply(session, interruption(running, running.heartbeats))
+            if running and running.child and orphaned:
+                notes.append(f"Trial {running.number}'s process is still running, unwatched, as pid {running.child.pid}.")
+        created = session.header.created
+        return replace(session, notices=(*(journal.Noticed(created, note) for note in notes), *session.notices))
+
+
+def heartbeat_reader(folder: Path, trial: int, overrides: Overrides, keep_rows: bool = True) -> HeartbeatReader:
+    sources = {name: FileSource(folder / layout.trial_member(trial) / name) for name in layout.STREAMS}
+    return HeartbeatReader(sources, overrides, keep_rows)
+
+
+def interruption(trial: Trial, heartbeats: Heartbeats) -> journal.TrialEnded:
+    """The ending of a trial whose recorder died, at the last moment that the journal knows of."""
+    stall = trial.open_stall
+    times = [trial.start.t, *(each.t for each in (*trial.evidence, *trial.telemetry, *trial.hooks))]
+    reason = "the recorder or the host died" + " during a stall" * (stall is not None)
+    return journal.TrialEnded(max(times), trial.number, "interrupted", heartbeats.phase(), reason, dirty=True)
