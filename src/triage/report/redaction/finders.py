@@ -1,0 +1,145 @@
+"""The ways to find private text in a block of bytes: by value, by shape, or by a user's pattern."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
+
+from triage.formats.errors import UserError
+from triage.formats.text import one_line
+
+JSON_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+# A word also starts after an escape or a colour code, though those end in a letter or digit.
+_ENDS_BEFORE_A_WORD = (
+    rb"\\[nrt]",
+    rb"\\u[0-9a-f]{4}",
+    rb"%[0-9a-fA-F]{2}",
+    rb"[\[;]\d\dm",
+    rb"[\[;]\dm",
+    rb"\[m",
+)
+_ELLIPSES = ("…".encode(), rb"\u2026", b"...")
+_SHORTEST_PART = 8
+_LARGE_BLOCK = 4096
+
+# Where the context of a find starts, then where the private text starts and ends.
+Found = tuple[int, int, int]
+
+
+class Block:
+    """Bytes under search, with what every finder would otherwise work out again."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._has_byte: dict[int, bool] = {}
+
+    @cached_property
+    def lowered(self) -> Block:
+        return Block(self.data.lower())
+
+    def may_hold(self, needle: bytes) -> bool:
+        """Heartbeats use few characters, so looking for single bytes rules out most needles at little cost."""
+        if len(self.data) < _LARGE_BLOCK:
+            return needle in self.data
+        for byte in needle:
+            if byte not in self._has_byte:
+                self._has_byte[byte] = byte in self.data
+            if not self._has_byte[byte]:
+                return False
+        return True
+
+
+Search = Callable[[Block], Iterable[Found]]
+
+
+@dataclass(frozen=True, eq=False)
+class Finder:
+    # For the list of what was replaced, so it never holds the text itself.
+    what: str
+    # A "guess" rests on the words around a value, which mean nothing in a binary file.
+    kind: Literal["secret", "guess", "pattern", "name"]
+    search: Search
+    # None numbers the stand-ins, so that different values stay different.
+    stand_in: str | None = None
+    # A known value has one number however it is spelled.
+    value: bytes | None = None
+
+
+def word_start(literal: bytes, within: bytes = rb"A-Za-z0-9") -> bytes:
+    """A regex for `literal` at a word's start. The literal comes first, which `re` searches for fastest."""
+    text = re.escape(literal)
+    after_escape = b"|".join(b"(?<=%s%s)" % (before, text) for before in _ENDS_BEFORE_A_WORD)
+    return b"%s(?:(?<![%s]%s)|%s)" % (text, within, text, after_escape)
+
+
+def by_regex(needle: bytes, regex: bytes, any_case: bool = False) -> Search:
+    """Every match holds `needle`. The last group that matched is the private part, else all of it."""
+
+    def search(block: Block) -> Iterator[Found]:
+        block = block.lowered if any_case else block
+        if block.may_hold(needle):
+            # Compiled at first need: most never are, and a command's start-up would pay for all.
+            for found in re.finditer(regex, block.data):
+                yield found.start(), *found.span(found.lastindex or 0)
+
+    return search
+
+
+def by_value(value: bytes) -> Search:
+    """Also finds a value that was cut short, as by a reason's ellipsis or the end of a growing file."""
+    head = value[:_SHORTEST_PART]
+
+    def search(block: Block) -> Iterator[Found]:
+        data = block.data
+        start = data.find(head) if block.may_hold(head) else -1
+        while start >= 0:
+            end = start + len(os.path.commonprefix([value, data[start : start + len(value)]]))
+            if end - start == len(value) or end == len(data) or data.startswith(_ELLIPSES, end):
+                yield start, start, end
+            start = data.find(head, start + 1)
+
+    return search
+
+
+def pattern_finder(pattern: str, position: int) -> Finder:
+    try:
+        compiled = re.compile(pattern, re.MULTILINE)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise UserError(
+            f"--redact {one_line(pattern, 60)} is no regular expression ({one_line(str(error))}). "
+            "Put a backslash before each character that is meant as it stands."
+        ) from None
+    return Finder(f"matches of --redact pattern {position}", "pattern", partial(_search_pattern, compiled))
+
+
+def _search_pattern(pattern: re.Pattern[str], block: Block) -> Iterator[Found]:
+    text = block.data.decode(errors="surrogateescape")
+    character = byte = 0
+    for found in pattern.finditer(text):
+        start = byte + len(text[character : found.start()].encode(errors="surrogateescape"))
+        character, byte = found.end(), start + len(found[0].encode(errors="surrogateescape"))
+        if byte > start:
+            yield start, start, byte
+    if b"\\" in block.data:
+        yield from _search_escaped(pattern, block.data)
+
+
+def _search_escaped(pattern: re.Pattern[str], data: bytes) -> Iterator[Found]:
+    """JSON strings in which escapes hide a match, as `M\\u00fcller` does."""
+    for string in re.finditer(JSON_STRING, data):
+        if b"\\" in string[0]:
+            try:
+                meant = json.loads(string[0])
+            except ValueError:
+                continue
+            if _count(pattern, meant) > _count(pattern, string[0][1:-1].decode(errors="replace")):
+                yield string.start(), string.start() + 1, string.end() - 1
+
+
+def _count(pattern: re.Pattern[str], text: str) -> int:
+    return sum(bool(found[0]) for found in pattern.finditer(text))

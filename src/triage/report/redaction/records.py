@@ -1,0 +1,137 @@
+"""Redacts a session's records field by field, so that verdicts, figures and file names keep their meaning."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from triage.analysis.figures import figures_of
+from triage.formats.errors import UserError
+from triage.formats.facts import Facts, InputFile
+from triage.formats.heartbeats import PHASES, Heartbeats, Series
+from triage.formats.journal import HookRan
+from triage.formats.overrides import parse_overrides
+from triage.formats.plan import Plan
+from triage.report.redaction.identity import stand_in
+from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
+from triage.report.redaction.redactor import Redactor
+from triage.session import layout
+from triage.session.model import Session, Trial
+
+T = TypeVar("T")
+
+_OUR_PART = re.compile(
+    rf"{layout.TRIALS}/\d+/(?:(?:{'|'.join(map(re.escape, layout.STREAMS))})\Z)?|{layout.INPUTS}/(?:script/|attached/)?|"
+)
+_UNFIT_IN_A_NAME = re.compile("[\x00-\x1f\x7f-\x9f\\\\\ud800-\udfff]")
+_LONGEST_NAME_PART = 255
+_DIGESTS_KEPT = 64
+
+
+class Records:
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        self._members: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def session(self, session: Session) -> Session:
+        """All but its path, which the user named and may need again."""
+        return self.clean(session) if self.redactor.active else session
+
+    def clean(self, value: T) -> T:
+        return cast(T, self._clean(value, None))
+
+    def member(self, name: str) -> str:
+        """The name in a bundle of a file in the session folder: the same at each call, and no other file's."""
+        if name not in self._members:
+            ours = cast(re.Match[str], _OUR_PART.match(name))[0]
+            theirs = _UNFIT_IN_A_NAME.sub("_", self.redactor.text(name[len(ours) :]))
+            chosen = ours + "/".join(map(_shortened, theirs.split("/")))
+            # Some file systems ignore case.
+            while chosen.casefold() in self._taken or chosen == ours + layout.FIGURES:
+                chosen += "~"
+            self._taken.add(chosen.casefold())
+            self._members[name] = chosen
+        return self._members[name]
+
+    def _clean(self, value: Any, key: str | None) -> Any:
+        if isinstance(value, str):
+            return value if value in CONTRACT_WORDS else self.redactor.text(value, key)
+        if isinstance(value, (tuple, list)):
+            return type(value)(self._clean(item, key) for item in value)
+        if isinstance(value, Mapping):
+            return {self._clean(name, None): self._entry(name, item) for name, item in value.items()}
+        return self._record(value) if dataclasses.is_dataclass(value) else value
+
+    def _entry(self, name: str, item: Any) -> Any:
+        if type(item) is int and name not in CONTRACT_WORDS and item >= 10 ** (SHORTEST_PRIVATE_NUMBER - 1):
+            redacted = self.redactor.text(str(item), name)
+            return redacted if re.fullmatch(r"REDACTED(_\d+)?", redacted) else item
+        return self._clean(item, name)
+
+    def _record(self, record: Any) -> Any:
+        special = self._special_fields(record)
+        names = (name for name in _free_fields(type(record)) if name not in special)
+        cleaned = replace(
+            record, **special, **{name: self._clean(getattr(record, name), None) for name in names}
+        )
+        return _readable(cleaned) if isinstance(cleaned, Plan) else cleaned
+
+    def _special_fields(self, record: object) -> dict[str, Any]:
+        match record:
+            case InputFile(stored=str(stored)):
+                return {"stored": self.member(stored)}
+            case HookRan():
+                return {"log": self.member(record.log)}
+            case Trial():
+                figures = self.clean(figures_of(record))
+                return {"stored_figures": figures, "heartbeats": self._for_charts(record.heartbeats)}
+            case Plan() if self.redactor.active:
+                # A pattern gives away what it hides.
+                return {"redact": ()}
+            case Facts() if self.redactor.active:
+                return {"host": {key: self._host_fact(key, value) for key, value in record.host.items()}}
+        return {}
+
+    def _host_fact(self, key: str, value: str | None) -> str | None:
+        return stand_in(key, value) if value and key in ("name", "user", "home") else self.clean(value)
+
+    def _for_charts(self, heartbeats: Heartbeats) -> Heartbeats:
+        """The numbers and the phase. All else that a report tells of them is in the trial's figures."""
+        marks = (replace(each, fields={}, rank=None) for each in heartbeats.events if each.kind in PHASES)
+        return Heartbeats(tuple(map(self._series, heartbeats.series)), tuple(marks), heartbeats.stream)
+
+    def _series(self, series: Series) -> Series:
+        return replace(
+            series,
+            case=self.clean(series.case),
+            rank=self.clean(series.rank),
+            digests=self.clean(series.digests[:_DIGESTS_KEPT]),
+            mismatch=self.clean(series.mismatch),
+            other_hashes={},
+            columns=replace(series.columns, texts={}),
+        )
+
+
+@cache
+def _free_fields(kind: type) -> tuple[str, ...]:
+    """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
+    fixed = re.compile(r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|Kind|State)\b")
+    return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
+
+
+def _shortened(part: str) -> str:
+    return part.encode()[: _LONGEST_NAME_PART - 8].decode(errors="ignore")
+
+
+def _readable(plan: Plan) -> Plan:
+    """A pattern that redaction broke would keep the bundle from opening. The stored figures do without it."""
+    try:
+        parse_overrides(plan.map, plan.pattern)
+    except UserError:
+        return replace(plan, map=(), pattern=None)
+    return plan

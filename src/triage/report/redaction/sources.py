@@ -1,0 +1,78 @@
+"""Gathers what is private about one session, and makes its redactor."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from triage.analysis.digests import named_hashes
+from triage.analysis.figures import figures_of
+from triage.report.redaction.finders import pattern_finder
+from triage.report.redaction.identity import identity_finders, local_host
+from triage.report.redaction.redactor import Redactor
+from triage.report.redaction.secrets import Named, named_in_command, secret_finders, shell_words
+from triage.report.redaction.shapes import shape_finders
+from triage.session import layout
+from triage.session.model import Session
+
+_DIGEST = re.compile(r"[0-9a-fA-F]{8,128}")
+
+
+def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] = ()) -> Redactor:
+    """`folder` holds the session's files, if it has any; `patterns` add to the plan's own."""
+    environments = [*_recorded_environments(folder), os.environ]
+    candidates = [*_named_in_session(session), *(pair for each in environments for pair in each.items())]
+    hosts = [session.facts.host, local_host(), *map(_host_in, environments)]
+    finders = [
+        *secret_finders(candidates),
+        *shape_finders(),
+        *(pattern_finder(each, number) for number, each in enumerate([*session.plan.redact, *patterns], 1)),
+        *identity_finders(hosts, _vocabulary(session)),
+    ]
+    return Redactor(finders, {value.encode() for value in _hashes(session) if _DIGEST.fullmatch(value)})
+
+
+def _recorded_environments(folder: Path | None) -> Iterator[dict[str, str]]:
+    try:
+        lines = (folder / layout.ENVIRONMENTS).read_bytes().splitlines() if folder else []
+    except OSError:
+        return
+    for line in lines:
+        try:
+            yield {name: value for name, value in json.loads(line).items() if isinstance(value, str)}
+        except (ValueError, AttributeError, RecursionError):
+            continue
+
+
+def _host_in(environment: Mapping[str, str]) -> dict[str, str | None]:
+    user = environment.get("SUDO_USER") or environment.get("USER") or environment.get("LOGNAME")
+    return {"name": environment.get("HOSTNAME"), "user": user, "home": environment.get("HOME")}
+
+
+def _named_in_session(session: Session) -> Iterator[Named]:
+    plan, starts = session.plan, [trial.start for trial in session.trials]
+    tables: list[Mapping[str, str | None]] = [session.facts.variables, *(start.env for start in starts)]
+    for table in (*(arm.env for arm in plan.arms), *(arm.values for arm in plan.arms), *tables):
+        yield from ((name, value) for name, value in table.items() if value)
+    for command in dict.fromkeys([plan.command, *(start.command for start in starts)]):
+        yield from named_in_command(command)
+    for hook in plan.hooks.values():
+        yield from named_in_command(shell_words(hook))
+
+
+def _vocabulary(session: Session) -> set[str]:
+    names = " ".join(device.name or "" for device in session.facts.devices)
+    return {word.lower() for word in (*names.split(), *session.facts.packages)}
+
+
+def _hashes(session: Session) -> Iterator[str]:
+    yield from (file.sha256 for file in session.inputs)
+    yield from filter(None, session.facts.git.values())
+    for trial in session.trials:
+        figures = figures_of(trial)
+        yield from (value for values in named_hashes(figures).values() for value in values)
+        yield from (series.mismatch.expected for series in figures.series if series.mismatch)
+        yield from (group.value for series in trial.heartbeats.series for group in series.digests)
