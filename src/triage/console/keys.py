@@ -1,0 +1,159 @@
+"""Every key, once. The bindings, the key bar, the help and the palette all read this table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from textual.binding import Binding, BindingType
+
+# Textual's names for the keys that are shown otherwise.
+_SHOWN = {
+    "question_mark": "?",
+    "slash": "/",
+    "plus": "+",
+    "minus": "-",
+    "less_than_sign": "<",
+    "greater_than_sign": ">",
+    "left_square_bracket": "[",
+    "right_square_bracket": "]",
+    "escape": "esc",
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    # With commas between. The first is the one that is shown; none leaves it to the palette.
+    keys: str
+    action: str
+    help: str
+    # Its word in the key bar.
+    label: str = ""
+
+    @property
+    def shown(self) -> str:
+        first = self.keys.partition(",")[0]
+        return _SHOWN.get(first, first)
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    keys: tuple[Key, ...]
+
+
+def _group(title: str, *keys: Key) -> Group:
+    return Group(title, keys)
+
+
+STEERING = _group(
+    "Steering",
+    Key("t", "toggle_arm", "End the trial cleanly and stay on the next arm", "toggle arm"),
+    Key("a", "alternate", "Go back to alternating arms", "alternate"),
+    Key("r", "rerun", "Run the selected trial's arm once more", "rerun"),
+    Key("x", "stop", "Stop the trial and the plan", "stop"),
+    Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
+    Key("d", "dump", "Dump the running trial's stacks now", "dump stack"),
+    Key("p", "pause", "Pause after this trial, or go on with the plan"),
+    Key("T", "pick_arm", "Pick any arm to stay on"),
+    Key("V", "add_value", "Add a value to vary"),
+    Key("R", "set_trials", "Change the trial count"),
+    Key("A", "set_stall", "Change the stall allowance"),
+    Key("w", "note", "Write a note on the selected trial"),
+)
+EVIDENCE = _group(
+    "Evidence",
+    Key("b", "bundle", "Save the bundle and the report, and copy the report", "bundle"),
+    Key("y", "copy_stack", "Copy the stack"),
+    Key("Y", "copy_command", "Copy the selected trial's command"),
+)
+LOOKING = _group(
+    "Trials and tabs",
+    Key("left_square_bracket", "step_trial(-1)", "Select the trial before"),
+    Key("right_square_bracket", "step_trial(1)", "Select the trial after"),
+    Key("F", "next_failure", "Select the next failed trial"),
+    Key("f", "follow", "Follow the newest trial and the end of its output"),
+    Key("1", "tab('Stack')", "Show the Stack tab"),
+    Key("2", "tab('Output')", "Show the Output tab"),
+    Key("3", "tab('Results')", "Show the Results tab"),
+    Key("4", "tab('Process')", "Show the Process tab"),
+    Key("5", "tab('Environment')", "Show the Environment tab"),
+    Key("6", "tab('Notes')", "Show the Notes tab"),
+    Key("m", "maximise", "Maximise the pane that has focus, or restore it"),
+    Key("escape", "back", "Restore the panes, or go back to the launcher"),
+)
+CHART = _group(
+    "Chart",
+    Key("s", "jump('spike')", "Jump to the next latency spike", "spike"),
+    Key("S", "jump('stall')", "Jump to the next stall"),
+    Key("D", "jump('digest change')", "Jump to the next digest change"),
+    Key("plus,equals_sign", "chart('zoom(0.5)')", "Zoom in", "zoom"),
+    Key("minus", "chart('zoom(2)')", "Zoom out"),
+    Key("less_than_sign,comma", "chart('sideways(-1)')", "Pan left"),
+    Key("greater_than_sign,full_stop", "chart('sideways(1)')", "Pan right"),
+    Key("0", "chart('whole')", "Show the whole trial"),
+    Key("l", "chart('log_scale')", "Switch the log scale on or off", "log"),
+    Key("v", "chart('histogram')", "Switch between the curve and the histogram", "histogram"),
+    Key("c", "next_case", "Show the next case or rank"),
+)
+OUTPUT = _group(
+    "Output",
+    Key("slash", "output('search')", "Search the output", "search"),
+    Key("n", "output('find(False)')", "Go to the next match"),
+    Key("N", "output('find(True)')", "Go to the match before"),
+    Key("o", "output('next_stream')", "Switch between stdout, stderr and heartbeats"),
+)
+LAUNCHER = _group(
+    "Launcher",
+    Key("enter", "choose", "Run the repro, or open the session", "run or open"),
+    Key("e", "edit", "Set the repro's arms, arguments, trials and hooks", "edit"),
+    Key("n", "new", "Run any command", "any command"),
+    Key("space", "mark", "Mark a session for comparing", "mark"),
+    Key("c", "compare", "Compare the marked sessions", "compare"),
+    Key("y", "copy_command", "Copy the equivalent command"),
+)
+FORM = _group(
+    "Form",
+    Key("ctrl+r", "start", "Start the session; enter in any field does too", "start"),
+    Key("ctrl+s", "save", "Save these settings as a plan", "save plan"),
+    Key("ctrl+y", "copy_command", "Copy the equivalent command", "copy command"),
+    Key("escape", "back", "Go back to the launcher", "back"),
+    Key("f1", "help", "Show the help", "help"),
+)
+COMPARE = _group(
+    "Comparison",
+    Key("d", "differences", "Show only the rows that differ, or all", "only differences"),
+    Key("escape", "back", "Go back to the launcher"),
+)
+MOVING = _group(
+    "In the pane that has focus",
+    Key("up,k", "move(-1)", "Up"),
+    Key("down,j", "move(1)", "Down"),
+    Key("left", "sideways(-1)", "Left"),
+    Key("right", "sideways(1)", "Right"),
+    Key("pageup", "turn(-1)", "A page up"),
+    Key("pagedown", "turn(1)", "A page down"),
+    Key("home,g", "edge(-1)", "To the top"),
+    Key("end,G", "edge(1)", "To the bottom"),
+)
+EVERYWHERE = _group(
+    "Everywhere",
+    Key("tab", "app.focus_next", "Move the focus to the next pane"),
+    Key("ctrl+p,colon", "app.command_palette", "Open the command palette"),
+    Key("", "app.switch_ground", "Switch between light and dark"),
+    Key("", "app.switch_braille", "Draw charts with or without braille"),
+    Key("question_mark,f1", "help", "Show help for the pane that has focus", "help"),
+    Key("q,ctrl+c,ctrl+q", "leave", "Quit; during a trial, ask whether to stop it", "quit"),
+)
+
+SESSION_GROUPS = (STEERING, EVIDENCE, LOOKING, CHART, OUTPUT, EVERYWHERE)
+LAUNCHER_GROUPS = (LAUNCHER, EVERYWHERE)
+FORM_GROUPS = (FORM,)
+COMPARE_GROUPS = (COMPARE, EVERYWHERE)
+
+
+def bindings(*groups: Group) -> list[BindingType]:
+    return [Binding(key.keys, key.action, key.help) for group in groups for key in group.keys if key.keys]

@@ -1,0 +1,1 @@
+"""The launcher, the form, the session, the comparison, and the dialogs over them."""

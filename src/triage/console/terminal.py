@@ -1,0 +1,103 @@
+"""The terminal around the console: where keys come from, its title, and what to do when it goes away."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from triage.formats.errors import UserError
+from triage.formats.text import one_line
+
+_SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
+_EXIT_DEADLINE = 3.0
+
+
+def title_sequence(title: str) -> str:
+    return f"\x1b]2;{one_line(title, 100)}\x07"
+
+
+@contextmanager
+def attached(leave: Callable[[], None]) -> Iterator[None]:
+    """Calls `leave`, from any thread, on a hang-up or SIGTERM, and then exits as that signal would."""
+    _take_keys_from_terminal()
+    watch = _Watch(leave)
+    previous = {number: signal.signal(number, watch.on_signal) for number in (signal.SIGHUP, signal.SIGTERM)}
+    _write(_SAVE_TITLE)
+    try:
+        yield
+    finally:
+        # Not every terminal can restore a title, and an empty one is better than a stale "STALLED".
+        _write(title_sequence("").encode() + _RESTORE_TITLE)
+        watch.stop()
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if watch.ended_by:
+        sys.exit(128 + watch.ended_by)
+
+
+class _Watch:
+    """Under nohup no signal tells of a hang-up, and Textual would read the dead terminal for ever."""
+
+    def __init__(self, leave: Callable[[], None]) -> None:
+        self.ended_by = 0
+        self._leave = leave
+        self._stopped = threading.Event()
+        self._alarm, self._ring = os.pipe()
+        self._thread = threading.Thread(target=self._wait, name="triage-terminal", daemon=True)
+        self._thread.start()
+
+    def on_signal(self, number: int, _frame: object) -> None:
+        self.ended_by = number
+        os.write(self._ring, b"!")
+
+    def stop(self) -> None:
+        self._stopped.set()
+        os.write(self._ring, b"!")
+        self._thread.join()
+
+    def _wait(self) -> None:
+        poller = select.poll()
+        poller.register(0, 0)
+        poller.register(self._alarm, select.POLLIN)
+        # macOS cannot poll a terminal, and says so at once.
+        while (events := dict(poller.poll())).get(0, 0) & select.POLLNVAL:
+            poller.unregister(0)
+        if 0 in events:
+            self.ended_by = signal.SIGHUP
+            _let_go_of_terminal()
+        if self.ended_by:
+            self._leave()
+            # A write to a terminal that has stopped reading can block the app's own exit.
+            if not self._stopped.wait(_EXIT_DEADLINE):
+                os._exit(128 + self.ended_by)
+
+
+def _take_keys_from_terminal() -> None:
+    """A log on standard input is already being read through a descriptor of its own."""
+    if os.isatty(0):
+        return
+    try:
+        terminal = os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        raise UserError("The console needs a terminal. Without one, use `triage report` or --headless.") from None
+    os.dup2(terminal, 0)
+    os.close(terminal)
+
+
+def _let_go_of_terminal() -> None:
+    """Reads now wait, where they would return at once, and writes succeed."""
+    silent, _held_open = os.pipe()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 2)
+    os.dup2(nowhere, 1)
+    os.dup2(silent, 0)
+
+
+def _write(data: bytes) -> None:
+    with suppress(OSError):
+        os.write(2, data)

@@ -1,0 +1,97 @@
+"""The colours. Views name an ink by what it means, and each has a form with no colour."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cache
+
+from rich.style import Style
+from textual.theme import Theme
+
+DARK, LIGHT, COLOURLESS = "triage-dark", "triage-light", "ansi-dark"
+ARM_INKS = 6
+
+# Each colour on a dark and on a light ground.
+_COLOURS = {
+    "ground": ("#12161d", "#fbfbf9"),
+    "bar": ("#1e2530", "#e9ebee"),
+    "selected": ("#283549", "#d9e6f7"),
+    "text": ("#d6dbe4", "#20262e"),
+    "dim": ("#8b95a7", "#5d6675"),
+    "faint": ("#434d60", "#b4bbc6"),
+    "accent": ("#74b4ff", "#0b5fc4"),
+    "good": ("#6fcf8e", "#187a3a"),
+    "bad": ("#ff7079", "#c81e2c"),
+    "warn": ("#f2c55c", "#8f5f00"),
+    "changed": ("#e594f2", "#9c2bb3"),
+    "arm0": ("#56c7f5", "#0672a8"),
+    "arm1": ("#ffa45c", "#b85200"),
+    "arm2": ("#b39dff", "#6240d0"),
+    "arm3": ("#4fd6be", "#047a68"),
+    "arm4": ("#f591b7", "#b52c68"),
+    "arm5": ("#c3d36b", "#5f7000"),
+}
+# Each ink's style, with the colours above in braces, and its style where there are none.
+_INKS = {
+    "base": ("{text} on {ground}", "none"),
+    "bar": ("on {bar}", "none"),
+    "selected": ("on {selected}", "reverse"),
+    "bold": ("bold", "bold"),
+    "dim": ("{dim}", "dim"),
+    "faint": ("{faint}", "dim"),
+    "heading": ("bold {accent}", "bold underline"),
+    "key": ("bold {accent}", "bold"),
+    "chip": ("bold {ground} on {accent}", "bold reverse"),
+    "chip-warn": ("bold {ground} on {warn}", "bold reverse"),
+    "chip-bad": ("bold {ground} on {bad}", "bold reverse"),
+}
+
+
+def themes() -> list[Theme]:
+    return [_theme(DARK), _theme(LIGHT)]
+
+
+def starting_theme(environment: Mapping[str, str] = os.environ) -> str:
+    if "NO_COLOR" in environment:
+        return COLOURLESS
+    # Terminals that set COLORFGBG end it with the number of their ground's colour.
+    looks_light = environment.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+    return {"light": LIGHT, "dark": DARK}.get(environment.get("TRIAGE_THEME", ""), LIGHT if looks_light else DARK)
+
+
+def has_braille(environment: Mapping[str, str] = os.environ) -> bool:
+    """The Linux console's fonts have none."""
+    return not environment.get("TRIAGE_NO_BRAILLE") and environment.get("TERM") != "linux"
+
+
+@cache
+def style_of(ink: str, theme: str) -> Style:
+    return Style.combine(Style.parse(_definition(name, theme)) for name in ("base", *ink.split()))
+
+
+def _definition(name: str, theme: str) -> str:
+    coloured, colourless = _INKS.get(name, (f"{{{name}}}", "none"))
+    return colourless if theme == COLOURLESS else coloured.format_map(_colours(theme))
+
+
+def _colours(theme: str) -> dict[str, str]:
+    return {name: pair[theme == LIGHT] for name, pair in _COLOURS.items()}
+
+
+def _theme(name: str) -> Theme:
+    colours = _colours(name)
+    return Theme(
+        name,
+        primary=colours["accent"],
+        accent=colours["accent"],
+        success=colours["good"],
+        warning=colours["warn"],
+        error=colours["bad"],
+        foreground=colours["text"],
+        background=colours["ground"],
+        surface=colours["bar"],
+        panel=colours["selected"],
+        dark=name == DARK,
+        variables={"block-cursor-foreground": colours["ground"]},
+    )

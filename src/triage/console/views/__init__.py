@@ -1,0 +1,1 @@
+"""Plain functions from a snapshot and a size to lines of text. They hold no state."""

@@ -1,0 +1,38 @@
+"""The bar at the top of every screen, and the key bar at the bottom."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from triage.console.keys import Key
+from triage.console.spans import Line, Page, Span, gap, inked, spread, width_of
+
+
+def title(text: str) -> Line:
+    return [Span(text, "bold")]
+
+
+def top_bar(left: Line, right: Line, width: int) -> Page:
+    line = spread([Span(" triage ", "chip"), gap(1), *left], [gap(1), *right, gap(1)], width)
+    return Page([inked(line, "bar")])
+
+
+def key_bar(first: Sequence[Key], extra: Sequence[Key], last: Sequence[Key], width: int) -> Page:
+    """When it is too narrow the extra keys go, then each label's second word, then the first keys."""
+    ending = [gap(1), *_hints(last, 2, 1), gap(1)]
+    attempts = [
+        *(_hints([*first, *extra[:count]], 2, 3) for count in range(len(extra), -1, -1)),
+        _hints(first, 2, 1),
+        *(_hints(first[:count], 1, 1) for count in range(len(first), -1, -1)),
+    ]
+    line = next((each for each in attempts if width_of(each) + width_of(ending) <= width), ())
+    return Page([inked(spread(line, ending, width), "bar")])
+
+
+def _hints(keys: Sequence[Key], space: int, words: int) -> Line:
+    line: list[Span] = []
+    for key in keys:
+        action = key.action if key.action.startswith("app.") else f"screen.{key.action}"
+        label = " ".join(key.label.split()[:words])
+        line += [gap(space if line else 1), Span(key.shown, "key", action), Span(f" {label}", "", action)]
+    return line

@@ -1,0 +1,1 @@
+"""Panes: they hold what the user has scrolled to or chosen, and paint what a view draws."""

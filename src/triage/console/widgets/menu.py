@@ -1,0 +1,66 @@
+"""A list with a cursor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from textual import events
+from textual.message import Message
+
+from triage.console.spans import Line, Page, Span, fit, inked
+from triage.console.widgets.pane import Drawing, Pane
+
+
+def row(line: Line, width: int, selected: bool, action: str, focused: bool = True) -> Line:
+    """A pointer marks the selected row, so that colour is not all that does."""
+    pointer = Span("▸ " if selected else "  ", "accent" if focused else "dim")
+    return inked(fit([pointer, *line], width), "selected" if selected and focused else "", action)
+
+
+class Menu(Pane):
+    class Moved(Message):
+        pass
+
+    class Chosen(Message):
+        """A row was clicked twice."""
+
+    def __init__(
+        self,
+        items: Callable[[int], Sequence[Line]],
+        heading: Callable[[int], Page],
+        id: str | None = None,
+        about: str = "",
+    ) -> None:
+        """Both take the width. The heading gives the frame's text, and the lines to show for no items."""
+        super().__init__(id=id, about=about)
+        self.cursor = 0
+        self._items = items
+        self._heading = heading
+
+    def drawing(self) -> Drawing:
+        return self._draw
+
+    def action_move(self, lines: int) -> None:
+        self.action_point(self.cursor + lines)
+
+    def action_point(self, position: int) -> None:
+        self.cursor = position
+        self.redraw()
+        self.post_message(self.Moved())
+
+    def wheel(self, direction: int) -> None:
+        self.action_move(direction)
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.action_point(self.cursor)
+
+    def on_click(self, event: events.Click) -> None:  # type: ignore[override]
+        if event.chain == 2 and self.top + event.y - 1 == self.cursor:
+            self.post_message(self.Chosen())
+
+    def _draw(self, width: int, _height: int) -> Page:
+        items, heading = self._items(width - 2), self._heading(width)
+        self.cursor = max(min(self.cursor, len(items) - 1), 0)
+        rows = [row(item, width, at == self.cursor, f"point({at})", self.has_focus) for at, item in enumerate(items)]
+        return replace(heading, lines=rows, cursor=self.cursor) if rows else heading

@@ -1,0 +1,164 @@
+"""A rectangle of lines. It paints only the rows that changed, and scrolls without a new layout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual import events
+from textual.geometry import Region, Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from triage.console import keys
+from triage.console.errand import Errand
+from triage.console.spans import Line, Page, fit, skip, width_of
+from triage.console.theme import style_of
+from triage.console.widgets.frame import Frame
+
+if TYPE_CHECKING:
+    from triage.console.app import Console
+
+# From a width and a height to what fills them.
+Drawing = Callable[[int, int], Page]
+
+_SIDEWAYS_STEP = 12
+_WHEEL_STEP = 3
+
+
+class Pane(Widget):
+    """Classes `joins-above` and `joins-below` name the edges that it shares on a short screen."""
+
+    BINDINGS = keys.bindings(keys.MOVING)
+
+    def __init__(
+        self,
+        drawing: Drawing | None = None,
+        *,
+        id: str | None = None,
+        classes: str = "",
+        framed: bool = True,
+        in_thread: bool = False,
+        about: str = "",
+    ) -> None:
+        super().__init__(id=id, classes=classes)
+        self.can_focus = framed
+        self.auto_links = False
+        self.about = about
+        self.page = Page()
+        self.top = self.left = 0
+        self.errand = Errand(self, self.show) if in_thread else None
+        self._drawing = drawing
+        self._framed = framed
+        self._rows: list[Line] = []
+
+    @property
+    def console(self) -> Console:
+        return cast("Console", self.app)
+
+    @property
+    def frame(self) -> Frame | None:
+        if not self._framed:
+            return None
+        shares = self.screen.has_class("-short") and not self.is_maximized
+        return Frame(shares and self.has_class("joins-above"), shares and self.has_class("joins-below"), self.has_focus)
+
+    @property
+    def inner(self) -> Size:
+        """A pane with no lines yet has not been laid out, so it is taken to span the screen."""
+        frame, (width, height) = self.frame, self.outer_size
+        columns, rows = (frame.columns, frame.rows) if frame else (0, 0)
+        return Size(max((width if height else self.app.size.width) - columns, 1), max(height - rows, 1))
+
+    def drawing(self) -> Drawing | None:
+        """It may run on a thread, so it must hold all that it needs."""
+        return self._drawing
+
+    def redraw(self) -> None:
+        if self.is_attached and self.display and (drawing := self.drawing()):
+            if self.errand:
+                self.errand.ask(partial(drawing, *self.inner))
+            else:
+                self.show(drawing(*self.inner))
+
+    def show(self, page: Page) -> None:
+        if not self.is_attached:
+            return
+        if len(page.lines) != len(self.page.lines) and self.styles.is_auto_height:
+            self.refresh(layout=True)
+        self.page = page
+        if page.cursor is not None:
+            self.top = min(max(self.top, page.cursor - self.inner.height + 1), page.cursor)
+        self._paint()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self.page.lines) + (self.frame.rows if self.frame else 0)
+
+    def render_line(self, y: int) -> Strip:
+        theme, row = self.app.theme, self._rows[y] if y < len(self._rows) else ()
+        return Strip([Segment(span.text, style_of(span.ink, theme)) for span in row if span.text])
+
+    def action_move(self, lines: int) -> None:
+        self.top += lines
+        self._paint()
+
+    def action_turn(self, pages: int) -> None:
+        self.action_move(pages * max(self.inner.height - 1, 1))
+
+    def action_edge(self, direction: int) -> None:
+        self.action_move(direction * (self.page.above + len(self.page.lines) + self.page.below))
+
+    def action_sideways(self, direction: int) -> None:
+        hidden = max(map(width_of, self._visible()), default=0) - self.inner.width
+        self.left = max(min(self.left + direction * _SIDEWAYS_STEP, hidden), 0)
+        self._paint()
+
+    def on_resize(self) -> None:
+        self._paint()
+        self.redraw()
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        """In place of Textual's, which restyles the widget: no rule of ours depends on the focus."""
+        if self.is_attached:
+            self._paint()
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.wheel(1)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.wheel(-1)
+
+    def wheel(self, direction: int) -> None:
+        self.action_move(direction * _WHEEL_STEP)
+
+    async def on_click(self, event: events.Click) -> None:
+        end = 0
+        for span in self._rows[event.y] if 0 <= event.y < len(self._rows) else ():
+            end += cell_len(span.text)
+            if event.x < end:
+                if span.action:
+                    await self.run_action(span.action)
+                return
+
+    def _visible(self) -> list[Line]:
+        height = self.inner.height
+        self.top = max(min(self.top, len(self.page.lines) - height), 0)
+        return list(self.page.lines[self.top : self.top + height])
+
+    def _paint(self) -> None:
+        frame, (width, height) = self.frame, self.outer_size
+        visible = [skip(line, self.left) for line in self._visible()] if self.left else self._visible()
+        if frame:
+            rows = frame.around(self.page, visible, self.top, width, height)
+        else:
+            rows = [fit(line, width) for line in visible]
+        before, self._rows = self._rows, rows
+        if len(rows) != len(before):
+            self.refresh()
+        elif changed := [Region(0, y, width, 1) for y, row in enumerate(rows) if row != before[y]]:
+            self.refresh(*changed)
