@@ -51,18 +51,18 @@ def _group(title: str, *keys: Key) -> Group:
 
 STEERING = _group(
     "Steering",
-    Key("t", "toggle_arm", "End the trial cleanly and stay on the next arm", "toggle arm"),
-    Key("a", "alternate", "Go back to alternating arms", "alternate"),
-    Key("r", "rerun", "Run the selected trial's arm once more", "rerun"),
-    Key("x", "stop", "Stop the trial and the plan", "stop"),
-    Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
-    Key("d", "dump", "Dump the running trial's stacks now", "dump stack"),
-    Key("p", "pause", "Pause after this trial, or go on with the plan"),
-    Key("T", "pick_arm", "Pick any arm to stay on"),
-    Key("V", "add_value", "Add a value to vary"),
-    Key("R", "set_trials", "Change the trial count"),
-    Key("A", "set_stall", "Change the stall allowance"),
-    Key("w", "note", "Write a note on the selected trial"),
+    Key("t", "steer('toggle_arm')", "End the trial cleanly and stay on the next arm", "toggle arm"),
+    Key("a", "steer('alternate')", "Go back to alternating arms", "alternate"),
+    Key("r", "steer('rerun')", "Run the selected trial's arm once more", "rerun"),
+    Key("x", "steer('stop')", "Stop the trial and the plan", "stop"),
+    Key("h", "steer('hold')", "Hold the next hang alive, or release the device", "hold"),
+    Key("d", "steer('dump')", "Dump the running trial's stacks now", "dump stack"),
+    Key("p", "steer('pause')", "Pause after this trial, or go on with the plan"),
+    Key("T", "steer('pick_arm')", "Pick any arm to stay on"),
+    Key("V", "steer('add_value')", "Add a value to vary"),
+    Key("R", "steer('set_trials')", "Change the trial count"),
+    Key("A", "steer('set_stall')", "Change the stall allowance"),
+    Key("w", "steer('note')", "Write a note on the selected trial"),
 )
 EVIDENCE = _group(
     "Evidence",
@@ -101,7 +101,7 @@ CHART = _group(
 )
 OUTPUT = _group(
     "Output",
-    Key("slash", "output('search')", "Search the output", "search"),
+    Key("slash", "search", "Search the output", "search"),
     Key("n", "output('find(False)')", "Go to the next match"),
     Key("N", "output('find(True)')", "Go to the match before"),
     Key("o", "output('next_stream')", "Switch between stdout, stderr and heartbeats"),

@@ -81,6 +81,12 @@ def fit(line: Line, width: int, right: bool = False) -> Line:
     return [gap(spare), *line] if right else [*line, gap(spare)]
 
 
+def row(line: Line, width: int, selected: bool, action: str, focused: bool = True) -> Line:
+    """A pointer marks the selected row, so that colour is not all that does."""
+    pointer = Span("▸ " if selected else "  ", "accent" if focused else "dim")
+    return inked(fit([pointer, *line], width), "selected" if selected and focused else "", action)
+
+
 def skip(line: Line, characters: int) -> Line:
     """A line scrolled sideways."""
     kept = []
@@ -159,7 +165,7 @@ def labelled(pairs: Sequence[tuple[str, Span]], width: int) -> list[Line]:
 
 def _words(line: Line, longest: int) -> Iterator[Span]:
     for span in line:
-        for word in re.findall(r"\S+ *|\s+", span.text):
+        for word in re.findall(r"[^ ]+ *| +", span.text):
             for piece in chop_cells(word, longest) if cell_len(word.rstrip()) > longest else [word]:
                 yield Span(piece, span.ink, span.action)
 

@@ -84,7 +84,9 @@ def _take_keys_from_terminal() -> None:
     try:
         terminal = os.open("/dev/tty", os.O_RDWR)
     except OSError:
-        raise UserError("The console needs a terminal. Without one, use `triage report` or --headless.") from None
+        raise UserError(
+            "The console needs a terminal. Without one, use `triage report` or --headless."
+        ) from None
     os.dup2(terminal, 0)
     os.close(terminal)
 

@@ -57,7 +57,9 @@ def starting_theme(environment: Mapping[str, str] = os.environ) -> str:
         return COLOURLESS
     # Terminals that set COLORFGBG end it with the number of their ground's colour.
     looks_light = environment.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
-    return {"light": LIGHT, "dark": DARK}.get(environment.get("TRIAGE_THEME", ""), LIGHT if looks_light else DARK)
+    return {"light": LIGHT, "dark": DARK}.get(
+        environment.get("TRIAGE_THEME", ""), LIGHT if looks_light else DARK
+    )
 
 
 def has_braille(environment: Mapping[str, str] = os.environ) -> bool:

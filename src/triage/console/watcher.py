@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from triage.analysis.summary import Summary, summarise
+from triage.formats.requests import Request
 from triage.session.reader import Reader
 
 _SHORTEST_PAUSE = 0.25
@@ -42,8 +43,12 @@ class Watcher:
                 self._read()
         return None if self._closed else self._summary
 
-    def wake(self) -> None:
-        """The user has asked for something, and is watching for it."""
+    def submit(self, request: Request) -> None:
+        """Leaves it for the recorder, and looks again soon, since the user is watching for it."""
+        from triage.recorder.control import submit
+
+        if folder := self._reader.folder:
+            submit(folder, request)
         self._stirred = time.monotonic()
         self._woken.set()
 
@@ -62,7 +67,9 @@ class Watcher:
     def _read(self) -> None:
         session = self._reader.poll()
         deadline = time.monotonic() + max(_SHORTEST_PAUSE, _SUMMARY_REST_RATIO * self._summary_seconds)
-        while self._summary and session.fraction_read < 1 and time.monotonic() < deadline and not self._closed:
+        while (
+            self._summary and session.fraction_read < 1 and time.monotonic() < deadline and not self._closed
+        ):
             session = self._reader.poll()
         if self._summary is None or session is not self._summary.session:
             started = time.thread_time()

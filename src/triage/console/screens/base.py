@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
 from textual.notifications import SeverityLevel
@@ -60,18 +61,17 @@ class KeyedScreen(Screen[None]):
         self.tell(f"Copied {what}. {CLIPBOARD_CAVEAT}")
 
     def in_background(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+        self.run_worker(partial(self.attempt, job, then), group="background", description="background")
+
+    async def attempt(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
         """Runs `job` on a thread. Bad input, or a disk that says no, becomes a message."""
-
-        async def run() -> None:
-            try:
-                result = await asyncio.to_thread(job)
-            except (UserError, OSError) as error:
-                self.refused(str(error))
-            else:
-                if then:
-                    then(result)
-
-        self.run_worker(run, group="background", description="background")
+        try:
+            result = await asyncio.to_thread(job)
+        except (UserError, OSError) as error:
+            self.refused(str(error))
+        else:
+            if then:
+                then(result)
 
     def refused(self, reason: str) -> None:
         self.tell(reason, "error")
@@ -83,6 +83,12 @@ class KeyedScreen(Screen[None]):
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
         groups = [*self.key_groups(), *[keys.MOVING] * isinstance(self.focused, Pane)]
         self.app.push_screen(Notice("Help", lambda width: help_lines(about, groups, width), wide=True))
+
+    def action_maximise(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
 
     def action_leave(self) -> None:
         self.app.exit()

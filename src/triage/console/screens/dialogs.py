@@ -12,9 +12,8 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from triage.console.spans import Line, Page, Span, inked, paragraph, stacked
+from triage.console.spans import Line, Page, Span, inked, paragraph, row, stacked
 from triage.console.views.bars import title
-from triage.console.widgets.menu import row
 from triage.console.widgets.pane import Pane
 from triage.formats.errors import UserError
 from triage.formats.text import one_line
@@ -96,7 +95,12 @@ class Question(Dialog[T]):
 
     def _draw(self, width: int, _height: int) -> Page:
         rows = [
-            row([Span(f"{each.key:3}", "key"), Span(each.text)], width, at == self._cursor, f"screen.answer({at})")
+            row(
+                [Span(f"{each.key:3}", "key"), Span(each.text)],
+                width,
+                at == self._cursor,
+                f"screen.answer({at})",
+            )
             for at, each in enumerate(self._answers)
         ]
         lines = stacked(paragraph(self._text, width), rows)
@@ -132,7 +136,9 @@ class Prompt(Dialog[T]):
             self.query_one(Pane).redraw()
 
     def _draw(self, width: int, _height: int) -> Page:
-        problem = [inked(line, "bad") for line in paragraph(f"✗ {self._problem}", width)] * bool(self._problem)
+        problem = [inked(line, "bad") for line in paragraph(f"✗ {self._problem}", width)] * bool(
+            self._problem
+        )
         lines = [[Span("›", "key")], *paragraph(self._text, width, "dim"), *problem]
         return Page(lines, title(self._heading), _hint("esc", "cancels"))
 

@@ -8,14 +8,8 @@ from dataclasses import replace
 from textual import events
 from textual.message import Message
 
-from triage.console.spans import Line, Page, Span, fit, inked
+from triage.console.spans import Line, Page, row
 from triage.console.widgets.pane import Drawing, Pane
-
-
-def row(line: Line, width: int, selected: bool, action: str, focused: bool = True) -> Line:
-    """A pointer marks the selected row, so that colour is not all that does."""
-    pointer = Span("▸ " if selected else "  ", "accent" if focused else "dim")
-    return inked(fit([pointer, *line], width), "selected" if selected and focused else "", action)
 
 
 class Menu(Pane):
@@ -62,5 +56,8 @@ class Menu(Pane):
     def _draw(self, width: int, _height: int) -> Page:
         items, heading = self._items(width - 2), self._heading(width)
         self.cursor = max(min(self.cursor, len(items) - 1), 0)
-        rows = [row(item, width, at == self.cursor, f"point({at})", self.has_focus) for at, item in enumerate(items)]
+        rows = [
+            row(item, width, at == self.cursor, f"point({at})", self.has_focus)
+            for at, item in enumerate(items)
+        ]
         return replace(heading, lines=rows, cursor=self.cursor) if rows else heading

@@ -64,7 +64,9 @@ class Pane(Widget):
         if not self._framed:
             return None
         shares = self.screen.has_class("-short") and not self.is_maximized
-        return Frame(shares and self.has_class("joins-above"), shares and self.has_class("joins-below"), self.has_focus)
+        return Frame(
+            shares and self.has_class("joins-above"), shares and self.has_class("joins-below"), self.has_focus
+        )
 
     @property
     def inner(self) -> Size:

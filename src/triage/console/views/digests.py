@@ -1,0 +1,106 @@
+"""Digest history: a letter for each check, so that a changed one stands out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from rich.cells import cell_len
+
+from triage.analysis.digests import digest_letters
+from triage.analysis.summary import ArmSummary
+from triage.console.look import Look
+from triage.console.spans import Line, Page, Span, fit, gap, paragraph, spread, width_of
+from triage.console.views.bars import title
+from triage.console.views.marks import arm_label, select
+from triage.formats.figures import SeriesFigures
+from triage.formats.heartbeats import Series
+from triage.session.model import Trial
+
+ABOUT = (
+    "Digests: a letter for each check of the trials in the chart; equal digests have equal letters. Where "
+    "one letter stands for several checks, it is the odd one among them. The Notes tab has the values."
+)
+_STATES = {
+    "unchecked": ("unchecked", "dim"),
+    "stable": ("stable", "good"),
+    "varies-within-trial": ("varied in a trial", "changed"),
+    "varies-across-trials": ("varies across trials", "changed"),
+}
+_WIDE = 60
+
+
+def digests(look: Look, roomy: bool, width: int, _height: int) -> Page:
+    letters = digest_letters(look.session.trials).get(look.case, {})
+    arms = look.summary.arms
+    if not letters:
+        return Page(
+            paragraph('Checks appear here when iterations carry a "digest".', width, "dim"), title("Digests")
+        )
+    shown = {trial.arm: trial for trial in look.compared}
+    labels = min(max(cell_len(arm.tally.label) for arm in arms), width // 4) if len(arms) > 1 else 0
+    lines: list[Line] = []
+    for arm in arms:
+        start = [*fit([arm_label(look, arm.name)], labels), gap(1)] if labels else []
+        lines.append([*start, *_history(look, arm, shown.get(arm.name), letters, width - width_of(start))])
+        if roomy and len(arms) <= 3:
+            lines.append([gap(width_of(start)), Span(arm.digests.text, "dim")])
+    return Page(lines, title("Digests"), _legend(letters, width))
+
+
+def _history(
+    look: Look, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
+) -> Line:
+    figures = look.figures(trial) if trial else None
+    state = Span(*_STATES[arm.digests.state])
+    if trial is None or figures is None or not figures.digests:
+        return spread([Span("no check yet" if look.live else "no checks", "dim")], [state], width)
+    usual = arm.digests.usual.get(look.case)
+    note = [gap(1), _change(figures, letters, width >= _WIDE) or state]
+    number = [Span(f"#{trial.number:<{len(str(len(look.session.trials)))}} ", "dim", select(trial))] * (
+        width >= _WIDE
+    )
+    series, room = look.series(trial), width - width_of([*number, *note])
+    values = _checks(series, usual, room) if series else [group.value for group in figures.digests]
+    space = " " * (2 * len(values) <= room)
+    checks = [
+        Span(letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
+    ]
+    return spread([*number, *_merged(checks)], note, width)
+
+
+def _checks(series: Series, usual: str | None, room: int) -> list[str]:
+    groups = series.columns.digest_groups
+    if len(groups) > room > 0:
+        usual_group = next((at for at, group in enumerate(series.digests) if group.value == usual), -1)
+        picked = np.arange(room) * len(groups) // room
+        odd = np.flatnonzero(groups != usual_group)
+        picked[np.searchsorted(picked, odd, "right") - 1] = odd
+        groups = groups[picked]
+    return [series.digests[group].value for group in groups[: max(room, 0)].tolist()]
+
+
+def _change(figures: SeriesFigures, letters: Mapping[str, str], wide: bool) -> Span | None:
+    if figures.distinct_digests > 1:
+        odd = min(reversed(figures.digests[:2]), key=lambda group: group.count)
+        return Span(f"{letters.get(odd.value, '*')} {'first seen ' * wide}at {odd.first}", "bold changed")
+    return Span(f"MISMATCH at {figures.mismatch.iteration}", "bold changed") if figures.mismatch else None
+
+
+def _merged(spans: list[Span]) -> Line:
+    line: list[Span] = []
+    for span in spans:
+        if line and line[-1].ink == span.ink:
+            span = Span(line.pop().text + span.text, span.ink)
+        line.append(span)
+    return line
+
+
+def _legend(letters: Mapping[str, str], width: int) -> Line:
+    length = 16 if width >= _WIDE else 8
+    fitting = list(letters.items())[: max((width - 10) // (length + 4), 1)]
+    return [
+        span
+        for value, letter in fitting
+        for span in (gap(2), Span(letter), Span(f" {value[:length]}", "dim"))
+    ][1:]

@@ -1,0 +1,91 @@
+"""The Environment tab: what ran, with what, and how its heartbeats were read."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+
+from triage.analysis.figures import figures_of
+from triage.analysis.results import cell_text
+from triage.analysis.wording import duration, size
+from triage.console.look import Look
+from triage.console.spans import Line, Span, beside, bullets, labelled, paragraph, section, stacked
+from triage.formats.plan import Plan
+from triage.session.model import Session, Trial
+
+ABOUT = (
+    "Environment: the selected trial's command, every variable that triage set or removed, the keys that "
+    "heartbeats are read from, the plan's limits, and the machine. Y copies the command."
+)
+_TWO_COLUMNS_FROM = 130
+
+
+def environment(look: Look, width: int) -> list[Line]:
+    column = (width - 3) // 2 if width >= _TWO_COLUMNS_FROM else width
+    session = look.session
+    run = stacked(_trial(look.trial, session, column) if look.trial else [], _plan(session, column))
+    machine = _machine(session, column)
+    if not run and not machine:
+        return paragraph("The command, the heartbeat mapping and the machine are shown here.", width, "dim")
+    return beside(run, machine, column) if column < width and machine else stacked(run, machine)
+
+
+def trial_command(trial: Trial, plan: Plan) -> str:
+    """As a shell line that runs it without triage, so with the arm's variables alone."""
+    arm = plan.arm(trial.arm)
+    variables = arm.env if arm else {}
+    removed = [word for name, value in variables.items() if value is None for word in ("-u", name)]
+    assigned = [f"{name}={value}" for name, value in variables.items() if value is not None]
+    return shlex.join([*["env"] * bool(variables), *removed, *assigned, *trial.start.command])
+
+
+def _trial(trial: Trial, session: Session, width: int) -> list[Line]:
+    figures = figures_of(trial)
+    command = (
+        {"runs": trial_command(trial, session.plan), "in": session.plan.cwd} if trial.start.command else {}
+    )
+    changed = {name: "(removed)" if value is None else value for name, value in trial.start.env.items()}
+    mapping = {"stream": trial.heartbeats.stream or "none yet", **figures.mapping}
+    opened = {key: cell_text(value) for key, value in figures.opened.items() if key not in ("ev", "t")}
+    return stacked(
+        _listing("Command", command, width),
+        [
+            *_listing("Heartbeats are read from", mapping, width),
+            *bullets(figures.warnings, width, "warn", "!"),
+        ],
+        _listing("Variables that triage set", changed, width),
+        _listing("The repro opened with", opened, width),
+    )
+
+
+def _plan(session: Session, width: int) -> list[Line]:
+    plan = session.plan
+    if session.kind == "file":
+        return _listing("Log", {"path": str(session.path), "stall": duration(plan.stall)}, width)
+    until = ", until one fails" * plan.until_fail + ", until decided" * plan.until_decided
+    limits = {
+        "session": str(session.path),
+        "trials": f"{plan.trials} per arm{until}",
+        "stall": f"{duration(plan.stall)}, then {duration(plan.grace_seconds)} of grace",
+        "startup": duration(plan.allowance("startup")),
+        "teardown": duration(plan.allowance("teardown")),
+    }
+    return _listing("Plan", limits | {str(hook): command for hook, command in plan.hooks.items()}, width)
+
+
+def _machine(session: Session, width: int) -> list[Line]:
+    files = {
+        file.path: f"{file.role}, {size(file.size)}, sha256 {file.sha256[:16]}" for file in session.inputs
+    }
+    return stacked(
+        section("Could not be read", bullets(session.facts.gaps, width, "warn", "!")),
+        *(_listing(name.capitalize(), facts, width) for name, facts in session.facts.sections().items()),
+        _listing("Files", files, width),
+    )
+
+
+def _listing(heading: str, values: Mapping[str, str | None], width: int) -> list[Line]:
+    pairs = [
+        (name, Span("missing", "warn") if value is None else Span(value)) for name, value in values.items()
+    ]
+    return section(heading, labelled(pairs, width))

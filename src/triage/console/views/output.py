@@ -1,0 +1,72 @@
+"""The Output tab: only the lines in view are read."""
+
+from __future__ import annotations
+
+import re
+
+from triage.analysis.wording import size
+from triage.console.output import STREAM_ORDER, Output, Place
+from triage.console.spans import Line, Page, Span, gap, inked, paragraph, spread
+from triage.session.layout import HEARTBEATS
+from triage.session.model import Trial
+
+ABOUT = (
+    "Output: what the selected trial wrote, without its escape sequences. It follows the end until you "
+    "scroll up; end or f follows again. / searches, and o switches the stream."
+)
+_TROUBLE = re.compile(
+    r"\b(?:error|fatal|critical|traceback|MISMATCH)\b|Error\b|TT_THROW|Timeout \(", re.IGNORECASE
+)
+_WARNING = re.compile(r"warn", re.IGNORECASE)
+_JUDGED_LENGTH = 300
+
+
+def output(source: Output, trial: Trial, place: Place, width: int, height: int) -> Page:
+    """The last row names the streams, so the text has one fewer."""
+    stream, rows = source.stream_at(trial, place), text_rows(height)
+    index = source.index(trial.number, stream)
+    last_top = max(index.count - rows, 0)
+    top = last_top if place.top is None else min(place.top, last_top)
+    digits = len(str(index.count))
+    lines = [_line(text, number, digits, place) for number, text in enumerate(index.lines(top, rows), top)]
+    if not lines:
+        text = f"Trial {trial.number} {'wrote' if trial.end else 'has written'} nothing to {stream}."
+        lines = paragraph(text, width, "dim")[:rows]
+    padding: list[Line] = [()] * (rows - len(lines))
+    footer = spread(_streams(source.sizes(trial), stream), _position(trial, place, width), width)
+    return Page([*lines, *padding, footer], above=top, below=last_top - top)
+
+
+def text_rows(height: int) -> int:
+    return max(height - 1, 1)
+
+
+def _line(text: str, number: int, digits: int, place: Place) -> Line:
+    head = text[:_JUDGED_LENGTH]
+    ink = "bad" if _TROUBLE.search(head) else "warn" if _WARNING.search(head) else ""
+    pieces = re.split(f"({re.escape(place.query)})", text, flags=re.IGNORECASE) if place.query else [text]
+    spans = [Span(piece, "chip-warn" if at % 2 else ink) for at, piece in enumerate(pieces)]
+    if number == place.marked:
+        return inked([Span(f"{number + 1:>{digits}}▸", "key"), *spans], "selected")
+    return [Span(f"{number + 1:>{digits}} ", "faint"), *spans]
+
+
+def _streams(sizes: dict[str, int], shown: str) -> Line:
+    line = [Span("o", "key")]
+    for position, name in enumerate(STREAM_ORDER):
+        if sizes[name] or name == shown:
+            text = f"{'heartbeats' if name == HEARTBEATS else name} {size(sizes[name])}"
+            action = f"stream({position})"
+            line += [
+                gap(1),
+                Span(f"[{text}]", "bold", action) if name == shown else Span(text, "dim", action),
+            ]
+    return line
+
+
+def _position(trial: Trial, place: Place, width: int) -> Line:
+    if place.remark:
+        return [Span(f" {place.remark}"[: width * 2 // 3], "warn")]
+    if trial.end:
+        return ()
+    return [Span(" following", "dim")] if place.top is None else [Span(" f", "key"), Span(" follows", "dim")]

@@ -1,0 +1,114 @@
+"""The Results tab: `result` rows as tables, under a picture where one says more."""
+
+from __future__ import annotations
+
+from triage.analysis.figures import figures_of
+from triage.analysis.rates import percent
+from triage.analysis.results import (
+    PRINTED,
+    DivergencePoint,
+    Row,
+    Rung,
+    Table,
+    cell_text,
+    divergence_by_arm,
+    is_failure,
+    stage_ladder,
+    tables_of,
+)
+from triage.console.look import Look
+from triage.console.spans import Line, Span, paragraph, section, stacked, table
+from triage.console.views.marks import arm_label
+
+ABOUT = (
+    "Results: the selected trial's result rows, a table for each name, and the JSON objects that a script "
+    "printed, which nothing checks. ✗ is a row whose ok is false. ← and → scroll a wide table."
+)
+_MOST_ROWS = 200
+_MOST_TABLES = 40
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def results(look: Look, width: int) -> list[Line]:
+    figures = figures_of(look.trial) if look.trial else None
+    tables = tables_of(figures) if figures else ()
+    if figures is None or not tables:
+        example = '{"ev": "result", "table": "sizes", "ok": true, "size": 64}'
+        return paragraph(f"Tables appear here when the repro prints rows such as {example}.", width, "dim")
+    left_out = len(tables) - _MOST_TABLES
+    return stacked(
+        section("Coordinates that differ between runs, by size", _divergence(look, width)),
+        section("Stages, in the chain's order", table([_rung(rung) for rung in stage_ladder(figures)])),
+        *map(_table, tables[:_MOST_TABLES]),
+        [[Span(f"{left_out} more tables are in the Output tab.", "dim")]] * (left_out > 0),
+    )
+
+
+def _table(found: Table) -> list[Line]:
+    is_checked = found.name != PRINTED
+    columns = [name for name in found.columns if name != "ok" or not is_checked]
+    failed = [row for row in found.rows if is_checked and is_failure(row)]
+    kept = {id(row) for row in (*failed[:_MOST_ROWS], *found.rows[:_MOST_ROWS])}
+    rows = [row for row in found.rows if id(row) in kept]
+    cells = [[_sign(row, is_checked), *(Span(cell_text(row.get(name))) for name in columns)] for row in rows]
+    numeric = [
+        at
+        for at, name in enumerate(columns, 1)
+        if all(type(row.get(name, 0)) in (int, float) for row in rows)
+    ]
+    lines = table([[Span(""), *(Span(name, "dim") for name in columns)], *cells], right=numeric)
+    if len(rows) < len(found.rows):
+        lines.append([Span(f"{len(found.rows) - len(rows)} more rows are in the Output tab.", "dim")])
+    count = (
+        f": {len(failed)} of {len(found.rows)} not ok" if failed else "" if is_checked else ", not checked"
+    )
+    return section(found.name + count, lines)
+
+
+def _sign(row: Row, is_checked: bool) -> Span:
+    if not is_checked or "ok" not in row:
+        return Span("")
+    return Span("✗", "bad") if is_failure(row) else Span("✓", "good")
+
+
+def _divergence(look: Look, width: int) -> list[Line]:
+    """Each arm's median over its trials. The longest bar is the largest share."""
+    points = [(arm, point) for arm, each in divergence_by_arm(look.session.trials).items() for point in each]
+    largest = max((_share(point) for _, point in points), default=0) or 1
+    room = min(max(width - 62, 10), 50)
+    rows, previous = [], None
+    for arm, point in sorted(points, key=lambda pair: pair[1].size):
+        text = f"{point.coordinates:.0f} of {point.of:.0f} ({percent(_share(point))}), by up to {point.max_difference:.2g}"
+        rows.append(
+            [
+                Span(cell_text(point.size) if point.size != previous else "", "bold"),
+                arm_label(look, arm),
+                Span("│" + _bar(_share(point) / largest * room), look.arm_ink(arm)),
+                Span(text) if point.coordinates else Span("identical", "good"),
+            ]
+        )
+        previous = point.size
+    return table(rows, right=(0,))
+
+
+def _share(point: DivergencePoint) -> float:
+    return min(point.coordinates / point.of, 1) if point.of else 0
+
+
+def _bar(cells: float) -> str:
+    """Anything above zero shows."""
+    whole, eighths = divmod(max(round(cells * 8), cells > 0), 8)
+    return ("█" * whole + _EIGHTHS[eighths]).rstrip()
+
+
+def _rung(rung: Rung) -> list[Span]:
+    if rung.isolated_drift:
+        sign, text, ink = "●", "drifts by itself", "changed"
+    elif rung.drift:
+        sign, text, ink = "◐", "carries earlier drift", "warn"
+    else:
+        sign, text, ink = "○", "same bits", "good"
+    firsts = ["first drift"] * rung.first_drift + ["first isolated drift"] * rung.first_isolated_drift
+    remarks = ", ".join([*firsts, *["✗ breaks its promise"] * (not rung.ok)])
+    remark = Span(f"◀ {remarks}" if remarks else "", "bold changed" if rung.ok else "bold bad")
+    return [Span(f"├{sign} {rung.stage}", ink), Span(text, "dim"), remark]
