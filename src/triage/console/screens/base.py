@@ -36,6 +36,8 @@ class KeyedScreen(Screen[None]):
     KeyedScreen > #key-bar { dock: bottom; height: 1; }
     """
 
+    _is_going = False
+
     @property
     def console(self) -> Console:
         return cast("Console", self.app)
@@ -72,6 +74,24 @@ class KeyedScreen(Screen[None]):
         else:
             if then:
                 then(result)
+
+    def go(
+        self, doing: str, prepare: Callable[[], Callable[[], Screen[None]]], replaces: bool = False
+    ) -> None:
+        """To another screen, once a thread has prepared it. A second press meanwhile starts nothing."""
+
+        def arrive(build: Callable[[], Screen[None]]) -> None:
+            self.app.clear_notifications()
+            (self.app.switch_screen if replaces and self.is_active else self.app.push_screen)(build())
+
+        async def travel() -> None:
+            await self.attempt(prepare, arrive)
+            self._is_going = False
+
+        if not self._is_going:
+            self._is_going = True
+            self.tell(doing)
+            self.run_worker(travel, group="background", description="opening")
 
     def refused(self, reason: str) -> None:
         self.tell(reason, "error")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from textual import events
 from textual.message import Message
@@ -18,6 +18,12 @@ class Menu(Pane):
 
     class Chosen(Message):
         """A row was clicked twice."""
+
+    @dataclass
+    class Overrun(Message):
+        """The cursor was moved past an end."""
+
+        downward: bool
 
     def __init__(
         self,
@@ -36,7 +42,10 @@ class Menu(Pane):
         return self._draw
 
     def action_move(self, lines: int) -> None:
-        self.action_point(self.cursor + lines)
+        before = self.cursor
+        self.action_point(before + lines)
+        if self.cursor == before and abs(lines) == 1:
+            self.post_message(self.Overrun(lines > 0))
 
     def action_point(self, position: int) -> None:
         self.cursor = position
@@ -44,7 +53,7 @@ class Menu(Pane):
         self.post_message(self.Moved())
 
     def wheel(self, direction: int) -> None:
-        self.action_move(direction)
+        self.action_point(self.cursor + direction)
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         self.action_point(self.cursor)

@@ -1,0 +1,45 @@
+"""The comparison of sessions from other hosts, commits or days."""
+
+from __future__ import annotations
+
+from textual.app import ComposeResult
+
+from triage.analysis.comparison import Comparison
+from triage.console import keys
+from triage.console.screens.base import KeyedScreen
+from triage.console.spans import Page, Span
+from triage.console.views import compare as view
+from triage.console.views.bars import title, top_bar
+from triage.console.widgets.pane import Pane
+
+
+class CompareScreen(KeyedScreen):
+    GROUPS = keys.COMPARE_GROUPS
+    BINDINGS = keys.bindings(*GROUPS)
+    AUTO_FOCUS = "#comparison"
+    DEFAULT_CSS = "CompareScreen #comparison { height: 1fr; }"
+
+    def __init__(self, comparison: Comparison) -> None:
+        super().__init__()
+        self._comparison = comparison
+        self._only_differences = False
+        self._table = Pane(self._draw, id="comparison", about=view.ABOUT)
+
+    def compose(self) -> ComposeResult:
+        left = [Span(f"{len(self._comparison.summaries)} sessions", "bold")]
+        right = [Span("! not comparable", "bold warn")] * bool(self._comparison.problems)
+        yield Pane(lambda width, _height: top_bar(left, right, width), id="top-bar", framed=False)
+        yield self._table
+        yield Pane(self.key_bar, id="key-bar", framed=False)
+
+    def action_differences(self) -> None:
+        self._only_differences = not self._only_differences
+        self._table.redraw()
+
+    def _draw(self, width: int, _height: int) -> Page:
+        caption = [Span("only differences", "warn")] * self._only_differences
+        return Page(
+            view.comparison_lines(self._comparison, self._only_differences, width),
+            title("Comparison"),
+            caption,
+        )

@@ -1,0 +1,170 @@
+"""The form: a repro's or any command's arms, arguments, trials and hooks."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.widgets import Label
+
+from triage.console import form_fields, keys
+from triage.console.screens import opening
+from triage.console.screens.base import KeyedScreen
+from triage.console.screens.dialogs import Field, Prompt
+from triage.console.spans import Line, Page, Span, paragraph
+from triage.console.views.bars import title, top_bar
+from triage.console.views.launcher import command_lines, settings_of
+from triage.console.widgets.pane import Pane
+from triage.console.widgets.tick_box import TickBox
+from triage.formats.errors import UserError
+from triage.formats.options import OPTION_BY_KEY
+from triage.formats.settings import Settings
+from triage.formats.settings_text import command_line, plan_toml
+from triage.recorder.catalog import Repro
+
+
+class FormScreen(KeyedScreen):
+    GROUPS = keys.FORM_GROUPS
+    ABOUT = "An empty field keeps the repro's own setting, which is shown dimmed. Tab, ↑ and ↓ move between fields."
+    BINDINGS = [  # noqa: RUF012
+        *keys.bindings(*GROUPS),
+        Binding("down", "app.focus_next", priority=True),
+        Binding("up", "app.focus_previous", priority=True),
+    ]
+    AUTO_FOCUS = "Field"
+    DEFAULT_CSS = """
+    FormScreen {
+        VerticalScroll { height: 1fr; padding: 1 2 0 2; scrollbar-size-vertical: 1; }
+        Horizontal { height: 1; }
+        &.-tall Horizontal { margin-bottom: 1; }
+        Label { width: 19; }
+        Horizontal:focus-within > Label { color: $accent; text-style: bold; }
+        Field { width: 1fr; background: $surface; }
+        TickBox { width: 19; }
+        #preview { height: 8; }
+    }
+    """
+
+    def __init__(self, repro: Repro | None, sessions: Path) -> None:
+        super().__init__()
+        self._repro, self._sessions = repro, sessions
+        self._own: Settings = repro.settings if repro else {}
+        self._fields = (form_fields.ARGUMENTS if repro else form_fields.COMMAND, *form_fields.FIELDS)
+        self._preview = Pane(self._draw_preview, id="preview")
+        self._preview.can_focus = False
+        self._refusal = ""
+
+    def compose(self) -> ComposeResult:
+        name = [Span(self._repro.name if self._repro else "Any command", "bold")]
+        yield Pane(lambda width, _height: top_bar(name, (), width), id="top-bar", framed=False)
+        with VerticalScroll(can_focus=False):
+            for field in self._fields:
+                with Horizontal():
+                    yield Label(field.label)
+                    yield Field(placeholder=self._placeholder(field), id=field.key)
+            with Horizontal():
+                yield Label()
+                for key, label in form_fields.SWITCHES.items():
+                    yield TickBox(label, self._own.get(key, False), key)
+        yield self._preview
+        yield Pane(self.key_bar, id="key-bar", framed=False)
+
+    def on_input_changed(self) -> None:
+        self._refusal = ""
+        self._preview.redraw()
+
+    def on_tick_box_flipped(self) -> None:
+        self.on_input_changed()
+
+    def on_descendant_focus(self) -> None:
+        self._preview.redraw()
+
+    def on_input_submitted(self) -> None:
+        self.action_start()
+
+    def refused(self, reason: str) -> None:
+        """Beside the fields, where it stays until one is mended."""
+        self.app.clear_notifications()
+        self._refusal = reason
+        self._preview.redraw()
+
+    def action_start(self) -> None:
+        if settings := self._valid_settings():
+            self.go("Starting…", partial(opening.started, settings, self._sessions), replaces=True)
+
+    def action_copy_command(self) -> None:
+        if settings := self._valid_settings():
+            self.copy(command_line(settings), "the command")
+
+    def action_save(self) -> None:
+        def saved(path: Path | None) -> None:
+            if path:
+                self.tell(f"Saved. Run it with: triage run {shlex.quote(str(path))}")
+
+        if settings := self._valid_settings():
+            name = re.sub(r"[^\w.-]+", "-", settings.get("name") or "plan")
+            text = "A plan in ./repros is listed in the launcher."
+            self.app.push_screen(
+                Prompt("Save as a plan", text, partial(_save, settings), f"repros/{name}.toml"), saved
+            )
+
+    def _placeholder(self, field: form_fields.FormField) -> str:
+        if field.key in self._own and field.key != "args":
+            return form_fields.text_of_setting(field.key, self._own[field.key])
+        return f"such as {field.example}"
+
+    def _settings(self) -> Settings:
+        texts = {field.id or "": field.value for field in self.query(Field)}
+        flipped = {
+            each.key: each.on for each in self.query(TickBox) if each.on != self._own.get(each.key, False)
+        }
+        given = form_fields.settings_from(texts, flipped)
+        if self._repro is None and "command" not in given:
+            raise UserError("Write the command that shows the fault.")
+        return {**(settings_of(self._repro) if self._repro else {}), **given}
+
+    def _valid_settings(self) -> Settings | None:
+        try:
+            return self._settings()
+        except UserError as error:
+            self.refused(str(error))
+            return None
+
+    def _draw_preview(self, width: int, _height: int) -> Page:
+        problem = self._refusal
+        command: list[Line] = []
+        try:
+            command = command_lines(command_line(self._settings()), width)
+        except UserError as error:
+            problem = problem or str(error) * any(field.value for field in self.query(Field))
+        lines = [*(paragraph(f"✗ {problem}", width, "bad") if problem else []), *command]
+        return Page(
+            [*lines, *[()] * bool(lines), *paragraph(self._help(), width, "dim")],
+            title("The same on the command line"),
+        )
+
+    def _help(self) -> str:
+        if isinstance(self.focused, TickBox):
+            return f"{self.focused.label}: {OPTION_BY_KEY[self.focused.key].help}. Space switches it."
+        focused = self.focused.id if self.focused else None
+        return next((f"{field.label}: {field.help}" for field in self._fields if field.key == focused), "")
+
+
+def _save(settings: Settings, name: str) -> Path:
+    if not name.strip().endswith(".toml"):
+        raise UserError("A plan's name ends in .toml.")
+    try:
+        path = Path(name.strip()).expanduser()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(plan_toml(settings))
+    except FileExistsError:
+        raise UserError(f"{name} exists already. Choose another name.") from None
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"Cannot write {name}: {error}. Choose another folder.") from None
+    return path

@@ -1,0 +1,207 @@
+"""The first screen: start a repro, or reopen a session."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.message import Message
+
+from triage.console import keys
+from triage.console.discovery import Discovery
+from triage.console.errand import Errand
+from triage.console.screens import opening
+from triage.console.screens.base import KeyedScreen
+from triage.console.spans import Page, Span, paragraph
+from triage.console.views import launcher as view
+from triage.console.views.bars import title, top_bar
+from triage.console.widgets.menu import Menu
+from triage.console.widgets.pane import Pane
+from triage.formats.settings_text import command_line
+from triage.recorder.catalog import Repro, find_repros, what_is_missing
+from triage.session.listing import Entry, list_sessions
+
+_MOST_COMPARED = 26
+
+
+class LauncherScreen(KeyedScreen):
+    GROUPS = keys.LAUNCHER_GROUPS
+    BINDINGS = keys.bindings(*GROUPS)
+    AUTO_FOCUS = "#repros"
+    DEFAULT_CSS = """
+    LauncherScreen {
+        #repros { height: auto; max-height: 45%; }
+        #sessions { height: 1fr; }
+        #details { height: 7; }
+    }
+    """
+
+    @dataclass
+    class Found(Message):
+        repros: list[Repro]
+        entries: list[Entry]
+
+    def __init__(self, sessions: Path) -> None:
+        super().__init__()
+        self._sessions = sessions
+        self._repros = list(find_repros())
+        self._entries: list[Entry] = []
+        self._marked: list[Entry] = []
+        self._lacks: dict[str, str | None] = {}
+        self._discovery: Discovery | None = None
+        self._checks = Errand(self, self._checked)
+        self._repro_menu = Menu(
+            lambda width: view.repro_rows(self._repros, self._lacks, width),
+            lambda width: Page(
+                paragraph("Scripts in ./repros are listed here.", width, "dim"), title("Repros")
+            ),
+            "repros",
+            view.ABOUT_REPROS,
+        )
+        self._session_menu = Menu(
+            lambda width: view.session_rows(self._entries, self._marked, width),
+            self._sessions_heading,
+            "sessions",
+            view.ABOUT_SESSIONS,
+        )
+        self._menu = self._repro_menu
+
+    def compose(self) -> ComposeResult:
+        hint = [Span("Pick a repro to run, or a session to open", "dim")]
+        yield Pane(lambda width, _height: top_bar(hint, (), width), id="top-bar", framed=False)
+        yield self._repro_menu
+        yield self._session_menu
+        details = Pane(self._details, id="details")
+        details.can_focus = False
+        yield details
+        yield Pane(self.key_bar, id="key-bar", framed=False)
+
+    def on_screen_resume(self) -> None:
+        self.console.set_terminal_title("triage")
+        self.call_after_refresh(self._discover)
+
+    def on_screen_suspend(self) -> None:
+        """Nothing is scanned while a session is being watched."""
+        if self._discovery:
+            self._discovery.stop()
+            self._discovery = None
+
+    def on_unmount(self) -> None:
+        self.on_screen_suspend()
+
+    def on_launcher_screen_found(self, found: Found) -> None:
+        if (found.repros, found.entries) != (self._repros, self._entries):
+            paths, selected = [entry.path for entry in found.entries], self._entry
+            if selected and selected.path in paths:
+                self._session_menu.cursor = paths.index(selected.path)
+            self._repros, self._entries = found.repros, found.entries
+            self._marked = [entry for entry in self._marked if entry.path in paths]
+            self._redraw()
+        self._check_next()
+
+    def on_menu_moved(self) -> None:
+        self._menu = self.focused if isinstance(self.focused, Menu) else self._menu
+        self.query_one("#details", Pane).redraw()
+
+    def on_menu_overrun(self, event: Menu.Overrun) -> None:
+        (self._session_menu if event.downward else self._repro_menu).focus()
+
+    def on_menu_chosen(self) -> None:
+        self.action_choose()
+
+    def action_choose(self) -> None:
+        if repro := self._repro:
+            self.go(
+                f"Starting {repro.name}…", partial(opening.started, view.settings_of(repro), self._sessions)
+            )
+        elif entry := self._entry:
+            self.go(f"Opening {entry.path.name}…", partial(opening.opened, entry.path))
+
+    def action_edit(self) -> None:
+        if self._repro:
+            self._show_form(self._repro)
+        else:
+            self.tell("Select a repro first.")
+
+    def action_new(self) -> None:
+        self._show_form(None)
+
+    def action_mark(self) -> None:
+        if entry := self._entry:
+            others = [each for each in self._marked if each.path != entry.path]
+            self._marked = others if others != self._marked else [*others, entry][:_MOST_COMPARED]
+            self._redraw()
+        else:
+            self.tell("Select a session first; tab moves between the lists.")
+
+    def action_compare(self) -> None:
+        paths = [entry.path for entry in self._marked]
+        if len(paths) == 1 and self._entry and self._entry.path not in paths:
+            paths.append(self._entry.path)
+        if len(paths) > 1:
+            self.go("Comparing…", partial(opening.compared, paths))
+        else:
+            self.tell("Mark two or more sessions with space, then press c.")
+
+    def action_copy_command(self) -> None:
+        if repro := self._repro:
+            self.copy(command_line(view.settings_of(repro)), "the command")
+        elif entry := self._entry:
+            self.copy(_open_command(entry), "the command")
+
+    @property
+    def _repro(self) -> Repro | None:
+        at = self._repro_menu.cursor
+        return self._repros[at] if self._menu is self._repro_menu and at < len(self._repros) else None
+
+    @property
+    def _entry(self) -> Entry | None:
+        at = self._session_menu.cursor
+        return self._entries[at] if self._menu is self._session_menu and at < len(self._entries) else None
+
+    def _discover(self) -> None:
+        if self.is_active and self._discovery is None:
+            self._discovery = Discovery(
+                [self._sessions, Path("repros")],
+                lambda: self.post_message(self.Found(list(find_repros()), list_sessions(self._sessions))),
+            )
+
+    def _check_next(self) -> None:
+        """One at a time, since each check runs an interpreter."""
+        unchecked = next((repro for repro in self._repros if view.key_of(repro) not in self._lacks), None)
+        if unchecked and self._discovery:
+            self._checks.ask(lambda: (unchecked, what_is_missing(unchecked)))
+
+    def _checked(self, result: tuple[Repro, str | None]) -> None:
+        self._lacks[view.key_of(result[0])] = result[1]
+        self._redraw()
+        self._check_next()
+
+    def _redraw(self) -> None:
+        for pane in self.query(Pane):
+            pane.redraw()
+
+    def _show_form(self, repro: Repro | None) -> None:
+        from triage.console.screens.form import FormScreen
+
+        self.app.push_screen(FormScreen(repro, self._sessions))
+
+    def _sessions_heading(self, width: int) -> Page:
+        empty = paragraph(
+            "Sessions are listed here. Run the demo to make one; it needs no hardware.", width, "dim"
+        )
+        return Page(empty, title("Sessions"), [Span(str(self._sessions), "dim")])
+
+    def _details(self, width: int, _height: int) -> Page:
+        if repro := self._repro:
+            return view.repro_details(repro, self._lacks, width)
+        if entry := self._entry:
+            return view.session_details(entry, _open_command(entry), width)
+        return Page(paragraph("The selected repro or session is described here.", width, "dim"))
+
+
+def _open_command(entry: Entry) -> str:
+    return shlex.join(["triage", "open", str(entry.path)])

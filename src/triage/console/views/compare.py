@@ -1,0 +1,68 @@
+"""Sessions side by side, a column each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len
+
+from triage.analysis.comparison import Comparison, Row, Section
+from triage.console.spans import Line, Span, bullets, fit, gap, stacked, wrap
+
+ABOUT = (
+    "Comparison: a column for each session. ≠ marks a row whose values are not the same; for rates and "
+    "latency that is no test of significance. Only the environment facts that differ are listed."
+)
+_NARROWEST_COLUMN = 16
+
+
+def comparison_lines(comparison: Comparison, only_differences: bool, width: int) -> list[Line]:
+    longest = max((cell_len(row.label) for each in comparison.sections for row in each.rows), default=0)
+    labels = min(max(longest, 12), width // 3)
+    column = max((width - labels - 2) // len(comparison.summaries) - 2, _NARROWEST_COLUMN)
+    widths = [labels, *[column] * len(comparison.summaries)]
+    problems = bullets([f"Not comparable: {each}" for each in comparison.problems], width, "bold warn", "!")
+    sections = (_section(each, comparison.letters, only_differences, widths) for each in comparison.sections)
+    return stacked(_sessions(comparison, width), problems, *sections)
+
+
+def _sessions(comparison: Comparison, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for letter, summary in zip(comparison.letters, comparison.summaries, strict=True):
+        session = summary.session
+        simulated = [gap(1), Span(" SIMULATED ", "chip-warn")] * session.plan.simulated
+        lines += wrap([Span(f" {letter} ", "chip"), Span(f" {session.path}", "bold"), *simulated], width, 4)
+        lines += wrap([gap(4), Span(summary.conclusion.text)], width, 4)
+    return lines
+
+
+def _section(found: Section, letters: Sequence[str], only_differences: bool, widths: list[int]) -> list[Line]:
+    heading = [Span(found.title, "heading")]
+    rows = [row for row in found.rows if row.differs or not only_differences]
+    if not rows:
+        return [heading, [Span(f"  {'No row differs.' if found.rows else found.empty}", "dim")]]
+    names = _columns([Span(""), *(Span(letter, "key") for letter in letters)], widths, False)
+    return [heading, *names, *(line for row in rows for line in _row(row, widths))]
+
+
+def _row(row: Row, widths: list[int]) -> list[Line]:
+    cells = [
+        Span("none", "dim") if cell is None else Span(cell, "changed" * row.differs) for cell in row.cells
+    ]
+    return _columns([Span(row.label), *cells], widths, row.differs)
+
+
+def _columns(cells: list[Span], widths: list[int], differs: bool) -> list[Line]:
+    wrapped = [wrap([cell], width) for cell, width in zip(cells, widths, strict=True)]
+    return [
+        [
+            Span("≠ " if differs and not number else "  ", "bold changed"),
+            *[
+                span
+                for part, width in zip(parts, widths, strict=True)
+                for span in (*fit(part, width), gap(2))
+            ][:-1],
+        ]
+        for number, parts in enumerate(zip_longest(*wrapped, fillvalue=()))
+    ]

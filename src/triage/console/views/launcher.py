@@ -1,0 +1,97 @@
+"""The launcher's rows: repros with what they lack, and sessions with their conclusions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+
+from rich.cells import cell_len
+
+from triage.console.spans import Line, Page, Span, fit, gap, paragraph, wrap
+from triage.console.views.bars import title
+from triage.formats.settings import Settings
+from triage.formats.settings_text import command_line, factor_spec
+from triage.recorder.catalog import Repro
+from triage.session.listing import Entry
+
+ABOUT_REPROS = (
+    "Repros: those that ship with triage, then your own from ./repros. ✓ can run on this machine; "
+    "✗ lacks something, which the pane at the bottom names."
+)
+ABOUT_SESSIONS = "Sessions: the newest first, each with its conclusion. A running one can be opened too."
+
+# By `key_of`: what it lacks, or None for nothing. One that is not here is still being checked.
+Lacks = Mapping[str, str | None]
+
+_STATE_MARKS = {
+    "recording": ("●", "good"),
+    "ended": ("■", "dim"),
+    "bundle": ("▣", "dim"),
+    "interrupted": ("?", "warn"),
+    "unreadable": ("✗", "bad"),
+}
+
+
+def settings_of(repro: Repro) -> Settings:
+    return {"repro": repro.name if repro.shipped else str(repro.path)}
+
+
+def repro_rows(repros: Sequence[Repro], lacks: Lacks, width: int) -> list[Line]:
+    names = min(max((cell_len(repro.name) for repro in repros), default=0), width // 3)
+    rows: list[Line] = []
+    for repro in repros:
+        lack = lacks.get(key_of(repro))
+        sign = (
+            Span("… ", "faint")
+            if key_of(repro) not in lacks
+            else Span("✗ ", "warn")
+            if lack
+            else Span("✓ ", "good")
+        )
+        own = [Span("yours ", "accent")] * (not repro.shipped)
+        text = Span(lack, "warn") if lack else Span(repro.description, "dim")
+        rows.append([sign, *fit([Span(repro.name, "" if lack else "bold")], names), gap(2), *own, text])
+    return rows
+
+
+def key_of(repro: Repro) -> str:
+    return str(repro.path)
+
+
+def session_rows(entries: Sequence[Entry], marked: Sequence[Entry], width: int) -> list[Line]:
+    names = min(max((cell_len(entry.path.name) for entry in entries), default=0), width * 2 // 5)
+    letters = {entry.path: chr(ord("A") + position) for position, entry in enumerate(marked)}
+    rows: list[Line] = []
+    for entry in entries:
+        sign, ink = _STATE_MARKS.get(entry.state, ("?", "dim"))
+        mark = [Span(f"[{letters[entry.path]}] ", "key")] if entry.path in letters else []
+        state = [Span(f"{entry.state}: ", ink)] * (entry.state not in ("ended", "bundle"))
+        name = fit([*mark, Span(entry.path.name)], names)
+        rows.append([Span(f"{sign} ", ink), *name, gap(2), *state, Span(entry.conclusion, "dim")])
+    return rows
+
+
+def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
+    settings, lack = repro.settings, lacks.get(key_of(repro))
+    factors = {**settings.get("vary", {}), **settings.get("vary-env", {})}
+    arms = [factor_spec(*each) for each in factors.items()] + [
+        arm["name"] for arm in settings.get("arms", ())
+    ]
+    plan = "; ".join(filter(None, [" ".join(arms), f"{settings.get('trials', 1)} trial(s) per arm"]))
+    lines = [
+        *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
+        *paragraph(repro.description, width),
+        *paragraph(plan, width, "dim"),
+        *command_lines(command_line(settings_of(repro)), width),
+    ]
+    return Page(lines, title(repro.name))
+
+
+def session_details(entry: Entry, command: str, width: int) -> Page:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(max(entry.created, 0), 1e11)))
+    lines = [*paragraph(entry.conclusion or "No conclusion yet.", width), *command_lines(command, width)]
+    return Page(lines, title(entry.path.name), [Span(f"{entry.state}, {when}", "dim")])
+
+
+def command_lines(command: str, width: int) -> list[Line]:
+    return wrap([Span("$ ", "dim"), Span(command, "accent")], width, 2)
