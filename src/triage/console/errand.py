@@ -23,7 +23,7 @@ class Errand(Generic[T]):
         self._waiting = job
         if not self.busy:
             self.busy = True
-            self._owner.run_worker(self._run, description="errand")
+            self._owner.run_worker(self._run(), description="errand")
 
     async def _run(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""What the command line calls. Each screen is imported only when it is asked for, so the first frame is quick."""
+"""What the command line calls. A screen is imported only when asked for, so the first frame is quick."""
 
 from __future__ import annotations
 

@@ -59,7 +59,7 @@ def change_rows(series: Series) -> Rows:
     """Where a digest is not the one before it, or where the repro itself said MISMATCH."""
     columns = series.columns
     if len(series.digests) > 1:
-        return columns.digest_rows[1:][columns.digest_groups[1:] != columns.digest_groups[:-1]]
+        return columns.digest_rows[np.flatnonzero(np.diff(columns.digest_groups)) + 1]
     if series.mismatch:
         return np.flatnonzero(columns.i == series.mismatch.iteration)[:1]
     return np.empty(0, dtype=np.int64)

@@ -29,7 +29,7 @@ class Place:
 
 
 class Output:
-    """Reads files, so it belongs on a thread, and on one at a time. Only `sizes` may be called from another."""
+    """Reads files, so it belongs on one thread at a time. Only `sizes` may be called from another."""
 
     def __init__(self, open_stream: Callable[[int, str], Source]) -> None:
         self._source = lru_cache(_INDEXES_KEPT)(open_stream)

@@ -63,7 +63,8 @@ def clip(line: Line, width: int) -> Line:
     """At most `width` cells, with an ellipsis where something was cut."""
     if width_of(line) <= width:
         return line
-    kept, room = [], width - 1
+    kept: list[Span] = []
+    room = width - 1
     for span in line:
         size = cell_len(span.text)
         if size > room >= 0:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
 from textual.notifications import SeverityLevel
@@ -63,7 +62,7 @@ class KeyedScreen(Screen[None]):
         self.tell(f"Copied {what}. {CLIPBOARD_CAVEAT}")
 
     def in_background(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        self.run_worker(partial(self.attempt, job, then), group="background", description="background")
+        self.run_worker(self.attempt(job, then), group="background", description="background")
 
     async def attempt(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
         """Runs `job` on a thread. Bad input, or a disk that says no, becomes a message."""
@@ -91,7 +90,7 @@ class KeyedScreen(Screen[None]):
         if not self._is_going:
             self._is_going = True
             self.tell(doing)
-            self.run_worker(travel, group="background", description="opening")
+            self.run_worker(travel(), group="background", description="opening")
 
     def refused(self, reason: str) -> None:
         self.tell(reason, "error")

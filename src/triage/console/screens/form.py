@@ -30,7 +30,7 @@ from triage.recorder.catalog import Repro
 
 class FormScreen(KeyedScreen):
     GROUPS = keys.FORM_GROUPS
-    ABOUT = "An empty field keeps the repro's own setting, which is shown dimmed. Tab, ↑ and ↓ move between fields."
+    ABOUT = "An empty field keeps the repro's own setting. Tab, ↑ and ↓ move between fields."
     BINDINGS = [  # noqa: RUF012
         *keys.bindings(*GROUPS),
         Binding("down", "app.focus_next", priority=True),

@@ -1,4 +1,4 @@
-"""From the launcher to the other screens. These block, so they run on a thread, and import NumPy only then."""
+"""From the launcher to the other screens. These run on a thread, and import NumPy only then."""
 
 from __future__ import annotations
 

@@ -42,8 +42,8 @@ class SessionScreen(KeyedScreen):
     DEFAULT_CSS = """
     SessionScreen {
         #conclusion, #situation { height: auto; }
-        #upper { height: 3fr; }
-        #tabs { height: 2fr; }
+        #upper { height: 2fr; }
+        #tabs { height: 1fr; }
         #left { width: 38; }
         #arms, #digests { height: auto; max-height: 50%; }
         #trials, #chart { height: 1fr; }
@@ -173,7 +173,7 @@ class SessionScreen(KeyedScreen):
         def search(text: str | None) -> None:
             if text is not None and (look := self.look):
                 # A match would be lost when the next trial starts.
-                self._choose(replace(look.choice, trial=look.trial and look.trial.number))
+                self._choose(replace(look.choice, trial=look.trial.number if look.trial else None))
                 self._tabs.search(text)
 
         self.action_tab("Output")
@@ -202,7 +202,7 @@ class SessionScreen(KeyedScreen):
             self.app.exit()
             return
         answers = [Answer(False, "Leave it running", "l"), Answer(True, "Stop the trial and the plan", "s")]
-        text = f"The session is still recording. If you leave it running, `triage open {look.session.path}` returns here."
+        text = f"The session is still recording. `triage open {look.session.path}` comes back to it."
         self.app.push_screen(Question("Quit", text, answers), self._quit)
 
     def _quit(self, stops: bool | None) -> None:
@@ -219,11 +219,12 @@ class SessionScreen(KeyedScreen):
             async with self._sending:
                 await self.attempt(partial(self._watcher.submit, request))
 
-        if request.action in ("dump", "toggle"):
+        if self.look and request.action in ("dump", "toggle"):
+            chosen = self.look.choice.tab
             self._choose(
-                Choice(tab="Stack" if request.action == "dump" else self.look and self.look.choice.tab)
+                Choice(tab="Stack" if request.action == "dump" else chosen)
             )
-        self.run_worker(send, group="background", description="request")
+        self.run_worker(send(), group="background", description="request")
 
     async def _watch(self) -> None:
         try:

@@ -35,7 +35,7 @@ class Steering:
             for key, arm in enumerate(self._plan.arms, 1)
         ]
         question = Question("Pick an arm", "A running trial is ended cleanly. The session stays on:", answers)
-        self._screen.app.push_screen(question, lambda arm: arm and self._switch(arm))
+        self._screen.app.push_screen(question, lambda arm: self._switch(arm) if arm else None)
 
     def alternate(self) -> None:
         if self._session.course.pinned or self._session.course.stopped:

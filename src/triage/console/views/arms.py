@@ -72,7 +72,7 @@ def _strip(look: Look, arm: ArmSummary, room: int) -> Line:
 
 def _details(look: Look, arm: ArmSummary) -> str:
     latency = next((each for each in arm.latency if each.series == look.case), None)
-    parts = [arm.breakdown.replace(" in loop", ""), latency and f"p50 {milliseconds(latency.p50)} ms"]
+    parts = [arm.breakdown.replace(" in loop", ""), f"p50 {milliseconds(latency.p50)} ms" if latency else ""]
     return ", ".join(filter(None, parts))
 
 

@@ -56,7 +56,7 @@ def with_labels(rows: Sequence[Line], text_at: Callable[[float], str], width: in
 
 
 def iteration_axis(window: Window, width: int, signs: Mapping[int, Span]) -> Line:
-    step = round_step(window.length / max(width // _LABEL_ROOM, 1))
+    step = round_step(window.length / max(width // (len(str(window.last)) + 5), 1))
     ticks = range(-(-window.first // step) * step, window.last + 1, step)
     return _axis({window.column(tick, width): str(tick) for tick in (*ticks, window.last)}, width, signs)
 

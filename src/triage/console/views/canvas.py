@@ -42,7 +42,9 @@ class Canvas:
     def between(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> Dots:
         """In each column the dots from one share of the height to another. NaN leaves it empty."""
         levels = np.arange(self.rows - 1, -1, -1)[:, None]
-        return (levels >= np.rint(low * (self.rows - 1))) & (levels <= np.rint(high * (self.rows - 1)))
+        bottom, top = np.rint(low * (self.rows - 1)), np.rint(high * (self.rows - 1))
+        dots: Dots = (levels >= bottom) & (levels <= top)
+        return dots
 
     def draw(self, layers: Sequence[Layer]) -> None:
         """The last lies on top."""

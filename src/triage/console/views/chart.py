@@ -9,7 +9,7 @@ import numpy as np
 from triage.analysis.wording import milliseconds
 from triage.console.curves import Floats, Window, envelope, extent, joined, positions, times_in
 from triage.console.look import Look
-from triage.console.moments import change_rows, stall_rows
+from triage.console.moments import Rows, change_rows, stall_rows
 from triage.console.spans import Line, Page, Span, gap, paragraph, width_of
 from triage.console.views.axes import Scale, iteration_axis, time_axis, with_labels
 from triage.console.views.bars import title
@@ -23,8 +23,9 @@ ABOUT = (
     "arm (dotted). A column spans its least to its greatest time, so no spike is averaged away. ┊ is a "
     "stall, ≠ a digest change and ▲ the moment that you jumped to. The wheel zooms."
 )
-_LABELS = 7
+_LABELS = 6
 _MOST_CURVES = 6
+_WIDE = 50
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def whole_window(look: Look) -> Window:
 
 def chart(look: Look, view: ChartView, width: int, height: int) -> Page:
     curves, window = _curves(look), view.window or whole_window(look)
-    heading = _title(look, view)
+    heading = _title(view, width)
     if not curves or width < _LABELS + 8:
         return Page(paragraph(_why_empty(look), width, "dim"), heading)
     canvas = Canvas(width - _LABELS, max(height - 2, 1), view.braille)
@@ -108,7 +109,7 @@ def _mark_moments(look: Look, curve: _Curve, window: Window, canvas: Canvas) -> 
         return {}
     x, moment = positions(curve.series), look.choice.moment
 
-    def cells(at: np.ndarray[tuple[int, ...], np.dtype[np.int64]]) -> list[int]:
+    def cells(at: Rows) -> list[int]:
         inside = at[(at >= window.first) & (at <= window.last)] - window.first
         found: list[int] = np.unique(
             np.minimum(inside * canvas.width // window.length, canvas.width - 1)
@@ -142,9 +143,9 @@ def _histogram(curves: list[_Curve], window: Window, view: ChartView, canvas: Ca
     return [*rows, [gap(_LABELS), *time_axis(scale, bins * len(curves))]]
 
 
-def _title(look: Look, view: ChartView) -> Line:
+def _title(view: ChartView, width: int) -> Line:
     modes = ["log"] * view.log + ["histogram"] * view.histogram + ["zoomed"] * bool(view.window)
-    return [*title("Latency" if modes else "Latency, ms"), *(Span(f" {mode}", "warn") for mode in modes)]
+    return [*title("Latency, ms" if width >= _WIDE else "ms"), *(Span(f" {mode}", "warn") for mode in modes)]
 
 
 def _caption(look: Look) -> Line:

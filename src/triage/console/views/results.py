@@ -78,7 +78,8 @@ def _divergence(look: Look, width: int) -> list[Line]:
     room = min(max(width - 62, 10), 50)
     rows, previous = [], None
     for arm, point in sorted(points, key=lambda pair: pair[1].size):
-        text = f"{point.coordinates:.0f} of {point.of:.0f} ({percent(_share(point))}), by up to {point.max_difference:.2g}"
+        count = f"{point.coordinates:.0f} of {point.of:.0f} ({percent(_share(point))})"
+        text = f"{count}, by up to {point.max_difference:.2g}"
         rows.append(
             [
                 Span(cell_text(point.size) if point.size != previous else "", "bold"),

@@ -72,7 +72,7 @@ def _capture(look: Look, trial: Trial, evidence: Evidence, width: int) -> list[L
     taken = f"Taken {_CAUSES[evidence.cause]}" + f", {time_of_day(evidence.t)}" * (
         look.session.kind != "file"
     )
-    return stacked([*wrap(headline, width), *first, [Span(f"  {taken}", "faint")]], *rest)
+    return stacked([*wrap(headline, width), *first, [Span(f"  {taken}", "dim")]], *rest)
 
 
 def _who(evidence: Evidence, dump: Stack) -> Line:

@@ -49,7 +49,7 @@ def _padded(line: Line) -> Line:
 
 
 def _thumb(first: int, total: int, height: int) -> range:
-    if total <= height:
+    if not 0 < height < total:
         return range(0)
     length = max(height * height // total, 1)
     start = round((height - length) * first / (total - height))

@@ -1,0 +1,17 @@
+import time
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def plain_surroundings(tmp_path, monkeypatch):
+    """An empty working directory, UTC, and none of the user's wishes about colour."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("NO_COLOR", "COLORFGBG", "TRIAGE_THEME", "TRIAGE_NO_BRAILLE", "TRIAGE_SESSIONS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM", "xterm-256color")
+    with monkeypatch.context() as zone:
+        zone.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()

@@ -1,0 +1,81 @@
+"""Whole screens against tests/console/snapshots.
+
+UPDATE_SNAPSHOTS=1 rewrites them, and SNAPSHOT_PICTURES=DIR also saves each as an SVG to look at.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+from console.driving import LARGE, SMALL, console, watching
+from console.staging import ETH, FLIPPED, GOOD, Stage
+
+from triage.analysis.comparison import compare
+from triage.console.screens.compare import CompareScreen
+from triage.report.opening import read_summary
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+pytestmark = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x48"])
+
+
+async def assert_snapshot(user, name):
+    await user.settled()
+    name = f"{name}-{user.app.size.width}x{user.app.size.height}"
+    if folder := os.environ.get("SNAPSHOT_PICTURES"):
+        Path(folder, f"{name}.svg").write_text(user.app.export_screenshot())
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        (SNAPSHOTS / f"{name}.txt").write_text(user.text)
+    assert user.text == (SNAPSHOTS / f"{name}.txt").read_text()
+
+
+def ended_session(name, hangs=(388, 0, 141, 502, 77, 0, 264, 590, 0, 215), firmware="18.5.0"):
+    stage = Stage(Path("sessions", name), firmware=firmware)
+    stage.rounds(hangs)
+    stage.finish()
+    return stage
+
+
+async def test_running(size):
+    stage = Stage(Path("sessions/tonight"))
+    stage.rounds([0, 0])
+    stage.begin(ETH)
+    stage.iterate(430, {2: 24.0, 161: 40.0})
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now) as user:
+            await assert_snapshot(user, "running")
+
+
+async def test_stalled(size):
+    stage = Stage(Path("sessions/tonight"))
+    stage.rounds([388, 0, 141, 502])
+    stage.begin(ETH)
+    stage.iterate(413, {161: 40.0})
+    stage.stall()
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now + 11.5) as user:
+            await assert_snapshot(user, "stalled")
+
+
+async def test_mismatched(size):
+    stage = Stage(Path("sessions/tonight"))
+    stage.rounds([0])
+    stage.begin(ETH)
+    stage.iterate(600, flip_at=300)
+    stage.end("mismatch", f"digest {FLIPPED} at iteration 300 is the odd one out (1 check, against 11 of {GOOD})")
+    stage.finish()
+    async with watching(stage.folder, size) as user:
+        await user.press("D")
+        await user.sees("digest change at iteration 300")
+        await assert_snapshot(user, "mismatched")
+
+
+async def test_ended(size):
+    async with watching(ended_session("tonight").folder, size) as user:
+        await assert_snapshot(user, "ended")
+
+
+async def test_compare(size):
+    stages = [ended_session("before"), ended_session("after", [0] * 10, firmware="18.7.1")]
+    comparison = compare([read_summary(stage.folder) for stage in stages])
+    async with console(lambda: CompareScreen(comparison), size) as user:
+        await assert_snapshot(user, "compare")
