@@ -15,6 +15,7 @@ from triage.formats.parsing.rows import DIGEST, MISMATCH, NO_COUNTER, Iteration,
 from triage.formats.parsing.values import (
     as_counter,
     as_hash,
+    as_kind,
     as_label,
     as_milliseconds,
     as_time,

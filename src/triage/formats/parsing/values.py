@@ -67,6 +67,10 @@ def as_label(value: object) -> str | None:
     return None if value is None else str(value).strip()[:LONGEST_TEXT] or None
 
 
+def as_kind(value: object) -> str | None:
+    return value.lower() if isinstance(value, str) else None
+
+
 def as_hash(value: object) -> bytes | None:
     label = None if value is False else as_label(value)
     return label.encode(errors="replace") if label else None
