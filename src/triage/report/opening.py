@@ -18,12 +18,18 @@ def locate(name: str | Path, sessions: str | None = None) -> Path:
     path = Path(name).expanduser()
     try:
         if str(name) == "-" or path.exists():
-            return path.parent if path.name in (HEADER, MANIFEST) and (path.parent / HEADER).is_file() else path
+            return (
+                path.parent if path.name in (HEADER, MANIFEST) and (path.parent / HEADER).is_file() else path
+            )
         if (sessions_folder(sessions) / path).exists():
             return sessions_folder(sessions) / path
     except OSError as error:
-        raise UserError(f"Cannot read {name}: {error.strerror}. Check the path and its permissions.") from None
-    raise UserError(f"{name} does not exist. Name a session, a bundle or a log; `triage list` shows sessions.")
+        raise UserError(
+            f"Cannot read {name}: {error.strerror}. Check the path and its permissions."
+        ) from None
+    raise UserError(
+        f"{name} does not exist. Name a session, a bundle or a log; `triage list` shows sessions."
+    )
 
 
 def open_reader(

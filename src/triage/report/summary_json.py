@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from triage.analysis.figures import figures_of
@@ -20,17 +21,18 @@ from triage.session.model import Session, Stall, Trial
 Json = dict[str, Any]
 
 
-def summary_text(summary: Summary) -> str:
-    return json.dumps(summary_json(summary), indent=1) + "\n"
+def summary_text(summary: Summary, show: Callable[[Path], str] = str) -> str:
+    return json.dumps(summary_json(summary, show), indent=1) + "\n"
 
 
-def summary_json(summary: Summary) -> Json:
-    session = summary.session
+def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
+    """`show` spells the paths of the session and its bundle."""
+    session, bundle = summary.session, _bundle(summary.session)
     data: Json = encode(
         {
             "format": FORMAT,
-            "session": str(session.path),
-            "bundle": _bundle(session),
+            "session": show(session.path),
+            "bundle": bundle and show(bundle),
             "name": session.plan.name,
             "state": session.state,
             "simulated": session.plan.simulated,
@@ -39,10 +41,13 @@ def summary_json(summary: Summary) -> Json:
             "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
             "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
             "arms": [_arm(arm) for arm in summary.arms],
-            "factors": [{"factor": each.factor, "value": each.value, **_rate(each.rate)} for each in summary.factors],
+            "factors": [
+                {"factor": each.factor, "value": each.value, **_rate(each.rate)} for each in summary.factors
+            ],
             "latency": summary.latency_ratios,
             "places": [
-                {"frame": place.frame, "trials": [trial.number for trial in place.trials]} for place in summary.places
+                {"frame": place.frame, "trials": [trial.number for trial in place.trials]}
+                for place in summary.places
             ],
             "trials": [_trial(trial, session) for trial in session.trials],
             "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
@@ -53,10 +58,10 @@ def summary_json(summary: Summary) -> Json:
     return data
 
 
-def _bundle(session: Session) -> str | None:
+def _bundle(session: Session) -> Path | None:
     if session.kind == "folder" and bundle_path(session.path).is_file():
-        return str(bundle_path(session.path))
-    return str(session.path) if session.kind == "bundle" else None
+        return bundle_path(session.path)
+    return session.path if session.kind == "bundle" else None
 
 
 def _rate(rate: Rate) -> Json:
@@ -72,7 +77,8 @@ def _arm(arm: ArmSummary) -> Json:
         "digests_text": arm.digests.text,
         "factors": tally.arm.factors,
         "failures": [
-            {"verdict": verdict, "phase": phase, "count": count} for (verdict, phase), count in tally.failures.items()
+            {"verdict": verdict, "phase": phase, "count": count}
+            for (verdict, phase), count in tally.failures.items()
         ],
         "not_valid": tally.not_valid,
         "stopped_iterations": arm.stopped_iterations,
@@ -139,7 +145,9 @@ def _series(series: SeriesFigures) -> Json:
 
 
 def _latency(latency: Latency | None) -> Json | None:
-    return latency and {"p50": latency.p50, "p99": latency.p99, "max": latency.max, "max_at": latency.max_at}
+    if latency is None:
+        return None
+    return {"p50": latency.p50, "p99": latency.p99, "max": latency.max, "max_at": latency.max_at}
 
 
 def _stall(stall: Stall) -> Json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import zipfile
@@ -17,7 +18,35 @@ from triage.session.layout import MANIFEST, is_safe_member, require_known_format
 MOST_BYTES = 2 << 30
 MOST_MEMBERS = 100_000
 _LARGEST_MANIFEST = 32 << 20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    KeyError,
+    TypeError,
+    RuntimeError,
+    OverflowError,
+)
+# An offset before the file's start, and names that cannot all be files.
+_CAUSED_BY_THE_ZIP = (errno.EINVAL, errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+
+
+@dataclass(frozen=True)
+class Replacement:
+    # A description, never the text itself.
+    what: str
+    stand_in: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Omission:
+    member: str
+    # "cut", "too-large", "secret" or "not-a-file".
+    why: str
+    size: int = 0
+    kept: int = 0
 
 
 @dataclass(frozen=True)
@@ -27,8 +56,13 @@ class Manifest:
     members: Mapping[str, str]
     # Whether the session was still recording.
     live: bool = False
-    # Sentences: what was cut or left out to fit the size limit.
+    # What was cut or left out: in a few sentences, and file by file.
     trimmed: tuple[str, ...] = ()
+    omitted: tuple[Omission, ...] = ()
+    redacted: bool = False
+    replaced: tuple[Replacement, ...] = ()
+    # Binary members, which redaction can search but not understand.
+    unchecked: tuple[str, ...] = ()
 
 
 def looks_like_zip(path: Path) -> bool:
@@ -57,7 +91,11 @@ def unpack(path: Path, into: Path) -> None:
     except _DAMAGE:
         raise _refusal(path, "it is no zip, or is cut short or damaged") from None
     except OSError as error:
-        raise UserError(f"Cannot unpack {path}: {error.strerror}. Check the file and the room in TMPDIR.") from None
+        if error.errno in _CAUSED_BY_THE_ZIP:
+            raise _refusal(path, "its list of members is damaged") from None
+        raise UserError(
+            f"Cannot unpack {path}: {error.strerror}. Check the file and the room in TMPDIR."
+        ) from None
 
 
 def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
@@ -77,12 +115,17 @@ def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
 def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]:
     files = [member for member in archive.infolist() if not member.is_dir()]
     if len(files) > MOST_MEMBERS or sum(member.file_size for member in files) > MOST_BYTES:
-        raise _refusal(path, f"it passes the limit of {MOST_BYTES >> 30} GiB unpacked or {MOST_MEMBERS} members")
+        raise _refusal(
+            path, f"it passes the limit of {MOST_BYTES >> 30} GiB unpacked or {MOST_MEMBERS} members"
+        )
     members = {}
     for member in files:
         name = member.filename.partition("/")[2] or member.filename
         if not is_safe_member(member.filename) or not is_safe_member(name):
             raise _refusal(path, f"the path of {member.filename!r} leaves the folder")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
+            # Python unpacks the other methods with no bound on memory.
+            raise _refusal(path, f"{name!r} is encrypted or packed in a way that triage never uses")
         if name in members:
             raise _refusal(path, f"it holds {name!r} twice")
         members[name] = member

@@ -32,15 +32,15 @@ class JournalWriter:
 class JournalReader:
     def __init__(self, path: Path) -> None:
         self._source = FileSource(path)
-        self._offset = 0
+        self.offset = 0
         self.damaged = 0
 
     def read_new(self) -> list[Record]:
         """The whole records that have arrived since the last call."""
-        waiting = self._source.size() - self._offset
-        data = self._source.read(self._offset, waiting) if waiting > 0 else b""
+        waiting = self._source.size() - self.offset
+        data = self._source.read(self.offset, waiting) if waiting > 0 else b""
         whole = data[: data.rfind(b"\n") + 1]
-        self._offset += len(whole)
+        self.offset += len(whole)
         records = []
         for line in filter(None, whole.split(b"\n")):
             try:

@@ -67,6 +67,11 @@ class SessionReader:
         self._trials: dict[int, tuple[Trial, Trial]] = {}
         self._basis: object = None
 
+    @property
+    def journal_bytes(self) -> int:
+        """How much of the journal the latest session was made from."""
+        return self._journal.offset
+
     def poll(self) -> Session:
         return self._read(_POLL_BYTES)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ class Block:
         return Block(self.data.lower())
 
     def may_hold(self, needle: bytes) -> bool:
-        """Heartbeats use few characters, so looking for single bytes rules out most needles at little cost."""
+        """Heartbeats use few characters, so looking for single bytes cheaply rules out most needles."""
         if len(self.data) < _LARGE_BLOCK:
             return needle in self.data
         for byte in needle:
@@ -98,12 +97,18 @@ def by_value(value: bytes) -> Search:
         data = block.data
         start = data.find(head) if block.may_hold(head) else -1
         while start >= 0:
-            end = start + len(os.path.commonprefix([value, data[start : start + len(value)]]))
+            end = start + _common_length(value, data[start : start + len(value)])
             if end - start == len(value) or end == len(data) or data.startswith(_ELLIPSES, end):
                 yield start, start, end
             start = data.find(head, start + 1)
 
     return search
+
+
+def _common_length(whole: bytes, part: bytes) -> int:
+    if whole.startswith(part):
+        return len(part)
+    return next(position for position, byte in enumerate(part) if byte != whole[position])
 
 
 def pattern_finder(pattern: str, position: int) -> Finder:

@@ -15,46 +15,22 @@ from triage.report.redaction.finders import Finder, by_regex, word_start
 from triage.report.redaction.secrets import as_bytes, spellings
 
 STAND_IN = r"(?:/home/)?user-[0-9a-f]{6}|host-[0-9a-f]{6}"
+# By the keys of `Facts.host`.
+DESCRIPTIONS = {"home": "the home folder", "user": "the user name", "name": "the host name"}
 
 # Accounts and machines are often named after things that a log or a script speaks of too.
 _ORDINARY = """
-    admin agent alpine archlinux azureuser batch bench blackhole board build builder centos client cloud cluster
-    compute container debian debug default demo deploy desktop develop developer device docker driver error
-    fedora galaxy graph grayskull guest hardware jenkins jovyan kernel laptop linux local localhost login
-    loudbox machine master metal model nobody nvidia operator python pytorch quietbox replay repro runner sandbox
-    server service shell stage student system tensor tenstorrent tester testing torch trace train triage trial
-    ubuntu users vscode worker workspace workstation wormhole
+    admin agent alpine archlinux azureuser batch bench blackhole board build builder centos client cloud
+    cluster compute container debian debug default demo deploy desktop develop developer device docker
+    driver error fedora galaxy graph grayskull guest hardware jenkins jovyan kernel laptop linux local
+    localhost login loudbox machine master metal model nobody nvidia operator python pytorch quietbox
+    replay repro runner sandbox server service shell stage student system tensor tenstorrent tester
+    testing torch trace train triage trial ubuntu users vscode worker workspace workstation wormhole
 """
-_SYSTEM_FOLDERS = (
-    "app",
-    "bin",
-    "ci",
-    "code",
-    "cuda",
-    "data",
-    "dev",
-    "etc",
-    "gpu",
-    "home",
-    "host",
-    "lib",
-    "main",
-)
-_SYSTEM_FOLDERS += (
-    "node",
-    "opt",
-    "proc",
-    "root",
-    "run",
-    "src",
-    "sys",
-    "test",
-    "tmp",
-    "user",
-    "usr",
-    "var",
-    "work",
-)
+_SYSTEM_FOLDERS = """
+    app bin ci code cuda data dev etc gpu home host lib main node opt proc run src sys test tmp user usr
+    var work
+"""
 _KEYS = {"user": ("user", "username", "logname"), "host": ("host", "hostname", "node", "nodename")}
 _BEFORE = {
     "user": (b"/home/", b"/users/", b"pytest-of-", b"torchinductor_"),
@@ -85,7 +61,7 @@ def identity_finders(hosts: Iterable[Mapping[str, str | None]], vocabulary: Coll
     known = dict.fromkeys(
         (key, value)
         for host in hosts
-        for key in ("home", "user", "name")
+        for key in DESCRIPTIONS
         if (value := host.get(key)) and not re.fullmatch(STAND_IN, value)
     )
     ordinary = {*_ORDINARY.split(), *vocabulary}
@@ -107,13 +83,16 @@ def _finders(key: str, value: str, ordinary: Collection[str]) -> Iterator[Finder
         for spelling in spellings(value.rstrip("/")) if value.rstrip("/") not in ("", "/tmp") else ():
             # `/root` may end a longer path, and `/home/me` is the same place after `-I` or a mount point.
             start = re.escape(spelling) if value.count("/") > 1 else word_start(spelling, rb"\w.")
-            yield Finder("the home folder", "name", by_regex(spelling, start + rb"(?![\w-])"), replacement)
+            yield Finder(DESCRIPTIONS[key], "name", by_regex(spelling, start + rb"(?![\w-])"), replacement)
+        return
+    if (key, value) == ("user", "root"):
+        # Every machine has one, so it gives nobody away.
         return
     role = "user" if key == "user" else "host"
     for name in dict.fromkeys([value, value.partition(".")[0] if role == "host" else value]):
         for spelling in dict.fromkeys(each.lower() for each in spellings(name)):
             search = by_regex(spelling, _name_regex(role, spelling, ordinary), any_case=True)
-            yield Finder(f"the {role} name", "name", search, replacement)
+            yield Finder(DESCRIPTIONS[key], "name", search, replacement)
 
 
 def _name_regex(role: str, name: bytes, ordinary: Collection[str]) -> bytes:
@@ -131,6 +110,6 @@ def _name_regex(role: str, name: bytes, ordinary: Collection[str]) -> bytes:
         # Not `connect(user=user)`, which is code.
         places += [rb"(?<=%s%s%s)(?![,.()\[])" % (key, sign, text) for sign in (b"=", b": ")]
     places.append(rb"(?<![\w.-]%s)(?=@[a-z0-9])" % text if role == "user" else rb"(?<=\w@%s)" % text)
-    if role == "user" and word not in ordinary and word not in _SYSTEM_FOLDERS:
+    if role == "user" and word not in ordinary and word not in _SYSTEM_FOLDERS.split():
         places.append(rb"(?<=/%s)(?=/)" % text)
     return rb"%s(?![\w-])(?:%s)" % (text, b"|".join(places))

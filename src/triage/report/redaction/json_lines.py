@@ -57,7 +57,8 @@ class JsonLine:
             if start < end and not self._is_contract_word(position):
                 yield self._whole_characters(first, last, start, end)
         elif start <= first and last <= end and token.isdigit() and len(token) >= SHORTEST_PRIVATE_NUMBER:
-            if not position or not self._is_contract_word(position - 1):
+            is_figure = position > 0 and self._is_contract_word(position - 1)
+            if not is_figure:
                 yield Piece(first, last, quoted=True)
 
     def _is_contract_word(self, position: int) -> bool:

@@ -16,7 +16,7 @@ from triage.formats.heartbeats import PHASES, Heartbeats, Series
 from triage.formats.journal import HookRan
 from triage.formats.overrides import parse_overrides
 from triage.formats.plan import Plan
-from triage.report.redaction.identity import stand_in
+from triage.report.redaction.identity import DESCRIPTIONS, stand_in
 from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
 from triage.report.redaction.redactor import Redactor
 from triage.session import layout
@@ -24,9 +24,8 @@ from triage.session.model import Session, Trial
 
 T = TypeVar("T")
 
-_OUR_PART = re.compile(
-    rf"{layout.TRIALS}/\d+/(?:(?:{'|'.join(map(re.escape, layout.STREAMS))})\Z)?|{layout.INPUTS}/(?:script/|attached/)?|"
-)
+_STREAM = "|".join(map(re.escape, layout.STREAMS))
+_OUR_PART = re.compile(rf"{layout.TRIALS}/\d+/(?:(?:{_STREAM})\Z)?|{layout.INPUTS}/(?:script/|attached/)?|")
 _UNFIT_IN_A_NAME = re.compile("[\x00-\x1f\x7f-\x9f\\\\\ud800-\udfff]")
 _LONGEST_NAME_PART = 255
 _DIGESTS_KEPT = 64
@@ -46,7 +45,7 @@ class Records:
         return cast(T, self._clean(value, None))
 
     def member(self, name: str) -> str:
-        """The name in a bundle of a file in the session folder: the same at each call, and no other file's."""
+        """The name in a bundle of a session's file: the same at each call, and no other file's."""
         if name not in self._members:
             ours = cast(re.Match[str], _OUR_PART.match(name))[0]
             theirs = _UNFIT_IN_A_NAME.sub("_", self.redactor.text(name[len(ours) :]))
@@ -75,7 +74,8 @@ class Records:
 
     def _record(self, record: Any) -> Any:
         special = self._special_fields(record)
-        names = (name for name in _free_fields(type(record)) if name not in special)
+        kind: type = type(record)
+        names = (name for name in _free_fields(kind) if name not in special)
         cleaned = replace(
             record, **special, **{name: self._clean(getattr(record, name), None) for name in names}
         )
@@ -98,7 +98,11 @@ class Records:
         return {}
 
     def _host_fact(self, key: str, value: str | None) -> str | None:
-        return stand_in(key, value) if value and key in ("name", "user", "home") else self.clean(value)
+        if not value or key not in DESCRIPTIONS:
+            return self.clean(value)
+        if (replacement := stand_in(key, value)) != value:
+            self.redactor.counts[DESCRIPTIONS[key], replacement] += 1
+        return replacement
 
     def _for_charts(self, heartbeats: Heartbeats) -> Heartbeats:
         """The numbers and the phase. All else that a report tells of them is in the trial's figures."""

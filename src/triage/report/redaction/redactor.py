@@ -19,6 +19,8 @@ OVERLAP = 64 << 10
 
 _STAND_IN = re.compile(f"{SECRET_STAND_IN}|{identity.STAND_IN}".encode())
 _HEX_BEFORE, _HEX_AFTER = re.compile(rb"[0-9a-fA-F]*\Z"), re.compile(rb"[0-9a-fA-F]*")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
+_COLOUR_IN_A_WORD = re.compile(rb"\x1b(?<=[!-~]\x1b)\[[0-9;]*[mK][!-~]")
 _LONGEST_DIGEST = 128
 _LONGEST_LINE = 16 << 20
 _MOST_NUMBERED = 10_000
@@ -58,7 +60,7 @@ class Redactor:
     def stream(self, blocks: Iterable[bytes], is_json: bool = False) -> Iterator[bytes]:
         held = b""
         for block in blocks:
-            data = held + block
+            data = self._uncoloured(held + block)
             cut = data.rfind(b"\n", 0, max(len(data) - OVERLAP, 0)) + 1
             if not cut and len(data) > _LONGEST_LINE:
                 cut = len(data) - OVERLAP
@@ -77,6 +79,21 @@ class Redactor:
         """The find that a cut at `position` would split, or else the empty range there."""
         split = (span for span in self._spans(data) if span.lead < position < span.end)
         return next(((span.lead, span.end) for span in split), (position, position))
+
+    def _uncoloured(self, data: bytes) -> bytes:
+        """Drops the colour codes of a line only where they split a secret, as `grep --color` does."""
+        if not self.active or not _COLOUR_IN_A_WORD.search(data):
+            return data
+        plain = _COLOUR.sub(b"", data)
+        lines, numbers = data.split(b"\n"), set[int]()
+        number = done = 0
+        for span in self._spans(plain):
+            number, done = number + plain.count(b"\n", done, span.start), span.start
+            if plain[span.lead : span.end] not in lines[number]:
+                numbers.add(number)
+        for number in numbers:
+            lines[number] = _COLOUR.sub(b"", lines[number])
+        return b"\n".join(lines)
 
     def _text(self, text: str, key: str | None) -> tuple[str, list[Span]]:
         before = b"" if key is None else b'"%s": "' % as_bytes(key)

@@ -1,0 +1,65 @@
+"""`triage bundle`: writes a session as one zip, and tells what it changed on the way."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from triage.cli.arguments import add_sessions
+
+from triage.cli.commands.report import add_privacy, privacy_of
+from triage.formats.errors import UserError
+
+if TYPE_CHECKING:
+    from triage.report.bundle import Bundled
+
+HELP = "write a session as one redacted zip, for a bug report"
+EXAMPLE = "triage bundle sessions/NAME -o hang.zip --redact 'project-\\w+'"
+
+_LARGEST_MB = 80
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="a session, live or ended")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: SESSION.zip")
+    parser.add_argument("--max-size", type=float, default=25, metavar="MB", help="trim to fit (default 25)")
+    add_privacy(parser)
+    add_sessions(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.formats.text import one_line
+    from triage.report.bundle import write_bundle
+    from triage.report.opening import locate
+
+    if not 0 < arguments.max_size <= _LARGEST_MB:
+        raise UserError(
+            f"--max-size {arguments.max_size:g} is out of range. Give megabytes, up to {_LARGEST_MB}."
+        )
+    most_bytes = int(arguments.max_size * 1e6)
+    folder = locate(arguments.session, arguments.sessions)
+    bundled = write_bundle(folder, arguments.output, privacy_of(arguments), most_bytes)
+    for line in _account(bundled, most_bytes):
+        print(one_line(line, 1000), file=sys.stderr)
+    print(bundled.path)
+    return 0
+
+
+def _account(bundled: Bundled, most_bytes: int) -> Iterator[str]:
+    from triage.analysis.wording import listed, plural, size
+
+    manifest = bundled.manifest
+    snapshot = ", of a session that is still recording" * manifest.live
+    yield f"Bundled {plural(len(manifest.members), 'file')} in {size(bundled.size)}{snapshot}."
+    if bundled.size > most_bytes:
+        yield f"That is over {size(most_bytes)}: the journal, the figures and the reports are never trimmed."
+    yield from manifest.trimmed
+    for each in manifest.replaced:
+        yield f"Replaced {each.what} by {each.stand_in}, {plural(each.count, 'time')}."
+    if not manifest.redacted:
+        yield "Nothing was redacted. Look through it before you share it."
+    elif manifest.unchecked:
+        yield f"Binary, so redaction could not check in full: {listed(manifest.unchecked)}."

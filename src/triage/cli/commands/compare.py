@@ -1,0 +1,38 @@
+"""`triage compare`: sessions from different hosts, commits or days, side by side."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from triage.cli.arguments import add_output, add_sessions, wants_console
+
+from triage.cli.commands.report import add_privacy, privacy_of
+
+HELP = "show what differs between sessions or bundles"
+EXAMPLE = "triage compare sessions/NAME their-bundle.zip"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("first", metavar="PATH", help="a session, a bundle or a log")
+    parser.add_argument("others", metavar="PATH", nargs="+", help="one or more to compare it with")
+    add_output(parser)
+    add_privacy(parser)
+    add_sessions(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.report.comparing import compare_paths, comparison_json, comparison_text
+    from triage.report.opening import locate
+
+    paths = [locate(name, arguments.sessions) for name in (arguments.first, *arguments.others)]
+    comparison = compare_paths(paths, privacy_of(arguments))
+    if arguments.json:
+        print(json.dumps(comparison_json(comparison), indent=1))
+    elif wants_console(arguments):
+        from triage.console.launch import show_comparison
+
+        show_comparison(comparison)
+    else:
+        print(comparison_text(comparison), end="")
+    return 0

@@ -1,0 +1,77 @@
+"""`triage report`: prints what a session, a bundle or a log shows."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from triage.cli.arguments import add_reading, add_sessions
+
+if TYPE_CHECKING:
+    from triage.report.material import Privacy
+    from triage.session.reader import Reader
+
+HELP = "print a redacted report of a session, a bundle or a log"
+EXAMPLE = "triage report sessions/NAME --template tt-metal"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a session, a bundle, a log, or - for standard input")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="the summary JSON, in place of Markdown")
+    form.add_argument("--html", action="store_true", help="one page that needs no network")
+    form.add_argument(
+        "--template", choices=("tt-metal", "pytorch"), help="fill the fields of that bug tracker"
+    )
+    add_privacy(parser)
+    add_reading(parser)
+    add_sessions(parser)
+
+
+def add_privacy(parser: ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--redact", action="append", default=[], metavar="REGEX", help="also remove this")
+    choice.add_argument("--no-redact", action="store_true", help="keep secrets, names and paths as they are")
+
+
+def privacy_of(arguments: Namespace) -> Privacy:
+    from triage.report.material import Privacy
+
+    return Privacy(not arguments.no_redact, arguments.redact)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.report.opening import locate, open_reader
+
+    path = locate(arguments.path, arguments.sessions)
+    with closing(open_reader(path, tuple(arguments.map or ()), arguments.pattern, follow=False)) as reader:
+        text = (_json if arguments.json else _prose)(reader, arguments)
+    # The page says that it is UTF-8, whatever the locale.
+    sys.stdout.buffer.write(text.encode())
+    return 0
+
+
+def _json(reader: Reader, arguments: Namespace) -> str:
+    from triage.analysis.summary import summarise
+    from triage.report.material import shown_path
+    from triage.report.summary_json import summary_text
+
+    session = reader.read_all()
+    records = privacy_of(arguments).records(session, reader.folder)
+    return summary_text(summarise(records.session(session)), lambda path: shown_path(path, records.redactor))
+
+
+def _prose(reader: Reader, arguments: Namespace) -> str:
+    from triage.report.markdown import markdown
+    from triage.report.material import gather
+    from triage.report.outlines import TEMPLATES, full_report
+    from triage.report.page.layout import page
+
+    material = gather(reader, privacy_of(arguments))
+    return (
+        page(material)
+        if arguments.html
+        else markdown(TEMPLATES.get(arguments.template, full_report)(material))
+    )

@@ -1,0 +1,138 @@
+"""`triage rerun`: runs a bundle's plan on this machine, and compares the two."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from triage.cli.arguments import add_output, add_sessions
+
+from triage.formats.errors import UserError
+
+if TYPE_CHECKING:
+    from triage.formats.plan import Plan
+
+HELP = "run the plan of a bundle or a session on this machine, then compare the two"
+EXAMPLE = "triage rerun their-bundle.zip --trials 10"
+
+# Below the sessions folder. The files stay, since `triage resume` may need them.
+_STAGING = ".reruns"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a bundle or a session")
+    parser.add_argument("-y", "--yes", action="store_true", help="run its command and hooks without asking")
+    parser.add_argument("--python", metavar="PATH", help="the repro's interpreter on this machine")
+    parser.add_argument("--trials", type=int, metavar="N", help="trials per arm (default: as recorded)")
+    parser.add_argument("--device", metavar="ID", help="the card on this machine (default: as recorded)")
+    add_output(parser)
+    add_sessions(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.cli.running import run_plan
+
+    from triage.report.comparing import compare_paths, comparison_json, comparison_text
+    from triage.report.material import Privacy
+    from triage.report.opening import locate
+    from triage.report.summary_json import summary_json
+
+    path = locate(arguments.path, arguments.sessions)
+    summary = run_plan(_agreed_plan(path, arguments), arguments)
+    comparison = compare_paths([path, summary.session.path], Privacy())
+    if arguments.json:
+        print(json.dumps({**summary_json(summary), "comparison": comparison_json(comparison)}, indent=1))
+    else:
+        print(comparison_text(comparison), end="")
+    return summary.exit_status
+
+
+def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
+    from triage.formats.text import one_line
+    from triage.report.restaging import lay_out, restage
+    from triage.session.archive import looks_like_zip
+    from triage.session.layout import sessions_folder
+    from triage.session.reader import SessionReader
+
+    if not path.is_dir() and not looks_like_zip(path):
+        raise UserError(f"{path} has no plan to run. Name a bundle or a session.")
+    staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
+    with closing(SessionReader(path)) as reader:
+        restaged = restage(reader.read_all(), reader.folder, staging)
+        plan = _for_this_machine(restaged.plan, arguments)
+        for line in _disclosure(path, plan):
+            print(_every_character(line), file=sys.stderr)
+        for warning in restaged.warnings:
+            print(f"Warning: {one_line(warning, 1000)}", file=sys.stderr)
+        if not arguments.yes:
+            _ask()
+        lay_out(restaged)
+    return replace(
+        plan, notes=(*plan.notes, f"This is a rerun of {path.resolve().name}.", *restaged.warnings)
+    )
+
+
+def _for_this_machine(plan: Plan, arguments: Namespace) -> Plan:
+    from triage.recorder.interpreters import choose_python
+
+    if not plan.command:
+        raise UserError(f"{arguments.path} has no command to run. Ask for a fresh bundle.")
+    if arguments.trials is not None and arguments.trials < 1:
+        raise UserError(f"--trials {arguments.trials} runs nothing. Give 1 or more.")
+    program, *words = plan.command
+    is_python = re.fullmatch(r"python[\d.]*", program.rpartition("/")[2])
+    if is_python and (arguments.python or not shutil.which(program)):
+        program = "{python}"
+    return replace(
+        plan,
+        command=(program, *words),
+        python=choose_python(arguments.python, plan.needs),
+        trials=arguments.trials or plan.trials,
+        device=arguments.device or plan.device,
+    )
+
+
+def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
+    """All that the plan can make this machine do."""
+    from triage.analysis.wording import plural
+    from triage.formats.plan import fill, fill_shell
+    from triage.report.sections.reproduction import shell_line
+
+    known = {"python": plan.python or "", "script": plan.script or ""}
+    yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"
+    for arm in plan.arms:
+        command = [fill(word, {**known, **arm.values}) for word in plan.command]
+        yield f"  {arm.name}: {shell_line(command, arm.env)}"
+    for hook, template in plan.hooks.items():
+        yield f"  {hook} hook: {fill_shell(template, known)}"
+    others = {
+        "device": [plan.device],
+        "locks": [plan.lock_file],
+        "collects": plan.collect,
+        "attaches": plan.attach,
+    }
+    yield from (f"  {what}: {value}" for what, values in others.items() for value in values if value)
+
+
+def _every_character(line: str) -> str:
+    """Nothing is dropped or cut, since what is hidden here would still run."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def _ask() -> None:
+    if not sys.stdin.isatty():
+        raise UserError(
+            "Nothing was run, as there is no terminal to ask on. Add --yes if you trust the above."
+        )
+    print("Run it? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UserError("Nothing was run. Unzip the bundle to read its script first.")

@@ -1,0 +1,183 @@
+"""A session as one redacted zip."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from triage.analysis.figures import figures_of
+from triage.analysis.summary import summarise
+from triage.formats.codec import ShapeError, encode
+from triage.formats.errors import UserError
+from triage.formats.journal import Noticed, parse_record, record_line
+from triage.report.markdown import markdown
+from triage.report.material import Material, Privacy, material_of, replacements
+from triage.report.outlines import full_report
+from triage.report.packing.members import list_members
+from triage.report.packing.raw_files import pack_raw_files
+from triage.report.packing.trimming import share_room
+from triage.report.packing.writer import ZipWriter
+from triage.report.page.layout import page
+from triage.report.redaction.records import Records
+from triage.report.summary_json import summary_json
+from triage.session import layout
+from triage.session.archive import Manifest, Omission
+from triage.session.model import Session
+from triage.session.reader import SessionReader
+from triage.session.source import FileSource
+
+# What GitHub takes as an attachment.
+MOST_BYTES = 25_000_000
+MARKDOWN, PAGE = "report.md", "report.html"
+
+
+@dataclass(frozen=True)
+class Bundled:
+    path: Path
+    size: int
+    manifest: Manifest
+
+
+def write_bundle(
+    folder: Path, output: Path | None = None, privacy: Privacy | None = None, most_bytes: int = MOST_BYTES
+) -> Bundled:
+    """It passes `most_bytes` only if the journal, the figures and the reports alone do."""
+    privacy = privacy or Privacy()
+    if not folder.is_dir() or os.path.exists(folder / layout.MANIFEST):
+        raise UserError(f"{folder} is no session folder. Name one that `triage list` shows.")
+    target = _target(folder, output, privacy)
+    try:
+        with _turn(folder), contextlib.closing(SessionReader(folder)) as reader:
+            with _replacing(target, 0o666 if privacy.redact else 0o600) as file:
+                manifest = _write_to_fit(file, reader, privacy, most_bytes)
+            return Bundled(target, target.stat().st_size, manifest)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {target}: {error.strerror}. Try `triage bundle {folder} -o FILE`."
+        ) from None
+
+
+def _target(folder: Path, output: Path | None, privacy: Privacy) -> Path:
+    usual = layout.bundle_path(folder)
+    if not privacy.redact:
+        # The usual name is the one that people post without a second look.
+        usual = usual.with_suffix(".unredacted.zip")
+    if output is None:
+        return usual
+    target = output / usual.name if os.path.isdir(output) else output
+    if target.resolve().is_relative_to(folder.resolve()) or (os.path.exists(target) and not target.is_file()):
+        raise UserError(f"{target} cannot take the bundle. Name an ordinary file outside the session folder.")
+    return target.resolve() if os.path.islink(target) else target
+
+
+@contextlib.contextmanager
+def _turn(folder: Path) -> Iterator[None]:
+    """One writer at a time, or a slow snapshot could replace the bundle of the finished session."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock a folder.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _replacing(target: Path, mode: int) -> Iterator[BinaryIO]:
+    partial = target.with_name(f".bundle-{os.urandom(6).hex()}.partial")
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_to_fit(file: BinaryIO, reader: SessionReader, privacy: Privacy, most_bytes: int) -> Manifest:
+    """Packed sizes are estimates, so a bundle that comes out too large is written again with less room."""
+    session = reader.read_all()
+    room = 0.96 * most_bytes
+    while True:
+        manifest = _write(file, reader, session, privacy.records(session, reader.folder), room)
+        if file.tell() <= most_bytes or room <= 0:
+            return manifest
+        room = room * most_bytes / file.tell() - 0.08 * most_bytes
+        file.seek(0)
+        file.truncate()
+
+
+def _write(
+    file: BinaryIO, reader: SessionReader, session: Session, records: Records, room: float
+) -> Manifest:
+    members, skipped = list_members(reader.folder, session)
+    top = re.sub(r"[^\w.-]", "_", records.redactor.text(reader.folder.resolve().name), flags=re.ASCII)
+    with contextlib.closing(ZipWriter(file, top)) as writer:
+        _add_records(writer, reader, session, records)
+        # The summary repeats most of what the records hold.
+        packed = pack_raw_files(writer, members, share_room(members, room - 2 * file.tell()), records)
+        packed.omitted += [Omission(records.member(name), "not-a-file") for name in skipped]
+        manifest = Manifest(
+            format=layout.FORMAT,
+            members={},
+            live=session.state == "recording",
+            trimmed=tuple(packed.sentences()),
+            omitted=tuple(packed.omitted),
+            redacted=records.redactor.active,
+            replaced=replacements(records.redactor),
+            unchecked=tuple(packed.unchecked),
+        )
+        _add_reports(writer, _as_bundled(material_of(reader, session, records), manifest, top))
+        manifest = replace(manifest, members=dict(writer.hashes))
+        writer.add(layout.MANIFEST, [_json(manifest)])
+    return manifest
+
+
+def _add_records(writer: ZipWriter, reader: SessionReader, session: Session, records: Records) -> None:
+    writer.add(layout.HEADER, [_json(records.clean(session.header))])
+    # Only as far as the session was read, so that the journal and the figures tell of the same moment.
+    journal = FileSource(reader.folder / layout.JOURNAL).read(0, reader.journal_bytes)
+    writer.add(layout.JOURNAL, (_journal_line(line, records) for line in journal.split(b"\n") if line))
+    for trial in session.trials:
+        figures = json.dumps(encode(records.clean(figures_of(trial))))
+        writer.add(f"{layout.trial_member(trial.number)}/{layout.FIGURES}", [figures.encode() + b"\n"])
+
+
+def _journal_line(line: bytes, records: Records) -> bytes:
+    try:
+        record = parse_record(line)
+    except ShapeError:
+        return b"damaged record\n"
+    return record_line(records.clean(record)) if record else b""
+
+
+def _as_bundled(material: Material, manifest: Manifest, top: str) -> Material:
+    """As a reader of the bundle will see it."""
+    session = material.session
+    trimmed = tuple(Noticed(session.header.created, sentence) for sentence in manifest.trimmed)
+    state = "snapshot" if manifest.live else session.state
+    session = replace(
+        session, path=Path(f"{top}.zip"), kind="bundle", state=state, notices=trimmed + session.notices
+    )
+    return replace(
+        material, summary=summarise(session), replaced=manifest.replaced, unchecked=manifest.unchecked
+    )
+
+
+def _add_reports(writer: ZipWriter, material: Material) -> None:
+    writer.add(layout.SUMMARY, [_json(summary_json(material.summary))])
+    writer.add(MARKDOWN, [markdown(full_report(material)).encode()])
+    writer.add(PAGE, [page(material).encode()])
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(encode(value), indent=1).encode() + b"\n"

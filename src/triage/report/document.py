@@ -1,0 +1,77 @@
+"""A report before it has a format. Every string is plain text, which each format escapes in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Subheading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # The positions of rows that show a failure. They are the last to go when a table is shortened.
+    failing: frozenset[int] = frozenset()
+
+    def shortened(self, most: int) -> list[int]:
+        """The positions of the rows to show."""
+        return sorted(sorted(range(len(self.rows)), key=lambda row: row not in self.failing)[:most])
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = "text"
+
+
+Block = Paragraph | Subheading | Bullets | Table | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    # Empty for the lead, which follows the document's title.
+    title: str
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    sections: tuple[Section, ...]
+
+
+def document(title: str, *parts: tuple[str, Iterable[Block]]) -> Document:
+    """A part with nothing to say gets no section."""
+    sections = (Section(heading, tuple(filter(_has_content, blocks))) for heading, blocks in parts)
+    return Document(title, tuple(section for section in sections if section.blocks))
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], failing: Iterable[int] = ()) -> Table:
+    """Without the columns that are empty in every row."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    used = [position for position in range(len(columns)) if any(row[position] for row in cells)]
+    return Table(
+        [columns[at] for at in used], [[row[at] for at in used] for row in cells], frozenset(failing)
+    )
+
+
+def _has_content(block: Block) -> bool:
+    if isinstance(block, Table):
+        return bool(block.columns)
+    return bool(block.items if isinstance(block, Bullets) else block.text)

@@ -1,0 +1,99 @@
+"""A document as GitHub's Markdown, short enough for an issue body."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from triage.analysis.wording import plural
+from triage.formats.text import one_line, printable
+from triage.report.document import Block, Bullets, Code, Document, Paragraph, Subheading, Table
+
+# GitHub takes 65,536 characters. This is on the safe side, and leaves the user room for a few words.
+MOST_BYTES = 64_000
+
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<!\S)#")
+_BLOCK_START = re.compile(r"^(\d{1,9}(?=[.)](?: |$))|(?=[-+=]))")
+# A tracker would notify the account of that name, whatever the escapes.
+_MENTION = re.compile(r"(?<!\w)@(?=\w)")
+_SHORTENED = "*Shortened to fit an issue body. The bundle has all of it.*"
+
+
+class Room(NamedTuple):
+    rows: int
+    columns: int
+    line: int
+    code: int
+
+
+_ROOMS = (Room(60, 16, 1200, 16_000), Room(20, 12, 400, 5_000), Room(8, 8, 200, 2_000), Room(4, 6, 100, 800))
+
+
+def markdown(document: Document) -> str:
+    for room in _ROOMS:
+        parts = list(_parts(document, room))
+        sizes = accumulate(len(part.encode()) + 2 for part in parts)
+        fitting = [
+            part for part, size in zip(parts, sizes, strict=True) if size < MOST_BYTES - len(_SHORTENED)
+        ]
+        if len(fitting) == len(parts):
+            break
+    return "\n\n".join(fitting if room is _ROOMS[0] else [*fitting, _SHORTENED]) + "\n"
+
+
+def _parts(document: Document, room: Room) -> Iterator[str]:
+    if document.title:
+        yield f"# {_escaped(document.title, 200)}"
+    for section in document.sections:
+        if section.title:
+            yield f"## {_escaped(section.title, 200)}"
+        for block in section.blocks:
+            yield _block(block, room)
+
+
+def _block(block: Block, room: Room) -> str:
+    match block:
+        case Paragraph(text, strong):
+            return f"**{_escaped(text, 2000)}**" if strong else _opening(text, 2000)
+        case Subheading(text):
+            return f"### {_escaped(text, 200)}"
+        case Bullets(items):
+            more = [f"and {len(items) - room.rows} more"] if len(items) > room.rows else []
+            return "\n".join(f"- {_opening(item, room.line)}" for item in [*items[: room.rows], *more])
+        case Table():
+            return _table(block, room)
+        case Code():
+            return _code(block, room)
+
+
+def _table(table: Table, room: Room) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(_escaped(cell, room.line) for cell in cells[: room.columns]) + " |"
+
+    rows = [line(table.rows[position]) for position in table.shortened(room.rows)]
+    text = "\n".join([line(table.columns), line(["---"] * len(table.columns)), *rows])
+    hidden = {"row": len(table.rows) - len(rows), "column": len(table.columns) - room.columns}
+    more = " and ".join(plural(count, f"more {noun}") for noun, count in hidden.items() if count > 0)
+    return f"{text}\n\n*Not shown: {more}.*" if more else text
+
+
+def _code(code: Code, room: Room) -> str:
+    text = printable(code.text).strip("\n")
+    if len(text) > room.code:
+        half = room.code // 2
+        text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{code.language}\n{text}\n{fence}"
+
+
+def _opening(text: str, limit: int) -> str:
+    """Text at the start of a line, where more characters have a meaning."""
+    return _BLOCK_START.sub(r"\1\\", _escaped(text, limit))
+
+
+def _escaped(text: str, limit: int) -> str:
+    text = _SPECIAL.sub(r"\\\g<0>", one_line(text, limit))
+    text = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace("<", "&lt;").replace(">", "&gt;")
+    return _MENTION.sub("@\u2060", text)

@@ -1,0 +1,1 @@
+"""Chooses, trims and redacts the files that go into a bundle."""

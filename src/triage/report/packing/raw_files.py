@@ -1,0 +1,72 @@
+"""Packs a session's raw files, and tells what did not go in as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from triage.analysis.wording import listed, size
+from triage.formats.text import wide_encoding
+from triage.report.packing.members import Member
+from triage.report.packing.trimming import kept_ranges, redacted_ranges
+from triage.report.packing.writer import ZipWriter
+from triage.report.redaction.records import Records
+from triage.report.redaction.redactor import OVERLAP, Redactor
+from triage.session.archive import Omission
+
+_SENTENCES = {
+    "cut": "To fit the size limit, the middle was trimmed from {}. Figures are those of the whole session.",
+    "too-large": "To fit the size limit, the bundle leaves out {}.",
+    "secret": "The bundle leaves out {}: binary, with a secret inside.",
+    "not-a-file": "The bundle leaves out {}: a link, a special file or unreadable.",
+}
+
+
+@dataclass
+class Packed:
+    omitted: list[Omission] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def sentences(self) -> Iterator[str]:
+        for why, sentence in _SENTENCES.items():
+            found = sorted((each for each in self.omitted if each.why == why), key=lambda each: -each.size)
+            if found:
+                yield sentence.format(listed(map(_described, found), 4))
+
+
+def pack_raw_files(
+    writer: ZipWriter, members: Sequence[Member], kept: Mapping[Member, int], records: Records
+) -> Packed:
+    packed, redactor = Packed(), records.redactor
+    for member in members:
+        name = records.member(member.name)
+        if member not in kept:
+            packed.omitted.append(Omission(name, "too-large", member.size))
+        elif member.is_text:
+            ranges = kept_ranges(member, kept[member], redactor)
+            writer.add(name, redacted_ranges(member, ranges, redactor), member.executable)
+            if (length := sum(end - start for start, end in ranges)) < member.size:
+                packed.omitted.append(Omission(name, "cut", member.size, length))
+        elif _holds_secret(member, redactor):
+            packed.omitted.append(Omission(name, "secret", member.size))
+        else:
+            writer.add(name, member.blocks(0, member.size), member.executable)
+            packed.unchecked.append(name)
+    return packed
+
+
+def _holds_secret(member: Member, redactor: Redactor) -> bool:
+    is_wide = wide_encoding(member.source.read(0, 256)) is not None
+    before = b""
+    for block in member.blocks(0, member.size):
+        data = before + (block.replace(b"\0", b"") if is_wide else block)
+        if redactor.holds_secret(data):
+            return True
+        before = data[-OVERLAP:]
+    return False
+
+
+def _described(omission: Omission) -> str:
+    if omission.why == "cut":
+        return f"{omission.member} ({size(omission.kept)} of {size(omission.size)} kept)"
+    return f"{omission.member} ({size(omission.size)})" if omission.size else omission.member

@@ -1,0 +1,1 @@
+"""The report as one HTML page that needs no network and runs no script."""

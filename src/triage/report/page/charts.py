@@ -1,0 +1,74 @@
+"""Latency against iteration, and divergence against size."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from triage.analysis.results import divergence_by_arm
+from triage.analysis.summary import Summary
+from triage.formats.figures import series_name
+from triage.formats.heartbeats import Series
+from triage.report.page.markup import Markup
+from triage.report.page.plot import Curve, axis, plot
+from triage.report.sections.findings import verdict_word
+
+_MOST_CASES = 8
+_MOST_TRIALS_PER_ARM = 12
+_STRETCHES = 300
+_LARGEST = 1e15
+
+
+def latency(summary: Summary) -> Iterator[Markup]:
+    by_case: dict[str, list[Curve]] = defaultdict(list)
+    thinned = any(len(arm.tally.trials) > _MOST_TRIALS_PER_ARM for arm in summary.arms)
+    for ink, arm in enumerate(summary.arms):
+        for trial in sorted(arm.tally.trials, key=lambda trial: not trial.failed)[:_MOST_TRIALS_PER_ARM]:
+            ending = f"Trial {trial.number}: {verdict_word(trial)}" if trial.failed else None
+            for series in trial.heartbeats.series[:_MOST_CASES]:
+                if points := _extremes(series):
+                    by_case[series_name(series.case, series.rank)].append(
+                        Curve(arm.tally.label, ink, points, ending)
+                    )
+    for case, curves in list(by_case.items())[:_MOST_CASES]:
+        iterations, values = zip(*(point for curve in curves for point in curve.points), strict=True)
+        which = (
+            f"at most {_MOST_TRIALS_PER_ARM} trials of an arm, failures first" if thinned else "each trial"
+        )
+        caption = f"Latency{case and f' in {case}'}: a curve for {which}. No spike is averaged away."
+        yield plot(caption, curves, axis("iteration", iterations, False), axis("ms", values, True))
+
+
+def _extremes(series: Series) -> list[tuple[float, float]]:
+    """The lowest and the highest row of each stretch, and both ends."""
+    timed = np.abs(series.columns.ms) < _LARGEST
+    i, ms = series.columns.i[timed], series.columns.ms[timed]
+    if not len(ms):
+        return []
+    edges = np.unique(np.linspace(0, len(ms), _STRETCHES + 1).astype(int)).tolist()
+    rows = {0, len(ms) - 1}
+    for start, end in pairwise(edges):
+        rows |= {start + int(ms[start:end].argmin()), start + int(ms[start:end].argmax())}
+    return [(float(i[row]), float(ms[row])) for row in sorted(rows)]
+
+
+def divergence(summary: Summary) -> Iterator[Markup]:
+    by_arm = divergence_by_arm(summary.session.trials)
+    curves = [
+        Curve(arm.tally.label, ink, points)
+        for ink, arm in enumerate(summary.arms)
+        if (
+            points := [
+                (each.size, 100 * each.coordinates / max(each.of, 1)) for each in by_arm.get(arm.name, ())
+            ]
+        )
+    ]
+    if curves:
+        sizes, shares = zip(*(point for curve in curves for point in curve.points), strict=True)
+        caption = "Divergence against size: the median over each arm's trials."
+        yield plot(
+            caption, curves, axis("size", sizes, True), axis("% of coordinates", shares, False), dots=True
+        )

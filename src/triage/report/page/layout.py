@@ -1,0 +1,91 @@
+"""The page: the full report's sections, with pictures among them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib import resources
+
+from triage.report import outlines
+from triage.report.document import Block, Bullets, Code, Paragraph, Section, Subheading, Table
+from triage.report.material import Material
+from triage.report.page import charts, strips
+from triage.report.page.markup import Markup, element
+
+_MOST_ROWS = 2000
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?( ?(s|min|h|B|kB|MB|GB))?|")
+_LONG_CELL = 40
+# Even if some text were taken for markup, it could neither run nor fetch anything.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_HEAD = Markup(
+    '<meta charset="utf-8">\n<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+    f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+)
+
+
+def page(material: Material) -> str:
+    summary = material.summary
+    report = outlines.full_report(material, text_pictures=False)
+    pictures = {
+        outlines.RATES: strips.trial_strip(summary),
+        outlines.DIGESTS: strips.digest_history(summary),
+        outlines.RESULTS: [*charts.divergence(summary), *strips.stage_ladders(summary)],
+        outlines.LATENCY: charts.latency(summary),
+    }
+    lead, *sections = report.sections
+    links = [element("a", section.title, href=f"#{_anchor(section)}") for section in sections]
+    body = element(
+        "body",
+        element("header", element("h1", report.title), map(_block, lead.blocks), element("nav", links)),
+        element("main", (_section(section, list(pictures.get(section.title, ()))) for section in sections)),
+    )
+    style = Markup(resources.files("triage.report.page").joinpath("style.css").read_text(encoding="utf-8"))
+    head = element("head", _HEAD, element("title", report.title), element("style", style))
+    return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
+
+
+def _anchor(section: Section) -> str:
+    return section.title.lower().replace(" ", "-")
+
+
+def _section(section: Section, pictures: Sequence[Markup]) -> Markup:
+    heading = element("h2", section.title)
+    return element("section", heading, pictures, map(_block, section.blocks), "\n", id=_anchor(section))
+
+
+def _block(block: Block) -> Markup:
+    match block:
+        case Paragraph(text, strong):
+            return element("p", text, class_="strong" if strong else None)
+        case Subheading(text):
+            return element("h3", text)
+        case Bullets(items):
+            return element("ul", (element("li", item) for item in items))
+        case Code(text):
+            return element("pre", text)
+        case Table():
+            return element("div", _table(block), class_="table")
+
+
+def _table(table: Table) -> Iterator[Markup]:
+    shown = table.shortened(_MOST_ROWS)
+    kinds = [_column_kind([table.rows[row][at] for row in shown]) for at in range(len(table.columns))]
+
+    def cells(name: str, texts: Sequence[str]) -> Iterator[Markup]:
+        return (element(name, text, class_=kind) for text, kind in zip(texts, kinds, strict=True))
+
+    rows = (
+        element("tr", cells("td", table.rows[at]), class_="failing" if at in table.failing else None)
+        for at in shown
+    )
+    yield element(
+        "table", element("thead", element("tr", cells("th", table.columns))), element("tbody", rows)
+    )
+    if len(shown) < len(table.rows):
+        yield element("p", f"The summary JSON has {len(table.rows) - len(shown)} more rows.")
+
+
+def _column_kind(cells: Sequence[str]) -> str | None:
+    if all(_NUMBER.fullmatch(cell) for cell in cells):
+        return "number"
+    return "long" if any(len(cell) > _LONG_CELL for cell in cells) else None

@@ -1,0 +1,108 @@
+"""Axes and curves as SVG."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from triage.formats.text import one_line
+from triage.report.page.markup import Markup, element
+
+WIDTH, HEIGHT = 920, 280
+INKS = 6
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 24, 44
+# Past this ratio of the highest value to the lowest, a linear axis would flatten all but the spikes.
+_WIDEST_LINEAR = 30
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    ink: int
+    points: Sequence[tuple[float, float]]
+    # A word at its last point.
+    ending: str | None = None
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    logarithmic: bool = False
+
+    def fraction(self, value: float) -> float:
+        if self.logarithmic:
+            return (math.log(value) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
+        return (value - self.low) / (self.high - self.low)
+
+    def ticks(self) -> list[float]:
+        if self.logarithmic:
+            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            factors = (1, 2, 5) if len(powers) < 5 else (1,)
+            values = [factor * 10.0**power for power in powers[:: 1 + len(powers) // 9] for factor in factors]
+        else:
+            rough = (self.high - self.low) / 6
+            unit = 10.0 ** math.floor(math.log10(rough))
+            step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= rough)
+            values = [(math.ceil(self.low / step) + count) * step for count in range(8)]
+        return [value for value in values if self.low <= value <= self.high]
+
+
+def axis(title: str, values: Sequence[float], may_be_logarithmic: bool) -> Axis:
+    low, high = min(values), max(values)
+    if may_be_logarithmic and low > 1e-12 and high > _WIDEST_LINEAR * low:
+        return Axis(f"{title}, log scale", low / 1.2, high * 1.2, logarithmic=True)
+    low = min(low, 0)
+    return Axis(title, low, high + (high - low) * 0.04 if high - low > 1e-12 else low + max(1, abs(low)))
+
+
+def plot(caption: str, curves: Sequence[Curve], across: Axis, up: Axis, dots: bool = False) -> Markup:
+    def x(value: float) -> float:
+        return round(_LEFT + across.fraction(value) * (WIDTH - _LEFT - _RIGHT), 1)
+
+    def y(value: float) -> float:
+        return round(HEIGHT - _BOTTOM - up.fraction(value) * (HEIGHT - _BOTTOM - _TOP), 1)
+
+    parts = [
+        element("text", up.title, x=4, y=12),
+        element("text", across.title, x=WIDTH / 2, y=HEIGHT - 4, class_="mid"),
+    ]
+    for tick in up.ticks():
+        parts.append(element("line", x1=_LEFT, x2=WIDTH - _RIGHT, y1=y(tick), y2=y(tick), class_="grid"))
+        parts.append(element("text", f"{tick:.7g}", x=_LEFT - 8, y=y(tick) + 4, class_="end"))
+    for tick in across.ticks():
+        parts.append(element("text", f"{tick:.9g}", x=x(tick), y=HEIGHT - _BOTTOM + 18, class_="mid"))
+    for curve in curves:
+        points = [(x(first), y(second)) for first, second in curve.points]
+        parts.append(element("g", _curve(curve, points, dots), class_=f"ink{curve.ink % INKS}"))
+    picture = element("svg", parts, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=caption)
+    return element("figure", element("figcaption", caption), picture, _legend(curves), class_="plot")
+
+
+def _curve(curve: Curve, points: Sequence[tuple[float, float]], dots: bool) -> Iterator[Markup]:
+    yield element("title", curve.label)
+    yield element(
+        "polyline", points=" ".join(f"{x:g},{y:g}" for x, y in points), class_="bold" if dots else None
+    )
+    if dots or len(points) == 1:
+        yield from (element("circle", cx=x, cy=y, r=3.5) for x, y in points)
+    if curve.ending:
+        x, y = points[-1]
+        yield element("text", "✕", element("title", curve.ending), x=x, y=y + 6, class_="mid ending")
+
+
+def _legend(curves: Sequence[Curve]) -> Markup:
+    entries = [
+        element(
+            "span",
+            element("svg", element("polyline", points="0,5 28,5", class_="bold"), viewBox="0 0 28 10"),
+            one_line(label, 80),
+            class_=f"ink{ink % INKS}",
+        )
+        for ink, label in sorted({curve.ink: curve.label for curve in curves}.items())
+    ]
+    endings = [element("span", "✕ a failed trial's last iteration")] * any(curve.ending for curve in curves)
+    return element("div", entries, endings, class_="legend")

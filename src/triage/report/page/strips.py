@@ -1,0 +1,107 @@
+"""Trials, digests and stages as small labelled boxes. Colour only repeats what a label says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from triage.analysis.digests import digest_letters
+from triage.analysis.figures import figures_of
+from triage.analysis.results import stage_ladder
+from triage.analysis.summary import Summary
+from triage.formats.figures import series_name
+from triage.formats.heartbeats import DigestGroup, Series
+from triage.formats.text import one_line
+from triage.report.page.markup import Markup, element
+from triage.report.sections.findings import mark, verdict_word
+from triage.report.sections.measures import rung_text, telling_results
+from triage.session.model import Trial
+
+_MOST_TRIALS = 500
+_MOST_HISTORIES = 40
+_MOST_CASES = 8
+_MOST_CHECKS = 32
+
+
+def trial_strip(summary: Summary) -> Iterator[Markup]:
+    rows = [
+        _row(arm.tally.label, map(_trial_box, arm.tally.trials[:_MOST_TRIALS]))
+        for arm in summary.arms
+        if arm.tally.trials
+    ]
+    if rows:
+        yield _figure("Trials in the order they ran. Point at one for its reason.", rows, "trials")
+
+
+def _trial_box(trial: Trial) -> Markup:
+    kind = "bad" if trial.failed else "good" if trial.valid else "void"
+    reason = f": {one_line(trial.end.reason, 300)}" if trial.end else ""
+    return element(
+        "span", mark(trial), class_=kind, title=f"Trial {trial.number}, {verdict_word(trial)}{reason}"
+    )
+
+
+def digest_history(summary: Summary) -> Iterator[Markup]:
+    letters = digest_letters(summary.session.trials)
+    for case in list(letters)[:_MOST_CASES]:
+        histories = [
+            (trial, arm, series)
+            for arm in summary.arms
+            for trial in arm.tally.trials
+            for series in trial.heartbeats.series
+            if series.digests and series_name(series.case, series.rank) == case
+        ]
+        # Where there are too many, those with a change stay.
+        shown = sorted(histories, key=lambda each: len(each[2].digests) == 1)[:_MOST_HISTORIES]
+        rows = [
+            _row(
+                f"{arm.tally.label}, trial {trial.number}",
+                _checks(series, letters[case], arm.digests.usual.get(case)),
+            )
+            for trial, arm, series in sorted(shown, key=lambda each: (each[1].name, each[0].number))
+        ]
+        if rows:
+            more = f" {len(shown)} of {len(histories)} trials." if len(shown) < len(histories) else ""
+            yield _figure(
+                f"Digest history{case and f' in {case}'}, one letter for each value.{more}", rows, "digests"
+            )
+
+
+def _checks(series: Series, letters: Mapping[str, str], usual: str | None) -> Iterator[Markup]:
+    """A box that stands for several checks shows the rarest value among them, so that no change is lost."""
+    columns = series.columns
+    unnamed = DigestGroup("(other values)", 1, 0)
+    for part in np.array_split(np.arange(len(columns.digest_rows)), _MOST_CHECKS):
+        if len(part):
+            codes = np.unique(np.minimum(columns.digest_groups[part], len(series.digests)))
+            groups = [series.digests[code] if code < len(series.digests) else unnamed for code in codes]
+            rarest = min(groups, key=lambda group: group.count)
+            first, last = columns.i[columns.digest_rows[part[[0, -1]]]]
+            where = f"iteration {first}" if first == last else f"iterations {first} to {last}"
+            kind = "plain" if rarest.value == usual else "bad"
+            yield element(
+                "span", letters.get(rarest.value, "*"), class_=kind, title=f"{rarest.value}, {where}"
+            )
+
+
+def stage_ladders(summary: Summary) -> Iterator[Markup]:
+    for trial in telling_results(summary):
+        rows = []
+        for rung in stage_ladder(figures_of(trial))[:_MOST_TRIALS]:
+            kind = "bad" if not rung.ok else "odd" if rung.drift or rung.isolated_drift else "good"
+            is_first = rung.first_drift or rung.first_isolated_drift
+            box = element("span", "≠" if rung.drift else "=", class_=kind)
+            rows.append(_row(rung.stage, [box, element("b" if is_first else "i", rung_text(rung))]))
+        if rows:
+            yield _figure(
+                f"Stages of {trial.arm}, trial {trial.number}, in the chain's order.", rows, "stages"
+            )
+
+
+def _row(label: str, boxes: Iterable[Markup]) -> Markup:
+    return Markup(element("dt", one_line(label, 80)) + element("dd", boxes))
+
+
+def _figure(caption: str, rows: Iterable[Markup], kind: str) -> Markup:
+    return element("figure", element("figcaption", caption), element("dl", rows), class_=f"strip {kind}")

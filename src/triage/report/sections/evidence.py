@@ -1,0 +1,126 @@
+"""Where the hangs are stuck, and what each kind of failure left behind."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from triage.analysis.places import Place
+from triage.analysis.wording import duration, listed, plural, size
+from triage.formats.evidence import Evidence, ProcessState
+from triage.formats.journal import HookRan
+from triage.formats.stack_dump import Stack, ThreadStack
+from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
+from triage.report.material import Material
+from triage.report.sections.findings import verdict_word
+from triage.session.model import Session, Trial
+
+_MOST_PLACES = 5
+_MOST_STACKS = 4
+_MOST_THREADS = 8
+
+
+def stuck(material: Material) -> Iterator[Block]:
+    session, places = material.session, material.summary.places
+    hangs = sum(len(place.trials) for place in places)
+    for place in places[:_MOST_PLACES]:
+        yield Paragraph(_place_text(place, hangs, session))
+        yield from _captured(place.trials[0])
+    if len(places) > _MOST_PLACES:
+        yield Paragraph(f"The other hangs are in {plural(len(places) - _MOST_PLACES, 'more place')}.")
+    for trial in session.trials:
+        if trial.open_stall and trial.verdict in (None, "interrupted"):
+            yield Paragraph(f"Trial {trial.number} ({trial.arm}) was in a stall when last seen.")
+            yield from _captured(trial)
+
+
+def _place_text(place: Place, hangs: int, session: Session) -> str:
+    arms = Counter(session.plan.label(trial.arm) for trial in place.trials)
+    numbers = listed((str(trial.number) for trial in place.trials), 10)
+    which = f"{len(place.trials)} of {plural(hangs, 'hang')} (trial{'s' * (len(place.trials) > 1)} {numbers}"
+    which += f"; {listed(arms)})" if len(session.plan.arms) > 1 else ")"
+    if place.frame is None:
+        return f"{which} gave no Python stack."
+    return f"{which} stopped at {place.frame.location} in {place.frame.function}."
+
+
+def _captured(trial: Trial) -> Iterator[Block]:
+    stall = trial.open_stall
+    taken = (stall.evidence if stall else ()) or trial.dumps
+    stacks = next((evidence.stacks for evidence in (*taken, *trial.dumps) if evidence.stacks), ())
+    yield Code("\n\n".join(_stack_text(stack, trial) for stack in stacks[:_MOST_STACKS]))
+    if len(stacks) > _MOST_STACKS:
+        yield Paragraph(
+            f"The journal has the stacks of {plural(len(stacks) - _MOST_STACKS, 'more process')}."
+        )
+    ranks = [f"Ranks that stalled: {listed(stall.flagged.ranks)}."] if stall and stall.flagged.ranks else []
+    yield Bullets([*ranks, *_observations(taken), *_last_readings(trial)])
+
+
+def _stack_text(stack: Stack, trial: Trial) -> str:
+    whose = f"Trial {trial.number}" + (f", pid {stack.pid}" if stack.pid else "")
+    lines = [f"{whose}, innermost frame first" + (f": {stack.header}" if stack.header else "")]
+    for thread in stack.threads[:_MOST_THREADS]:
+        lines += _thread_lines(thread)
+    if len(stack.threads) > _MOST_THREADS:
+        lines.append(f"and {plural(len(stack.threads) - _MOST_THREADS, 'more thread')}")
+    return "\n".join(lines)
+
+
+def _thread_lines(thread: ThreadStack) -> Iterator[str]:
+    yield "Main thread:" if thread.main else f"Thread {thread.name or thread.id or ''}".rstrip() + ":"
+    for frame in thread.frames:
+        yield f'  File "{frame.file}", line {frame.line or "?"} in {frame.function}'
+        if frame.source:
+            yield f"    {frame.source.strip()}"
+    if thread.truncated:
+        yield "  ..."
+
+
+def _observations(taken: Sequence[Evidence]) -> Iterator[str]:
+    for evidence in taken[:1]:
+        yield from map(_process_text, evidence.processes[:_MOST_THREADS])
+        yield from (f"The runtime warned: {warning}" for warning in evidence.warnings)
+        yield from (f"Not captured: {gap}" for gap in evidence.gaps)
+
+
+def _process_text(process: ProcessState) -> str:
+    rank = f", rank {process.rank}" if process.rank is not None else ""
+    where = f" in {process.waits_in}" if process.waits_in else ""
+    usage = (
+        f"{process.cpu_percent:.0f}% CPU, {size(process.memory_bytes)}, {plural(process.threads, 'thread')}"
+    )
+    return f"Process {process.pid}{rank}: {process.activity}{where} ({usage})."
+
+
+def _last_readings(trial: Trial) -> Iterator[str]:
+    for device, last in {each.device: each for each in trial.telemetry}.items():
+        readings = ", ".join(f"{name} {last.shown(name)}" for name in last.readings)
+        yield f"Last reading of device {device}: {last.problem or readings or 'missing'}."
+
+
+def diagnostics(material: Material) -> Iterator[Block]:
+    for number, tails in material.tails.items():
+        if trial := material.session.trial(number):
+            yield Subheading(f"Trial {number}, {trial.arm}: {verdict_word(trial)}")
+            yield Paragraph(trial.end.reason if trial.end else "")
+            if trial.dumps and trial.verdict != "hang":
+                yield from _captured(trial)
+            # A bare log is one stream under every name.
+            for tail, name in {tail: name for name, tail in tails.items() if tail}.items():
+                yield Paragraph(f"The end of its {'output' if material.session.kind == 'file' else name}:")
+                yield Code(tail)
+
+
+def hook_runs(material: Material) -> Iterator[Block]:
+    runs = [run for trial in material.session.trials for run in trial.hooks]
+    rows = [
+        (run.trial, run.hook, _hook_ending(run), duration(run.seconds), run.last_line, run.log)
+        for run in runs
+    ]
+    failing = [position for position, run in enumerate(runs) if run.exit_code != 0]
+    yield table(("Trial", "Hook", "Ended", "Took", "Last line", "Output"), rows, failing)
+
+
+def _hook_ending(run: HookRan) -> str:
+    return "did not finish" if run.exit_code is None else f"exit {run.exit_code}"

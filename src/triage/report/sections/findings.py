@@ -1,0 +1,121 @@
+"""What happened: the conclusion, the rates and the trials."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+from triage.analysis.figures import figures_of
+from triage.analysis.notes import trial_notes
+from triage.analysis.summary import ArmSummary, Summary
+from triage.analysis.wording import duration, listed, plural
+from triage.formats.journal import Verdict
+from triage.report.document import Block, Bullets, Paragraph, table
+from triage.session.model import Session, Trial
+
+SIMULATED = "This session is simulated: no device was involved, and its faults were injected on purpose."
+
+_UNFINISHED = {
+    "recording": "The session was still recording, so these figures may change.",
+    "snapshot": "This bundle was made while the session was still recording.",
+}
+_LONGEST_STRIP = 60
+
+
+def title(session: Session) -> str:
+    return f"{session.plan.name}{' (simulated)' * session.plan.simulated}: triage report"
+
+
+def moment(t: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(max(t, 0), 1e11)))
+
+
+def verdict_word(trial: Trial) -> str:
+    if trial.end:
+        return trial.verdict or "no verdict"
+    return "stalled" if trial.open_stall else "running"
+
+
+def mark(trial: Trial) -> str:
+    marks: dict[Verdict | None, str] = {"pass": "✓", "hang": "H", "crash": "C", "mismatch": "M", "error": "E"}
+    return marks.get(trial.verdict, "·")
+
+
+def lead(summary: Summary) -> Iterator[Block]:
+    session = summary.session
+    yield Paragraph(summary.conclusion.text, strong=True)
+    if session.plan.simulated:
+        yield Paragraph(SIMULATED)
+    yield Paragraph(_UNFINISHED.get(session.state, ""))
+
+
+def rates(summary: Summary) -> Iterator[Block]:
+    columns = ("Arm", "Failed", "95% interval", "Trials in order", "How they ended", "Digests")
+    failing = [position for position, arm in enumerate(summary.arms) if arm.tally.rate.failed]
+    yield table(columns, map(_rate_row, summary.arms), failing)
+    marks = {mark(trial): trial.verdict if trial.valid else "not valid" for trial in summary.session.trials}
+    if marks:
+        legend = ", ".join(f"{symbol} {word}" for symbol, word in marks.items())
+        yield Paragraph(f"A trial is one launch of the process: {legend}.")
+    yield Bullets(
+        [
+            f"Iterations before each hang of {arm.tally.label}: {listed(map(str, reached), 20)}."
+            for arm in summary.arms
+            if (reached := arm.iterations_before_hangs)
+        ]
+    )
+    yield table(
+        ("Factor", "Value", "Failed, over all arms with it", "95% interval"),
+        [
+            (each.factor, each.value, f"{each.rate.failed} of {each.rate.valid}", each.rate.interval_text)
+            for each in summary.factors
+        ],
+    )
+
+
+def _rate_row(arm: ArmSummary) -> tuple[str, ...]:
+    rate, trials = arm.tally.rate, arm.tally.trials
+    strip = "".join(map(mark, trials[:_LONGEST_STRIP])) + "…" * (len(trials) > _LONGEST_STRIP)
+    failed = f"{rate.failed} of {rate.valid}" if rate.valid else "no valid trial"
+    return arm.name, failed, rate.interval_text, strip, arm.breakdown, arm.digests.state
+
+
+def trials(summary: Summary) -> Iterator[Block]:
+    session = summary.session
+    rows = [
+        (
+            trial.number,
+            session.plan.label(trial.arm),
+            verdict_word(trial),
+            trial.end and trial.end.phase,
+            figures_of(trial).iterations or None,
+            duration(trial.end.t - trial.start.t) if trial.end and session.kind != "file" else None,
+            trial.end and trial.end.reason,
+        )
+        for trial in session.trials
+    ]
+    failing = [position for position, trial in enumerate(session.trials) if trial.failed]
+    yield table(("Trial", "Arm", "Verdict", "Phase", "Iterations", "Took", "Reason"), rows, failing)
+
+
+def notes(summary: Summary) -> Iterator[Block]:
+    session = summary.session
+    numbers: dict[str, list[str]] = {}
+    for trial in session.trials:
+        for note in trial_notes(trial, session):
+            numbers.setdefault(note, []).append(str(trial.number))
+    of_trials = [
+        f"Trial{'s' * (len(which) > 1)} {listed(which)}: {note}"
+        for note, which in numbers.items()
+        if note not in summary.notes and not note.startswith("Note: ")
+    ]
+    changes = [f"At {moment(each.t)} the user {each.request.describe()}" for each in session.requests]
+    waiting = [f"Waiting: {session.waiting.text}"] if session.waiting else []
+    yield Bullets([*waiting, *summary.notes, *changes, *of_trials])
+
+
+def provenance(session: Session) -> str:
+    count, version = plural(len(session.trials), "trial"), session.header.triage
+    if session.kind == "file":
+        return f"{count}, read from a bare log. Nothing is known of the command or the machine."
+    return f"{count}, recorded from {moment(session.header.created)} by triage {version}."

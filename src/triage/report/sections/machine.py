@@ -1,0 +1,77 @@
+"""The hardware, the software and the inputs that a session ran with."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from triage.analysis.figures import figures_of
+from triage.analysis.results import cell_text
+from triage.analysis.wording import size
+from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
+from triage.report.material import Material
+from triage.session.model import Session
+
+
+def hardware(session: Session) -> Iterator[Block]:
+    sections = session.facts.sections()
+    yield _facts({name: facts for name, facts in sections.items() if name.startswith(("host", "device"))})
+    if session.kind != "file" and not session.facts.devices:
+        yield Paragraph("No card was locked or watched.")
+    opened = {trial.arm: fields for trial in reversed(session.trials) if (fields := figures_of(trial).opened)}
+    yield Bullets(
+        [
+            f"{arm.name} opened with: {text}"
+            for arm in session.plan.arms
+            if (text := _fields_text(opened.get(arm.name, {})))
+        ]
+    )
+
+
+def _fields_text(fields: Mapping[str, object]) -> str:
+    return ", ".join(f"{key} {cell_text(value)}" for key, value in fields.items() if key not in ("ev", "t"))
+
+
+def software(session: Session) -> Iterator[Block]:
+    facts = session.facts
+    yield _facts({"interpreter": facts.interpreter, "git": facts.git})
+    packages = " ".join(f"{name}=={version}" for name, version in facts.packages.items())
+    yield Code(textwrap.fill(packages, 110, break_long_words=False, break_on_hyphens=False))
+    yield Bullets([f"Could not be read: {gap}" for gap in facts.gaps])
+
+
+def variables(session: Session) -> Iterator[Block]:
+    if session.facts.variables:
+        yield Paragraph("Inherited variables that are known to matter:")
+        yield Code("\n".join(f"{name}={value}" for name, value in session.facts.variables.items()))
+    elif session.facts.host:
+        yield Paragraph("No variable that is known to matter was inherited.")
+
+
+def _facts(sections: Mapping[str, Mapping[str, str | None]]) -> Table:
+    rows = [
+        (f"{section} {key}", "unknown" if value is None else value)
+        for section, facts in sections.items()
+        for key, value in facts.items()
+    ]
+    return table(("Fact", "Value"), rows)
+
+
+def inputs(session: Session) -> Iterator[Block]:
+    rows = [
+        (file.path, file.role, size(file.size), file.sha256, file.stored or "only hashed")
+        for file in sorted(session.inputs, key=lambda file: file.role == "helper")
+    ]
+    yield table(("File", "Role", "Size", "SHA-256", "Copy"), rows)
+
+
+def redaction(material: Material) -> Iterator[Block]:
+    if not material.redacted:
+        yield Paragraph("Nothing was redacted. Read this through before you post it.", strong=True)
+        return
+    found = dict.fromkeys(f"{each.what} by {each.stand_in}" for each in material.replaced)
+    yield Paragraph("Redaction replaced:" if found else "Redaction found nothing to replace.")
+    yield Bullets(list(found))
+    if material.unchecked:
+        yield Paragraph("These files are binary, so redaction could not check them in full:")
+        yield Bullets(material.unchecked)
