@@ -48,7 +48,9 @@ def _merged_weights(problem: Problem, x: Axis, y: Axis, keys: Tensor) -> Tensor:
 
 def _axis(unit: Tensor, size: int, cells: int, kernel: int) -> Axis:
     # Rounded in fp32 as grid_sample(2 * uv - 1) does: on a wide image one ulp is more than the tolerance.
-    position = ((((unit * 2 - 1) + 1) * size - 1) / 2).clamp(0, size - 1)
+    # Its multiply and subtract are fused, and going through FP64 rounds once as they do.
+    shifted = (unit * 2 - 1) + 1
+    position = ((shifted.double() * size - 1) / 2).float().clamp(0, size - 1)
     first, fraction = position.long(), position.frac()
     pixels = torch.stack([first, (first + 1).clamp(max=size - 1)], 1)
     cell = pixels // (size // cells)

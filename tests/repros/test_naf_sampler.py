@@ -2,6 +2,7 @@ import shutil
 import subprocess
 
 import pytest
+import torch
 
 SCRIPT = "naf_sampler.py"
 QUICK = ("--shape", "16,4,20", "--calls", 3)
@@ -80,6 +81,22 @@ def test_without_a_gpu_the_sparse_sampler_is_checked_and_timed(run):
     (row,) = outcome.rows("benchmark")
     assert (row["output_bytes"], row["dense_output_bytes"]) == (20 * 1024 * 4, 16 * 16 * 1024 * 4)
     assert [beat["i"] for beat in outcome.events("iter") if beat["case"] == "16/4/20"] == [0, 1, 2]
+
+
+@pytest.mark.skipif(
+    not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs grid_sample's fused rounding"
+)
+def test_the_reference_rounds_as_grid_sample_on_a_width_that_is_no_power_of_two(repros, monkeypatch):
+    monkeypatch.syspath_prepend(repros)
+    from naf.oracle import dense_oracle
+    from naf.problem import Shape, make_problem
+    from naf.sparse import sparse_sampler
+
+    shape = Shape(1500, 2, 100, 1, 3000, heads=1, key_channels=8, value_channels=8, kernel=3)
+    problem = make_problem(shape, 0, torch.device("cpu"), edges=True)
+    out = problem.poisoned_output()
+    sparse_sampler(problem, out)
+    torch.testing.assert_close(out, dense_oracle(problem), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("mask", [False, True])
