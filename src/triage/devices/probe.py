@@ -1,0 +1,122 @@
+"""Asking a tool or a driver for something, when it may never answer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from triage.formats.text import one_line
+
+T = TypeVar("T")
+
+_LARGEST_ANSWER = 8 << 20
+
+
+class ProbeError(Exception):
+    """Why there is no answer, in words for the user."""
+
+
+class ProbeTimeout(ProbeError):
+    pass
+
+
+class Background(Generic[T]):
+    """Work on a thread that is left behind if it blocks."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._outcome: list[T | Exception] = []
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread.start()
+
+    @property
+    def done(self) -> bool:
+        return bool(self._outcome)
+
+    def result(self, what: str, seconds: float) -> T:
+        self._thread.join(seconds)
+        if not self._outcome:
+            raise ProbeTimeout(f"{what} did not answer in time")
+        if isinstance(outcome := self._outcome[0], Exception):
+            raise outcome if isinstance(outcome, ProbeError) else ProbeError(f"{what} failed: {outcome!r}")
+        return outcome
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._outcome.append(work())
+        except Exception as error:
+            self._outcome.append(error)
+
+
+def spawn_helper(words: Sequence[str], stdout: int, stderr: int, env: Mapping[str, str]) -> int:
+    """A helper leads a process group in our own process session, which tells it from a trial's processes."""
+    actions = [
+        (os.POSIX_SPAWN_DUP2, stdout, 1),
+        (os.POSIX_SPAWN_DUP2, stderr, 2),
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+    ]
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    return os.posix_spawnp(words[0], words, env, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python)
+
+
+def is_helper(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return os.getpgid(pid) == pid and os.getsid(pid) == os.getsid(0)
+    return False
+
+
+def kill_helper(pid: int) -> None:
+    """It may be in uninterruptible sleep, so a thread waits for it."""
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    Background(lambda: os.waitpid(pid, 0))
+
+
+def run_probe(words: Sequence[str], seconds: float) -> str:
+    """The standard output of a command that exits 0 in time."""
+    name, deadline = Path(words[0]).name, time.monotonic() + seconds
+    (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+    with open(out, "rb", 0), open(err, "rb", 0):
+        try:
+            pid = spawn_helper(words, out_end, err_end, os.environ)
+        except OSError as error:
+            raise ProbeError(f"{name} could not be started: {error.strerror}") from None
+        finally:
+            os.close(out_end)
+            os.close(err_end)
+        answers = _read_until_closed([out, err], deadline)
+    status = _exit_status(pid, deadline)
+    if status is None:
+        kill_helper(pid)
+        raise ProbeTimeout(f"{name} timed out after {seconds:g} s")
+    if status:
+        said = (answers[err].strip() or answers[out].strip()).rpartition("\n")[2]
+        raise ProbeError(f"{name} exited {status}" + f": {one_line(said)}" * bool(said))
+    return answers[out]
+
+
+def _read_until_closed(descriptors: list[int], deadline: float) -> dict[int, str]:
+    data = {descriptor: bytearray() for descriptor in descriptors}
+    while descriptors and (left := deadline - time.monotonic()) > 0:
+        for ready in select.select(descriptors, [], [], left)[0]:
+            piece = os.read(ready, 1 << 16)
+            data[ready] += piece
+            if not piece or len(data[ready]) > _LARGEST_ANSWER:
+                descriptors.remove(ready)
+    return {descriptor: each.decode(errors="replace") for descriptor, each in data.items()}
+
+
+def _exit_status(pid: int, deadline: float) -> int | None:
+    while True:
+        reaped, status = os.waitpid(pid, os.WNOHANG)
+        if reaped:
+            return os.waitstatus_to_exitcode(status)
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(0.002)
