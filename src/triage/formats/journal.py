@@ -15,6 +15,8 @@ from triage.formats.plan import Hook, Phase
 from triage.formats.requests import Request
 
 Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
+WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
+EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
 FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
 VALID: frozenset[Verdict | None] = FAILED | {"pass"}
 
@@ -29,7 +31,7 @@ class RecorderStarted:
 class RecorderEnded:
     t: float
     # "halted" and "needs-reset" leave trials undone, and `text` says why.
-    why: Literal["finished", "stopped", "halted", "needs-reset"]
+    why: EndReason
     text: str
 
 
@@ -71,7 +73,7 @@ class Noticed:
 @dataclass(frozen=True)
 class WaitBegan:
     t: float
-    why: Literal["hold", "reset", "device", "pause", "hook", "stopping"]
+    why: WaitReason
     text: str
 
 

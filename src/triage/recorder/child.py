@@ -1,0 +1,83 @@
+"""A trial's process and all that descend from it, however they detach."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from triage.devices.probe import is_helper
+from triage.session.layout import STDERR, STDOUT
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """A process whose parent dies becomes our child, and so stays in sight."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+class Child:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], folder: Path) -> None:
+        """Raises OSError if it cannot be started."""
+        # Such as a server that a hook left running on purpose.
+        self._bystanders = set(psutil.Process().children())
+        # Files, never pipes: a pipe that nobody reads would stall the child.
+        with (folder / STDOUT).open("ab") as stdout, (folder / STDERR).open("ab") as stderr:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env, start_new_session=True
+            )
+        self.pid = self._process.pid
+        self.peak_memory_bytes: int | None = None
+
+    @property
+    def status(self) -> int | None:
+        """The exit code, or minus the signal. None while it runs."""
+        return self._process.returncode
+
+    def reap(self) -> None:
+        """The one place where a trial's processes are reaped. A helper is left to whoever started it."""
+        with contextlib.suppress(ChildProcessError):
+            if self.status is None:
+                self._reap(self.pid)
+            while (dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) is not None:
+                if is_helper(dead.si_pid):
+                    return
+                self._reap(dead.si_pid)
+
+    def tree(self) -> list[psutil.Process]:
+        """Its living processes."""
+        found = []
+        for root in set(psutil.Process().children()) - self._bystanders:
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getsid(root.pid) != os.getsid(0):
+                    found += [root, *root.children(recursive=True)]
+        return sorted(filter(is_living, found), key=lambda process: process.pid)
+
+    def _reap(self, pid: int) -> None:
+        reaped, status, usage = os.wait4(pid, os.WNOHANG)
+        if reaped == self.pid:
+            self._process.returncode = os.waitstatus_to_exitcode(status)
+        # The kernel's figure starts from our own, which the child had until its exec.
+        if reaped and usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+            self.peak_memory_bytes = max(self.peak_memory_bytes or 0, usage.ru_maxrss * 1024)
+
+
+def is_living(process: psutil.Process) -> bool:
+    """A process whose main thread has exited shows as a zombie while its other threads hold the device."""
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    return False
+
+
+def signal_name(number: int) -> str:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"

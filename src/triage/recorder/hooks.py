@@ -1,0 +1,84 @@
+"""The user's shell hooks: run with a deadline, their output kept."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from triage.analysis.wording import duration
+from triage.devices.probe import kill_helper, spawn_helper
+from triage.formats.journal import HookRan
+from triage.formats.plan import Hook, fill_shell
+from triage.formats.text import one_line
+from triage.recorder.desk import Desk
+from triage.recorder.disk import sync_files
+from triage.recorder.launching import TRIAL_MARKER, environment_with, placeholders
+from triage.session.layout import trial_member
+from triage.session.lines import last_lines
+from triage.session.model import Trial
+from triage.session.source import FileSource
+
+
+def run_hook(desk: Desk, hook: Hook, trial: Trial, device: str, give_up: Callable[[], bool]) -> HookRan:
+    """`give_up` is asked at every look, so it can also keep watch."""
+    plan, arm = desk.plan, desk.plan.arm(trial.arm)
+    assert arm is not None
+    folder = desk.folder / trial_member(trial.number)
+    command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder))
+    variables = {
+        "TRIAGE_PID": str(trial.child.pid) if trial.child else "",
+        "TRIAGE_ARM": arm.name,
+        "TRIAGE_DEVICE": device,
+        TRIAL_MARKER: str(folder),
+    }
+    log, began = _fresh_log(folder, hook), time.monotonic()
+    with desk.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
+        sync_files(folder)
+        try:
+            with log.open("ab") as output:
+                env = environment_with({**arm.env, **variables})
+                pid = spawn_helper(["/bin/sh", "-c", command], output.fileno(), output.fileno(), env)
+            status = _await_exit(desk, pid, give_up)
+            said = next((line for line in reversed(last_lines(FileSource(log), 20)) if line.strip()), "")
+        except OSError as error:
+            status, said = 126, f"it could not be started: {error.strerror}"
+    seconds, member = round(time.monotonic() - began, 3), str(log.relative_to(desk.folder))
+    ran = HookRan(time.time(), trial.number, hook, command, seconds, status, member, one_line(said))
+    desk.write(ran)
+    return ran
+
+
+def failure_of(ran: HookRan, deadline: float) -> str | None:
+    if ran.exit_code == 0:
+        return None
+    cut_short = f"timed out after {duration(deadline)}" if ran.seconds >= deadline else "was stopped"
+    how = cut_short if ran.exit_code is None else f"failed with exit {ran.exit_code}"
+    return f"the {ran.hook} hook {how}" + f": {ran.last_line}" * bool(ran.last_line) + f" (see {ran.log})"
+
+
+def _fresh_log(folder: Path, hook: Hook) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"{hook}.log" if count == 1 else f"{hook}-{count}.log" for count in itertools.count(1))
+    return next(folder / name for name in names if not (folder / name).exists())
+
+
+def _await_exit(desk: Desk, pid: int, give_up: Callable[[], bool]) -> int | None:
+    def has_exited() -> bool:
+        return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    desk.wait(lambda: give_up() or has_exited(), desk.plan.hook_timeout)
+    if has_exited():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    # `sudo` and `timeout` move their command to a process group of its own.
+    for descendant in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            descendant.send_signal(signal.SIGKILL)
+    kill_helper(pid)
+    return None
