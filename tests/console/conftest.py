@@ -1,11 +1,12 @@
 import time
 
 import pytest
+from console.recording import stop_recorders
 
 
 @pytest.fixture(autouse=True)
 def plain_surroundings(tmp_path, monkeypatch):
-    """An empty working directory, UTC, and none of the user's wishes about colour."""
+    """An empty working directory, UTC, and none of the user's wishes about colour. No recorder is left."""
     monkeypatch.chdir(tmp_path)
     for name in ("NO_COLOR", "COLORFGBG", "TRIAGE_THEME", "TRIAGE_NO_BRAILLE", "TRIAGE_SESSIONS"):
         monkeypatch.delenv(name, raising=False)
@@ -15,3 +16,4 @@ def plain_surroundings(tmp_path, monkeypatch):
         time.tzset()
         yield
     time.tzset()
+    stop_recorders(tmp_path)

@@ -61,7 +61,9 @@ class User:
             await self.pilot._wait_for_screen()
 
     async def settled(self) -> None:
-        await self.until(lambda: not any(pane.errand and pane.errand.busy for pane in self.app.screen.query(Pane)))
+        await self.until(
+            lambda: not any(pane.errand and pane.errand.busy for pane in self.app.screen.query(Pane))
+        )
         await self.pilot.pause()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -86,7 +88,9 @@ async def console(
 
 
 @asynccontextmanager
-async def watching(path: Path, size: tuple[int, int] = LARGE, now: float | None = None) -> AsyncIterator[User]:
+async def watching(
+    path: Path, size: tuple[int, int] = LARGE, now: float | None = None
+) -> AsyncIterator[User]:
     clock = time.time if now is None else lambda: now
     async with console(lambda: SessionScreen(open_reader(path), closes_reader=True), size, clock) as user:
         await user.until(lambda: user.app.screen.look and user.app.screen.look.session.fraction_read == 1)

@@ -30,7 +30,12 @@ PLAN = Plan(
     reset="tt-smi -r 0",
 )
 _FRAMES = (
-    Frame("/venv/lib/python3.12/site-packages/ttnn/decorators.py", 370, "__call__", "return self.function(*args)"),
+    Frame(
+        "/venv/lib/python3.12/site-packages/ttnn/decorators.py",
+        370,
+        "__call__",
+        "return self.function(*args)",
+    ),
     Frame("/home/ada/tt/repro.py", 97, "replay", "ttnn.synchronize_device(dev)"),
     Frame("/home/ada/tt/repro.py", 131, "main", "replay(dev, trace)"),
 )
@@ -44,7 +49,9 @@ class Stage:
         self._arms: list[str] = []
         (folder / layout.REQUESTS).mkdir(parents=True)
         (folder / layout.HEADER).write_text(json.dumps(encode(layout.Header(1, START, "0.1.0", plan))))
-        card = Device("tenstorrent", "0", "/dev/tenstorrent/0", "0000:01:00.0", "wormhole n300", {"firmware": firmware})
+        card = Device(
+            "tenstorrent", "0", "/dev/tenstorrent/0", "0000:01:00.0", "wormhole n300", {"firmware": firmware}
+        )
         facts = Facts({"kernel": "6.8.0"}, {"version": "3.12.3"}, {"ttnn": "0.81.0"}, devices=(card,))
         self.record(journal.RecorderStarted(START, 4000), journal.FactsTaken(START, facts))
 
@@ -70,14 +77,18 @@ class Stage:
         command = ("python", "repro.py", "--dispatch", arm.partition("=")[2])
         readings = {"temperature": 62.0, "clock": 1000.0, "power": None}
         self.record(
-            journal.TrialStarted(self.now, self.number, arm, self._arms.count(arm), command, {"PYTHONUNBUFFERED": "1"}),
+            journal.TrialStarted(
+                self.now, self.number, arm, self._arms.count(arm), command, {"PYTHONUNBUFFERED": "1"}
+            ),
             journal.ChildStarted(self.now, self.number, 4242),
             journal.TelemetryRead(self.now, self.number, Telemetry(self.now, 0.01, "0", readings)),
         )
         self._arms.append(arm)
         self.write(["Opening user mode device driver", {"ev": "open", "grid": "8x8"}])
 
-    def iterate(self, count: int, spikes: Mapping[int, float] = {}, flip_at: int = -1, **fields: object) -> None:
+    def iterate(
+        self, count: int, spikes: Mapping[int, float] = {}, flip_at: int = -1, **fields: object
+    ) -> None:
         chance, usual = random.Random(self.number), 12.3 if self._arms[-1] == ETH else 15.1
         lines = []
         for i in range(count):

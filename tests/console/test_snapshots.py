@@ -11,8 +11,12 @@ from console.driving import LARGE, SMALL, console, watching
 from console.staging import ETH, FLIPPED, GOOD, Stage
 
 from triage.analysis.comparison import compare
+from triage.console.screens import launcher
 from triage.console.screens.compare import CompareScreen
+from triage.console.screens.form import FormScreen
+from triage.recorder.catalog import find_repros
 from triage.report.opening import read_summary
+from triage.session.listing import remember_conclusion
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 pytestmark = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x48"])
@@ -61,7 +65,9 @@ async def test_mismatched(size):
     stage.rounds([0])
     stage.begin(ETH)
     stage.iterate(600, flip_at=300)
-    stage.end("mismatch", f"digest {FLIPPED} at iteration 300 is the odd one out (1 check, against 11 of {GOOD})")
+    stage.end(
+        "mismatch", f"digest {FLIPPED} at iteration 300 is the odd one out (1 check, against 11 of {GOOD})"
+    )
     stage.finish()
     async with watching(stage.folder, size) as user:
         await user.press("D")
@@ -79,3 +85,26 @@ async def test_compare(size):
     comparison = compare([read_summary(stage.folder) for stage in stages])
     async with console(lambda: CompareScreen(comparison), size) as user:
         await assert_snapshot(user, "compare")
+
+
+async def test_launcher(size, monkeypatch):
+    """What a machine lacks is the one thing here that differs between machines."""
+    lacks = {
+        "grid-sample-trace": "needs ttnn",
+        "cublas-determinism": "needs CUDA",
+        "grid-sample-graph": "needs CUDA",
+    }
+    monkeypatch.setattr(launcher, "what_is_missing", lambda repro: lacks.get(repro.name))
+    for stage in (ended_session("20260921-141320-before"), ended_session("20260922-093005-after", [0] * 10)):
+        remember_conclusion(stage.folder, read_summary(stage.folder).conclusion.text, ended=True)
+    async with console(lambda: launcher.LauncherScreen(Path("sessions")), size) as user:
+        await user.sees("No failures")
+        await user.until(lambda: "│   … " not in user.text and "▸ …" not in user.text)
+        await assert_snapshot(user, "launcher")
+
+
+async def test_form(size):
+    demo = next(repro for repro in find_repros() if repro.name == "demo")
+    async with console(lambda: FormScreen(demo, Path("sessions")), size) as user:
+        await user.type("--iters 500")
+        await assert_snapshot(user, "form")

@@ -55,7 +55,8 @@ def repro_rows(repros: Sequence[Repro], lacks: Lacks, width: int) -> list[Line]:
 
 
 def key_of(repro: Repro) -> str:
-    return str(repro.path)
+    """An edit to its settings makes it another, to be checked again."""
+    return f"{repro.path} {repro.settings}"
 
 
 def session_rows(entries: Sequence[Entry], marked: Sequence[Entry], width: int) -> list[Line]:

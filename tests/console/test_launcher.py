@@ -1,0 +1,109 @@
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from console.driving import LARGE, SMALL, console
+from console.recording import CHILD, SESSIONS
+from console.staging import Stage
+
+from triage.console.form_fields import settings_from
+from triage.console.screens.form import FormScreen
+from triage.console.screens.launcher import LauncherScreen
+from triage.formats.errors import UserError
+from triage.formats.settings import parse_plan_file
+
+OWN_REPRO = """\
+# /// script
+# [tool.triage]
+# description = "my own [bold] repro"
+# needs = {needs}
+# vendor = "none"
+# ///
+print('{{"i": 0, "ms": 4.5}}')
+"""
+
+
+def write_repro(name, needs=()):
+    Path("repros").mkdir(exist_ok=True)
+    Path("repros", f"{name}.py").write_text(OWN_REPRO.format(needs=list(needs)))
+
+
+def test_the_launcher_is_built_without_numpy():
+    code = (
+        "import sys, pathlib, triage.console.launch, triage.console.screens.launcher as launcher;"
+        "launcher.LauncherScreen(pathlib.Path()); print('numpy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+async def test_new_repros_are_found_checked_and_run():
+    async with console(lambda: LauncherScreen(SESSIONS), LARGE) as user:
+        await user.sees("grid-sample-trace", "Sessions are listed here")
+        write_repro("mine")
+        write_repro("wanting", ["no_such_module"])
+        await user.sees("✓ mine", "my own [bold] repro", "✗ wanting", "no_such_module")
+        await user.click("mine", times=2)
+        await user.sees("■ finished", "#1 pass")
+        await user.press("escape")
+        await user.sees("Repros", "No failures in 1 trial")
+
+
+async def test_sessions_are_opened_and_compared():
+    for name, firmware in (("before", "18.5.0"), ("after", "18.7.1")):
+        stage = Stage(SESSIONS / name, firmware=firmware)
+        stage.rounds([141 if name == "before" else 0])
+        stage.finish()
+    async with console(lambda: LauncherScreen(SESSIONS), LARGE) as user:
+        await user.sees("before", "after")
+        await user.press("tab", "enter")
+        await user.sees("#1 eth hang")
+        await user.press("escape", "space", "down", "space")
+        await user.sees("[A] before", "[B] after")
+        await user.press("c")
+        await user.sees("≠ device 0.firmware 18.5.0 18.7.1", "dispatch=worker")
+        await user.press("d")
+        await user.sees("No row differs.")
+
+
+async def test_the_form_shows_saves_and_runs_any_command():
+    command = shlex.join([sys.executable, CHILD, "{arm}"])
+    async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:
+        await user.press("n")
+        await user.until(lambda: isinstance(user.app.screen, FormScreen) and user.app.focused)
+        await user.press("enter")
+        await user.sees("Write the command")
+        for text in (command, "arm=short", "", "0"):
+            await user.type(text)
+            await user.press("down")
+        await user.sees("'trials' must be a whole number")
+        await user.press("up")
+        await user.type("2")
+        await user.click("Until one fails")
+        await user.press("ctrl+y")
+        assert user.app.clipboard == f"triage run --vary arm=short --trials 2 --until-fail -- {command}"
+        await user.press("ctrl+s", "enter")
+        await user.sees("triage run repros/plan.toml")
+        assert parse_plan_file(Path("repros/plan.toml").read_bytes(), "plan")["vary"] == {"arm": ["short"]}
+        await user.press("ctrl+s", "enter")
+        await user.sees("exists already")
+        await user.press("escape", "ctrl+r")
+        await user.sees("■ finished", "2 pass")
+
+
+async def test_the_form_says_why_a_plan_cannot_start():
+    async with console(lambda: FormScreen(None, SESSIONS), SMALL) as user:
+        await user.type("true")
+        await user.press("down")
+        await user.type("dispatch=eth,worker")
+        await user.press("enter")
+        await user.sees("✗", "{dispatch}")
+    assert not list(SESSIONS.glob("*"))
+
+
+def test_fields_are_read_as_a_shell_would():
+    settings = settings_from({"vary": r"shape=1\,2,3 'mode=a b,c'", "stall": "1.5", "reset": " "}, {})
+    assert settings == {"vary": {"shape": ["1,2", "3"], "mode": ["a b", "c"]}, "stall": 1.5}
+    with pytest.raises(UserError, match="no closing quotation"):
+        settings_from({"command": "echo 'a"}, {})
