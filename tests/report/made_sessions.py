@@ -139,3 +139,44 @@ def material(path: Path, privacy: Privacy | None = None) -> Material:
 def members(bundle: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(bundle) as archive:
         return {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+
+
+def with_every_picture(sessions: Path) -> Path:
+    """Hangs, a changed digest, a spike, two cases, a divergence table and a stage ladder."""
+    made = MadeSession(sessions, simulated=True)
+    stages = [
+        {
+            "ev": "result",
+            "table": "stages",
+            "stage": stage,
+            "drift": at > 0,
+            "isolated_drift": at == 2,
+            "ok": at != 2,
+        }
+        for at, stage in enumerate(["sinusoid", "mlp", "projection", "norm"])
+    ]
+    for arm, ms, share in ((ETH, 12.0, 3), (WORKER, 15.0, 1)):
+        beats = iterations(3000, ms, odd_at=600 if arm == ETH else None, case="large")
+        beats[1234]["ms"] = 40.0
+        divergence = [
+            {
+                "size": size,
+                "coordinates": share * size**2 // 300,
+                "of": 4 * size,
+                "max_difference": 1e-6 * size,
+            }
+            for size in (8, 32, 128, 256)
+        ]
+        rows = [{"ev": "result", "table": "divergence", "ok": False, **row} for row in divergence]
+        made.trial(
+            arm,
+            "mismatch",
+            [*beats, *iterations(50, 2.0, case="small"), *rows, *stages],
+            reason="bits differ",
+        )
+    made.trial(
+        ETH, "hang", iterations(1412, case="large"), {"stderr": "last words\n"}, "no progress for 90 s"
+    )
+    made.trial(WORKER, "pass", iterations(3000, 15.5, case="large"))
+    made.trial(WORKER, "stopped", iterations(200, 15.2, case="large"), reason="stopped by the user")
+    return made.end()

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from triage.analysis.wording import plural
 from triage.formats.text import one_line, printable
-from triage.report.document import Block, Bullets, Code, Document, Paragraph, Subheading, Table
+from triage.report.document import Block, Bullets, Code, Document, Paragraph, Section, Subheading, Table
 
 # GitHub takes 65,536 characters. This is on the safe side, and leaves the user room for a few words.
 MOST_BYTES = 64_000
@@ -32,25 +31,23 @@ _ROOMS = (Room(60, 16, 1200, 16_000), Room(20, 12, 400, 5_000), Room(8, 8, 200, 
 
 
 def markdown(document: Document) -> str:
+    """The longest section gives way first, so that a flood of results cannot push out the rest."""
+    title = [f"# {_escaped(document.title, 200)}"] if document.title else []
+    versions = [_ever_shorter(section) for section in document.sections]
+    texts = [next(each) for each in versions]
+    while len((whole := "\n\n".join([*title, *texts]) + "\n").encode()) > MOST_BYTES:
+        longest = max(range(len(texts)), key=lambda position: len(texts[position].encode()))
+        texts[longest] = next(versions[longest])
+    return whole
+
+
+def _ever_shorter(section: Section) -> Iterator[str]:
+    heading = [f"## {_escaped(section.title, 200)}"] if section.title else []
     for room in _ROOMS:
-        parts = list(_parts(document, room))
-        sizes = accumulate(len(part.encode()) + 2 for part in parts)
-        fitting = [
-            part for part, size in zip(parts, sizes, strict=True) if size < MOST_BYTES - len(_SHORTENED)
-        ]
-        if len(fitting) == len(parts):
-            break
-    return "\n\n".join(fitting if room is _ROOMS[0] else [*fitting, _SHORTENED]) + "\n"
-
-
-def _parts(document: Document, room: Room) -> Iterator[str]:
-    if document.title:
-        yield f"# {_escaped(document.title, 200)}"
-    for section in document.sections:
-        if section.title:
-            yield f"## {_escaped(section.title, 200)}"
-        for block in section.blocks:
-            yield _block(block, room)
+        blocks = [_block(block, room) for block in section.blocks]
+        yield "\n\n".join([*heading, *blocks, *[_SHORTENED] * (room is not _ROOMS[0])])
+    for count in reversed(range(len(blocks))):
+        yield "\n\n".join([*heading, *blocks[:count], _SHORTENED])
 
 
 def _block(block: Block, room: Room) -> str:

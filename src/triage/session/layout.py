@@ -64,10 +64,14 @@ def is_safe_member(name: str) -> bool:
     return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not {"\\", "\0"} & set(name)
 
 
+def fit_for_a_folder(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.")[:60] or "run"
+
+
 def create_session(sessions: Path, plan: Plan, version: str) -> Path:
     """A new folder that only its owner can read. An existing session or bundle is never reused."""
     now = time.time()
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", plan.name).strip("-.")[:60] or "run"
+    name = fit_for_a_folder(plan.name)
     try:
         sessions.mkdir(parents=True, exist_ok=True)
         folder = _new_folder(sessions, f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{name}")

@@ -7,7 +7,7 @@ import hashlib
 import os
 import pwd
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -20,12 +20,13 @@ DESCRIPTIONS = {"home": "the home folder", "user": "the user name", "name": "the
 
 # Accounts and machines are often named after things that a log or a script speaks of too.
 _ORDINARY = """
-    admin agent alpine archlinux azureuser batch bench blackhole board build builder centos client cloud
-    cluster compute container debian debug default demo deploy desktop develop developer device docker
-    driver error fedora galaxy graph grayskull guest hardware jenkins jovyan kernel laptop linux local
-    localhost login loudbox machine master metal model nobody nvidia operator python pytorch quietbox
-    replay repro runner sandbox server service shell stage student system tensor tenstorrent tester
-    testing torch trace train triage trial ubuntu users vscode worker workspace workstation wormhole
+    admin agent airflow alpine archlinux azureuser batch bench blackhole board build builder centos
+    client cloud cluster compute container debian debug default demo deploy desktop develop developer
+    device docker driver error fedora galaxy graph grayskull guest hardware jenkins jovyan jupyter kernel
+    laptop linux local localhost login loudbox machine master metal mlflow model nobody numpy nvidia
+    operator python pytorch quietbox replay repro runner sandbox server service shell spark stage student
+    system tensor tenstorrent tester testing torch trace train triage trial triton ubuntu users vscode
+    worker workspace workstation wormhole
 """
 _SYSTEM_FOLDERS = """
     app bin ci code cuda data dev etc gpu home host lib main node opt proc run src sys test tmp user usr
@@ -56,16 +57,14 @@ def stand_in(key: str, value: str) -> str:
     return {"name": "host-", "user": "user-", "home": "/home/user-"}[key] + code
 
 
-def identity_finders(hosts: Iterable[Mapping[str, str | None]], vocabulary: Collection[str]) -> list[Finder]:
-    """`vocabulary` holds further words that the session uses in their ordinary sense."""
+def identity_finders(hosts: Iterable[Mapping[str, str | None]]) -> list[Finder]:
     known = dict.fromkeys(
         (key, value)
         for host in hosts
         for key in DESCRIPTIONS
         if (value := host.get(key)) and not re.fullmatch(STAND_IN, value)
     )
-    ordinary = {*_ORDINARY.split(), *vocabulary}
-    return [finder for key, value in known for finder in _finders(key, value, ordinary)]
+    return [finder for key, value in known for finder in _finders(key, value)]
 
 
 @cache
@@ -77,7 +76,7 @@ def _salt() -> bytes:
         return b""
 
 
-def _finders(key: str, value: str, ordinary: Collection[str]) -> Iterator[Finder]:
+def _finders(key: str, value: str) -> Iterator[Finder]:
     replacement = stand_in(key, value)
     if key == "home":
         for spelling in spellings(value.rstrip("/")) if value.rstrip("/") not in ("", "/tmp") else ():
@@ -91,15 +90,15 @@ def _finders(key: str, value: str, ordinary: Collection[str]) -> Iterator[Finder
     role = "user" if key == "user" else "host"
     for name in dict.fromkeys([value, value.partition(".")[0] if role == "host" else value]):
         for spelling in dict.fromkeys(each.lower() for each in spellings(name)):
-            search = by_regex(spelling, _name_regex(role, spelling, ordinary), any_case=True)
+            search = by_regex(spelling, _name_regex(role, spelling), any_case=True)
             yield Finder(DESCRIPTIONS[key], "name", search, replacement)
 
 
-def _name_regex(role: str, name: bytes, ordinary: Collection[str]) -> bytes:
+def _name_regex(role: str, name: bytes) -> bytes:
     word, text = name.decode(errors="replace"), re.escape(name)
     if (
         len(name) > 4
-        and word not in ordinary
+        and word not in _ORDINARY.split()
         and not re.fullmatch(r"[0-9]+|(gpu|cuda|rank|device)-?\d+", word)
     ):
         # A backslash and the name's first letter may be an escape, which must stay whole.
@@ -110,6 +109,6 @@ def _name_regex(role: str, name: bytes, ordinary: Collection[str]) -> bytes:
         # Not `connect(user=user)`, which is code.
         places += [rb"(?<=%s%s%s)(?![,.()\[])" % (key, sign, text) for sign in (b"=", b": ")]
     places.append(rb"(?<![\w.-]%s)(?=@[a-z0-9])" % text if role == "user" else rb"(?<=\w@%s)" % text)
-    if role == "user" and word not in ordinary and word not in _SYSTEM_FOLDERS.split():
+    if role == "user" and word not in _ORDINARY.split() and word not in _SYSTEM_FOLDERS.split():
         places.append(rb"(?<=/%s)(?=/)" % text)
     return rb"%s(?![\w-])(?:%s)" % (text, b"|".join(places))

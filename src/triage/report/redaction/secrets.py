@@ -54,7 +54,7 @@ def named_in_command(words: Sequence[str]) -> Iterator[Named]:
                 yield name, value
             elif name.startswith("--") and not following.startswith("-"):
                 yield name, following
-        elif " " in word and (inner := shell_words(word)) != [word]:
+        if " " in word and (inner := shell_words(word)) != [word]:
             yield from named_in_command(inner)
 
 

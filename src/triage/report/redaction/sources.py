@@ -10,7 +10,7 @@ from pathlib import Path
 
 from triage.analysis.digests import named_hashes
 from triage.analysis.figures import figures_of
-from triage.report.redaction.finders import pattern_finder
+from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import identity_finders, local_host
 from triage.report.redaction.redactor import Redactor
 from triage.report.redaction.secrets import Named, named_in_command, secret_finders, shell_words
@@ -30,9 +30,19 @@ def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] 
         *secret_finders(candidates),
         *shape_finders(),
         *(pattern_finder(each, number) for number, each in enumerate([*session.plan.redact, *patterns], 1)),
-        *identity_finders(hosts, _vocabulary(session)),
+        *identity_finders(hosts),
     ]
+    finders += _folder_name_finders(session.plan.name, Redactor(finders))
     return Redactor(finders, {value.encode() for value in _hashes(session) if _DIGEST.fullmatch(value)})
+
+
+def _folder_name_finders(name: str, redactor: Redactor) -> list[Finder]:
+    """The folder's name comes from the plan's, changed and cut so that a secret in it is hard to know."""
+    actual, clean = layout.fit_for_a_folder(name), layout.fit_for_a_folder(redactor.text(name))
+    if actual == clean:
+        return []
+    search = by_regex(actual.encode(), rb"\d{8}-\d{6}-(%s)" % re.escape(actual.encode()))
+    return [Finder("the session's name", "name", search, clean)]
 
 
 def _recorded_environments(folder: Path | None) -> Iterator[dict[str, str]]:
@@ -61,11 +71,6 @@ def _named_in_session(session: Session) -> Iterator[Named]:
         yield from named_in_command(command)
     for hook in plan.hooks.values():
         yield from named_in_command(shell_words(hook))
-
-
-def _vocabulary(session: Session) -> set[str]:
-    names = " ".join(device.name or "" for device in session.facts.devices)
-    return {word.lower() for word in (*names.split(), *session.facts.packages)}
 
 
 def _hashes(session: Session) -> Iterator[str]:
