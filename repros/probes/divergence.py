@@ -76,9 +76,10 @@ def _repeat(case: Case, runs: int, log: Log) -> list[Tensor]:
     gradients = []
     for _ in range(runs):
         gradient, ms = timed(case.image.device, input_gradient, case)
-        gradients.append(gradient.cpu())
-        log.iteration(ms, f"size {case.size}", digest=digest(gradients[-1]))
-    return gradients
+        # Cloned on the device, as in the published protocol. Other ways to keep it measure less divergence.
+        gradients.append(gradient.clone())
+        log.iteration(ms, f"size {case.size}", digest=digest(gradient))
+    return [gradient.cpu() for gradient in gradients]
 
 
 def _hashes(cases: list[Case]) -> dict[str, str]:
