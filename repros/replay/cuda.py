@@ -22,7 +22,8 @@ class CudaDevice:
 
     def capture(self, inputs: Inputs, pairs: int) -> None:
         images = [torch.from_numpy(image).to(self._device, torch.bfloat16) for image in inputs.images]
-        self._images = images * pairs
+        # Channels first, the layout that PyTorch's kernel is written for.
+        self._images = [image.permute(0, 3, 1, 2).contiguous() for image in images] * pairs
         self._grid = torch.from_numpy(inputs.grid).to(self._device)
         self._launch()
         torch.cuda.synchronize()
@@ -41,7 +42,7 @@ class CudaDevice:
 
     def read_back(self) -> Iterator[Floats]:
         for output in self._outputs:
-            yield output.cpu().float().numpy()
+            yield output.permute(0, 2, 3, 1).contiguous().cpu().float().numpy()
 
     def release(self) -> None:
         self._outputs.clear()
@@ -58,7 +59,6 @@ class CudaDevice:
 
 
 def grid_sample(image: Tensor, grid: Tensor) -> Tensor:
-    """Channels last, in and out. PyTorch wants one dtype, and a bf16 grid would lose the coordinates."""
-    planes = image.permute(0, 3, 1, 2).float()
-    sampled = functional.grid_sample(planes, grid, "bilinear", "zeros", align_corners=False)
-    return sampled.permute(0, 2, 3, 1).to(image.dtype, memory_format=torch.contiguous_format)
+    """PyTorch wants one dtype, and a bf16 grid would lose the coordinates."""
+    sampled = functional.grid_sample(image.float(), grid, "bilinear", "zeros", align_corners=False)
+    return sampled.to(image.dtype)

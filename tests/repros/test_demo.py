@@ -94,7 +94,8 @@ def test_the_simulated_arithmetic_is_grid_sample(repros, monkeypatch):
     from replay.inputs import SMALL_SHAPES, make_inputs
 
     inputs = make_inputs(SMALL_SHAPES, None)
-    expected = cuda.grid_sample(torch.from_numpy(inputs.images[0]), torch.from_numpy(inputs.grid))
+    planes = torch.from_numpy(inputs.images[0]).permute(0, 3, 1, 2)
+    expected = cuda.grid_sample(planes, torch.from_numpy(inputs.grid)).permute(0, 2, 3, 1)
     np.testing.assert_allclose(simulated.grid_sample(inputs.images[0], inputs.grid), expected, atol=1e-5)
 
 
