@@ -21,7 +21,7 @@ from triage.session.source import FileSource, Source
 _MOST_EXAMPLES = 4
 _TAIL_LINES = {layout.STDERR: 60, layout.STDOUT: 12}
 _LONGEST_TAIL_LINE = 400
-_LONGEST_SCRIPT = 16_000
+_LONGEST_SCRIPT = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Material:
     summary: Summary
     # The end of the output of each example trial, by trial number and then by stream.
     tails: Mapping[int, Mapping[str, str]]
-    # The script's text, where it is short enough to quote.
+    # The text of the script as it first ran.
     script: str | None
     # The file name of the session's bundle. A bare log has none.
     bundle: str | None
@@ -131,4 +131,6 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
     if folder is None or stored is None or not layout.is_safe_member(stored):
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
-    return redactor.text(decode_narrow(data)) if 0 < len(data) <= _LONGEST_SCRIPT else None
+    return (
+        redactor.text(decode_narrow(data)) if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data else None
+    )

@@ -20,7 +20,7 @@ def full_report(material: Material, text_pictures: bool = True) -> Document:
     return document(
         findings.title(session),
         ("", findings.lead(summary)),
-        (RATES, findings.rates(summary)),
+        (RATES, findings.rates(summary, strips=text_pictures)),
         ("Where it is stuck", evidence.stuck(material)),
         ("How to reproduce", reproduction.steps(material)),
         ("Notes", findings.notes(summary)),

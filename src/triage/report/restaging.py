@@ -14,11 +14,13 @@ from pathlib import Path
 from triage.formats.errors import UserError
 from triage.formats.facts import InputFile
 from triage.formats.plan import Plan
+from triage.report.packing.members import is_program
 from triage.report.redaction.identity import STAND_IN
 from triage.report.redaction.redactor import SECRET_STAND_IN
 from triage.report.relocation import absolute, original_place, relocated
 from triage.session.layout import is_safe_member
 from triage.session.model import Session
+from triage.session.source import FileSource
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def lay_out(restaged: Restaged) -> None:
         Path(restaged.plan.cwd).mkdir(parents=True, exist_ok=True)
         for target, source in restaged.copies.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target)
+            shutil.copyfile(source, target)
+            target.chmod(0o700 if is_program(FileSource(target)) else 0o600)
         for target, source in restaged.links.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(source)

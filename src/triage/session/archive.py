@@ -5,19 +5,23 @@ from __future__ import annotations
 import errno
 import hashlib
 import json
-import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from triage.formats.codec import decode
 from triage.formats.errors import UserError
 from triage.session.layout import MANIFEST, is_safe_member, require_known_format
 
+if TYPE_CHECKING:
+    import zipfile
+
 MOST_BYTES = 2 << 30
 MOST_MEMBERS = 100_000
 _LARGEST_MANIFEST = 32 << 20
+_STORED_OR_DEFLATED = (0, 8)
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -85,10 +89,13 @@ def read_manifest(data: bytes, shown: Path) -> Manifest:
 
 
 def unpack(path: Path, into: Path) -> None:
+    # Every command reads this module, and few open a bundle.
+    import zipfile
+
     try:
         with zipfile.ZipFile(path) as archive:
             _unpack_checked(archive, path, into)
-    except _DAMAGE:
+    except (zipfile.BadZipFile, *_DAMAGE):
         raise _refusal(path, "it is no zip, or is cut short or damaged") from None
     except OSError as error:
         if error.errno in _CAUSED_BY_THE_ZIP:
@@ -123,7 +130,7 @@ def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]
         name = member.filename.partition("/")[2] or member.filename
         if not is_safe_member(member.filename) or not is_safe_member(name):
             raise _refusal(path, f"the path of {member.filename!r} leaves the folder")
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
+        if member.compress_type not in _STORED_OR_DEFLATED or member.flag_bits & 1:
             # Python unpacks the other methods with no bound on memory.
             raise _refusal(path, f"{name!r} is encrypted or packed in a way that triage never uses")
         if name in members:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triage.cli.arguments import add_sessions
-
 from triage.cli.commands.report import add_privacy, privacy_of
 from triage.formats.errors import UserError
 

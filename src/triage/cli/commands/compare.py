@@ -6,7 +6,6 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_output, add_sessions, wants_console
-
 from triage.cli.commands.report import add_privacy, privacy_of
 
 HELP = "show what differs between sessions or bundles"

@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_output, add_sessions
-
+from triage.cli.arguments import add_output, add_sessions, count
 from triage.formats.errors import UserError
+from triage.formats.text import one_line
 
 if TYPE_CHECKING:
     from triage.formats.plan import Plan
+    from triage.report.restaging import Restaged
 
 HELP = "run the plan of a bundle or a session on this machine, then compare the two"
 EXAMPLE = "triage rerun their-bundle.zip --trials 10"
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a bundle or a session")
     parser.add_argument("-y", "--yes", action="store_true", help="run its command and hooks without asking")
     parser.add_argument("--python", metavar="PATH", help="the repro's interpreter on this machine")
-    parser.add_argument("--trials", type=int, metavar="N", help="trials per arm (default: as recorded)")
+    parser.add_argument("--trials", type=count, metavar="N", help="trials per arm (default: as recorded)")
     parser.add_argument("--device", metavar="ID", help="the card on this machine (default: as recorded)")
     add_output(parser)
     add_sessions(parser)
@@ -40,7 +40,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from triage.cli.running import run_plan
-
     from triage.report.comparing import compare_paths, comparison_json, comparison_text
     from triage.report.material import Privacy
     from triage.report.opening import locate
@@ -57,7 +56,6 @@ def run(arguments: Namespace) -> int:
 
 
 def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
-    from triage.formats.text import one_line
     from triage.report.restaging import lay_out, restage
     from triage.session.archive import looks_like_zip
     from triage.session.layout import sessions_folder
@@ -68,37 +66,41 @@ def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
     staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
     with closing(SessionReader(path)) as reader:
         restaged = restage(reader.read_all(), reader.folder, staging)
-        plan = _for_this_machine(restaged.plan, arguments)
+        plan = _for_this_machine(restaged, arguments)
         for line in _disclosure(path, plan):
             print(_every_character(line), file=sys.stderr)
-        for warning in restaged.warnings:
-            print(f"Warning: {one_line(warning, 1000)}", file=sys.stderr)
         if not arguments.yes:
-            _ask()
+            _ask(restaged.warnings)
         lay_out(restaged)
-    return replace(
-        plan, notes=(*plan.notes, f"This is a rerun of {path.resolve().name}.", *restaged.warnings)
-    )
+    # The notes are printed as the plan starts, and stay with the session.
+    return replace(plan, notes=(*plan.notes, *restaged.warnings))
 
 
-def _for_this_machine(plan: Plan, arguments: Namespace) -> Plan:
-    from triage.recorder.interpreters import choose_python
-
+def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
+    plan = restaged.plan
     if not plan.command:
         raise UserError(f"{arguments.path} has no command to run. Ask for a fresh bundle.")
-    if arguments.trials is not None and arguments.trials < 1:
-        raise UserError(f"--trials {arguments.trials} runs nothing. Give 1 or more.")
     program, *words = plan.command
     is_python = re.fullmatch(r"python[\d.]*", program.rpartition("/")[2])
-    if is_python and (arguments.python or not shutil.which(program)):
-        program = "{python}"
     return replace(
         plan,
-        command=(program, *words),
-        python=choose_python(arguments.python, plan.needs),
+        command=("{python}" if is_python else program, *words),
+        python=_interpreter(restaged, arguments.python),
         trials=arguments.trials or plan.trials,
         device=arguments.device or plan.device,
     )
+
+
+def _interpreter(restaged: Restaged, given: str | None) -> str:
+    from triage.recorder.imports import imports_of
+    from triage.recorder.interpreters import choose_python
+
+    plan = restaged.plan
+    if given is None and plan.shipped and plan.simulated:
+        # The demo needs only what triage itself has.
+        return sys.executable
+    script = restaged.copies.get(Path(plan.script or ""))
+    return choose_python(given, plan.needs or (imports_of(script).packages if script else ()))
 
 
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
@@ -128,7 +130,9 @@ def _every_character(line: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
-def _ask() -> None:
+def _ask(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {one_line(warning, 1000)}", file=sys.stderr)
     if not sys.stdin.isatty():
         raise UserError(
             "Nothing was run, as there is no terminal to ask on. Add --yes if you trust the above."

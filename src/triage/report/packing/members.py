@@ -38,7 +38,6 @@ class Member:
     # When it was listed. A live trial's file may have grown since.
     size: int
     role: Role
-    executable: bool = False
     # Offsets of the evidence within it.
     landmarks: tuple[int, ...] = ()
 
@@ -48,6 +47,10 @@ class Member:
             return True
         head = self.source.read(0, _SAMPLE)
         return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) * 50 <= len(head)
+
+    @property
+    def executable(self) -> bool:
+        return self.role in ("script", "attachment") and is_program(self.source)
 
     @property
     def can_be_cut(self) -> bool:
@@ -66,6 +69,11 @@ class Member:
             yield self.source.read(offset, min(_BLOCK, end - offset))
 
 
+def is_program(source: FileSource) -> bool:
+    """A session's copy of an input does not keep its mode."""
+    return source.read(0, 4).startswith((b"#!", b"\x7fELF"))
+
+
 def list_members(folder: Path, session: Session) -> tuple[list[Member], list[str]]:
     """The members, and the names of what is no plain, readable file. A link could lead anywhere."""
     members, skipped = [], []
@@ -77,10 +85,7 @@ def list_members(folder: Path, session: Session) -> tuple[list[Member], list[str
                 skipped.append(name)
                 continue
             landmarks = tuple(sorted(set(_landmarks(trial, path.name)))[:_MOST_LANDMARKS]) if trial else ()
-            executable = bool(status.st_mode & stat.S_IXUSR)
-            members.append(
-                Member(name, FileSource(path), status.st_size, _role(name, trial), executable, landmarks)
-            )
+            members.append(Member(name, FileSource(path), status.st_size, _role(name, trial), landmarks))
     return members, skipped
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from triage.analysis.figures import figures_of
 from triage.analysis.results import divergence_by_arm
 from triage.analysis.summary import Summary
 from triage.formats.figures import series_name
@@ -33,12 +34,16 @@ def latency(summary: Summary) -> Iterator[Markup]:
                     by_case[series_name(series.case, series.rank)].append(
                         Curve(arm.tally.label, ink, points, ending)
                     )
+    trimmed = any(
+        trial.heartbeats.iterations < figures_of(trial).iterations for trial in summary.session.trials
+    )
+    promise = "Iterations trimmed from the bundle are missing." if trimmed else "No spike is averaged away."
     for case, curves in list(by_case.items())[:_MOST_CASES]:
         iterations, values = zip(*(point for curve in curves for point in curve.points), strict=True)
         which = (
             f"at most {_MOST_TRIALS_PER_ARM} trials of an arm, failures first" if thinned else "each trial"
         )
-        caption = f"Latency{case and f' in {case}'}: a curve for {which}. No spike is averaged away."
+        caption = f"Latency{case and f' in {case}'}: a curve for {which}. {promise}"
         yield plot(caption, curves, axis("iteration", iterations, False), axis("ms", values, True))
 
 

@@ -44,7 +44,7 @@ def _trial_box(trial: Trial) -> Markup:
 
 def digest_history(summary: Summary) -> Iterator[Markup]:
     letters = digest_letters(summary.session.trials)
-    for case in list(letters)[:_MOST_CASES]:
+    for case in sorted(letters, key=lambda case: len(letters[case]) == 1)[:_MOST_CASES]:
         histories = [
             (trial, arm, series)
             for arm in summary.arms

@@ -13,7 +13,7 @@ from triage.formats.journal import Verdict
 from triage.report.document import Block, Bullets, Paragraph, table
 from triage.session.model import Session, Trial
 
-SIMULATED = "This session is simulated: no device was involved, and its faults were injected on purpose."
+SIMULATED = "This session is simulated: it ran on no real device, and says nothing about one."
 
 _UNFINISHED = {
     "recording": "The session was still recording, so these figures may change.",
@@ -49,10 +49,10 @@ def lead(summary: Summary) -> Iterator[Block]:
     yield Paragraph(_UNFINISHED.get(session.state, ""))
 
 
-def rates(summary: Summary) -> Iterator[Block]:
+def rates(summary: Summary, strips: bool = True) -> Iterator[Block]:
     columns = ("Arm", "Failed", "95% interval", "Trials in order", "How they ended", "Digests")
     failing = [position for position, arm in enumerate(summary.arms) if arm.tally.rate.failed]
-    yield table(columns, map(_rate_row, summary.arms), failing)
+    yield table(columns, (_rate_row(arm, strips) for arm in summary.arms), failing)
     marks = {mark(trial): trial.verdict if trial.valid else "not valid" for trial in summary.session.trials}
     if marks:
         legend = ", ".join(f"{symbol} {word}" for symbol, word in marks.items())
@@ -73,11 +73,11 @@ def rates(summary: Summary) -> Iterator[Block]:
     )
 
 
-def _rate_row(arm: ArmSummary) -> tuple[str, ...]:
+def _rate_row(arm: ArmSummary, with_strip: bool) -> tuple[str, ...]:
     rate, trials = arm.tally.rate, arm.tally.trials
     strip = "".join(map(mark, trials[:_LONGEST_STRIP])) + "…" * (len(trials) > _LONGEST_STRIP)
     failed = f"{rate.failed} of {rate.valid}" if rate.valid else "no valid trial"
-    return arm.name, failed, rate.interval_text, strip, arm.breakdown, arm.digests.state
+    return arm.name, failed, rate.interval_text, strip * with_strip, arm.breakdown, arm.digests.state
 
 
 def trials(summary: Summary) -> Iterator[Block]:

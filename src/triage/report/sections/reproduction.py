@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from triage.analysis.wording import duration, plural
-from triage.formats.options import OPTIONS
+from triage.formats.errors import UserError
+from triage.formats.options import OPTION_BY_KEY
 from triage.formats.plan import UNSET, Arm, Plan, fill, fill_shell
+from triage.formats.settings import Settings, parse_script_block
 from triage.formats.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
 from triage.report.material import Material
@@ -23,9 +25,9 @@ def steps(material: Material) -> Iterator[Block]:
         return
     stored = {original_place(file, session.plan): file.stored for file in session.inputs[::-1] if file.stored}
     plan = relocated(session.plan, stored)
-    yield Paragraph("With triage and the bundle, which holds the script and its attached inputs:")
+    yield Paragraph("With triage and the bundle:")
     yield Code(shlex.join(["triage", "rerun", material.bundle]), "sh")
-    if settings := _settings(session.plan):
+    if settings := _settings(session.plan, material.script):
         yield Paragraph("The plan, as a command line:")
         yield Code(command_line(settings), "sh")
     yield Paragraph(
@@ -67,26 +69,37 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
         yield _comment(f"{moments[hook]}: {fill_shell(command, common)}")
 
 
-def _settings(plan: Plan) -> dict[str, Any] | None:
-    """None for named arms, which only a plan file can hold."""
-    vary = _levels(plan.arms, "values")
-    vary_env = _levels(plan.arms, "env")
-    if math.prod(map(len, [*vary.values(), *vary_env.values()])) != len(plan.arms) or not plan.command:
+def _settings(plan: Plan, script: str | None) -> dict[str, Any] | None:
+    """Without what the script's own block sets. None for named arms that only a plan file could hold."""
+    is_repro = "{script}" in plan.command[:2]
+    block = _script_block(script) if is_repro else {}
+    factors = (
+        {}
+        if "arms" in block
+        else {"vary": _levels(plan.arms, "values"), "vary-env": _levels(plan.arms, "env")}
+    )
+    combinations = math.prod(len(levels) for each in factors.values() for levels in each.values())
+    if not plan.command or (factors and combinations != len(plan.arms)):
         return None
-    blank = Plan("", (), ())
-    fields = {
-        option.key: option.key.replace("-", "_") for option in OPTIONS if option.key not in ("name", "python")
-    }
-    settings = {
-        key: value
-        for key, field in fields.items()
-        if (value := getattr(plan, field, None)) != getattr(blank, field, None)
-    }
-    settings |= {"vary": vary, "vary-env": vary_env}
-    if plan.script and plan.command[:2] == ("{python}", "{script}"):
+    blank, settings = Plan(plan.name, (), (), python=plan.python), {}
+    for key in OPTION_BY_KEY:
+        field = key.replace("-", "_")
+        value = factors.get(key, getattr(plan, field, None)) if key != "arms" else None
+        if value not in (block.get(key, getattr(blank, field, None)), {}, None):
+            settings[key] = value
+    if is_repro and plan.script:
+        words, given = list(plan.command[plan.command.index("{script}") + 1 :]), block.get("args", [])
         name = plan.script.rpartition("/")[2].removesuffix(".py").replace("_", "-")
-        return {**settings, "repro": name if plan.shipped else plan.script, "command": plan.command[2:]}
+        settings["repro"] = name if plan.shipped else plan.script
+        settings["command"] = words[len(given) :]
     return settings
+
+
+def _script_block(script: str | None) -> Settings:
+    try:
+        return parse_script_block((script or "").encode(errors="replace"), "the script") or {}
+    except UserError:
+        return {}
 
 
 def _levels(arms: Sequence[Arm], field: str) -> dict[str, list[str]]:
