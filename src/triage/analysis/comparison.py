@@ -68,7 +68,12 @@ def compare(summaries: Sequence[Summary]) -> Comparison:
             Section("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
             Section("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
             Section("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
-            Section("results", "Results, from each arm's latest trial", rows(_results), "No results were reported."),
+            Section(
+                "results",
+                "Results, from each arm's latest trial",
+                rows(_results),
+                "No results were reported.",
+            ),
             Section("environment", "Environment, where it differs", environment, "No recorded fact differs."),
         ),
     )
@@ -81,7 +86,10 @@ def _letter(position: int) -> str:
 def _rates(summary: Summary) -> Cells:
     for arm in summary.arms:
         rate = arm.tally.rate
-        yield arm.name, f"{rate.failed} of {rate.valid} ({rate.interval_text})" if rate.valid else "no valid trial"
+        yield (
+            arm.name,
+            f"{rate.failed} of {rate.valid} ({rate.interval_text})" if rate.valid else "no valid trial",
+        )
 
 
 def _latency(summary: Summary) -> Cells:
@@ -103,7 +111,9 @@ def _hashes(summary: Summary) -> Cells:
 
 def _results(summary: Summary) -> Cells:
     for arm in summary.arms:
-        latest = next((found for trial in arm.tally.trials[::-1] if (found := tables_of(figures_of(trial)))), ())
+        latest = next(
+            (found for trial in arm.tally.trials[::-1] if (found := tables_of(figures_of(trial)))), ()
+        )
         seen: Counter[str] = Counter()
         for table in latest:
             for row in table.rows[:_MOST_RESULT_ROWS]:

@@ -48,7 +48,8 @@ def _unmarked(session: Session, tallies: Sequence[Tally], digests: Mapping[str, 
     test: Test = "fisher" if ran_as_written(session, tallies) else "sequential"
     contest = widest_contest(tallies, test)
     if not any(tally.rate.failed for tally in tallies):
-        return replace(_without_failures(tallies, digests), p=contest and contest.p, test=contest and test)
+        clean = _without_failures(tallies, digests)
+        return replace(clean, p=contest.p, test=test) if contest else clean
     if contest is None:
         rate = tallies[0].rate
         spread = f" (95% interval {rate.interval_text})" if rate.valid > 1 else ""
@@ -75,14 +76,18 @@ def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests
         found = digests[tally.arm.name]
         if found.state.startswith("varies"):
             whose = f" of {tally.label}" if len(tallies) > 1 else ""
-            return Conclusion("digests-vary", f"No trial failed, but the digests{whose} disagree: {found.text}")
+            return Conclusion(
+                "digests-vary", f"No trial failed, but the digests{whose} disagree: {found.text}"
+            )
     counts = {tally.rate.valid for tally in tallies}
     scope = plural(min(counts), "trial")
     if len(tallies) > 1:
         scope = f"{'at least ' * (len(counts) > 1)}{scope} per arm"
     bound = f"a failure rate above {percent(rate_ruled_out(min(counts)))}"
     only = "only " * (min(counts) < 5)
-    return Conclusion("no-failures", f"No failures in {scope}, which rules out {only}{bound} (95%, one-sided)")
+    return Conclusion(
+        "no-failures", f"No failures in {scope}, which rules out {only}{bound} (95%, one-sided)"
+    )
 
 
 def _between_arms(tallies: Sequence[Tally], contest: Contest) -> Conclusion:

@@ -39,6 +39,8 @@ def widest_contest(tallies: Sequence[Tally], test: Test) -> Contest | None:
         p = fisher_p(one_rate, other_rate) if test == "fisher" else sequential_p(first, second)
         # The sequential test sees paired trials only, so they say which way it points.
         lead = sum(first[: len(second)]) - sum(second[: len(first)])
-        worse, better = (one, other) if (lead if test == "sequential" and p < 1 else gap) >= 0 else (other, one)
+        worse, better = (
+            (one, other) if (lead if test == "sequential" and p < 1 else gap) >= 0 else (other, one)
+        )
         ranked.append(((p, -abs(gap)), Contest(worse, better, test, min(p * pairs, 1.0), pairs)))
     return min(ranked, key=lambda entry: entry[0])[1] if ranked else None

@@ -73,8 +73,12 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
             return ArmDigests("varies-across-trials", _change_across(name, by_value), usual)
     totals = [counts.total() for counts in checks.values()]
     if not totals or min(totals) < 2:
-        return ArmDigests("unchecked", "one check, and nothing to compare it with" if totals else "no digests", usual)
-    return ArmDigests("stable", f"all {sum(totals)} checks agree" + " within their case" * (len(totals) > 1), usual)
+        return ArmDigests(
+            "unchecked", "one check, and nothing to compare it with" if totals else "no digests", usual
+        )
+    return ArmDigests(
+        "stable", f"all {sum(totals)} checks agree" + " within their case" * (len(totals) > 1), usual
+    )
 
 
 def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
@@ -121,7 +125,10 @@ def named_hashes(figures: Figures) -> dict[str, tuple[str, ...]]:
     for series in figures.series:
         name = series_name(series.case, series.rank)
         suffix = f" ({name})" if name else ""
-        for key, values in {"digest": [group.value for group in series.digests], **series.other_hashes}.items():
+        for key, values in {
+            "digest": [group.value for group in series.digests],
+            **series.other_hashes,
+        }.items():
             found[key + suffix] += values
     for record in (figures.opened, *figures.results, *figures.objects):
         prefix = f"{record['table']}." if "table" in record else ""

@@ -20,7 +20,9 @@ def decisive_line(stderr: str, stdout: str) -> str | None:
     """The last exception's message, else a test runner's failure, else the last line that says something."""
     errors, output = _lines(stderr), _lines(stdout)
     failed_tests = (line for line in output if line.startswith(("FAILED ", "ERROR ")))
-    said = (line for line in (*reversed(errors), *reversed(output)) if line.strip() and not _NOISE.match(line))
+    said = (
+        line for line in (*reversed(errors), *reversed(output)) if line.strip() and not _NOISE.match(line)
+    )
     line = exception_in(stderr) or next(failed_tests, None) or exception_in(stdout) or next(said, None)
     return line and one_line(line, _QUOTED)
 
@@ -30,7 +32,10 @@ def exception_in(text: str) -> str | None:
     for at in reversed(range(len(lines))):
         if lines[at].lstrip().startswith("what():"):
             return _message(lines, at)
-        if lines[at].endswith("Traceback (most recent call last):") and "ignored" not in lines[max(at - 1, 0)]:
+        if (
+            lines[at].endswith("Traceback (most recent call last):")
+            and "ignored" not in lines[max(at - 1, 0)]
+        ):
             flush = (after for after in range(at + 1, len(lines)) if lines[after][:1].strip())
             if (start := next(flush, None)) is not None:
                 return _message(lines, start)

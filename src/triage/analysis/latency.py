@@ -119,7 +119,9 @@ def estimate_ratio(
     for sample in other:
         partner = partners.get(sample.index)
         if partner and abs(sample.trial - partner.trial) < arms:
-            by_order[sample.trial > partner.trial].append(math.log(sample.latency.steady / partner.latency.steady))
+            by_order[sample.trial > partner.trial].append(
+                math.log(sample.latency.steady / partner.latency.steady)
+            )
     after, before = by_order.values()
     if not after or not before or len(after + before) < _FEWEST_ROUNDS:
         return _typical(other) / _typical(baseline), None
@@ -147,7 +149,11 @@ def _ratio_text(
 
 def drift_warnings(samples: Samples) -> list[str]:
     every = [sample for by_arm in samples.values() for of_arm in by_arm.values() for sample in of_arm]
-    drifts = {sample.trial: drift for sample in every if (drift := sample.latency.drift) and _is_far(drift, _DRIFT_WITHIN)}
+    drifts = {
+        sample.trial: drift
+        for sample in every
+        if (drift := sample.latency.drift) and _is_far(drift, _DRIFT_WITHIN)
+    }
     warnings = []
     if drifts:
         trial, drift = max(drifts.items(), key=lambda item: abs(math.log(item[1])))

@@ -29,7 +29,9 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
                 f"the tallest took {tallest.ms:.4g} ms at iteration {tallest.iteration}."
             )
     if figures.malformed:
-        notes.append(f"{plural(figures.malformed, 'malformed record')} skipped, such as: {figures.malformed_example}")
+        notes.append(
+            f"{plural(figures.malformed, 'malformed record')} skipped, such as: {figures.malformed_example}"
+        )
     return [one_line(note, 600) for note in (*notes, *figures.warnings)]
 
 

@@ -70,7 +70,9 @@ class Progress:
         # Ranks wait for each other, so of those that fell silent together the one furthest behind is named.
         near = first.deadline + plan.allowance(first.phase) / 2
         silent = {rank: lag for rank, lag in lags.items() if lag.deadline <= near}
-        lasts = {rank: -1 if lag.last_iteration is None else lag.last_iteration for rank, lag in silent.items()}
+        lasts = {
+            rank: -1 if lag.last_iteration is None else lag.last_iteration for rank, lag in silent.items()
+        }
         behind = [rank for rank, last in lasts.items() if last == min(lasts.values())]
         ranks = tuple(rank for rank in behind if rank is not None)
         return Lag(first.phase, first.since, first.deadline, silent[behind[0]].last_iteration, ranks)

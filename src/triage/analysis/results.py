@@ -84,11 +84,15 @@ def divergence_by_arm(trials: Sequence[Trial]) -> dict[str, tuple[DivergencePoin
     for trial in trials:
         for row in _rows(figures_of(trial), "divergence"):
             values = [row.get(key) for key in ("size", "coordinates", "of", "max_difference")]
-            numbers = [float(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e300]
+            numbers = [
+                float(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e300
+            ]
             if len(numbers) == len(values):
                 found[trial.arm][numbers[0]].append(numbers)
     return {
-        arm: tuple(DivergencePoint(*map(median, zip(*by_size[size], strict=True))) for size in sorted(by_size))
+        arm: tuple(
+            DivergencePoint(*map(median, zip(*by_size[size], strict=True))) for size in sorted(by_size)
+        )
         for arm, by_size in found.items()
     }
 
@@ -101,7 +105,9 @@ def stage_ladder(figures: Figures) -> tuple[Rung, ...]:
             drift, isolated = bool(row["drift"]), bool(row.get("isolated_drift"))
             first = drift and not any(rung.drift for rung in rungs)
             first_isolated = isolated and not any(rung.isolated_drift for rung in rungs)
-            rungs.append(Rung(cell_text(row["stage"]), drift, isolated, not is_failure(row), first, first_isolated))
+            rungs.append(
+                Rung(cell_text(row["stage"]), drift, isolated, not is_failure(row), first, first_isolated)
+            )
     return tuple(rungs)
 
 

@@ -13,7 +13,16 @@ from triage.formats.text import one_line
 _NEEDLES = {text.encode(): meaning for text, meaning in MESSAGES.items()}
 _ALARMS = (b"warn", b"error", b"critical", b"fatal")
 _ALARM = re.compile(r"\b(?:[a-z]*warning|warn|[a-z]*error|critical|fatal)\b", re.IGNORECASE)
-_DUMP_LINES = (b"Timeout (", b"Thread 0x", b"Current thread", b"Stack (", b"  File ", b"  ...", b"  <", b"  Garbage")
+_DUMP_LINES = (
+    b"Timeout (",
+    b"Thread 0x",
+    b"Current thread",
+    b"Stack (",
+    b"  File ",
+    b"  ...",
+    b"  <",
+    b"  Garbage",
+)
 _LONGEST_LINE = 1 << 14
 _QUOTED = 400
 _FIRST_WARNINGS, _LAST_WARNINGS = 10, 20
@@ -47,7 +56,9 @@ class Signs:
         self._unfinished[stream] = rest[-_LONGEST_LINE:]
         lock_wait = self._scan(whole)
         last_line = _text(whole.rstrip().rpartition(b"\n")[2])
-        has_output = any(line.strip() and not line.startswith(_DUMP_LINES) for line in data.rsplit(b"\n", 200))
+        has_output = any(
+            line.strip() and not line.startswith(_DUMP_LINES) for line in data.rsplit(b"\n", 200)
+        )
         return News(has_output, lock_wait, lock_wait == last_line)
 
     def finish(self) -> None:

@@ -76,7 +76,8 @@ def summarise(session: Session) -> Summary:
     tallies = tallies_of(session)
     samples = samples_of(session.trials)
     arms = tuple(
-        ArmSummary(tally, arm_digests(tally.trials), arm_latency(samples, tally.arm.name)) for tally in tallies
+        ArmSummary(tally, arm_digests(tally.trials), arm_latency(samples, tally.arm.name))
+        for tally in tallies
     )
     return Summary(
         session=session,

@@ -30,7 +30,9 @@ class Tally:
 
     @property
     def failures(self) -> Counter[tuple[Verdict | None, Phase]]:
-        return Counter((trial.end.verdict, trial.end.phase) for trial in self.trials if trial.end and trial.failed)
+        return Counter(
+            (trial.end.verdict, trial.end.phase) for trial in self.trials if trial.end and trial.failed
+        )
 
     @property
     def not_valid(self) -> Counter[Verdict]:
@@ -40,7 +42,9 @@ class Tally:
     def counted(self) -> int:
         """Trials toward the plan's count. One that was cut short is run again."""
         return sum(
-            not trial.start.extra and trial.end is not None and trial.verdict not in ("stopped", "interrupted")
+            not trial.start.extra
+            and trial.end is not None
+            and trial.verdict not in ("stopped", "interrupted")
             for trial in self.trials
         )
 
@@ -58,7 +62,9 @@ def tallies_of(session: Session) -> tuple[Tally, ...]:
     by_arm: dict[str, list[Trial]] = defaultdict(list)
     for trial in session.trials:
         by_arm[trial.arm].append(trial)
-    return tuple(Tally(arm, session.plan.label(arm.name), tuple(by_arm[arm.name])) for arm in session.plan.arms)
+    return tuple(
+        Tally(arm, session.plan.label(arm.name), tuple(by_arm[arm.name])) for arm in session.plan.arms
+    )
 
 
 def ran_as_written(session: Session, tallies: Sequence[Tally]) -> bool:

@@ -23,7 +23,9 @@ from triage.formats.text import one_line
 _FATAL_NAMES = ("SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL", "SIGSEGV", "SIGTERM", "SIGSYS")
 # A shell exits with 128 plus the signal that killed its command.
 _SHELL_STATUSES = {128 + getattr(signal, name): name for name in _FATAL_NAMES}
-_NOT_INSTALLED = re.compile(r"No module named|^ImportError|can't open file|error while loading shared libraries")
+_NOT_INSTALLED = re.compile(
+    r"No module named|^ImportError|can't open file|error while loading shared libraries"
+)
 _CANNOT_EXECUTE = (126, 127)
 
 
@@ -42,6 +44,8 @@ class Ending:
     stall: StallFlagged | None = None
     stalled_seconds: float = 0.0
     stuck_at: Frame | None = None
+    # The dump of the script's own faulthandler timer that a bare log ends in.
+    own_timeout: Stack | None = None
     stopped_by_user: bool = False
     sends_heartbeats: bool = False
     out_of_memory: bool = False
@@ -72,6 +76,9 @@ def judge(ending: Ending) -> Judgement:
     phase = stall.phase if stall else ending.heartbeats.phase()
     findings = list(_findings(ending))
     verdict, reason = findings[0] if findings else _without_findings(ending)
+    if verdict == "mismatch":
+        # The bits changed in the loop, however far the run got afterwards.
+        phase = "loop"
     reason += "".join(f"; also {other}: {text}" for other, text in findings[1:])
     waited = stall is not None and stall.waiting is not None
     dirty = verdict in ("hang", "crash") or "dirty" in ending.messages or (ending.was_killed and not waited)
@@ -103,6 +110,9 @@ def _hang(ending: Ending) -> str | None:
     stall, reported = ending.stall, ending.messages.get("hang")
     if reported:
         return f"the runtime reported{_after(last_iteration(ending.heartbeats))}: {reported}"
+    if dump := ending.own_timeout:
+        after = _after(last_iteration(ending.heartbeats))
+        return f"the log ends in faulthandler's {dump.header}{after}{_at(dump.place)}"
     if stall is None or stall.waiting:
         return None
     who = f"{'rank' if len(stall.ranks) == 1 else 'ranks'} {listed(stall.ranks)}: " if stall.ranks else ""
@@ -124,7 +134,7 @@ def _crash(ending: Ending) -> str | None:
         text = stack.header
     else:
         return None
-    text += _after(last_iteration(ending.heartbeats)) + _at(stack and stack.place)
+    text += _after(last_iteration(ending.heartbeats)) + _at(stack.place if stack else None)
     if name == "SIGKILL":
         text += "; the system counted an out of memory kill" * ending.out_of_memory
         text += f"; peak memory {size(ending.peak_memory_bytes)}" if ending.peak_memory_bytes else ""
@@ -136,7 +146,9 @@ def _crash(ending: Ending) -> str | None:
 
 
 def _died_while_dumping(stderr: str) -> bool:
-    return bool(re.search(r"Timeout \(.*\)!\n(?:(?:Thread 0x|  ).*\n|\n)*(?:  .*|Thread.*)?(?:Fatal Py|\Z)", stderr))
+    return bool(
+        re.search(r"Timeout \(.*\)!\n(?:(?:Thread 0x|  ).*\n|\n)*(?:  .*|Thread.*)?(?:Fatal Py|\Z)", stderr)
+    )
 
 
 def _mismatch(heartbeats: Heartbeats) -> str | None:
@@ -144,12 +156,19 @@ def _mismatch(heartbeats: Heartbeats) -> str | None:
         name = series_name(series.case, series.rank)
         if change := change_within(name, series.digests, series.mismatch, len(series.digests)):
             return change
-    failures = [event.fields for event in heartbeats.events if event.kind == "result" and is_failure(event.fields)]
+    failures = [
+        event.fields for event in heartbeats.events if event.kind == "result" and is_failure(event.fields)
+    ]
     if not failures:
         return None
     row = failures[-1]
-    cells = (f"{key} {cell_text(value)}" for key, value in row.items() if key not in ("ev", "t", "table", "ok"))
-    text = row.get("reason") or f"a result in {cell_text(row.get('table', 'results'))} is not ok: {', '.join(cells)}"
+    cells = (
+        f"{key} {cell_text(value)}" for key, value in row.items() if key not in ("ev", "t", "table", "ok")
+    )
+    text = (
+        row.get("reason")
+        or f"a result in {cell_text(row.get('table', 'results'))} is not ok: {', '.join(cells)}"
+    )
     return one_line(str(text), 400) + f" ({len(failures)} failing results)" * (len(failures) > 1)
 
 
@@ -179,7 +198,13 @@ def _error(ending: Ending) -> str | None:
     if ending.exit_code is None:
         # A bare log has no exit status, but may show a traceback or the code that `done` gave.
         said, code = exception_in(ending.stderr), _code_at_done(ending.heartbeats)
-        return f"the log ends in an exception{after}: {said}" if said else f"done with rc {code}" if code else None
+        return (
+            f"the log ends in an exception{after}: {said}"
+            if said
+            else f"done with rc {code}"
+            if code
+            else None
+        )
     said = decisive_line(ending.stderr, ending.stdout)
     return f"exit {ending.exit_code}{after}" + (f": {said}" if said else "") if ending.exit_code else None
 
@@ -189,7 +214,10 @@ def _without_findings(ending: Ending) -> tuple[Verdict | None, str]:
     iterations = plural(heartbeats.iterations, "iteration")
     if ending.signals_sent and ending.stopped_by_user:
         killed = "; it did not leave on SIGINT and was killed" * ending.was_killed
-        return "stopped", f"stopped by the user after {plural(heartbeats.iterations, 'clean iteration')}{killed}"
+        return (
+            "stopped",
+            f"stopped by the user after {plural(heartbeats.iterations, 'clean iteration')}{killed}",
+        )
     if ending.exit_code is None:
         if heartbeats.phase() == "teardown":
             return "pass", f"the log reaches done after {iterations}; it does not show the exit status"
@@ -214,7 +242,9 @@ def lock_holder(line: str) -> int | None:
 
 
 def _code_at_done(heartbeats: Heartbeats) -> object:
-    return next((event.fields.get("rc") for event in reversed(heartbeats.events) if event.kind == "done"), None)
+    return next(
+        (event.fields.get("rc") for event in reversed(heartbeats.events) if event.kind == "done"), None
+    )
 
 
 def _after(iteration: int | None) -> str:

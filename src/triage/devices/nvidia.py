@@ -45,7 +45,10 @@ def _query(flag: str, fields: Sequence[str], card: Device | None) -> list[dict[s
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     # A value that a card does not have is a remark in brackets, such as [N/A].
     return [
-        {field: None if cell.startswith("[") else cell.strip() for field, cell in zip(fields, row, strict=True)}
+        {
+            field: None if cell.startswith("[") else cell.strip()
+            for field, cell in zip(fields, row, strict=True)
+        }
         for row in rows
         if len(row) == len(fields)
     ]

@@ -62,7 +62,9 @@ def spawn_helper(words: Sequence[str], stdout: int, stderr: int, env: Mapping[st
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
     ]
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    return os.posix_spawnp(words[0], words, env, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python)
+    return os.posix_spawnp(
+        words[0], list(words), env, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python
+    )
 
 
 def is_helper(pid: int) -> bool:

@@ -53,7 +53,9 @@ def _bus(node: Path) -> str | None:
 def _node_of(card: Device) -> Path:
     """By bus address, since a card can come back from a reset as another node."""
     by_bus = (node for node in _nodes() if card.bus and _bus(node) == card.bus)
-    found = next(by_bus, None) if card.bus else system_path(_CLASS) / f"tenstorrent!{Path(card.node or '').name}"
+    found = (
+        next(by_bus, None) if card.bus else system_path(_CLASS) / f"tenstorrent!{Path(card.node or '').name}"
+    )
     if found is None or not found.exists():
         raise ProbeError(f"the driver lists no card {card.bus or card.node}")
     return found
@@ -68,14 +70,18 @@ def _sensors_of(node: Path) -> Path | None:
 
 def _device(position: int, node: Path) -> Device:
     sensors = _sensors_of(node)
-    name = " ".join(filter(None, [sensors and read_value(sensors / "name"), read_value(node / "tt_card_type")]))
+    name = " ".join(
+        filter(None, [read_value(sensors / "name") if sensors else None, read_value(node / "tt_card_type")])
+    )
     details = {
         "driver": read_value(system_path("/sys/module/tenstorrent/version")),
         "firmware": read_value(node / "tt_fw_bundle_ver"),
         "serial": read_value(node / "tt_serial"),
     }
     number = node.name.partition("!")[2]
-    return Device("tenstorrent", str(position), f"/dev/tenstorrent/{number}", _bus(node), name or None, details)
+    return Device(
+        "tenstorrent", str(position), f"/dev/tenstorrent/{number}", _bus(node), name or None, details
+    )
 
 
 def _survey(may_disturb: bool) -> Survey:
@@ -92,7 +98,9 @@ def _survey(may_disturb: bool) -> Survey:
         problem = str(error)
     except (ValueError, AttributeError, TypeError):
         problem = f"{_TOOL} printed no snapshot that could be read"
-    return Survey(cards, (f"{problem}; cards are numbered in the order of their bus addresses",) * bool(cards))
+    return Survey(
+        cards, (f"{problem}; cards are numbered in the order of their bus addresses",) * bool(cards)
+    )
 
 
 def _with_snapshot(card: Device, snapshot: dict[str, Any]) -> Device:

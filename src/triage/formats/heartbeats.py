@@ -113,6 +113,10 @@ class Heartbeats:
     def iterations(self) -> int:
         return sum(series.count for series in self.series)
 
+    @property
+    def has_closed(self) -> bool:
+        return any(event.kind == "closed" for event in self.events[-3:])
+
     def phase(self, rank: str | None = None) -> Phase:
         """How far the run, or one of its ranks, has got. `closed` says nothing: an error logs it too."""
         marks = (each for each in reversed(self.events) if each.kind in ("open", "captured", "done"))

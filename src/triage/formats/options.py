@@ -34,7 +34,9 @@ OPTIONS = (
     Option("stall", "seconds", "seconds without progress that make a stall in the loop (default 60)", "S"),
     Option("startup", "seconds", "the same before the first iteration (default 10 times --stall)", "S"),
     Option("teardown", "seconds", "the same after done (default 5 times --stall)", "S"),
-    Option("grace", "seconds", "a stall that lasts this much longer is a hang (default half of --stall)", "S"),
+    Option(
+        "grace", "seconds", "a stall that lasts this much longer is a hang (default half of --stall)", "S"
+    ),
     Option("hold", "switch", "leave a hung trial alive until it is released", ""),
     Option("before", "text", "shell hook before each trial", "CMD"),
     Option("on-stall", "text", "shell hook at a stall, once the evidence is on disk", "CMD"),

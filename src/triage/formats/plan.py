@@ -26,7 +26,10 @@ class Arm:
 
     @property
     def factors(self) -> dict[str, str]:
-        return {**self.values, **{name: UNSET if value is None else value for name, value in self.env.items()}}
+        return {
+            **self.values,
+            **{name: UNSET if value is None else value for name, value in self.env.items()},
+        }
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,11 @@ class Plan:
 
     @property
     def hooks(self) -> dict[Hook, str]:
-        given: dict[Hook, str | None] = {"before": self.before, "on-stall": self.on_stall, "reset": self.reset}
+        given: dict[Hook, str | None] = {
+            "before": self.before,
+            "on-stall": self.on_stall,
+            "reset": self.reset,
+        }
         return {hook: command for hook, command in given.items() if command}
 
     def arm(self, name: str) -> Arm | None:
@@ -100,7 +107,9 @@ class Plan:
 
 def fill(template: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
     """Replace the known placeholders, in one pass, and leave other braces alone."""
-    return PLACEHOLDER.sub(lambda found: quote(values[found[1]]) if found[1] in values else found[0], template)
+    return PLACEHOLDER.sub(
+        lambda found: quote(values[found[1]]) if found[1] in values else found[0], template
+    )
 
 
 def fill_shell(template: str, values: Mapping[str, str]) -> str:

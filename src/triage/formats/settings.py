@@ -152,9 +152,14 @@ def _seconds(value: Any, zero_allowed: bool) -> float | None:
 
 
 def _factors(value: Any, origin: str) -> dict[str, list[str]]:
-    table = value if isinstance(value, dict) else parse_factors(_texts([value] if isinstance(value, str) else value))
+    table = (
+        value
+        if isinstance(value, dict)
+        else parse_factors(_texts([value] if isinstance(value, str) else value))
+    )
     factors = {
-        name: _texts(_split_values(values) if isinstance(values, str) else values) for name, values in table.items()
+        name: _texts(_split_values(values) if isinstance(values, str) else values)
+        for name, values in table.items()
     }
     for name, values in factors.items():
         _require_factor_name(name, origin)

@@ -25,7 +25,9 @@ def command_line(settings: Settings) -> str:
 
 
 def plan_toml(settings: Settings) -> str:
-    return "".join(f"{option.key} = {_toml(settings[option.key])}\n" for option in OPTIONS if option.key in settings)
+    return "".join(
+        f"{option.key} = {_toml(settings[option.key])}\n" for option in OPTIONS if option.key in settings
+    )
 
 
 def factor_spec(name: str, values: list[str]) -> str:
@@ -42,7 +44,9 @@ def _flags(option: Option, value: Any) -> list[str]:
         values = list(value)
     else:
         values = [f"{value:.12g}" if option.kind == "seconds" else str(value)]
-    return [word for text in values for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
+    return [
+        word for text in values for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])
+    ]
 
 
 def _toml(value: Any) -> str:

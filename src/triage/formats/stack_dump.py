@@ -15,7 +15,9 @@ _THREAD = re.compile(
 )
 _FRAME = re.compile(r'  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)$')
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
-_LIBRARY = re.compile(r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen ")
+_LIBRARY = re.compile(
+    r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
+)
 _MOST_FRAMES = 100
 _LONGEST_LINE = 4000
 
@@ -115,7 +117,9 @@ def _continues(dump: _Dump, thread_id: str | None, foreign_lines: int) -> bool:
     """A signal's dump has no header and none has an end marker: a blank line joins threads."""
     if not dump.threads:
         return True
-    return not foreign_lines and dump.lines[-1] == "" and all(thread.id != thread_id for thread in dump.threads)
+    return (
+        not foreign_lines and dump.lines[-1] == "" and all(thread.id != thread_id for thread in dump.threads)
+    )
 
 
 def _add_line(dump: _Dump, line: str, foreign_lines: int) -> bool:
@@ -123,7 +127,9 @@ def _add_line(dump: _Dump, line: str, foreign_lines: int) -> bool:
     if frame and dump.threads:
         number = int(frame[2]) if frame[2].isdigit() else None
         dump.threads[-1].frames.append(Frame(_unescaped(frame[1]), number, _unescaped(frame[3])))
-    elif foreign_lines or (line and not line.startswith(("  ", "...", "Current thread's", "Extension modules"))):
+    elif foreign_lines or (
+        line and not line.startswith(("  ", "...", "Current thread's", "Extension modules"))
+    ):
         return False
     elif line == "  ..." and dump.threads:
         dump.threads[-1].truncated = True

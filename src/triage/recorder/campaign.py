@@ -48,7 +48,9 @@ def run_campaign(desk: Desk, is_new: bool, attended: bool) -> None:
         was_told_to_reset = earlier_ending is not None and earlier_ending.why == "needs-reset"
         _run_on_the_device(desk, attended, was_told_to_reset)
         is_cut_short = desk.session.course.stopped and desk.asked["stop"]
-        why, text = ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(desk))
+        why, text = (
+            ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(desk))
+        )
     except (Halt, UserError) as halt:
         why = "needs-reset" if isinstance(halt, NeedsReset) else "halted"
         text = f"{halt} Then go on with `triage resume {desk.folder.name}`."
@@ -64,7 +66,11 @@ def run_campaign(desk: Desk, is_new: bool, attended: bool) -> None:
 
 def _finishing_text(desk: Desk) -> str:
     pinned = desk.session.course.pinned
-    return f"The plan has run out for {pinned}, on which the session stays." if pinned else "The plan has run out."
+    return (
+        f"The plan has run out for {pinned}, on which the session stays."
+        if pinned
+        else "The plan has run out."
+    )
 
 
 def _close_interrupted_trial(desk: Desk) -> None:
@@ -77,7 +83,9 @@ def _close_interrupted_trial(desk: Desk) -> None:
         stopper.interrupt_the_rest(patience(plan))
     survivors = stopper.kill(patience(plan)) if orphans else []
     if trial.end is None:
-        reader = heartbeat_reader(desk.folder, trial.number, parse_overrides(plan.map, plan.pattern), keep_rows=False)
+        reader = heartbeat_reader(
+            desk.folder, trial.number, parse_overrides(plan.map, plan.pattern), keep_rows=False
+        )
         reader.finish()
         desk.write(interruption(trial, reader.snapshot()))
     if survivors:
@@ -90,7 +98,9 @@ def _run_on_the_device(desk: Desk, attended: bool, was_told_to_reset: bool) -> N
     try:
         os.chdir(desk.plan.cwd)
     except OSError as error:
-        raise Halt(f"Cannot enter the working directory {desk.plan.cwd}: {error.strerror}. Restore it.") from None
+        raise Halt(
+            f"Cannot enter the working directory {desk.plan.cwd}: {error.strerror}. Restore it."
+        ) from None
     cards = Cards(desk.plan)
     try:
         if _take_locks(desk, cards):
@@ -118,10 +128,14 @@ def _record_the_machine(desk: Desk, cards: Cards) -> None:
     with contextlib.suppress(OSError), (desk.folder / layout.ENVIRONMENTS).open("a") as file:
         file.write(json.dumps(dict(os.environ)) + "\n")
     earlier, facts = desk.session.facts, take_facts(desk.plan, desk.folder, cards.devices, cards.gaps)
-    changed = [name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(facts, name)]
+    changed = [
+        name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(facts, name)
+    ]
     if desk.session.trials and changed:
         last = desk.session.trials[-1].number
-        desk.notice(f"The environment changed after trial {last} ({', '.join(changed)}); the journal has both.")
+        desk.notice(
+            f"The environment changed after trial {last} ({', '.join(changed)}); the journal has both."
+        )
     desk.write(journal.FactsTaken(time.time(), facts))
 
 

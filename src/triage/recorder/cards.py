@@ -99,5 +99,8 @@ class Cards:
         plan = self._plan
         # A card that cannot be seen from here, as from outside a container, is locked by the name given.
         names = [card.bus or f"{card.vendor}-{card.id}" for card in self.devices] or self.ids.split(",")
-        paths = [*(lock_path(name.strip()) for name in names if name), *map(Path, filter(None, [plan.lock_file]))]
+        paths = [
+            *(lock_path(name.strip()) for name in names if name),
+            *map(Path, filter(None, [plan.lock_file])),
+        ]
         return [] if plan.no_lock else paths

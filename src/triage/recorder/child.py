@@ -32,7 +32,12 @@ class Child:
         # Files, never pipes: a pipe that nobody reads would stall the child.
         with (folder / STDOUT).open("ab") as stdout, (folder / STDERR).open("ab") as stderr:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env, start_new_session=True
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env=env,
+                start_new_session=True,
             )
         self.pid = self._process.pid
         self.peak_memory_bytes: int | None = None
@@ -73,7 +78,9 @@ class Child:
 def is_living(process: psutil.Process) -> bool:
     """A process whose main thread has exited shows as a zombie while its other threads hold the device."""
     with contextlib.suppress(psutil.Error):
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     return False
 
 

@@ -28,7 +28,9 @@ class Cleaner:
         # Such as a monitoring daemon. They stop a reset, but no trial.
         self._holders_at_start = self._holders()
         if self._holders_at_start:
-            desk.notice(f"The device was already held by {name_processes(self._holders_at_start)} at the start.")
+            desk.notice(
+                f"The device was already held by {name_processes(self._holders_at_start)} at the start."
+            )
 
     @property
     def leaves_dirt(self) -> bool:
@@ -39,22 +41,30 @@ class Cleaner:
         trial = self._desk.session.trials[-1]
         if aftermath.survivors:
             raise Halt(
-                f"{name_processes(aftermath.survivors)} of trial {trial.number} survived SIGKILL, as a process in "
-                "uninterruptible sleep does. It may hold the device until the card is reset or the host rebooted."
+                f"{name_processes(aftermath.survivors)} of trial {trial.number} survived SIGKILL, as one in "
+                "uninterruptible sleep does, and may hold the device. Reset the card or reboot the host."
             )
         complaint = aftermath.messages.get("no-device") or aftermath.messages.get("dirty")
         was_just_reset, self._was_just_reset = self._was_just_reset, False
         if was_just_reset and complaint and trial.verdict == "setup":
-            raise Halt(f"The reset exited 0, but the card did not come back. Trial {trial.number} says: {complaint}")
+            raise Halt(
+                f"The reset exited 0, but the card did not come back. Trial {trial.number} says: {complaint}"
+            )
         self.reset_if_dirty()
 
     def reset_if_dirty(self) -> None:
         desk = self._desk
-        if not desk.session.dirty or desk.plan.reset is None or not self._await_free(set(), "It was not reset"):
+        if (
+            not desk.session.dirty
+            or desk.plan.reset is None
+            or not self._await_free(set(), "It was not reset")
+        ):
             return
         # A reset that is cut short can leave the card worse off, so it takes a second stop.
         stops = max(desk.asked["stop"], 1)
-        ran = run_hook(desk, "reset", desk.session.trials[-1], self._cards.ids, lambda: desk.asked["stop"] > stops)
+        ran = run_hook(
+            desk, "reset", desk.session.trials[-1], self._cards.ids, lambda: desk.asked["stop"] > stops
+        )
         if failure := failure_of(ran, desk.plan.hook_timeout):
             raise Halt(f"The device may still be dirty: {failure}.")
         if trouble := self._await_comeback():
@@ -94,7 +104,9 @@ class Cleaner:
             return True
         text = f"The device is still held by {name_processes(holders)}"
         with desk.waiting("device", f"{text}."):
-            is_free = self._probe_until(lambda: not self._holders() - tolerated, desk.plan.allowance("teardown"))
+            is_free = self._probe_until(
+                lambda: not self._holders() - tolerated, desk.plan.allowance("teardown")
+            )
         if not is_free and desk.asked["stop"] == stops:
             raise Halt(f"{text}. {consequence}: end that process, or give --no-lock to share the device.")
         return is_free
@@ -109,12 +121,16 @@ class Cleaner:
         plan = self._desk.plan
         if not is_back():
             with self._desk.waiting("device", f"Waiting for the card to come back: {troubles[-1]}."):
-                self._probe_until(is_back, min(plan.hook_timeout, plan.allowance("teardown"), _LONGEST_COMEBACK))
+                self._probe_until(
+                    is_back, min(plan.hook_timeout, plan.allowance("teardown"), _LONGEST_COMEBACK)
+                )
         return troubles[-1]
 
     def _probe_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         desk, stops, deadline = self._desk, self._desk.asked["stop"], time.monotonic() + seconds
-        while time.monotonic() < deadline and not desk.wait(lambda: desk.asked["stop"] > stops, _PROBE_INTERVAL):
+        while time.monotonic() < deadline and not desk.wait(
+            lambda: desk.asked["stop"] > stops, _PROBE_INTERVAL
+        ):
             if condition():
                 return True
         return False

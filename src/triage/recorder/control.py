@@ -44,12 +44,16 @@ def submit(folder: Path, request: Request, attended: bool = True) -> None:
     """Leaves a request, and starts a recorder for it if none is alive."""
     _require_linux()
     if not folder.is_dir() or (folder / layout.MANIFEST).exists():
-        raise UserError(f"{folder} is a bundle or a log, which cannot be changed. Use `triage rerun` on a bundle.")
+        raise UserError(
+            f"{folder} is a bundle or a log, which cannot be changed. Use `triage rerun` on a bundle."
+        )
     layout.read_header(folder)
     try:
         leave_request(folder, request)
     except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}. Free some space, or ask its owner.") from None
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Free some space, or ask its owner."
+        ) from None
     _start_recorder(folder, is_new=False, attended=attended)
 
 
@@ -88,7 +92,9 @@ def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
                 check=False,
             )
     except OSError as error:
-        raise UserError(f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions.") from None
+        raise UserError(
+            f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions."
+        ) from None
 
 
 def _require_linux() -> None:

@@ -27,7 +27,13 @@ _LOOK_SECONDS = 0.05
 # Only readers need these, and a night's worth would add up.
 _NOT_REMEMBERED = (journal.EvidenceTaken, journal.TelemetryRead, journal.HookRan)
 # A sync in mid-trial can delay the child's own writes, so only what must outlive a power cut gets one.
-_SYNCED = (journal.TrialStarted, journal.EvidenceTaken, journal.TrialEnded, journal.HookRan, journal.RecorderEnded)
+_SYNCED = (
+    journal.TrialStarted,
+    journal.EvidenceTaken,
+    journal.TrialEnded,
+    journal.HookRan,
+    journal.RecorderEnded,
+)
 
 
 class Halt(Exception):

@@ -40,7 +40,9 @@ class Disk:
 
     def note_trial(self, folder: Path) -> None:
         with contextlib.suppress(OSError):
-            used = sum(os.lstat(f"{root}/{name}").st_size for root, _, names in os.walk(folder) for name in names)
+            used = sum(
+                os.lstat(f"{root}/{name}").st_size for root, _, names in os.walk(folder) for name in names
+            )
             self._largest_trial = max(self._largest_trial, used)
 
     def shortage(self) -> str | None:
@@ -48,7 +50,9 @@ class Disk:
             free = free_bytes(folder)
             needed = _LEAST_ROOM + self._largest_trial * (folder == self._folder)
             if free < needed or self._refused_a_write:
-                return f"The disk is full: {size(free)} is free in {folder}, and a trial needs {size(needed)}."
+                return (
+                    f"The disk is full: {size(free)} is free in {folder}, and a trial needs {size(needed)}."
+                )
         return None
 
 
@@ -60,7 +64,11 @@ def free_bytes(folder: Path) -> int:
 
 def sync_files(folder: Path) -> None:
     """A hook may take the host down, and a power cut may come at any time."""
-    paths = [*(path for path in folder.rglob("*") if path.is_file() or path.is_dir()), folder, *folder.parents[:3]]
+    paths = [
+        *(path for path in folder.rglob("*") if path.is_file() or path.is_dir()),
+        folder,
+        *folder.parents[:3],
+    ]
     for path in paths:
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

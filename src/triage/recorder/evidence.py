@@ -22,7 +22,9 @@ _MOST_PY_SPY_DUMPS = 8
 _WAITING_MODULES = re.compile(
     r"/(?:subprocess|selectors|queue)\.py$|/(?:multiprocessing|concurrent|asyncio|elastic)/"
 )
-_NO_AGENT = "no stack agent answered (python -I, -E or -S, a replaced PYTHONPATH, a suspended or exiting process)"
+_NO_AGENT = (
+    "no stack agent answered (python -I, -E or -S, a replaced PYTHONPATH, a suspended or exiting process)"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ def examine(scene: Scene, evidence: Evidence) -> Evidence:
     pids = [process.pid for process in scene.processes]
     stacks = dump_through_agents(pids, scene.agent_folder) if scene.agent_folder else {}
     states = sampler.states()
-    gaps = _fill_in_with_py_spy(scene, stacks) if scene.agent_folder else ["stack capture is off (--no-stacks)"]
+    gaps = (
+        _fill_in_with_py_spy(scene, stacks) if scene.agent_folder else ["stack capture is off (--no-stacks)"]
+    )
     by_pid = {state.pid: state for state in states}
     ordered = sorted(stacks, key=lambda pid: _innocence(stacks[pid], by_pid, scene.stalled_ranks))
     first = {pid: position for position, pid in enumerate(ordered)}
@@ -54,7 +58,9 @@ def examine(scene: Scene, evidence: Evidence) -> Evidence:
 
 
 def _fill_in_with_py_spy(scene: Scene, stacks: dict[int, Stack]) -> list[str]:
-    pythons = [process.pid for process in scene.processes if process.pid not in stacks and _is_python(process)]
+    pythons = [
+        process.pid for process in scene.processes if process.pid not in stacks and _is_python(process)
+    ]
     gaps = [f"pid {pid}: {_NO_AGENT}" for pid in pythons[_MOST_PY_SPY_DUMPS:]]
     for pid in pythons[:_MOST_PY_SPY_DUMPS]:
         try:

@@ -39,7 +39,9 @@ def take_facts(plan: Plan, folder: Path, devices: tuple[Device, ...], device_gap
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
-    return Facts(_host(folder), interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps))
+    return Facts(
+        _host(folder), interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps)
+    )
 
 
 def telling_variables() -> dict[str, str]:

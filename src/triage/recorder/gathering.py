@@ -24,7 +24,11 @@ def gather(settings: Settings) -> Settings:
         return Gathered(settings)
     path = _locate(settings["repro"], Path())
     if is_plan_file(path):
-        written = {"name": path.stem, **read_repro(path).settings} if path.stem != "plan" else read_repro(path).settings
+        written = (
+            {"name": path.stem, **read_repro(path).settings}
+            if path.stem != "plan"
+            else read_repro(path).settings
+        )
         settings = _overlay(written, {key: value for key, value in settings.items() if key != "repro"})
         if "repro" not in settings:
             return Gathered(settings)
@@ -43,9 +47,15 @@ def _locate(name: str, folder: Path) -> Path:
     if known := repros.get(name.replace("_", "-")):
         return known
     if shutil.which(name):
-        raise UserError(f"{name} is a program, not a script. Put a whole command after --: triage run -- {name} ...")
+        raise UserError(
+            f"{name} is a program, not a script. Put a whole command after --: triage run -- {name} ..."
+        )
     near = difflib.get_close_matches(name, repros, n=1)
-    remedy = f"Did you mean {near[0]}?" if near else f"Check the path, or name one of: {', '.join(sorted(repros))}."
+    remedy = (
+        f"Did you mean {near[0]}?"
+        if near
+        else f"Check the path, or name one of: {', '.join(sorted(repros))}."
+    )
     raise UserError(f"There is no script, plan or repro {name}. {remedy}")
 
 

@@ -45,7 +45,9 @@ class Inputs:
         if fresh:
             desk.write(InputsSaved(time.time(), tuple(fresh)))
         if changed := [each.path for each in fresh if (each.role, each.path) in known]:
-            desk.notice(f"{listed(changed)} changed before trial {trial}, so the trials did not all run the same.")
+            desk.notice(
+                f"{listed(changed)} changed before trial {trial}, so the trials did not all run the same."
+            )
         return copies
 
     def _stored(self, role: Role, name: str, path: Path, folder: str) -> InputFile:
@@ -76,7 +78,10 @@ def _sources(plan: Plan) -> Iterator[tuple[Role, str, Path]]:
     script = Path(plan.script).resolve()
     as_typed = (word for word in plan.command if "\0" not in word and os.path.abspath(word) == plan.script)
     yield "script", next(as_typed, plan.script), script
-    helpers = [*imports_of(script).helpers, *(Path(os.path.normpath(script.parent / name)) for name in plan.files)]
+    helpers = [
+        *imports_of(script).helpers,
+        *(Path(os.path.normpath(script.parent / name)) for name in plan.files),
+    ]
     for helper in dict.fromkeys(helpers):
         if helper.is_relative_to(script.parent):
             yield "helper", str(helper.relative_to(script.parent)), helper
@@ -87,13 +92,13 @@ def _other_files(plan: Plan, sources: set[Path]) -> Iterator[tuple[Role, str, Pa
     listed_already = sources | {Path(name).resolve() for name in plan.attach}
     words = (fill(word, arm.factors) for arm in plan.arms for word in plan.command[1:])
     for name in dict.fromkeys(name for word in words for name in (word, word.partition("=")[2])):
-        if os.path.isfile(name) and (path := Path(name).resolve()) not in listed_already:
-            if not path.is_relative_to("/proc"):
-                yield "argument", name, path
+        is_input = os.path.isfile(name) and not name.startswith(("/proc/", "/dev/"))
+        if is_input and (path := Path(name).resolve()) not in listed_already:
+            yield "argument", name, path
 
 
 def _inside(name: str) -> str:
-    """A relative path keeps its layout. Any other is told from its namesakes by a hash, which shows no home."""
+    """A relative path keeps its layout. Any other is told from its namesakes by a hash of its path."""
     normal = os.path.normpath(name)
     if os.path.isabs(normal) or normal.startswith(".."):
         return f"{hashlib.sha256(os.fsencode(normal)).hexdigest()[:8]}/{os.path.basename(normal)}"

@@ -48,7 +48,13 @@ def active_python() -> str | None:
 def known_pythons() -> list[str]:
     """One for each environment, the likeliest first."""
     on_path = (shutil.which("python3", path=folder) for folder in os.get_exec_path())
-    found = [active_python(), shutil.which("python"), *on_path, shutil.which(".venv/bin/python"), sys.executable]
+    found = [
+        active_python(),
+        shutil.which("python"),
+        *on_path,
+        shutil.which(".venv/bin/python"),
+        sys.executable,
+    ]
     by_folder: dict[Path, str] = {}
     for python in map(os.path.abspath, filter(None, found)):
         by_folder.setdefault(Path(python).parent.resolve(), python)
@@ -113,7 +119,9 @@ def _modules_found(python: str, modules: tuple[str, ...]) -> list[str]:
 
 def _ask(python: str, program: str, *arguments: str) -> Any:
     # A sitecustomize may print too.
-    said = run_probe([python, "-c", f"{_PRELUDE}{program}print({_MARK!r} + json.dumps(answer))", *arguments], _SECONDS)
+    said = run_probe(
+        [python, "-c", f"{_PRELUDE}{program}print({_MARK!r} + json.dumps(answer))", *arguments], _SECONDS
+    )
     try:
         return json.JSONDecoder().raw_decode(said, said.index(_MARK) + len(_MARK))[0]
     except ValueError:

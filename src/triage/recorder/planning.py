@@ -55,12 +55,16 @@ def make_plan(settings: Settings) -> Plan:
 def _command_and_script(settings: Settings) -> tuple[tuple[str, ...], str | None]:
     arguments = settings.get("args", [])
     if "repro" in settings and "command" in settings:
-        raise UserError("The plan has both 'repro' and 'command'. Keep one; a repro's arguments go in 'args'.")
+        raise UserError(
+            "The plan has both 'repro' and 'command'. Keep one; a repro's arguments go in 'args'."
+        )
     if "repro" in settings:
         return (*_runner_of(Path(settings["repro"])), "{script}", *arguments), settings["repro"]
     words = [*settings.get("command", []), *arguments]
     if not words or not words[0]:
-        raise UserError("There is nothing to run. Name a repro, a script or a plan, or put a command after --.")
+        raise UserError(
+            "There is nothing to run. Name a repro, a script or a plan, or put a command after --."
+        )
     if "python" in settings and words[0] in ("python", "python3"):
         words[0] = "{python}"
     return tuple(words), next(_scripts_among(words), None)
@@ -115,28 +119,38 @@ def _check(plan: Plan) -> None:
     if plan.vendor not in (None, NO_VENDOR, *VENDORS):
         raise UserError(f"There is no vendor {plan.vendor}. Give {', '.join(VENDORS)} or {NO_VENDOR}.")
     if plan.until_decided and len(plan.arms) < 2:
-        raise UserError("--until-decided compares arms, and there is only one. Add --vary, or use --until-fail.")
+        raise UserError(
+            "--until-decided compares arms, and there is only one. Add --vary, or use --until-fail."
+        )
     for name in plan.attach:
         if not (os.path.isfile(name) and os.access(name, os.R_OK)):
-            raise UserError(f"Cannot attach {name}: it is no file that can be read. Give --attach each file's path.")
+            raise UserError(
+                f"Cannot attach {name}: it is no file that can be read. Give --attach each file's path."
+            )
     for pattern in plan.redact:
         try:
             re.compile(pattern)
         except (re.error, RecursionError, OverflowError) as error:
-            raise UserError(f"--redact {shlex.quote(pattern)} is no regular expression: {error}. Escape it.") from None
+            raise UserError(
+                f"--redact {shlex.quote(pattern)} is no regular expression: {error}. Escape it."
+            ) from None
 
 
 def _check_placeholders(plan: Plan, varied: Settings) -> None:
     used = {name for text in plan.command for name in PLACEHOLDER.findall(text)}
     for name in _unfilled(plan):
-        if f"--{name}".replace("_", "-") in (word.partition("=")[0].replace("_", "-") for word in plan.command):
+        if f"--{name}".replace("_", "-") in (
+            word.partition("=")[0].replace("_", "-") for word in plan.command
+        ):
             raise UserError(f"{{{name}}} in the command has no value. Give it some with --vary {name}=a,b.")
     # A hook can tell the arms apart by $TRIAGE_ARM.
     for name in varied if not plan.hooks else ():
         if name not in used:
             near = difflib.get_close_matches(name, sorted(used), n=1)
             remedy = f"It has {{{near[0]}}}: spell them alike" if near else "Put it there, or use --vary-env"
-            raise UserError(f"The command has no {{{name}}}, so the arms of --vary {name} would not differ. {remedy}.")
+            raise UserError(
+                f"The command has no {{{name}}}, so the arms of --vary {name} would not differ. {remedy}."
+            )
 
 
 def _unfilled(plan: Plan) -> list[str]:
@@ -148,7 +162,7 @@ def _unfilled(plan: Plan) -> list[str]:
 
 def _warnings(plan: Plan) -> Iterator[str]:
     for name in _unfilled(plan):
-        yield f"{{{name}}} is no placeholder, so the command gets it as it is. --vary {name}=a,b would fill it."
+        yield f"{{{name}}} is no placeholder, so it is passed as it is. --vary {name}=a,b would fill it."
     if hint := silence_hint(plan.command):
         yield f"{hint}."
     if (plan.until_fail or plan.until_decided) and plan.trials == 1:

@@ -39,10 +39,10 @@ def settlement(session: Session) -> str | None:
         return None
     if session.plan.until_fail and last.failed:
         return f"Stopped at the first failure, in trial {last.number} (--until-fail)."
-    if session.plan.until_decided and _is_decided(session):
-        # Trials that the user adds to a decided plan all run.
-        if not _is_decided(replace(session, trials=session.trials[:-1])):
-            return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
+    # Trials that the user adds to a decided plan all run.
+    before = replace(session, trials=session.trials[:-1])
+    if session.plan.until_decided and _is_decided(session) and not _is_decided(before):
+        return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
     return None
 
 

@@ -28,7 +28,7 @@ class Stopper:
         self.sent: set[str] = set()
 
     def interrupt(self, group: int, seconds: float, give_up: Callable[[], bool]) -> None:
-        """As Ctrl-C would: a launcher passes it on, and a second SIGINT would cut a worker's `finally` short."""
+        """As Ctrl-C would: a launcher passes it on, and a second one would cut a `finally` short."""
         members = [process for process in self._tree() if _group_of(process) == group]
         self._send(members, signal.SIGINT)
         self._wait(lambda: give_up() or not set(members) & set(self._tree()), seconds)

@@ -43,10 +43,12 @@ class Aftermath:
 
 
 class TrialRun:
-    def __init__(self, desk: Desk, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]) -> None:
+    def __init__(
+        self, desk: Desk, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
+    ) -> None:
         self._desk, self._cards, self._start, self._number = desk, cards, start, start.trial
         self._asked_before, self._interruptions_before = desk.asked.copy(), desk.interruptions
-        self._dumps_taken = desk.asked["dump"]
+        self._dumps_taken, self._releases_before_stall = desk.asked["dump"], desk.asked["release"]
         self._watchdog = Watchdog(desk, start.trial)
         self._witness = Witness(desk, start.trial, self._watchdog, copies)
         self._child: Child | None = None
@@ -60,7 +62,9 @@ class TrialRun:
         failure = self._hook("before")
         if failure or self._is_interrupted:
             stopped = Judgement("stopped", "startup", "stopped by the user before it started")
-            return self._end_unstarted(stopped if self._is_interrupted else Judgement("setup", "startup", failure or ""))
+            return self._end_unstarted(
+                stopped if self._is_interrupted else Judgement("setup", "startup", failure or "")
+            )
         collector, memory_kills = Collector(desk.plan, self._start, folder), out_of_memory_kills()
         try:
             child = self._launch()
@@ -75,7 +79,9 @@ class TrialRun:
             survivors = tuple(process.pid for process in stopper.kill(patience(desk.plan)))
         ending = replace(
             self._completed(ending, child),
-            signals_sent=frozenset(stopper.sent if ending.exit_code is None and ending.signal is None else ()),
+            signals_sent=frozenset(
+                stopper.sent if ending.exit_code is None and ending.signal is None else ()
+            ),
             sends_heartbeats=sends_heartbeats,
             out_of_memory=out_of_memory_kills() > memory_kills,
         )
@@ -92,9 +98,13 @@ class TrialRun:
         agents = agent_folder(self._desk.folder)
         shutil.rmtree(agents, ignore_errors=True)
         agents.mkdir(exist_ok=True)
-        child = self._child = Child(self._start.command, environment_with(self._start.env), self._watchdog.folder)
+        child = self._child = Child(
+            self._start.command, environment_with(self._start.env), self._watchdog.folder
+        )
         self._watchdog.progress.restart(time.monotonic())
-        self._desk.write(journal.ChildStarted(time.time(), self._number, child.pid, process_identity(child.pid)))
+        self._desk.write(
+            journal.ChildStarted(time.time(), self._number, child.pid, process_identity(child.pid))
+        )
         return child
 
     def _watch(self, child: Child) -> None:
@@ -123,7 +133,7 @@ class TrialRun:
         return not child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._desk.plan.stall)
 
     def _attend_to_stall(self, child: Child) -> None:
-        stall = self._watchdog.stall
+        stall, self._releases_before_stall = self._watchdog.stall, self._desk.asked["release"]
         self._cards.start_poll(at_once=True)
         self._witness.examine(child, "stall", self._look)
         if stall and stall.waiting:
@@ -139,7 +149,7 @@ class TrialRun:
 
     def _hold(self, child: Child) -> bool:
         """Says whether the user has let it go; else it has recovered or exited by itself."""
-        desk, releases = self._desk, self._desk.asked["release"]
+        desk, releases = self._desk, self._releases_before_stall
 
         def is_released() -> bool:
             return desk.asked["release"] > releases or not desk.plan.hold or self._is_interrupted
@@ -149,7 +159,9 @@ class TrialRun:
                 self._take_asked_dump(child)
             return is_released() or self._watchdog.stall is None or child.status is not None
 
-        text = f"Trial {self._number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
+        text = (
+            f"Trial {self._number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
+        )
         with desk.waiting("hold", text):
             self._wait(is_over, math.inf)
         return is_released()
@@ -220,7 +232,9 @@ class TrialRun:
         self._desk.write(journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status))
 
     def _end_unstarted(self, judgement: Judgement) -> Aftermath:
-        self._desk.write(journal.TrialEnded(time.time(), self._number, judgement.verdict, "startup", judgement.reason))
+        self._desk.write(
+            journal.TrialEnded(time.time(), self._number, judgement.verdict, "startup", judgement.reason)
+        )
         return Aftermath()
 
     def _hook(self, hook: Hook) -> str | None:
@@ -228,7 +242,9 @@ class TrialRun:
         desk, trial = self._desk, self._desk.session.trials[-1]
         if hook not in desk.plan.hooks:
             return None
-        ran = run_hook(desk, hook, trial, self._cards.ids, lambda: self._look_then(lambda: self._is_interrupted))
+        ran = run_hook(
+            desk, hook, trial, self._cards.ids, lambda: self._look_then(lambda: self._is_interrupted)
+        )
         return failure_of(ran, desk.plan.hook_timeout)
 
     def _wait(self, until: Callable[[], bool], seconds: float) -> bool:

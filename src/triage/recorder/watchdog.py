@@ -52,7 +52,10 @@ class Watchdog:
     @property
     def is_hung(self) -> bool:
         plan = self._desk.plan
-        return self.stall is not None and time.monotonic() >= self.progress.lag(plan).deadline + plan.grace_seconds
+        return (
+            self.stall is not None
+            and time.monotonic() >= self.progress.lag(plan).deadline + plan.grace_seconds
+        )
 
     def read(self) -> None:
         """Takes in what has been written, and ends a stall that this shows to be over."""
@@ -76,7 +79,9 @@ class Watchdog:
             return False
         self._stalled_since, t = lag.since, time.time()
         since = t - (now - lag.since)
-        self.stall = StallFlagged(t, self._trial, lag.phase, since, lag.last_iteration, lag.ranks, self._lock_wait)
+        self.stall = StallFlagged(
+            t, self._trial, lag.phase, since, lag.last_iteration, lag.ranks, self._lock_wait
+        )
         self._desk.write(self.stall)
         return True
 

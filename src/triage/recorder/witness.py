@@ -31,7 +31,9 @@ _EXAMINATION_SECONDS = 30.0
 
 
 class Witness:
-    def __init__(self, desk: Desk, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]) -> None:
+    def __init__(
+        self, desk: Desk, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
+    ) -> None:
         self._desk, self._trial, self._watchdog = desk, trial, watchdog
         self._source_copies = source_copies
         self._taken = 0

@@ -46,7 +46,9 @@ def steer(course: Course, request: Request) -> Course:
             return _replanned(replace(course, pinned=None), replace(plan, trials=plan.trials + int(number)))
         case "resume":
             # Going on after a pause keeps the arm; finishing a plan needs all of them.
-            return replace(course, pinned=course.pinned if course.paused else None, stopped=False, paused=False)
+            return replace(
+                course, pinned=course.pinned if course.paused else None, stopped=False, paused=False
+            )
         case "hold" | "no-hold":
             return replace(course, plan=replace(plan, hold=request.action == "hold"))
         case "set-trials" if number >= 1:

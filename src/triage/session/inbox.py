@@ -15,7 +15,9 @@ from triage.session.layout import REQUESTS, write_atomically
 
 def leave_request(folder: Path, request: Request) -> None:
     (folder / REQUESTS).mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / REQUESTS / f"{time.time_ns()}-{os.getpid()}", json.dumps(encode(request)).encode())
+    write_atomically(
+        folder / REQUESTS / f"{time.time_ns()}-{os.getpid()}", json.dumps(encode(request)).encode()
+    )
 
 
 def waiting_requests(folder: Path) -> list[str]:

@@ -61,7 +61,12 @@ def bundle_path(folder: Path) -> Path:
 def is_safe_member(name: str) -> bool:
     """Whether a stored name stays inside its folder."""
     path = PurePosixPath(name)
-    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not {"\\", "\0"} & set(name)
+    return (
+        bool(path.parts)
+        and not path.is_absolute()
+        and ".." not in path.parts
+        and not {"\\", "\0"} & set(name)
+    )
 
 
 def fit_for_a_folder(name: str) -> str:
@@ -108,7 +113,9 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
     except OSError as error:
         raise UserError(f"Cannot read {shown}: {error.strerror}. Ask its owner for a bundle.") from None
     except (ValueError, RecursionError, KeyError, TypeError) as error:
-        raise UserError(f"{shown} has a damaged {HEADER} ({error}). Open its bundle, if it has one.") from None
+        raise UserError(
+            f"{shown} has a damaged {HEADER} ({error}). Open its bundle, if it has one."
+        ) from None
     if not header.plan.arms:
         raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
     return header
@@ -116,7 +123,9 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
 
 def require_known_format(version: int, shown: Path) -> None:
     if version > FORMAT:
-        raise UserError(f"{shown} has format {version}, newer than this triage reads ({FORMAT}). Upgrade triage.")
+        raise UserError(
+            f"{shown} has format {version}, newer than this triage reads ({FORMAT}). Upgrade triage."
+        )
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -40,7 +40,9 @@ def list_sessions(sessions: Path) -> list[Entry]:
 
 def remember_conclusion(folder: Path, conclusion: str, ended: bool) -> None:
     with contextlib.suppress(OSError):
-        layout.write_atomically(folder / layout.LISTING, json.dumps({"text": conclusion, "ended": ended}).encode())
+        layout.write_atomically(
+            folder / layout.LISTING, json.dumps({"text": conclusion, "ended": ended}).encode()
+        )
 
 
 def _is_session(path: Path) -> bool:
@@ -65,7 +67,9 @@ def _folder_entry(folder: Path) -> Entry:
 def _bundle_entry(path: Path) -> Entry | None:
     try:
         with zipfile.ZipFile(path) as archive:
-            member = next(each for each in archive.infolist() if each.filename.partition("/")[2] == layout.SUMMARY)
+            member = next(
+                each for each in archive.infolist() if each.filename.partition("/")[2] == layout.SUMMARY
+            )
             summary = json.loads(archive.read(member)) if member.file_size < _LARGEST_SUMMARY else None
         text = one_line(str(summary["conclusion"]["text"]), 1000) if summary else ""
         return Entry(path, path.stat().st_mtime, "bundle", text)

@@ -101,7 +101,9 @@ class SessionReader:
         basis = (self._recorded, trials, alive, orphaned, fraction)
         if basis != self._basis:
             self._basis = basis
-            session = replace(self._recorded, state=state, trials=trials, recorder_alive=alive, fraction_read=fraction)
+            session = replace(
+                self._recorded, state=state, trials=trials, recorder_alive=alive, fraction_read=fraction
+            )
             self._shown = self._with_what_is_missing(session, orphaned)
         return self._shown
 
@@ -145,7 +147,9 @@ class SessionReader:
         if not self._trusts_figures:
             return None
         try:
-            return decode(Figures, json.loads((self.folder / layout.trial_member(trial) / layout.FIGURES).read_bytes()))
+            return decode(
+                Figures, json.loads((self.folder / layout.trial_member(trial) / layout.FIGURES).read_bytes())
+            )
         except (OSError, ValueError, RecursionError):
             return None
 
@@ -154,18 +158,27 @@ class SessionReader:
         if self._journal.damaged:
             notes.append(f"The journal has {self._journal.damaged} damaged record(s), as a power cut leaves.")
         if session.state == "interrupted":
-            running, remedy = session.running, "" if self.manifest else f" Go on with `triage resume {session.path}`."
+            running, remedy = (
+                session.running,
+                "" if self.manifest else f" Go on with `triage resume {session.path}`.",
+            )
             notes.append(f"The recorder or the host died before the plan ran out.{remedy}")
             session = replace(session, waiting=None)
             if running:
                 session = apply(session, interruption(running, running.heartbeats))
             if running and running.child and orphaned:
-                notes.append(f"Trial {running.number}'s process is still running, unwatched, as pid {running.child.pid}.")
+                notes.append(
+                    f"Trial {running.number}'s child is still running, unwatched, as pid {running.child.pid}."
+                )
         created = session.header.created
-        return replace(session, notices=(*(journal.Noticed(created, note) for note in notes), *session.notices))
+        return replace(
+            session, notices=(*(journal.Noticed(created, note) for note in notes), *session.notices)
+        )
 
 
-def heartbeat_reader(folder: Path, trial: int, overrides: Overrides, keep_rows: bool = True) -> HeartbeatReader:
+def heartbeat_reader(
+    folder: Path, trial: int, overrides: Overrides, keep_rows: bool = True
+) -> HeartbeatReader:
     sources = {name: FileSource(folder / layout.trial_member(trial) / name) for name in layout.STREAMS}
     return HeartbeatReader(sources, overrides, keep_rows)
 
@@ -173,6 +186,7 @@ def heartbeat_reader(folder: Path, trial: int, overrides: Overrides, keep_rows: 
 def interruption(trial: Trial, heartbeats: Heartbeats) -> journal.TrialEnded:
     """The ending of a trial whose recorder died, at the last moment that the journal knows of."""
     stall = trial.open_stall
-    times = [trial.start.t, *(each.t for each in (*trial.evidence, *trial.telemetry, *trial.hooks))]
+    times = [trial.start.t, *(each.t for each in trial.evidence), *(each.t for each in trial.telemetry)]
+    times += [each.t for each in trial.hooks]
     reason = "the recorder or the host died" + " during a stall" * (stall is not None)
     return journal.TrialEnded(max(times), trial.number, "interrupted", heartbeats.phase(), reason, dirty=True)

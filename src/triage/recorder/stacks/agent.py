@@ -37,7 +37,10 @@ class _Agent:
 
 
 def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(_FOLDER), python_path])), "TRIAGE_STACKS": str(folder)}
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_FOLDER), python_path])),
+        "TRIAGE_STACKS": str(folder),
+    }
 
 
 def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
@@ -49,7 +52,11 @@ def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
     silent = [agent for agent in agents if not agent.answer() and _handler_is_ours(agent)]
     _await_answers([agent for agent in silent if _signal_thread(agent, signal.SIGURG)])
     dumps = {agent.pid: parse_dumps(agent.answer().decode(errors="replace")) for agent in agents}
-    return {pid: replace(each[0], pid=pid, method="agent") for pid, each in dumps.items() if each and each[0].threads}
+    return {
+        pid: replace(each[0], pid=pid, method="agent")
+        for pid, each in dumps.items()
+        if each and each[0].threads
+    }
 
 
 def _agent_of(pid: int, folder: Path) -> _Agent | None:

@@ -16,7 +16,9 @@ _SECONDS = 5.0
 
 
 def find_py_spy() -> str | None:
-    return shutil.which("py-spy", path=os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)]))
+    return shutil.which(
+        "py-spy", path=os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+    )
 
 
 def dump_through_py_spy(pid: int) -> Stack:

@@ -26,5 +26,7 @@ def with_sources(stack: Stack, cwd: Path, copies: Mapping[Path, Path]) -> Stack:
             return frame
         return replace(frame, source=one_line(lines[frame.line - 1].decode(errors="replace")))
 
-    threads = tuple(replace(thread, frames=tuple(map(with_source, thread.frames))) for thread in stack.threads)
+    threads = tuple(
+        replace(thread, frames=tuple(map(with_source, thread.frames))) for thread in stack.threads
+    )
     return replace(stack, threads=threads)

@@ -1,0 +1,70 @@
+"""Flags that several commands share. All come from the one table of options."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+from triage.formats.options import OPTION_BY_KEY, OPTIONS
+
+_RUN_KEYS = tuple(option.key for option in OPTIONS if option.metavar is not None)
+
+
+def add_options(parser: ArgumentParser, *keys: str) -> None:
+    """A flag that is not given is None, so that it overrides nothing."""
+    for option in (OPTION_BY_KEY[key] for key in keys):
+        flag = f"--{option.key}"
+        if option.kind == "switch":
+            parser.add_argument(flag, action="store_true", default=None, help=option.help)
+        else:
+            action = "append" if option.kind in ("texts", "factors") else "store"
+            convert = {"count": count, "seconds": _seconds}.get(option.kind, str)
+            parser.add_argument(flag, action=action, type=convert, metavar=option.metavar, help=option.help)
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    add_options(parser, *_RUN_KEYS)
+    parser.set_defaults(trailing=[])
+
+
+def add_sessions(parser: ArgumentParser) -> None:
+    add_options(parser, "sessions")
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    add_options(parser, "map", "pattern")
+
+
+def add_output(parser: ArgumentParser) -> None:
+    add_options(parser, "headless", "json")
+
+
+def given_options(arguments: Namespace) -> dict[str, Any]:
+    values = {key: getattr(arguments, key.replace("-", "_")) for key in _RUN_KEYS}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def has_terminal(needs_stdin: bool = True) -> bool:
+    streams = (sys.stdout, sys.stdin) if needs_stdin else (sys.stdout,)
+    return all(stream and stream.isatty() for stream in streams) and os.environ.get("TERM") != "dumb"
+
+
+def wants_console(arguments: Namespace) -> bool:
+    # Git sets this for what it runs. In a bisect, the console would wait at every commit to be quit.
+    is_run_by_git = "GIT_EXEC_PATH" in os.environ
+    return has_terminal() and not (arguments.headless or arguments.json or is_run_by_git)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text[:12]) <= 10**9:
+        raise ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        return float(text.removesuffix("s"))
+    except ValueError:
+        raise ArgumentTypeError(f"must be a number of seconds, not {text!r}") from None

@@ -1,0 +1,54 @@
+"""`triage completion`: a completion script, made from the parser so that the two cannot differ."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+HELP = "print the completion script for bash or zsh"
+EXAMPLE = 'eval "$(triage completion bash)"    # in ~/.bashrc; the same with zsh in ~/.zshrc'
+
+_FUNCTION = """_triage() {{
+    local current="${{COMP_WORDS[COMP_CWORD]}}" previous="${{COMP_WORDS[COMP_CWORD-1]}}" choices="" flags=""
+    case "${{COMP_WORDS[1]}}" in
+{flags}
+    esac
+    case "${{COMP_WORDS[1]}} $previous" in
+        "run run") choices="{repros}" ;;
+        "completion completion") choices="bash zsh" ;;
+        *" --template") choices="tt-metal pytorch" ;;
+        *" --vendor") choices="{vendors}" ;;
+    esac
+    if [ "$COMP_CWORD" -eq 1 ]; then
+        choices="{commands} --help --version"
+    elif [[ "$current" == -* ]]; then
+        choices="$flags"
+    fi
+    COMPREPLY=($(compgen -W "$choices" -- "$current"))
+}}
+complete -o default -F _triage triage triage-console"""
+_ZSH_PRELUDE = """(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }
+autoload -Uz bashcompinit && bashcompinit"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh"))
+
+
+def run(arguments: Namespace) -> int:
+    from triage.cli.parser import build_parser, flags_of
+    from triage.devices.vendors import NO_VENDOR, VENDORS
+    from triage.recorder.catalog import find_repros
+
+    parsers = build_parser()[1]
+    if arguments.shell == "zsh":
+        print(_ZSH_PRELUDE)
+    script = _FUNCTION.format(
+        flags="\n".join(
+            f'        {name}) flags="{" ".join(flags_of(each))}" ;;' for name, each in parsers.items()
+        ),
+        repros=" ".join(repro.name for repro in find_repros() if repro.shipped),
+        vendors=" ".join([*VENDORS, NO_VENDOR]),
+        commands=" ".join(parsers),
+    )
+    print(script)
+    return 0

@@ -1,0 +1,29 @@
+"""`triage doctor`: what this machine has, and what would get in the way."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from triage.cli.arguments import add_options, add_sessions
+from triage.formats.text import one_line
+
+HELP = "check interpreters, devices, tools, stack capture, vendor variables and disk"
+EXAMPLE = "triage doctor --python ~/tt-metal/python_env/bin/python"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_options(parser, "python")
+    add_sessions(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.recorder.checkup import check_machine
+    from triage.session.layout import sessions_folder
+
+    for title, findings in check_machine(arguments.python, sessions_folder(arguments.sessions)):
+        print(title)
+        for finding in findings:
+            print(f"  {'!!' if finding.remedy else 'ok'}  {one_line(finding.text, 400)}", flush=True)
+            if finding.remedy:
+                print(f"      {one_line(finding.remedy, 400)}")
+    return 0

@@ -1,0 +1,32 @@
+"""`triage resume`: finishes a plan, or adds trials to it."""
+
+from __future__ import annotations
+
+import time
+from argparse import ArgumentParser, Namespace
+
+from triage.cli.arguments import add_output, add_sessions, count, wants_console
+
+HELP = "finish an interrupted or halted plan, or add trials"
+EXAMPLE = "triage resume sessions/NAME --trials 20"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="a session's folder, or its name")
+    parser.add_argument("--trials", type=count, metavar="N", help="add this many trials per arm to the plan")
+    add_output(parser)
+    add_sessions(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.cli.outcome import print_outcome
+    from triage.cli.running import attend
+    from triage.formats.requests import Request
+    from triage.recorder.control import submit
+    from triage.report.opening import locate
+
+    folder, began = locate(arguments.session, arguments.sessions), time.time()
+    submit(folder, Request("resume", number=arguments.trials), wants_console(arguments))
+    summary = attend(folder, arguments, began)
+    print_outcome(summary, arguments.json)
+    return summary.exit_status

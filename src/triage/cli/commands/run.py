@@ -1,0 +1,31 @@
+"""`triage run`: runs a repro, a plan or any command."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from triage.cli.arguments import add_run_options
+
+HELP = "run a repro, a plan or any command, and watch it for hangs and changed bits"
+EXAMPLE = """triage run --vary dispatch=eth,worker --trials 10 --reset 'tt-smi -r 0' -- \\
+      python repro.py --dispatch {dispatch} --jsonl {jsonl}
+
+placeholders:
+  {NAME} of --vary, {jsonl} (a fresh heartbeat file), {trial}, {trial_dir}, {python}
+
+exit status:
+  1 a trial failed or digests vary, 125 an arm has no valid trial, 2 wrong usage, else 0"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "triage run [OPTIONS] REPRO [-- ARGS]\n       triage run [OPTIONS] -- COMMAND..."
+    parser.add_argument(
+        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
+    )
+    add_run_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.cli.running import run_repro
+
+    return run_repro(arguments.repro, arguments)

@@ -1,0 +1,32 @@
+"""`triage stop`: ends the running trial and the plan."""
+
+from __future__ import annotations
+
+import time
+from argparse import ArgumentParser, Namespace
+
+from triage.cli.choosing import add_session, chosen_session
+
+HELP = "stop the running trial and the plan, and wait for the bundle"
+EXAMPLE = "triage stop"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_session(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from triage.cli.following import follow
+    from triage.cli.outcome import print_outcome
+    from triage.formats.requests import Request
+    from triage.recorder.control import submit
+    from triage.report.opening import read_summary
+    from triage.session.liveness import recorder_alive
+
+    folder, began = chosen_session(arguments), time.time()
+    # An interrupted session may have left its child running.
+    if recorder_alive(folder) or read_summary(folder).session.state == "interrupted":
+        submit(folder, Request("stop"), attended=False)
+        follow(folder, began)
+    print_outcome(read_summary(folder), as_json=False)
+    return 0

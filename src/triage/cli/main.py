@@ -1,0 +1,61 @@
+"""The `triage` command."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+from argparse import Namespace
+
+from triage.cli.arguments import has_terminal
+from triage.cli.lean_numpy import import_lean_numpy
+from triage.cli.parser import build_parser, parse
+from triage.formats.errors import UserError
+from triage.formats.text import one_line
+
+USAGE_STATUS = 2
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name need not be text in the terminal's encoding.
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        arguments = parse(sys.argv[1:])
+        status = _run_command(arguments) if "run" in arguments else _without_a_command(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # Such as `triage report | head`. Python would else complain as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except UserError as error:
+        problem = str(error)
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        problem = f"{error.strerror or error}{where}. Check the path, its permissions and the free space."
+    print(f"triage: {one_line(problem, 2000)}", file=sys.stderr)
+    return USAGE_STATUS
+
+
+def _run_command(arguments: Namespace) -> int:
+    import_lean_numpy()
+    return int(arguments.run(arguments))
+
+
+def _without_a_command(arguments: Namespace) -> int:
+    if arguments.version:
+        from triage.recorder.control import version
+
+        print(f"triage {version()}")
+    elif has_terminal():
+        from triage.console.launch import show_launcher
+        from triage.session.layout import sessions_folder
+
+        show_launcher(sessions_folder(arguments.sessions))
+    else:
+        build_parser()[0].print_help()
+    return 0

@@ -1,0 +1,46 @@
+"""What a run leaves on stdout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from triage.analysis.summary import ArmSummary, Summary
+from triage.analysis.wording import milliseconds, plural
+from triage.formats.text import one_line
+from triage.report.summary_json import summary_text
+from triage.session.layout import bundle_path
+
+
+def print_outcome(summary: Summary, as_json: bool) -> None:
+    print(summary_text(summary) if as_json else "".join(f"{line}\n" for line in _lines(summary)), end="")
+
+
+def _lines(summary: Summary) -> Iterator[str]:
+    session = summary.session
+    yield summary.conclusion.text
+    names = [one_line(arm.name) for arm in summary.arms]
+    for name, arm in zip(names, summary.arms, strict=True):
+        yield f"  {name:{max(map(len, names))}}  {_arm_text(arm)}"
+    for place in summary.places:
+        if frame := place.frame:
+            source = f": {frame.source}" if frame.source else ""
+            yield one_line(
+                f"{plural(len(place.trials), 'hang')} at {frame.location} in {frame.function}{source}"
+            )
+    yield from (one_line(ratio.text, 600) for ratio in summary.latency_ratios[:3])
+    yield from (f"Note: {note}" for note in summary.notes)
+    path = one_line(str(session.path), 4096)
+    if session.state == "recording":
+        yield f"Still recording. Attach again with `triage open {path}`, or end it with `triage stop`."
+        return
+    yield f"Session: {path}"
+    if bundle_path(session.path).is_file():
+        yield f"Bundle:  {path}.zip"
+
+
+def _arm_text(arm: ArmSummary) -> str:
+    rate = arm.tally.rate
+    parts = [f"{rate.failed}/{rate.valid} failed ({rate.interval_text})" if rate.valid else "no valid trial"]
+    parts += [arm.breakdown, f"digests {arm.digests.state.replace('-', ' ').replace('varies', 'vary')}"]
+    parts += [f"{milliseconds(each.p50)} ms" for each in arm.latency if len(arm.latency) == 1]
+    return "; ".join(filter(None, parts))

@@ -1,0 +1,81 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import importlib
+from collections.abc import Iterable
+from typing import NoReturn
+
+from triage.cli.arguments import add_sessions
+from triage.formats.errors import UserError
+
+COMMANDS = (
+    *("demo", "run", "open", "report", "bundle", "compare", "rerun"),
+    *("resume", "list", "stop", "release", "doctor", "completion"),
+)
+
+_DESCRIPTION = """Runs a repro many times, catches its hangs and changed bits, and bundles the evidence.
+With no command, it opens the console: start a repro or reopen a session."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Parser]]:
+    """Also returns each command's own parser."""
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = Parser("triage", description=_DESCRIPTION, epilog="example:\n  triage demo", formatter_class=raw)
+    parser.add_argument("--version", action="store_true", help="print the version")
+    add_sessions(parser)
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+    parsers = {}
+    for name in names:
+        module = importlib.import_module(f"triage.cli.commands.{name}")
+        parsers[name] = commands.add_parser(
+            name,
+            help=module.HELP,
+            description=f"{module.HELP[0].upper()}{module.HELP[1:]}.",
+            epilog=f"example:\n  {module.EXAMPLE}",
+            formatter_class=raw,
+            allow_abbrev=False,
+        )
+        module.add_arguments(parsers[name])
+        parsers[name].set_defaults(run=module.run)
+    return parser, parsers
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    name = words[0] if words and not words[0].startswith("-") else None
+    if name is None:
+        return build_parser(COMMANDS if words else ())[0].parse_args(words)
+    if name not in COMMANDS:
+        near = difflib.get_close_matches(name, COMMANDS, n=1)
+        remedy = (
+            f"Did you mean `triage {near[0]}`?"
+            if near
+            else "Use `triage run` or `triage open`, or see --help."
+        )
+        raise UserError(f"There is no command {name}. {remedy}")
+    parser, own = build_parser([name])[1][name], words[1:]
+    takes_trailing = parser.get_default("trailing") is not None
+    cut = own.index("--") if takes_trailing and "--" in own else len(own)
+    arguments, unknown = parser.parse_known_args(own[:cut])
+    if unknown:
+        near = difflib.get_close_matches(unknown[0].partition("=")[0], flags_of(parser), n=1, cutoff=0.75)
+        hints = [
+            f". Did you mean {near[0]}?" if near else ".",
+            " A repro's own arguments go after --." * takes_trailing,
+        ]
+        raise UserError(
+            f"`triage {name}` does not take {unknown[0]}{''.join(hints)} See `triage {name} --help`."
+        )
+    arguments.trailing = own[cut + 1 :]
+    return arguments
+
+
+def flags_of(parser: argparse.ArgumentParser) -> list[str]:
+    return [flag for action in parser._actions for flag in action.option_strings]

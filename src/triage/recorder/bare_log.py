@@ -1,0 +1,123 @@
+"""A log that triage did not record, read as a session: one trial for each run that was appended to it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from triage.analysis.progress import Progress
+from triage.formats.heartbeats import Heartbeats
+from triage.formats.journal import Noticed, StallFlagged
+from triage.formats.overrides import parse_overrides
+from triage.formats.plan import Arm, Plan
+from triage.recorder.log_dumps import DumpFinder
+from triage.recorder.log_trial import LogRun, trial_of
+from triage.session.course import Course, arm_name
+from triage.session.followed import follow_file
+from triage.session.heartbeat_reader import HeartbeatReader
+from triage.session.layout import FORMAT, STDOUT, Header
+from triage.session.model import Session, Stall, Trial
+from triage.session.runs import Run, split_runs
+from triage.session.source import BytesSource, Source
+
+DEFAULT_STALL = Plan.stall
+
+
+class BareLogReader:
+    """A Reader. Every trial's `stdout` is the whole log."""
+
+    folder = None
+
+    def __init__(
+        self, path: Path, maps: tuple[str, ...], pattern: str | None, stall: float, follow: bool
+    ) -> None:
+        overrides = parse_overrides(maps, pattern)
+        self._log = follow_file(path, keep_history=follow)
+        self._finder = DumpFinder(self._log)
+        self._reader = HeartbeatReader({STDOUT: self._finder}, overrides)
+        self._follows, self._is_finished = follow, False
+        name = "standard input" if str(path) == "-" else path.name
+        plan = Plan(name, (), (Arm(arm_name({})),), stall=stall, map=maps, pattern=pattern)
+        self._shown = Session(
+            path, "file", "following", Header(FORMAT, self._log.modified, "", plan), Course(plan)
+        )
+        self._progress = Progress(self._log.modified)
+        self._has_caught_up = False
+        self._split: tuple[object, list[Run]] = (None, [])
+        self._stalls: dict[int, tuple[Stall, ...]] = {}
+        self._past_trials: dict[tuple[int, int], Trial] = {}
+        self._basis: object = None
+        self._bytes_judged = 0
+
+    def poll(self) -> Session:
+        is_complete = self._log.finished or not self._follows
+        is_behind = self._reader.poll()
+        if is_complete and not is_behind and not self._is_finished:
+            self._reader.finish()
+            self._is_finished = True
+        return self._session(is_behind)
+
+    def read_all(self) -> Session:
+        if not self._follows:
+            self._log.wait()
+        self._reader.poll(1 << 62)
+        return self.poll()
+
+    def stream(self, trial: int, name: str) -> Source:
+        return self._log if name == STDOUT else BytesSource(b"")
+
+    def close(self) -> None:
+        self._log.close()
+
+    def _session(self, is_behind: bool) -> Session:
+        heartbeats, read = self._reader.snapshot(), self._reader.bytes_read
+        if self._split[0] != (heartbeats, self._log.breaks):
+            self._split = ((heartbeats, self._log.breaks), split_runs(heartbeats, self._log.breaks))
+        runs = self._split[1]
+        if not is_behind and not self._is_finished:
+            self._watch(len(runs), runs[-1].heartbeats, read)
+        basis = (heartbeats, read, self._stalls.get(len(runs)), self._is_finished, self._log.warnings)
+        if basis != self._basis:
+            self._basis = basis
+            self._shown = replace(
+                self._shown,
+                state="ended" if self._is_finished else "following",
+                trials=tuple(self._trial(number, run, read) for number, run in enumerate(runs, 1)),
+                notices=tuple(Noticed(self._log.modified, warning) for warning in self._log.warnings),
+                fraction_read=read / self._reader.bytes_total if is_behind else 1.0,
+            )
+        return self._shown
+
+    def _watch(self, number: int, heartbeats: Heartbeats, read: int) -> None:
+        """A new line counts from when it is seen, since a mounted volume's clock may be off."""
+        now = time.time()
+        seen = now if self._has_caught_up else min(self._log.modified, now)
+        if number not in self._stalls:
+            self._stalls[number], self._progress = (), Progress(seen)
+        self._progress.observe(heartbeats, seen)
+        if read > self._bytes_judged and not self._progress.has_heartbeats:
+            self._progress.restart(seen)
+        self._has_caught_up, self._bytes_judged = True, read
+        lag, stalls = self._progress.lag(self._shown.plan), self._stalls[number]
+        is_flagged = bool(stalls) and stalls[-1].recovered_at is None
+        # Whether the process has exited cannot be seen, so silence after `done` says nothing.
+        is_stalled = now >= lag.deadline and lag.phase != "teardown" and not heartbeats.has_closed
+        if is_flagged and not is_stalled:
+            self._stalls[number] = (*stalls[:-1], replace(stalls[-1], recovered_at=now))
+        elif is_stalled and not is_flagged:
+            flagged = StallFlagged(now, number, lag.phase, lag.since, lag.last_iteration, lag.ranks)
+            self._stalls[number] = (*stalls, Stall(flagged))
+
+    def _trial(self, number: int, run: Run, read: int) -> Trial:
+        if run.end is not None and (run.start, run.end) in self._past_trials:
+            return self._past_trials[run.start, run.end]
+        may_go_on = run.end is None and not self._is_finished
+        stalls = self._stalls.get(number, ())
+        described = LogRun(
+            number, run.heartbeats, run.start, run.end or read, self._log.modified, may_go_on, stalls
+        )
+        trial = trial_of(described, self._log, self._finder)
+        if run.end is not None:
+            self._past_trials[run.start, run.end] = trial
+        return trial

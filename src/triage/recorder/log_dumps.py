@@ -1,0 +1,49 @@
+"""Finds the faulthandler dumps inside a bare log, in the bytes that are being read anyway."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+
+from triage.formats.stack_dump import Stack, parse_dumps
+from triage.session.source import Source
+
+_MARK = b"(most recent call first)"
+# A dump's header lies before its first mark, and its frames after its last.
+_BEFORE, _AFTER = 400, 32 << 10
+_LONGEST_STRETCH = 1 << 20
+
+
+class DumpFinder:
+    """A Source that passes another's bytes through, for a reader that goes from start to end."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._overlap = b""
+        self._marks: list[int] = []
+
+    def size(self) -> int:
+        return self._source.size()
+
+    def read(self, offset: int, length: int) -> bytes:
+        data = self._source.read(offset, length)
+        if (at := (self._overlap + data[: len(_MARK) - 1]).find(_MARK)) >= 0:
+            self._marks.append(offset - len(self._overlap) + at)
+        # One byte is found much faster than a phrase, and most logs of heartbeats have no bracket.
+        at = data.find(_MARK) if b"(" in data else -1
+        while at >= 0:
+            self._marks.append(offset + at)
+            at = data.find(_MARK, at + 1)
+        self._overlap = (self._overlap + data[1 - len(_MARK) :])[1 - len(_MARK) :]
+        return data
+
+    def dumps_between(self, start: int, end: int) -> list[Stack]:
+        """In order. Of very many, the last ones."""
+        marks = self._marks[bisect_left(self._marks, start) : bisect_left(self._marks, end)]
+        stretches: list[tuple[int, int]] = []
+        for mark in marks:
+            begins = (
+                stretches.pop()[0] if stretches and mark - _BEFORE <= stretches[-1][1] else mark - _BEFORE
+            )
+            stretches.append((max(begins, start, mark - _LONGEST_STRETCH), min(mark + _AFTER, end)))
+        texts = (self._source.read(first, last - first) for first, last in stretches[-10:])
+        return [stack for text in texts for stack in parse_dumps(text.decode(errors="replace"))]
