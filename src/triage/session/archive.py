@@ -23,7 +23,6 @@ MOST_MEMBERS = 100_000
 _LARGEST_MANIFEST = 32 << 20
 _STORED_OR_DEFLATED = (0, 8)
 _DAMAGE = (
-    zipfile.BadZipFile,
     zlib.error,
     EOFError,
     ValueError,
