@@ -29,7 +29,7 @@ constexpr int kTeams = kWarp / kTeam;
 constexpr int kLaneTaps = ceil_div(kPatchSide * kPatchSide, kTeam);
 constexpr int kPaddedTaps = kLaneTaps * kTeam;
 constexpr int kRowStride = kKeyDepth + 4;  // Neighbouring rows start in different banks.
-constexpr int kValueStages = 3;
+constexpr int kValueStages = 2;  // Three measured 5% slower on an H200.
 
 struct alignas(16) Shared {
   union {
@@ -79,7 +79,7 @@ __device__ inline void fetch_queries(const Problem& p, int pixel, int head, Shar
   }
 }
 
-// Always commits, so that "all but the newest copy" means the same thing on the last rows.
+// Always commits, so that the count of copies in flight is the same on the last rows.
 __device__ inline void fetch_value_row(const Problem& p, const Patch& patch, int row, Shared& shared) {
   constexpr int kCellThreads = kValueDepth / 4, kStep = kThreads / kCellThreads;
   if (row < patch.end_row) {
