@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -155,6 +156,16 @@ def test_a_chain_of_the_users_own_tells_negative_zero_from_zero(run, write):
     outcome = run("stage_drift.py", "--chain", write("chain.py", source))
     rows = [(row["stage"], row["drift"], row["isolated_drift"]) for row in outcome.rows("stages")]
     assert (outcome.status, rows) == (0, [("negate", True, True), ("double", True, False)])
+
+
+def test_the_examples_in_the_manual_do_what_it_says(run, write, repros):
+    manual = (repros.parent / "docs" / "repros.md").read_text()
+    kernels, chain = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    outcome = run("stage_drift.py", *SMALL, "--base", "provider", "--candidate", write("kernels.py", kernels))
+    (reason,) = outcome.failures()
+    assert reason.startswith("stage residual: promised the provider's bits")
+    outcome = run("stage_drift.py", "--chain", write("chain.py", chain))
+    assert (outcome.status, outcome.rows("drift")[0]["first_isolated_drift"]) == (0, "total")
 
 
 def test_a_weights_file_sets_the_sizes(run, tmp_path):
