@@ -64,7 +64,8 @@ def cpu_until(command: Command, *phrases: str) -> float:
 
 
 def in_turns(rounds: int, *measures: Callable[[], float]) -> list[float]:
-    taken = [[measure() for measure in measures] for _ in range(rounds)]
+    """The first round only warms the caches."""
+    taken = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
     return [statistics.median(column) for column in zip(*taken, strict=True)]
 
 
@@ -174,6 +175,9 @@ def main() -> int:
     os.environ.pop("TRIAGE_SESSIONS", None)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        # Every program runs from bytecode, as it does once installed.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(folder, "bytecode")
         for group in (first_frames, tailing, keys_under_load, idling):
             for name, figure, is_met in group(options):
                 print(f"{name:28}{figure}{'' if is_met else '  MISSED'}", flush=True)

@@ -76,9 +76,9 @@ async def test_changes_of_course_reach_the_journal():
         await user.press("h", "T")
         await user.sees("hold ●", "arm=short")
         await user.press("2")
-        await user.sees("3 short pass")
-        await user.press("x", "6", "m")
-        await user.sees("■ stopped", "noted on trial 1: fan was [loud]")
+        await user.sees("3 short pass", "■ finished", "a alternates again")
+        await user.press("6", "m")
+        await user.sees("noted on trial 1: fan was [loud]")
     session = read_summary(folder).session
     assert (session.plan.trials, session.plan.stall, session.plan.hold) == (2, 45, True)
     assert [arm.name for arm in session.plan.arms] == ["arm=eth", "arm=short", "arm=fabric"]

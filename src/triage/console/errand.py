@@ -13,17 +13,25 @@ T = TypeVar("T")
 
 class Errand(Generic[T]):
     def __init__(self, owner: Widget, deliver: Callable[[T], None]) -> None:
-        self.busy = False
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._owner = owner
         self._deliver = deliver
         self._waiting: Callable[[], T] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return not self._idle.is_set()
 
     def ask(self, job: Callable[[], T]) -> None:
         """Replaces a job that has not started."""
         self._waiting = job
         if not self.busy:
-            self.busy = True
+            self._idle.clear()
             self._owner.run_worker(self._run(), description="errand")
+
+    async def finished(self) -> None:
+        await self._idle.wait()
 
     async def _run(self) -> None:
         try:
@@ -31,4 +39,4 @@ class Errand(Generic[T]):
                 self._waiting = None
                 self._deliver(await asyncio.to_thread(job))
         finally:
-            self.busy = False
+            self._idle.set()

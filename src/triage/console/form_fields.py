@@ -38,10 +38,10 @@ FIELDS = (
     FormField("python", "Interpreter", "~/venv/bin/python"),
     FormField("name", "Session name", "eth-hang"),
 )
-SWITCHES = {"until-fail": "Until one fails", "until-decided": "Until decided", "hold": "Hold a hang"}
+SWITCHES = {"until-fail": "Until it fails", "until-decided": "Until decided", "hold": "Hold a hang"}
 _HELP = {
     "command": "any command; it may use {jsonl}, {trial}, {trial_dir}, {python} and each varied {NAME}",
-    "args": "arguments for the repro, after its own",
+    "args": "for the repro, after its own",
     "vary": "NAME=a,b makes an arm of each value and fills {NAME}; put a space between several",
 }
 

@@ -108,9 +108,9 @@ OUTPUT = _group(
 )
 LAUNCHER = _group(
     "Launcher",
-    Key("enter", "choose", "Run the repro, or open the session", "run or open"),
+    Key("enter", "choose", "Run the repro, or open the session", "run/open"),
     Key("e", "edit", "Set the repro's arms, arguments, trials and hooks", "edit"),
-    Key("n", "new", "Run any command", "any command"),
+    Key("n", "new", "Run any command", "command"),
     Key("space", "mark", "Mark a session for comparing", "mark"),
     Key("c", "compare", "Compare the marked sessions", "compare"),
     Key("y", "copy_command", "Copy the equivalent command"),

@@ -14,6 +14,7 @@ from triage.session.source import Source
 
 STREAM_ORDER = (STDOUT, STDERR, HEARTBEATS)
 _INDEXES_KEPT = 12
+_FIRST_BYTES, _LATER_BYTES = 1 << 20, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,16 @@ class Output:
     """Reads files, so it belongs on one thread at a time. Only `sizes` may be called from another."""
 
     def __init__(self, open_stream: Callable[[int, str], Source]) -> None:
-        self._source = lru_cache(_INDEXES_KEPT)(open_stream)
+        self.source = lru_cache(_INDEXES_KEPT)(open_stream)
         self.index = lru_cache(_INDEXES_KEPT)(self._new_index)
 
     def sizes(self, trial: Trial) -> dict[str, int]:
-        return {name: self._source(trial.number, name).size() for name in STREAM_ORDER}
+        return {name: self.source(trial.number, name).size() for name in STREAM_ORDER}
+
+    def read_on(self, trial: Trial, place: Place) -> bool:
+        """Counts more lines, few at first so that a screen comes soon. Says whether more are waiting."""
+        index = self.index(trial.number, self.stream_at(trial, place))
+        return index.poll(_LATER_BYTES if index.count else _FIRST_BYTES)
 
     def stream_at(self, trial: Trial, place: Place) -> str:
         if place.stream:
@@ -51,7 +57,7 @@ class Output:
         return Place(STREAM_ORDER[following], query=place.query)
 
     def moved(self, trial: Trial, place: Place, lines: int, height: int) -> Place:
-        last_top = max(self.index(trial.number, self.stream_at(trial, place)).count - height, 0)
+        last_top = max(self._whole(trial.number, self.stream_at(trial, place)).count - height, 0)
         top = max((last_top if place.top is None else min(place.top, last_top)) + lines, 0)
         return replace(place, top=None if top >= last_top else top)
 
@@ -82,7 +88,7 @@ class Output:
         return Place(stream, max(line - height // 2, 0), line, place.query, moment.text)
 
     def _new_index(self, trial: int, stream: str) -> LineIndex:
-        return LineIndex(self._source(trial, stream))
+        return LineIndex(self.source(trial, stream))
 
     def _whole(self, trial: int, stream: str) -> LineIndex:
         index = self.index(trial, stream)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -33,6 +34,8 @@ from triage.console.widgets.tabs import Tabs
 from triage.formats.errors import UserError
 from triage.formats.requests import Request
 from triage.session.reader import Reader
+
+_FIRST_PAINT_SECONDS = 0.5
 
 
 class SessionScreen(KeyedScreen):
@@ -221,17 +224,26 @@ class SessionScreen(KeyedScreen):
 
         if self.look and request.action in ("dump", "toggle"):
             chosen = self.look.choice.tab
-            self._choose(
-                Choice(tab="Stack" if request.action == "dump" else chosen)
-            )
+            self._choose(Choice(tab="Stack" if request.action == "dump" else chosen))
         self.run_worker(send(), group="background", description="request")
 
     async def _watch(self) -> None:
         try:
             while summary := await asyncio.to_thread(self._watcher.next):
+                is_first = self.look is None
                 self._take(summary)
+                if is_first:
+                    await self._painted()
         except (UserError, OSError) as error:
             self.refused(f"Reading stopped: {error}")
+
+    async def _painted(self) -> None:
+        """The first screen of a big file does not share the processor with the reading of the rest."""
+        painted = asyncio.Event()
+        await asyncio.gather(*(pane.errand.finished() for pane in self._panes if pane.errand))
+        self.call_after_refresh(painted.set)
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(painted.wait(), _FIRST_PAINT_SECONDS)
 
     def _take(self, summary: Summary) -> None:
         before, now = self.look, self.console.clock()

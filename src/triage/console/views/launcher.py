@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len
 
+from triage.analysis.wording import plural
 from triage.console.spans import Line, Page, Span, fit, gap, paragraph, wrap
 from triage.console.views.bars import title
 from triage.formats.settings import Settings
@@ -61,6 +62,7 @@ def key_of(repro: Repro) -> str:
 
 def session_rows(entries: Sequence[Entry], marked: Sequence[Entry], width: int) -> list[Line]:
     names = min(max((cell_len(entry.path.name) for entry in entries), default=0), width * 2 // 5)
+    names += len("[A] ") * bool(marked)
     letters = {entry.path: chr(ord("A") + position) for position, entry in enumerate(marked)}
     rows: list[Line] = []
     for entry in entries:
@@ -78,7 +80,7 @@ def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     arms = [factor_spec(*each) for each in factors.items()] + [
         arm["name"] for arm in settings.get("arms", ())
     ]
-    plan = "; ".join(filter(None, [" ".join(arms), f"{settings.get('trials', 1)} trial(s) per arm"]))
+    plan = "; ".join(filter(None, [" ".join(arms), f"{plural(settings.get('trials', 1), 'trial')} per arm"]))
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
         *paragraph(repro.description, width),

@@ -8,6 +8,7 @@ from triage.analysis.wording import size
 from triage.console.output import STREAM_ORDER, Output, Place
 from triage.console.spans import Line, Page, Span, gap, inked, paragraph, spread
 from triage.session.layout import HEARTBEATS
+from triage.session.lines import last_lines
 from triage.session.model import Trial
 
 ABOUT = (
@@ -21,7 +22,7 @@ _WARNING = re.compile(r"warn", re.IGNORECASE)
 _JUDGED_LENGTH = 300
 
 
-def output(source: Output, trial: Trial, place: Place, width: int, height: int) -> Page:
+def output(source: Output, trial: Trial, place: Place, is_counted: bool, width: int, height: int) -> Page:
     """The last row names the streams, so the text has one fewer."""
     stream, rows = source.stream_at(trial, place), text_rows(height)
     index = source.index(trial.number, stream)
@@ -29,7 +30,10 @@ def output(source: Output, trial: Trial, place: Place, width: int, height: int) 
     top = last_top if place.top is None else min(place.top, last_top)
     digits = len(str(index.count))
     lines = [_line(text, number, digits, place) for number, text in enumerate(index.lines(top, rows), top)]
-    if not lines:
+    if place.top is None and not is_counted:
+        tail = last_lines(source.source(trial.number, stream), rows)
+        lines = [_line(text, None, digits, place) for text in tail]
+    elif not lines:
         text = f"Trial {trial.number} {'wrote' if trial.end else 'has written'} nothing to {stream}."
         lines = paragraph(text, width, "dim")[:rows]
     padding: list[Line] = [()] * (rows - len(lines))
@@ -41,11 +45,13 @@ def text_rows(height: int) -> int:
     return max(height - 1, 1)
 
 
-def _line(text: str, number: int, digits: int, place: Place) -> Line:
+def _line(text: str, number: int | None, digits: int, place: Place) -> Line:
     head = text[:_JUDGED_LENGTH]
     ink = "bad" if _TROUBLE.search(head) else "warn" if _WARNING.search(head) else ""
     pieces = re.split(f"({re.escape(place.query)})", text, flags=re.IGNORECASE) if place.query else [text]
     spans = [Span(piece, "chip-warn" if at % 2 else ink) for at, piece in enumerate(pieces)]
+    if number is None:
+        return [gap(digits + 1), *spans]
     if number == place.marked:
         return inked([Span(f"{number + 1:>{digits}}▸", "key"), *spans], "selected")
     return [Span(f"{number + 1:>{digits}} ", "faint"), *spans]

@@ -124,6 +124,8 @@ def _banner(look: Look) -> Line:
         (word, ink, remedy), text = _WAITS["reset"], session.ending.text
     elif session.ending and session.ending.why == "halted":
         word, ink, remedy, text = "HALTED", "chip-bad", "p tries again", session.ending.text
+    elif session.ending and session.ending.why == "finished" and session.course.pinned:
+        word, ink, remedy, text = "■", "dim", "a alternates again", session.ending.text
     else:
         return ()
     hint = [Span(f" ({remedy})", "key")] * bool(remedy and look.steerable)

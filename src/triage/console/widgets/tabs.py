@@ -39,6 +39,7 @@ class Tabs(SessionPane):
         self._place = Place()
         self._steps: list[Step] = []
         self._drawn_sizes: dict[str, int] = {}
+        self._has_more = False
         self._reading = threading.Lock()
 
     @property
@@ -108,8 +109,9 @@ class Tabs(SessionPane):
 
     def show(self, page: Page) -> None:
         super().show(page)
-        if self.look and self.look.tab == "Output" and not self._drawn_sizes and self.look.trial:
-            self.redraw()
+        if self._has_more:
+            self._has_more = False
+            self.call_after_refresh(self.redraw)
 
     def _step(self, step: Step) -> None:
         self._steps.append(step)
@@ -131,9 +133,8 @@ class Tabs(SessionPane):
         while steps and self.look and _number(self.look) == _number(look):
             self._place = steps.pop(0)(trial, self._place, output.text_rows(height))
         sizes = self._source.sizes(trial)
-        has_more = self._source.index(trial.number, self._source.stream_at(trial, self._place)).poll()
-        self._drawn_sizes = {} if has_more else sizes
-        return output.output(self._source, trial, self._place, width, height)
+        self._drawn_sizes, self._has_more = sizes, self._source.read_on(trial, self._place)
+        return output.output(self._source, trial, self._place, not self._has_more, width, height)
 
 
 def _number(look: Look) -> int | None:
