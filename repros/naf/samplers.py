@@ -59,7 +59,10 @@ def _our_kernel(options: Namespace) -> Choice:
 def _from_library(path: Path, options: Namespace) -> Choice:
     sampler = LibrarySampler(path, options.symbol)
     facts = _file_facts("library", path) | {"symbol": options.symbol}
-    return Choice(sampler, choose_device(options.device), facts, f"The sampler under test is {path.name}.")
+    note = f"The sampler under test is {path.name}."
+    if options.library and options.sampler != "auto":
+        note = f"The sampler under test is {path.name}, not {options.sampler}: --library replaces it."
+    return Choice(sampler, choose_device(options.device), facts, note)
 
 
 def _from_python(path: Path, options: Namespace) -> Choice:

@@ -16,6 +16,7 @@ from reprokit.torch_device import device_facts, timed
 
 RTOL, ATOL = 3e-5, 3e-6
 WARM_UP_CALLS = 2
+CHECK_CALLS = 2
 CHECK_SHAPES = (
     Shape.square(8, 2, 73, heads=2, key_channels=8, value_channels=16, kernel=3),
     Shape.square(32, 4, 73),
@@ -53,9 +54,9 @@ def run(options: Namespace, log: Log) -> None:
 def check(sampler: Sampler, problem: Problem, log: Log) -> None:
     shape = problem.shape
     expected = dense_oracle(problem)
-    out, ms = _call(sampler, problem)
-    log.iteration(ms, f"check {shape.name}", digest=digest(out))
+    out, _, changed = _repeat_calls(sampler, problem, CHECK_CALLS, f"check {shape.name}", log)
     max_error, failure = _judge(out, expected, shape, "the dense oracle")
+    failure = failure or _changed_bits(shape, changed, CHECK_CALLS)
     sizes = {"width": shape.width, "low": shape.low_width, "heads": shape.heads, "kernel": shape.kernel}
     log.check("oracle", failure, **sizes, points=shape.points, max_error=max_error)
 
@@ -66,10 +67,9 @@ def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> None:
     # The dense oracle would take gigabytes here. The sparse sampler is itself checked against it.
     expected = problem.poisoned_output().double()
     sparse_sampler(problem, expected)
-    first, times, changed = _time_calls(sampler, problem, calls, log)
+    first, times, changed = _repeat_calls(sampler, problem, calls, shape.name, log)
     max_error, failure = _judge(first, expected, shape, "the sparse sampler in FP64")
-    if changed and not failure:
-        failure = f"shape {shape.name}: {changed} of {calls} calls gave other bits than the first"
+    failure = failure or _changed_bits(shape, changed, calls)
     log.check(
         "benchmark",
         failure,
@@ -84,19 +84,21 @@ def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> None:
     )
 
 
-def _time_calls(sampler: Sampler, problem: Problem, calls: int, log: Log) -> tuple[Tensor, list[float], int]:
+def _repeat_calls(
+    sampler: Sampler, problem: Problem, calls: int, case: str, log: Log
+) -> tuple[Tensor, list[float], int]:
     """The first output, each call's milliseconds, and how many calls gave other bits."""
     for _ in range(WARM_UP_CALLS):
         _call(sampler, problem)
     first, ms = _call(sampler, problem)
     # Hashing takes hundreds of times as long as a call, so later outputs are compared on the device.
     first_digest = digest(first)
-    log.iteration(ms, problem.shape.name, digest=first_digest)
+    log.iteration(ms, case, digest=first_digest)
     times, changed = [ms], 0
     for _ in range(calls - 1):
         out, ms = _call(sampler, problem)
         same = same_bits(out, first)
-        log.iteration(ms, problem.shape.name, digest=first_digest if same else digest(out))
+        log.iteration(ms, case, digest=first_digest if same else digest(out))
         times.append(ms)
         changed += not same
     return first, times, changed
@@ -105,6 +107,12 @@ def _time_calls(sampler: Sampler, problem: Problem, calls: int, log: Log) -> tup
 def _call(sampler: Sampler, problem: Problem) -> tuple[Tensor, float]:
     out = problem.poisoned_output()
     return out, timed(out.device, sampler, problem, out)[1]
+
+
+def _changed_bits(shape: Shape, changed: int, calls: int) -> str | None:
+    if not changed:
+        return None
+    return f"shape {shape.name}: {changed} of {calls} calls gave other bits than the first"
 
 
 def _judge(out: Tensor, expected: Tensor, shape: Shape, reference: str) -> tuple[float, str | None]:

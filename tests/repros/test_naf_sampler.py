@@ -44,7 +44,7 @@ DAMAGED_SAMPLER = """
 
     def sample(problem, out):
         sparse_sampler(problem, out)
-        if problem.shape.points == 20:
+        if problem.shape.points == {points}:
             {damage}
 """
 
@@ -116,12 +116,21 @@ def test_a_sampler_is_rejected_just_for_masking_its_padding(run, write, mask):
     ],
 )
 def test_the_benchmark_shapes_are_checked_too(run, write, damage, reason):
-    outcome = run(SCRIPT, "--sampler", write("damaged.py", DAMAGED_SAMPLER.format(damage=damage)), *QUICK)
+    outcome = run(
+        SCRIPT, "--sampler", write("damaged.py", DAMAGED_SAMPLER.format(damage=damage, points=20)), *QUICK
+    )
     assert (outcome.status, outcome.failures()) == (1, [f"shape 16/4/20: {reason}"])
 
 
+def test_the_check_shapes_must_keep_their_bits_too(run, write):
+    source = DAMAGED_SAMPLER.format(damage="out.view(torch.int32)[3, 5] ^= next(calls) == 3", points=73)
+    outcome = run(SCRIPT, "--sampler", write("damaged.py", source), "--no-benchmark")
+    assert outcome.failures() == ["shape 8/2/73: 1 of 2 calls gave other bits than the first"]
+
+
 def test_a_library_is_called_with_the_c_signature_and_its_status_is_reported(run, library):
-    outcome = run(SCRIPT, "--library", library, "--symbol", "zeros")
+    outcome = run(SCRIPT, "--sampler", "sparse", "--library", library, "--symbol", "zeros")
+    assert "zeros.so, not sparse" in outcome.opened["note"]
     (row,) = outcome.rows("oracle")
     assert not row["ok"]
     assert row["max_error"] > 0.1  # Not NaN, so the zeros were written.
