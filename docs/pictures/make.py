@@ -13,12 +13,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
-from console.driving import User, console  # noqa: E402
+from console.driving import User, console, watching  # noqa: E402
 from console.recording import SESSIONS, stop_recorders  # noqa: E402
 
 from triage.console.screens.launcher import LauncherScreen  # noqa: E402
+from triage.recorder.control import start_session  # noqa: E402
+from triage.recorder.planning import make_plan  # noqa: E402
 
-SIZE = (132, 38)
+SIZE = (136, 38)
 TRIALS_BEFORE = 8
 
 
@@ -29,19 +31,19 @@ def save(user: User, name: str) -> None:
 
 
 def shows_late_stall(user: User) -> bool:
-    look = getattr(user.app.screen, "look", None)
-    is_late = look is not None and len(look.session.trials) > TRIALS_BEFORE
+    is_late = len(user.app.screen.look.session.trials) > TRIALS_BEFORE
     return is_late and all(words in user.text for words in ("▲ STALLED", "Same place", "┊"))
 
 
 async def main() -> None:
-    async with console(lambda: LauncherScreen(SESSIONS), SIZE) as user:
-        await user.click("demo", times=2)
+    # The longer grace leaves a stall on screen for long enough to catch it.
+    folder = start_session(make_plan({"repro": "demo", "grace": 2.0}), SESSIONS, attended=True)
+    async with watching(folder, SIZE) as user:
         await user.until(lambda: shows_late_stall(user))
         save(user, "stalled")
         await user.sees("■ finished")
-        await user.press("escape")
-        await user.sees("Simulated: ")
+    async with console(lambda: LauncherScreen(SESSIONS), (SIZE[0], 24)) as user:
+        await user.sees("■", "Simulated: ")
         await user.until(lambda: "│   … " not in user.text)
         save(user, "launcher")
 

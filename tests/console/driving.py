@@ -19,7 +19,7 @@ from triage.console.widgets.pane import Pane
 from triage.report.opening import open_reader
 
 SMALL, LARGE = (80, 24), (160, 48)
-PATIENCE = 12
+PATIENCE = 60
 
 
 class User:

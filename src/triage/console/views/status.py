@@ -63,7 +63,7 @@ def situation(look: Look, width: int, _height: int) -> Page:
     if banner := _banner(look):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
     notes = look.summary.notes
-    more = [Span(" 6 Notes ", "key", "screen.tab('Notes')")]
+    more = [Span(" → Notes ", "key", "screen.tab('Notes')")]
     return Page([*lines, *(spread([Span(" • ", "warn"), Span(note)], more, width) for note in notes[:1])])
 
 
