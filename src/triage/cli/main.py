@@ -8,8 +8,8 @@ import signal
 import sys
 from argparse import Namespace
 
+from triage.analysis.lean_numpy import import_lean_numpy
 from triage.cli.arguments import has_terminal
-from triage.cli.lean_numpy import import_lean_numpy
 from triage.cli.parser import build_parser, parse
 from triage.formats.errors import UserError
 from triage.formats.text import one_line

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.lean_numpy import import_lean_numpy
+from triage.analysis.lean_numpy import import_lean_numpy
 
 if TYPE_CHECKING:
     from triage.recorder.desk import Desk
