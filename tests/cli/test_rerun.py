@@ -129,6 +129,20 @@ def test_what_redaction_changed_and_what_is_not_inherited_is_named(tmp_path):
     assert "inherited TT_METAL_WATCHER=5, which is not set here" in warnings
 
 
+def test_a_checkout_with_the_very_same_files_is_used_as_it_is(tmp_path):
+    made = MadeSession(tmp_path / "sessions")
+    made.input("repro.py", b"print(1)\n")
+    bundle = write_bundle(made.end()).path
+
+    for text, is_used in (("print(1)\n", True), ("print(2)\n", False)):
+        (tmp_path / "repro.py").write_text(text)
+        shown = triage("rerun", bundle, cwd=tmp_path).stderr
+        assert (f" {tmp_path}/repro.py --dispatch eth" in shown, "/.reruns/" in shown) == (
+            is_used,
+            not is_used,
+        )
+
+
 def test_a_shell_script_reruns_and_its_failure_sets_the_status(tmp_path):
     write_files(tmp_path / "sender", {"fail.sh": "#!/bin/sh\necho from the copy\nexit 3\n"})
     (tmp_path / "sender/fail.sh").chmod(0o755)

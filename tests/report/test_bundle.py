@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import json
 import os
@@ -83,12 +84,18 @@ def test_a_failed_environment_probe_leaves_partial_facts_with_the_gaps_marked(tm
     assert "| device 0 firmware | 18.5.0 |" in report
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_binary_file_with_a_secret_is_left_out_and_named(tmp_path, encoding):
+@pytest.mark.parametrize(
+    "data",
+    [
+        bytes((1 << 20) - 9) + TOKEN.encode(),
+        f"key {TOKEN}".encode("utf-16"),
+        gzip.compress(TOKEN.encode() * 9),
+    ],
+    ids=["across two blocks", "utf-16", "gzip"],
+)
+def test_a_binary_file_with_a_secret_is_left_out_and_named(tmp_path, data):
     made = MadeSession(tmp_path, environment={"HF_TOKEN": TOKEN})
-    # The secret lies across the border between two blocks.
-    padding = "\0" * ((1 << 20) - 9 if encoding == "utf-8" else 4)
-    made.trial(files={"state.bin": (padding + TOKEN).encode(encoding)})
+    made.trial(files={"state.bin": data})
     bundled = write_bundle(made.end())
 
     assert "trials/0001/state.bin" not in members(bundled.path)

@@ -9,6 +9,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from triage.formats.errors import UserError
@@ -35,43 +36,31 @@ class Restaged:
 
 def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     """Writes nothing. The inputs in `folder` will lie below `staging` as they lay at first."""
-    plan = session.plan
-    files = {
-        original_place(file, plan): file for file in reversed(session.inputs) if not _copy_of(file, folder)
-    }
-    files |= {original_place(file, plan): file for file in reversed(session.inputs) if _copy_of(file, folder)}
-    copied = {place: copy for place, file in files.items() if (copy := _copy_of(file, folder))}
-    root = posixpath.commonpath([absolute(".", plan), *map(posixpath.dirname, copied)])
+    plan, cwd = session.plan, absolute(".", session.plan)
+    files = _first_versions(session)
+    here = {place: _on_this_machine(place, plan) for place in files}
+    stored = {place: copy for place, file in files.items() if (copy := _copy_of(file, folder))}
+    lacking = [place for place in stored if _sha256(here[place]) != files[place].sha256]
+    # In a checkout that has the very same files, the script keeps whatever else lies around it.
+    copied = stored if lacking else {}
+    root = posixpath.commonpath([cwd, *map(posixpath.dirname, copied)])
 
     def staged(place: str) -> Path:
         return staging / posixpath.relpath(place, root)
 
-    found = {place: staged(place) if place in copied else _on_this_machine(place, plan) for place in files}
-    # A script may open an attachment by a path that no argument shows, so it must run where that leads.
-    attached = [place for place in copied if files[place].role == "attachment"]
-    moves_in = any(_sha256(_on_this_machine(place, plan)) != files[place].sha256 for place in attached)
-    beside = [place for place in files if place not in copied and _is_below(place, absolute(".", plan))]
+    found = here | {place: staged(place) for place in copied}
     moved = relocated(plan, {place: str(path) for place, path in found.items()})
-    warnings = [
-        *(
-            text
-            for place, file in files.items()
-            for text in _about_file(file, copied.get(place), found[place])
-        ),
-        *_about_stand_ins(moved),
-        *_about_variables(session),
-    ]
+    # A script may open an attachment by a path that no argument shows, so it must run where that leads.
+    moves_in = any(files[place].role == "attachment" for place in lacking)
+    beside = [place for place in files if moves_in and place not in copied and _is_below(place, cwd)]
+    copies = {staged(place): copy for place, copy in copied.items()}
+    attach = tuple(path for path in moved.attach if Path(path) in copies or os.path.isfile(path))
+    about_files = (_about_file(file, copied.get(place), here[place]) for place, file in files.items())
     return Restaged(
-        plan=replace(
-            moved,
-            cwd=str(staged(absolute(".", plan))) if moves_in else os.getcwd(),
-            attach=tuple(
-                path for path in moved.attach if Path(path) in map(staged, copied) or os.path.isfile(path)
-            ),
-        ),
-        copies={staged(place): copy for place, copy in copied.items()},
-        links={staged(place): found[place] for place in beside if moves_in and os.path.isfile(found[place])},
-        warnings=tuple(warnings),
+        plan=replace(moved, cwd=str(staged(cwd)) if moves_in else os.getcwd(), attach=attach),
+        copies=copies,
+        links={staged(place): here[place] for place in beside if os.path.isfile(here[place])},
+        warnings=tuple(chain(*about_files, _about_stand_ins(moved), _about_variables(session))),
     )
 
 
@@ -89,6 +78,14 @@ def lay_out(restaged: Restaged) -> None:
         raise UserError(
             f"Cannot write {error.filename}: {error.strerror}. Name another folder with --sessions."
         ) from None
+
+
+def _first_versions(session: Session) -> dict[str, InputFile]:
+    """By original place. A file that has a copy wins over one that was only hashed."""
+    files: dict[str, InputFile] = {}
+    for file in sorted(session.inputs, key=lambda file: file.stored is None):
+        files.setdefault(original_place(file, session.plan), file)
+    return files
 
 
 def _copy_of(file: InputFile, folder: Path) -> Path | None:

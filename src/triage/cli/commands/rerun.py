@@ -99,8 +99,8 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
     if given is None and plan.shipped and plan.simulated:
         # The demo needs only what triage itself has.
         return sys.executable
-    script = restaged.copies.get(Path(plan.script or ""))
-    return choose_python(given, plan.needs or (imports_of(script).packages if script else ()))
+    script = restaged.copies.get(Path(plan.script or ""), Path(plan.script or ""))
+    return choose_python(given, plan.needs or (imports_of(script).packages if os.path.isfile(script) else ()))
 
 
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:

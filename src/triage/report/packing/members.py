@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 
 from triage.analysis.results import is_failure
+from triage.formats.text import wide_encoding
 from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.session.source import FileSource
@@ -43,9 +44,9 @@ class Member:
 
     @cached_property
     def is_text(self) -> bool:
-        if self.role in ("failure", "pass") and self.name.split("/", 2)[-1] in layout.STREAMS:
-            return True
         head = self.source.read(0, _SAMPLE)
+        if self.role in ("failure", "pass") and self.name.split("/", 2)[-1] in layout.STREAMS:
+            return wide_encoding(head) is None
         return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) * 50 <= len(head)
 
     @property

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from triage.analysis.wording import listed, size
+from triage.formats.errors import UserError
 from triage.formats.text import wide_encoding
 from triage.report.packing.members import Member
 from triage.report.packing.trimming import kept_ranges, redacted_ranges
@@ -13,6 +15,7 @@ from triage.report.packing.writer import ZipWriter
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.session.archive import Omission
+from triage.session.unpacking import HEAD_BYTES, Unpacker, is_gzip
 
 _SENTENCES = {
     "cut": "To fit the size limit, the middle was trimmed from {}. Figures are those of the whole session.",
@@ -56,14 +59,24 @@ def pack_raw_files(
 
 
 def _holds_secret(member: Member, redactor: Redactor) -> bool:
-    is_wide = wide_encoding(member.source.read(0, 256)) is not None
     before = b""
-    for block in member.blocks(0, member.size):
-        data = before + (block.replace(b"\0", b"") if is_wide else block)
-        if redactor.holds_secret(data):
+    for block in _searchable(member):
+        if redactor.holds_secret(before + block):
             return True
-        before = data[-OVERLAP:]
+        before = (before + block)[-OVERLAP:]
     return False
+
+
+def _searchable(member: Member) -> Iterator[bytes]:
+    """Its bytes, and then its text if it is a gzipped or UTF-16 log."""
+    yield from member.blocks(0, member.size)
+    head = member.source.read(0, HEAD_BYTES)
+    if is_gzip(head) or wide_encoding(head):
+        unpacker = Unpacker(member.name)
+        # It may turn out to be no text after all.
+        with contextlib.suppress(UserError):
+            for block in member.blocks(0, member.size):
+                yield from unpacker.feed(block)
 
 
 def _described(omission: Omission) -> str:

@@ -18,18 +18,20 @@ def hardware(session: Session) -> Iterator[Block]:
     yield _facts({name: facts for name, facts in sections.items() if name.startswith(("host", "device"))})
     if session.kind != "file" and not session.facts.devices:
         yield Paragraph("No card was locked or watched.")
-    opened = {trial.arm: fields for trial in reversed(session.trials) if (fields := figures_of(trial).opened)}
-    yield Bullets(
-        [
-            f"{arm.name} opened with: {text}"
-            for arm in session.plan.arms
-            if (text := _fields_text(opened.get(arm.name, {})))
-        ]
+    yield _as_opened(session)
+
+
+def _as_opened(session: Session) -> Table:
+    """Each arm's first `open` record, which tells how the repro found its device."""
+    by_arm: dict[str, Mapping[str, object]] = {}
+    for trial in session.trials:
+        if opened := figures_of(trial).opened:
+            by_arm.setdefault(trial.arm, opened)
+    keys = dict.fromkeys(
+        key for fields in by_arm.values() for key in fields if key not in ("ev", "t", "note")
     )
-
-
-def _fields_text(fields: Mapping[str, object]) -> str:
-    return ", ".join(f"{key} {cell_text(value)}" for key, value in fields.items() if key not in ("ev", "t"))
+    rows = [[key, *(cell_text(fields.get(key)) for fields in by_arm.values())] for key in keys]
+    return table(("As the repro opened", *by_arm), (row for row in rows if any(row[1:])))
 
 
 def software(session: Session) -> Iterator[Block]:
