@@ -29,7 +29,7 @@ def choose_sampler(options: Namespace) -> Choice:
     if options.sampler == "kernel":
         return _our_kernel(options)
     if options.sampler == "sparse":
-        return Choice(sparse_sampler, choose_device(options.device), {"sampler": "sparse"})
+        return _sparse(choose_device(options.device))
     if options.sampler == "auto":
         return _best_available(options)
     path = Path(options.sampler)
@@ -45,6 +45,13 @@ def _best_available(options: Namespace) -> Choice:
     if device.type == "cuda" and find_nvcc():
         return _our_kernel(options)
     note = "Testing the sparse PyTorch sampler, since the kernel needs CUDA and nvcc."
+    return _sparse(device, note)
+
+
+def _sparse(device: torch.device, note: str = "") -> Choice:
+    if device.type == "cpu":
+        # Its operations are small and many, and on a busy host a thread pool makes them four times slower.
+        torch.set_num_threads(1)
     return Choice(sparse_sampler, device, {"sampler": "sparse"}, note)
 
 
