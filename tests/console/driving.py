@@ -92,7 +92,9 @@ async def watching(
     path: Path, size: tuple[int, int] = LARGE, now: float | None = None
 ) -> AsyncIterator[User]:
     clock = time.time if now is None else lambda: now
-    async with console(lambda: SessionScreen(open_reader(path), closes_reader=True), size, clock) as user:
+    async with console(
+        lambda: SessionScreen(open_reader(path), path.parent, closes_reader=True), size, clock
+    ) as user:
         await user.until(lambda: user.app.screen.look and user.app.screen.look.session.fraction_read == 1)
         await user.settled()
         yield user

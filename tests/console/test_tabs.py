@@ -32,6 +32,21 @@ async def test_output_follows_the_end_until_it_is_scrolled(stage):
             await user.sees("the last line", "following")
 
 
+async def test_a_stack_that_is_being_read_stays_when_the_next_trial_starts(stage):
+    stage.hanging(141)
+    with stage.recording():
+        async with watching(stage.folder, SMALL) as user:
+            await user.press("1", "down")
+            stage.begin(WORKER)
+            await user.sees("2 worker running", "#1 eth hang", "f follows")
+            await user.press("f")
+            await user.sees("#2 worker running")
+            await user.press("L")
+            await user.sees("Repros")
+            await user.press("escape")
+            await user.sees("#2 worker running")
+
+
 async def test_search_goes_through_the_matches_and_round(stage):
     stage.begin()
     stage.write(f"Alloc (warning) {n}" if n in (40, 300) else "chatter" for n in range(900))

@@ -36,6 +36,8 @@ def test_a_log_on_standard_input_leaves_the_keys_working_and_its_escapes_out():
         terminal.sees("banner", "p50 4.5")
         assert b"owned" not in terminal.written
         assert b" - triage\x07" in terminal.written
+        terminal.press('/"i": 7\r')
+        terminal.sees("line 9")
         terminal.press("5")
         terminal.sees("Heartbeats are read from")
         terminal.press("q")
@@ -45,6 +47,6 @@ def test_a_log_on_standard_input_leaves_the_keys_working_and_its_escapes_out():
 async def test_a_big_file_is_shown_with_progress_before_it_is_all_read():
     Path("big.jsonl").write_text("".join(map(HEARTBEAT.format, range(400_003))))
     reader, titles = open_reader(Path("big.jsonl")), []
-    async with console(lambda: SessionScreen(reader, closes_reader=True)) as user:
+    async with console(lambda: SessionScreen(reader, Path(), closes_reader=True)) as user:
         await user.until(lambda: titles.append(user.pane("top-bar")) or " 400003 " in user.pane("trials"))
     assert any("reading" in title and "%" in title for title in titles)

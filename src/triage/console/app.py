@@ -7,15 +7,19 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
+from textual.widget import AwaitMount
 
 from triage.console import theme
 from triage.console.screens.base import KeyedScreen
 from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
+
+T = TypeVar("T")
 
 
 class Console(App[None], inherit_bindings=False):
@@ -39,6 +43,7 @@ class Console(App[None], inherit_bindings=False):
         self.braille = theme.has_braille()
         self.terminal_title = ""
         self._first = first
+        self._mounting: AwaitMount | None = None
         self._own_loop: asyncio.AbstractEventLoop | None = None
         self.animation_level = "none"
         for each in theme.themes():
@@ -48,6 +53,16 @@ class Console(App[None], inherit_bindings=False):
     def get_default_screen(self) -> Screen[None]:
         self._own_loop = asyncio.get_running_loop()
         return self._first()
+
+    def open_screen(self, screen: Screen[T], then: Callable[[T | None], None] | None = None) -> None:
+        self._mounting = self.push_screen(screen, then)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys that were typed ahead wait for the screen that they are meant for."""
+        if self._mounting and isinstance(event, events.Key):
+            mounting, self._mounting = self._mounting, None
+            await mounting
+        await super().on_event(event)
 
     def leave(self) -> None:
         """Exits, from any thread."""

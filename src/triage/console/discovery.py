@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 # A conclusion changes deep inside a session, and a mounted volume sends no events: so it also polls.
 _POLL_SECONDS = 3
+# With hundreds of sessions to list, it polls less often.
+_REST_RATIO = 300
 _STOP_CHECK_MS = 200
 
 
@@ -16,6 +19,7 @@ class Discovery:
 
     def __init__(self, folders: Sequence[Path], changed: Callable[[], object]) -> None:
         self._folders, self._changed = folders, changed
+        self._next_poll = 0.0
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name="triage-discovery").start()
 
@@ -24,8 +28,8 @@ class Discovery:
 
     def _run(self) -> None:
         while self._is_wanted():
-            self._changed()
             try:
+                self._tell()
                 self._watch(self._existing())
             # No inotify watches are left, or a folder has just gone.
             except (OSError, RuntimeError):
@@ -35,7 +39,7 @@ class Discovery:
         """Never recursively: a live session's files change thousands of times a second."""
         from watchfiles import watch
 
-        for _ in watch(
+        for changes in watch(
             *folders,
             watch_filter=None,
             recursive=False,
@@ -47,7 +51,13 @@ class Discovery:
         ):
             if not self._is_wanted() or folders != self._existing():
                 return
-            self._changed()
+            if changes or time.monotonic() >= self._next_poll:
+                self._tell()
+
+    def _tell(self) -> None:
+        began = time.thread_time()
+        self._changed()
+        self._next_poll = time.monotonic() + _REST_RATIO * (time.thread_time() - began)
 
     def _is_wanted(self) -> bool:
         return not self._stopped.is_set() and threading.main_thread().is_alive()

@@ -66,9 +66,9 @@ STEERING = _group(
 )
 EVIDENCE = _group(
     "Evidence",
-    Key("b", "bundle", "Save the bundle and the report, and copy the report", "bundle"),
-    Key("y", "copy_stack", "Copy the stack"),
-    Key("Y", "copy_command", "Copy the selected trial's command"),
+    Key("b", "share('bundle')", "Save the bundle and the report, and copy the report", "bundle"),
+    Key("y", "share('stack')", "Copy the stack"),
+    Key("Y", "share('command')", "Copy the selected trial's command"),
 )
 LOOKING = _group(
     "Trials and tabs",
@@ -83,7 +83,8 @@ LOOKING = _group(
     Key("5", "tab('Environment')", "Show the Environment tab"),
     Key("6", "tab('Notes')", "Show the Notes tab"),
     Key("m", "maximise", "Maximise the pane that has focus, or restore it"),
-    Key("escape", "back", "Restore the panes, or go back to the launcher"),
+    Key("escape", "back", "Restore the panes, or go back to the screen before"),
+    Key("L", "launcher", "Open the launcher; the session goes on"),
 )
 CHART = _group(
     "Chart",
@@ -114,6 +115,7 @@ LAUNCHER = _group(
     Key("space", "mark", "Mark a session for comparing", "mark"),
     Key("c", "compare", "Compare the marked sessions", "compare"),
     Key("y", "copy_command", "Copy the equivalent command"),
+    Key("escape", "back", "Go back to the session, if you came from one"),
 )
 FORM = _group(
     "Form",
@@ -156,4 +158,10 @@ COMPARE_GROUPS = (COMPARE, EVERYWHERE)
 
 
 def bindings(*groups: Group) -> list[BindingType]:
-    return [Binding(key.keys, key.action, key.help) for group in groups for key in group.keys if key.keys]
+    """With priority, a key acts before the next is handed out, also when ssh delivers several at once."""
+    return [
+        Binding(key.keys, key.action, key.help, priority=True)
+        for group in groups
+        for key in group.keys
+        if key.keys
+    ]

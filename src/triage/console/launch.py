@@ -31,7 +31,7 @@ def show_session(reader: Reader, sessions: Path) -> None:
     """The reader is out of use, and still open, when this returns."""
     from triage.console.screens.session import SessionScreen
 
-    _run(lambda: SessionScreen(reader))
+    _run(lambda: SessionScreen(reader, sessions))
 
 
 def show_comparison(comparison: Comparison) -> None:

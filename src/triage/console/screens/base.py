@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from triage.console.app import Console
 
 T = TypeVar("T")
+# A screen that a thread has prepared. It is built on the app's own.
+Destination = Callable[[], Screen[None]]
 
 CLIPBOARD_CAVEAT = "Some terminals ignore the clipboard."
 
@@ -35,7 +37,7 @@ class KeyedScreen(Screen[None]):
     KeyedScreen > #key-bar { dock: bottom; height: 1; }
     """
 
-    _is_going = False
+    _is_busy = False
 
     @property
     def console(self) -> Console:
@@ -61,8 +63,21 @@ class KeyedScreen(Screen[None]):
         self.app.copy_to_clipboard(printable(text))
         self.tell(f"Copied {what}. {CLIPBOARD_CAVEAT}")
 
-    def in_background(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        self.run_worker(self.attempt(job, then), group="background", description="background")
+    def once(self, doing: str, job: Callable[[], T], then: Callable[[T], object]) -> None:
+        """Says what it is doing until that is done. A second press meanwhile starts nothing."""
+
+        def done(result: T) -> None:
+            self.app.clear_notifications()
+            then(result)
+
+        async def run() -> None:
+            await self.attempt(job, done)
+            self._is_busy = False
+
+        if not self._is_busy:
+            self._is_busy = True
+            self.tell(doing)
+            self.run_worker(run(), description=doing)
 
     async def attempt(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
         """Runs `job` on a thread. Bad input, or a disk that says no, becomes a message."""
@@ -74,23 +89,8 @@ class KeyedScreen(Screen[None]):
             if then:
                 then(result)
 
-    def go(
-        self, doing: str, prepare: Callable[[], Callable[[], Screen[None]]], replaces: bool = False
-    ) -> None:
-        """To another screen, once a thread has prepared it. A second press meanwhile starts nothing."""
-
-        def arrive(build: Callable[[], Screen[None]]) -> None:
-            self.app.clear_notifications()
-            (self.app.switch_screen if replaces and self.is_active else self.app.push_screen)(build())
-
-        async def travel() -> None:
-            await self.attempt(prepare, arrive)
-            self._is_going = False
-
-        if not self._is_going:
-            self._is_going = True
-            self.tell(doing)
-            self.run_worker(travel(), group="background", description="opening")
+    def go(self, doing: str, prepare: Callable[[], Destination]) -> None:
+        self.once(doing, prepare, lambda build: self.app.push_screen(build()))
 
     def refused(self, reason: str) -> None:
         self.tell(reason, "error")
@@ -101,7 +101,7 @@ class KeyedScreen(Screen[None]):
 
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
         groups = [*self.key_groups(), *[keys.MOVING] * isinstance(self.focused, Pane)]
-        self.app.push_screen(Notice("Help", lambda width: help_lines(about, groups, width), wide=True))
+        self.console.open_screen(Notice("Help", lambda width: help_lines(about, groups, width), wide=True))
 
     def action_maximise(self) -> None:
         if self.maximized:

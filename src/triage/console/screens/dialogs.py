@@ -127,6 +127,9 @@ class Prompt(Dialog[T]):
             yield pane
             yield Field(self._value)
 
+    def on_mount(self) -> None:
+        self.set_focus(self.query_one(Field))
+
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         try:

@@ -14,7 +14,7 @@ from textual.widgets import Label
 
 from triage.console import form_fields, keys
 from triage.console.screens import opening
-from triage.console.screens.base import KeyedScreen
+from triage.console.screens.base import Destination, KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
 from triage.console.spans import Line, Page, Span, paragraph
 from triage.console.views.bars import title, top_bar
@@ -95,7 +95,7 @@ class FormScreen(KeyedScreen):
 
     def action_start(self) -> None:
         if settings := self._valid_settings():
-            self.go("Starting…", partial(opening.started, settings, self._sessions), replaces=True)
+            self.once("Starting…", partial(opening.started, settings, self._sessions), self._hand_over)
 
     def action_copy_command(self) -> None:
         if settings := self._valid_settings():
@@ -109,9 +109,13 @@ class FormScreen(KeyedScreen):
         if settings := self._valid_settings():
             name = re.sub(r"[^\w.-]+", "-", settings.get("name") or "plan")
             text = "A plan in ./repros is listed in the launcher."
-            self.app.push_screen(
+            self.console.open_screen(
                 Prompt("Save as a plan", text, partial(_save, settings), f"repros/{name}.toml"), saved
             )
+
+    def _hand_over(self, session: Destination) -> None:
+        """Going back from the session then leads to the launcher."""
+        (self.app.switch_screen if self.is_active else self.app.push_screen)(session())
 
     def _placeholder(self, field: form_fields.FormField) -> str:
         if field.key in self._own and field.key != "args":

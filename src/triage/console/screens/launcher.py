@@ -118,7 +118,7 @@ class LauncherScreen(KeyedScreen):
                 f"Starting {repro.name}…", partial(opening.started, view.settings_of(repro), self._sessions)
             )
         elif entry := self._entry:
-            self.go(f"Opening {entry.path.name}…", partial(opening.opened, entry.path))
+            self.go(f"Opening {entry.path.name}…", partial(opening.opened, entry.path, self._sessions))
 
     def action_edit(self) -> None:
         if self._repro:
@@ -187,7 +187,7 @@ class LauncherScreen(KeyedScreen):
     def _show_form(self, repro: Repro | None) -> None:
         from triage.console.screens.form import FormScreen
 
-        self.app.push_screen(FormScreen(repro, self._sessions))
+        self.console.open_screen(FormScreen(repro, self._sessions))
 
     def _sessions_heading(self, width: int) -> Page:
         empty = paragraph(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -19,13 +20,10 @@ from triage.console.moments import Kind, Moment, next_moment
 from triage.console.output import Output
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Answer, Prompt, Question
-from triage.console.screens.saving import save_evidence
+from triage.console.screens.sharing import Sharing
 from triage.console.screens.steering import Steering
-from triage.console.spans import Page, Span
+from triage.console.spans import Page
 from triage.console.views import arms, digests, status
-from triage.console.views.bars import top_bar
-from triage.console.views.environment import trial_command
-from triage.console.views.stack import stack_text
 from triage.console.watcher import Watcher
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane
@@ -58,10 +56,11 @@ class SessionScreen(KeyedScreen):
     }
     """
 
-    def __init__(self, reader: Reader, closes_reader: bool = False) -> None:
+    def __init__(self, reader: Reader, sessions: Path, closes_reader: bool = False) -> None:
         super().__init__()
         self.look: Look | None = None
         self._reader, self._closes_reader = reader, closes_reader
+        self._sessions = sessions
         self._watcher = Watcher(reader)
         self._tabs, self._chart = Tabs(Output(reader.stream)), Chart()
         self._keys = Pane(self.key_bar, id="key-bar", framed=False)
@@ -70,9 +69,7 @@ class SessionScreen(KeyedScreen):
         self._leaves_when_ended = False
 
     def compose(self) -> ComposeResult:
-        header = ViewPane(status.header, "top-bar", framed=False)
-        header.page = top_bar([Span("Opening…")], (), self.app.size.width)
-        yield header
+        yield ViewPane(status.header, "top-bar", framed=False)
         yield ViewPane(status.conclusion, "conclusion", framed=False)
         with Horizontal(id="upper"):
             with Vertical(id="left"):
@@ -128,6 +125,9 @@ class SessionScreen(KeyedScreen):
     def on_trial_list_stepped(self, event: TrialList.Stepped) -> None:
         self.action_step_trial(event.trials)
 
+    def on_tabs_scrolled(self) -> None:
+        self._stay_on_trial()
+
     def action_next_failure(self) -> None:
         if self.look and (selected := self.look.trial):
             failed = [trial.number for trial in self.look.session.trials if trial.failed]
@@ -142,10 +142,11 @@ class SessionScreen(KeyedScreen):
         self._chart.action_whole()
 
     def action_tab(self, tab: Tab) -> None:
-        self._show_tab(tab)
+        if self.look:
+            self._choose(replace(self.look.choice, tab=tab))
         if self.maximized and self.maximized is not self._tabs:
             self.maximize(self._tabs, container=False)
-        self._tabs.focus()
+        self.set_focus(self._tabs)
 
     def action_next_case(self) -> None:
         if (look := self.look) and len(look.cases) > 1:
@@ -174,30 +175,25 @@ class SessionScreen(KeyedScreen):
 
     def action_search(self) -> None:
         def search(text: str | None) -> None:
-            if text is not None and (look := self.look):
-                # A match would be lost when the next trial starts.
-                self._choose(replace(look.choice, trial=look.trial.number if look.trial else None))
+            if text is not None:
+                self._stay_on_trial()
                 self._tabs.search(text)
 
         self.action_tab("Output")
         hint = "Plain text, in any case. n and N go to the next match and the one before."
-        self.app.push_screen(Prompt("Search the output", hint, str, self._tabs.search_text), search)
+        self.console.open_screen(Prompt("Search the output", hint, str, self._tabs.search_text), search)
 
-    def action_copy_stack(self) -> None:
-        if self.look and self.look.trial and (text := stack_text(self.look.trial)):
-            self.copy(text, "the stack")
-        else:
-            self.tell("The selected trial has no stack.")
-
-    def action_copy_command(self) -> None:
-        if self.look and self.look.trial and self.look.trial.start.command:
-            self.copy(trial_command(self.look.trial, self.look.session.plan), "the command")
-        else:
-            self.tell("No command is known for the selected trial.")
-
-    def action_bundle(self) -> None:
+    def action_share(self, what: str) -> None:
         if self.look:
-            save_evidence(self, self.look.session, self._watcher)
+            getattr(Sharing(self, self.look, self._watcher), what)()
+
+    def action_launcher(self) -> None:
+        from triage.console.screens.launcher import LauncherScreen
+
+        if any(isinstance(screen, LauncherScreen) for screen in self.app.screen_stack):
+            self.dismiss()
+        else:
+            self.app.push_screen(LauncherScreen(self._sessions))
 
     def action_leave(self) -> None:
         look = self.look
@@ -206,7 +202,7 @@ class SessionScreen(KeyedScreen):
             return
         answers = [Answer(False, "Leave it running", "l"), Answer(True, "Stop the trial and the plan", "s")]
         text = f"The session is still recording. `triage open {look.session.path}` comes back to it."
-        self.app.push_screen(Question("Quit", text, answers), self._quit)
+        self.console.open_screen(Question("Quit", text, answers), self._quit)
 
     def _quit(self, stops: bool | None) -> None:
         if stops and self.look and self.look.live:
@@ -265,9 +261,10 @@ class SessionScreen(KeyedScreen):
         if self._leaves_when_ended and not look.live:
             self.app.exit()
 
-    def _show_tab(self, tab: Tab) -> None:
-        if self.look:
-            self._choose(replace(self.look.choice, tab=tab))
+    def _stay_on_trial(self) -> None:
+        """What the user is reading must not go when the next trial starts."""
+        if self.look and self.look.trial:
+            self._choose(replace(self.look.choice, trial=self.look.trial.number))
 
     def _choose(self, choice: Choice) -> None:
         if self.look and choice != self.look.choice:

@@ -35,7 +35,7 @@ class Steering:
             for key, arm in enumerate(self._plan.arms, 1)
         ]
         question = Question("Pick an arm", "A running trial is ended cleanly. The session stays on:", answers)
-        self._screen.app.push_screen(question, lambda arm: self._switch(arm) if arm else None)
+        self._screen.console.open_screen(question, lambda arm: self._switch(arm) if arm else None)
 
     def alternate(self) -> None:
         if self._session.course.pinned or self._session.course.stopped:
@@ -107,7 +107,7 @@ class Steering:
                 said = request.describe()
                 self._ask(request, said[0].upper() + said[1:])
 
-        self._screen.app.push_screen(Prompt(heading, text, parse, value), answered)
+        self._screen.console.open_screen(Prompt(heading, text, parse, value), answered)
 
     def _ask(self, request: Request, message: str) -> None:
         if message:

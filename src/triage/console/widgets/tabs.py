@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from textual.message import Message
+
 from triage.console.look import TABS, Look, Tab
 from triage.console.moments import Moment
 from triage.console.output import STREAM_ORDER, Output, Place
@@ -32,6 +34,9 @@ Step = Callable[[Trial, Place, int], Place]
 
 
 class Tabs(SessionPane):
+    class Scrolled(Message):
+        pass
+
     def __init__(self, source: Output) -> None:
         super().__init__(id="tabs", classes="joins-below", in_thread=True)
         self._source = source
@@ -100,6 +105,7 @@ class Tabs(SessionPane):
         self._step(lambda _trial, place, _rows: Place(STREAM_ORDER[position], query=place.query))
 
     def action_move(self, lines: int) -> None:
+        self.post_message(self.Scrolled())
         if self.look and self.look.tab == "Output":
             self._step(
                 lambda trial, place, rows: self._source.moved(trial, replace(place, remark=""), lines, rows)

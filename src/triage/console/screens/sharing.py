@@ -1,13 +1,17 @@
-"""Key b: the bundle and the report on disk, and the report on the clipboard."""
+"""The keys that take evidence out of the console: to the disk, and to the clipboard."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from triage.analysis.wording import size
+from triage.console.look import Look
 from triage.console.screens.base import CLIPBOARD_CAVEAT, KeyedScreen
 from triage.console.screens.dialogs import Notice
 from triage.console.spans import Line, Span, labelled, paragraph, stacked
+from triage.console.views.environment import trial_command
+from triage.console.views.stack import stack_text
 from triage.console.watcher import Watcher
 from triage.formats.text import printable
 from triage.session.model import Session
@@ -23,14 +27,28 @@ class _Saved:
         return stacked(labelled(self.paths, width), paragraph(advice, width, "dim"))
 
 
-def save_evidence(screen: KeyedScreen, session: Session, watcher: Watcher) -> None:
-    def show(saved: _Saved) -> None:
-        screen.app.clear_notifications()
-        screen.app.copy_to_clipboard(printable(saved.report))
-        screen.app.push_screen(Notice("Saved", saved.lines, wide=True))
+class Sharing:
+    def __init__(self, screen: KeyedScreen, look: Look, watcher: Watcher) -> None:
+        self._screen, self._look, self._watcher = screen, look, watcher
 
-    screen.tell("Saving…")
-    screen.in_background(lambda: _save(session, watcher), show)
+    def stack(self) -> None:
+        if self._look.trial and (text := stack_text(self._look.trial)):
+            self._screen.copy(text, "the stack")
+        else:
+            self._screen.tell("The selected trial has no stack.")
+
+    def command(self) -> None:
+        if (trial := self._look.trial) and trial.start.command:
+            self._screen.copy(trial_command(trial, self._look.session.plan), "the command")
+        else:
+            self._screen.tell("No command is known for the selected trial.")
+
+    def bundle(self) -> None:
+        self._screen.once("Saving…", partial(_save, self._look.session, self._watcher), self._show)
+
+    def _show(self, saved: _Saved) -> None:
+        self._screen.app.copy_to_clipboard(printable(saved.report))
+        self._screen.console.open_screen(Notice("Saved", saved.lines, wide=True))
 
 
 def _save(session: Session, watcher: Watcher) -> _Saved:
