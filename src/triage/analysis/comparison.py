@@ -144,7 +144,8 @@ def _problems(summaries: Sequence[Summary]) -> Iterator[str]:
         if not any(arm.tally.outcomes for arm in summary.arms) and session.kind != "file":
             yield f"{letter} has no valid trial."
         if session.plan.simulated != first.plan.simulated:
-            yield f"{letter if session.plan.simulated else 'A'} is simulated, and {'A' if session.plan.simulated else letter} is not."
+            simulated, real = (letter, "A") if session.plan.simulated else ("A", letter)
+            yield f"{simulated} is simulated, and {real} is not."
         if not {arm.name for arm in first.plan.arms} & {arm.name for arm in session.plan.arms}:
             yield f"A and {letter} have no arm in common."
         if "file" in (first.kind, session.kind):

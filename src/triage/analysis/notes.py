@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from triage.analysis.figures import figures_of
 from triage.analysis.wording import duration, plural
-from triage.formats.figures import series_name
+from triage.formats.figures import Figures, series_name
 from triage.formats.text import one_line
 from triage.session.model import Session, Stall, Trial
+
+# A repro's note may differ in every trial, and then each trial has its own.
+_TRIALS_HEARD = 4
 
 
 def trial_notes(trial: Trial, session: Session) -> list[str]:
@@ -18,16 +21,7 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
     ]
     if trial.start.after_dirty:
         notes.append("It ran after a dirty ending with no reset.")
-    if isinstance(note := figures.opened.get("note"), str):
-        notes.append(note)
-    for series in figures.series:
-        if series.latency and series.latency.spikes:
-            name = series_name(series.case, series.rank)
-            tallest = series.latency.spikes[0]
-            notes.append(
-                f"{plural(series.latency.spike_count, 'latency spike')}{f' in {name}' if name else ''}; "
-                f"the tallest took {tallest.ms:.4g} ms at iteration {tallest.iteration}."
-            )
+    notes += [*_own_note(figures), *_spike_note(figures)]
     if figures.malformed:
         notes.append(
             f"{plural(figures.malformed, 'malformed record')} skipped, such as: {figures.malformed_example}"
@@ -40,10 +34,27 @@ def session_notes(session: Session) -> list[str]:
     notes = [
         *([ending.text] if ending and ending.why in ("halted", "needs-reset") else []),
         *session.plan.notes,
+        *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(figures_of(trial))),
         *(notice.text for notice in session.notices if notice.trial is None),
         *(warning for trial in session.trials for warning in figures_of(trial).warnings),
     ]
     return list(dict.fromkeys(one_line(note, 600) for note in notes))
+
+
+def _own_note(figures: Figures) -> list[str]:
+    """What the repro says of itself, such as that it runs on a mock."""
+    return [note] if isinstance(note := figures.opened.get("note"), str) else []
+
+
+def _spike_note(figures: Figures) -> list[str]:
+    spiky = [(each.latency, each) for each in figures.series if each.latency and each.latency.spikes]
+    if not spiky:
+        return []
+    latency, series = max(spiky, key=lambda pair: pair[0].spikes[0].ms)
+    tallest, name = latency.spikes[0], series_name(series.case, series.rank)
+    count = plural(sum(each.spike_count for each, _ in spiky), "latency spike")
+    where = f"iteration {tallest.iteration}" + f" of {name}" * bool(name)
+    return [f"{count}; the tallest took {tallest.ms:.4g} ms at {where}."]
 
 
 def _recovery(stall: Stall, recovered_at: float) -> str:

@@ -17,7 +17,7 @@ from triage.session.model import Trial
 # The table of JSON objects that are no heartbeats. Nothing in it is checked.
 PRINTED = "printed by the script"
 
-_ENVELOPE = ("ev", "t", "table")
+ENVELOPE = ("ev", "t", "table")
 _DEEPEST = 4
 
 Row = Mapping[str, Any]
@@ -65,7 +65,7 @@ def cell_text(value: Any) -> str:
 def tables_of(figures: Figures) -> tuple[Table, ...]:
     named: dict[str, list[Row]] = defaultdict(list)
     for fields in figures.results:
-        row = {key: value for key, value in fields.items() if key not in _ENVELOPE}
+        row = {key: value for key, value in fields.items() if key not in ENVELOPE}
         named[cell_text(fields.get("table", "results"))].append(dict(_flattened(row)))
     # Objects with the same keys are rows of one table.
     printed: dict[tuple[str, ...], list[Row]] = defaultdict(list)

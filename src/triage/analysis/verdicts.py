@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from triage.analysis.digests import change_within
 from triage.analysis.figures import last_iteration
 from triage.analysis.last_words import decisive_line, exception_in, pytest_ran_nothing
-from triage.analysis.results import cell_text, is_failure
+from triage.analysis.results import ENVELOPE, Row, cell_text, is_failure
 from triage.analysis.wording import duration, listed, plural, size
 from triage.devices.vendor import Meaning
 from triage.formats.figures import series_name
@@ -44,7 +44,7 @@ class Ending:
     stall: StallFlagged | None = None
     stalled_seconds: float = 0.0
     stuck_at: Frame | None = None
-    # The dump of the script's own faulthandler timer that a bare log ends in.
+    # The dump of the script's own faulthandler timer, when a bare log shows no progress after it.
     own_timeout: Stack | None = None
     stopped_by_user: bool = False
     sends_heartbeats: bool = False
@@ -112,7 +112,7 @@ def _hang(ending: Ending) -> str | None:
         return f"the runtime reported{_after(last_iteration(ending.heartbeats))}: {reported}"
     if dump := ending.own_timeout:
         after = _after(last_iteration(ending.heartbeats))
-        return f"the log ends in faulthandler's {dump.header}{after}{_at(dump.place)}"
+        return f"no progress follows faulthandler's {dump.header}{after}{_at(dump.place)}"
     if stall is None or stall.waiting:
         return None
     who = f"{'rank' if len(stall.ranks) == 1 else 'ranks'} {listed(stall.ranks)}: " if stall.ranks else ""
@@ -152,24 +152,21 @@ def _died_while_dumping(stderr: str) -> bool:
 
 
 def _mismatch(heartbeats: Heartbeats) -> str | None:
-    for series in heartbeats.series:
-        name = series_name(series.case, series.rank)
-        if change := change_within(name, series.digests, series.mismatch, len(series.digests)):
-            return change
-    failures = [
-        event.fields for event in heartbeats.events if event.kind == "result" and is_failure(event.fields)
-    ]
-    if not failures:
-        return None
-    row = failures[-1]
-    cells = (
-        f"{key} {cell_text(value)}" for key, value in row.items() if key not in ("ev", "t", "table", "ok")
+    """A failing result comes first, since the repro knows more of it than that two digests differ."""
+    rows = [event.fields for event in heartbeats.events if event.kind == "result"]
+    if failures := list(filter(is_failure, rows)):
+        return _failure_text(failures[-1]) + f" ({len(failures)} failing results)" * (len(failures) > 1)
+    changes = (
+        change_within(series_name(each.case, each.rank), each.digests, each.mismatch, len(each.digests))
+        for each in heartbeats.series
     )
-    text = (
-        row.get("reason")
-        or f"a result in {cell_text(row.get('table', 'results'))} is not ok: {', '.join(cells)}"
-    )
-    return one_line(str(text), 400) + f" ({len(failures)} failing results)" * (len(failures) > 1)
+    return next(filter(None, changes), None)
+
+
+def _failure_text(row: Row) -> str:
+    cells = [f"{key} {cell_text(value)}" for key, value in row.items() if key not in (*ENVELOPE, "ok")]
+    described = f"a result in {cell_text(row.get('table', 'results'))} is not ok: {', '.join(cells)}"
+    return one_line(str(row.get("reason") or described), 400)
 
 
 def _setup(ending: Ending) -> str | None:

@@ -20,10 +20,12 @@ from triage.session.course import Course
 from triage.session.heartbeat_reader import HeartbeatReader
 from triage.session.history import apply
 from triage.session.journal_file import JournalReader
-from triage.session.layout import JOURNAL, read_header
+from triage.session.layout import JOURNAL, RECORDER_LOG, read_header
+from triage.session.lines import last_lines
 from triage.session.liveness import recorder_alive
 from triage.session.model import Session
 from triage.session.reader import heartbeat_reader
+from triage.session.source import FileSource
 
 _LOOK_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
@@ -52,6 +54,8 @@ def follow(folder: Path, since: float) -> None:
                 if record.t >= since and (line := _line(record, session)):
                     pulse.say(line)
             pulse.beat(session)
+    if session.ending is None and (last_words := last_lines(FileSource(folder / RECORDER_LOG), 1)):
+        say(f"The recorder died: {last_words[0]}. See {folder / RECORDER_LOG}.")
 
 
 class _Pulse:

@@ -59,7 +59,6 @@ def _take_over_signals(desk: Desk) -> None:
 
 
 def _write_bundle(desk: Desk) -> None:
-    from triage.formats.errors import UserError
     from triage.formats.journal import Noticed
     from triage.report.bundle import write_bundle
     from triage.report.opening import read_summary
@@ -70,6 +69,7 @@ def _write_bundle(desk: Desk) -> None:
     desk.disk.give_up_reserve()
     try:
         write_bundle(desk.folder)
-    except (UserError, OSError) as error:
+    # Whatever went wrong, the session itself is whole, and its reader must learn why there is no bundle.
+    except Exception as error:
         desk.write(Noticed(time.time(), f"The bundle was not written; `triage bundle` tries again. {error}"))
     remember_conclusion(desk.folder, read_summary(desk.folder).conclusion.text, ended=True)
