@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -46,7 +47,6 @@ class _Watch:
     def __init__(self, leave: Callable[[], None]) -> None:
         self.ended_by = 0
         self._leave = leave
-        self._stopped = threading.Event()
         self._alarm, self._ring = os.pipe()
         self._thread = threading.Thread(target=self._wait, name="triage-terminal", daemon=True)
         self._thread.start()
@@ -56,9 +56,9 @@ class _Watch:
         os.write(self._ring, b"!")
 
     def stop(self) -> None:
-        self._stopped.set()
         os.write(self._ring, b"!")
-        self._thread.join()
+        if not self.ended_by:
+            self._thread.join()
 
     def _wait(self) -> None:
         poller = select.poll()
@@ -73,8 +73,8 @@ class _Watch:
         if self.ended_by:
             self._leave()
             # A write to a terminal that has stopped reading can block the app's own exit.
-            if not self._stopped.wait(_EXIT_DEADLINE):
-                os._exit(128 + self.ended_by)
+            time.sleep(_EXIT_DEADLINE)
+            os._exit(128 + self.ended_by)
 
 
 def _take_keys_from_terminal() -> None:
@@ -92,12 +92,10 @@ def _take_keys_from_terminal() -> None:
 
 
 def _let_go_of_terminal() -> None:
-    """Reads now wait, where they would return at once, and writes succeed."""
-    silent, _held_open = os.pipe()
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 2)
-    os.dup2(nowhere, 1)
-    os.dup2(silent, 0)
+    """Reads and writes no longer fail, so the app can close in good order."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (2, 1, 0):
+        os.dup2(nowhere, descriptor)
 
 
 def _write(data: bytes) -> None:

@@ -1,6 +1,6 @@
 """The console beside toolong and a minimal Textual app, each in a pseudo-terminal of 160x48.
 
-    python benchmarks/console.py [--toolong PATH/TO/tl] [--rounds 3] [--seconds 10]
+    python benchmarks/console_speed.py [--toolong PATH/TO/tl] [--rounds 3] [--seconds 10]
 
 Figures are the CPU time of the whole process, but for the delay of a key, which is wall time. toolong pins
 an older Textual, so it needs an environment of its own. The exit status is 1 when a target is missed.
