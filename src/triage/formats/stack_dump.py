@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from triage.formats.text import ESCAPE_SEQUENCE, without_margin
+
 # The folder of the `sitecustomize` that parks our thread in the child.
 AGENT_FOLDER = "_triage_agent"
 
@@ -14,6 +16,7 @@ _THREAD = re.compile(
     r"(?:(?:Thread|(Current thread)) (0x[0-9a-f]+)(?: \[(.*)\])?|Stack) \(most recent call first\):$"
 )
 _FRAME = re.compile(r'  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)$')
+_LINE_END = re.compile(r"\r{0,2}\n|\r")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
 _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
@@ -97,8 +100,8 @@ def parse_dumps(text: str) -> list[Stack]:
     """Every dump in `text`, in order. Other output may lie before, between and inside them."""
     dumps: list[_Dump] = []
     foreign_lines = 0
-    for line in text.split("\n"):
-        line = line[-_LONGEST_LINE:].rstrip("\r")
+    for line in _LINE_END.split(text):
+        line = without_margin(ESCAPE_SEQUENCE.sub("", line[-_LONGEST_LINE:])).rstrip()
         if header := _HEADER.search(line):
             dumps.append(_Dump(header[1], [header[1]]))
         elif thread := _THREAD.search(line):
@@ -163,4 +166,4 @@ def _finished(dump: _Dump) -> Stack:
 
 
 def _is_agent(thread: _Thread) -> bool:
-    return bool(thread.frames) and AGENT_FOLDER in thread.frames[0].file
+    return bool(thread.frames) and AGENT_FOLDER in thread.frames[-1].file
