@@ -23,6 +23,11 @@ else:
 Settings = Mapping[str, Any]
 
 _SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)+?)# ///[ \t]*$", re.MULTILINE)
+_FENCED = re.compile(r"(\s*)```\w* *(\n.*\n) *```\s*", re.DOTALL)
+_STRING_OR_WIDE_SPACE = re.compile(
+    r"""(#[^\n]*|"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\xa0\u202f\u3000]""",
+    re.DOTALL,
+)
 _FACTOR_NAME = re.compile(r"[A-Za-z_][\w-]*")
 _ARM_KEYS = ("name", "values", "env", "needs")
 _LONGEST_WAIT = 1e9
@@ -39,7 +44,7 @@ _EXPECTED = {
 
 
 def parse_plan_file(data: bytes, origin: str) -> Settings:
-    table = _parse_toml(decode_text(data), origin)
+    table = _parse_toml(_as_typed(decode_text(data)), origin)
     return check_settings(_tool_table(table) or table, origin)
 
 
@@ -74,6 +79,14 @@ def parse_factors(specs: Iterable[str]) -> dict[str, list[str]]:
 
 def _split_values(values: str) -> list[str]:
     return [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", values)]
+
+
+def _as_typed(text: str) -> str:
+    """Without what pasting from a chat or a web page adds. Strings are left as they are."""
+    # The fence's own line stays, empty, so that an error's line number is right.
+    fenced = _FENCED.fullmatch(text)
+    text = fenced[1] + fenced[2] if fenced else text
+    return _STRING_OR_WIDE_SPACE.sub(lambda found: found[1] or " ", text)
 
 
 def _parse_toml(text: str, origin: str) -> dict[str, Any]:
@@ -122,8 +135,10 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
         case "words":
             return _texts(shlex.split(value) if isinstance(value, str) else value)
         case "count":
+            value = int(value) if isinstance(value, str) else value
             return value if type(value) is int and value >= 1 else None
         case "seconds":
+            value = float(value.removesuffix("s")) if isinstance(value, str) else value
             return _seconds(value, zero_allowed=option.key == "grace")
         case "factors":
             return _factors(value, origin)
