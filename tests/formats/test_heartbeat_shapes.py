@@ -248,3 +248,9 @@ def test_an_indented_object_is_one_event(margin):
 def test_iterations_are_read_from_an_array(indent):
     heartbeats = read(json.dumps([beat(0), beat(1)], indent=indent))
     assert (heartbeats.iterations, heartbeats.malformed) == (2, 0)
+
+
+def test_a_kind_is_read_in_any_case_and_with_spaces():
+    heartbeats = read(jsonl({"ev": " Iter ", "i": 0}, {"ev": "RESULT", "ok": False}, {"ev": "Done"}))
+
+    assert (heartbeats.iterations, [event.kind for event in heartbeats.events]) == (1, ["result", "done"])

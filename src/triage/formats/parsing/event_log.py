@@ -12,7 +12,7 @@ from typing import NamedTuple
 from triage.formats.heartbeats import PHASES, Event
 from triage.formats.parsing.line_parser import Found
 from triage.formats.parsing.rows import Tier
-from triage.formats.parsing.values import as_time
+from triage.formats.parsing.values import as_kind, as_time
 
 MOST_EVENTS = 20_000
 MOST_EVENT_BYTES = 8 << 20
@@ -47,8 +47,7 @@ class EventLog:
         self._dropped: Counter[tuple[str, bool]] = Counter()
 
     def add(self, stream: str, found: Found, iterations_before: int) -> None:
-        kind = found.fields.get("ev")
-        kind = kind if isinstance(kind, str) else None
+        kind = as_kind(found.fields.get("ev"))
         if kind in PHASES or kind == "result":
             self.streams_with_heartbeats.add(stream)
         if found.tier is not None and not self._keep_rows:

@@ -68,7 +68,7 @@ def as_label(value: object) -> str | None:
 
 
 def as_kind(value: object) -> str | None:
-    return value.lower() if isinstance(value, str) else None
+    return value.strip().lower() if isinstance(value, str) else None
 
 
 def as_hash(value: object) -> bytes | None:
