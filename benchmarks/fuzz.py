@@ -1,4 +1,4 @@
-"""Feeds damaged input to the heartbeat, stack and plan parsers for a set time.
+"""Feeds damaged input to the heartbeat, stack, plan and bare-log readers for a set time.
 
     python benchmarks/fuzz.py [--seconds 60] [--seed 0] [PARSER...]
 
@@ -21,12 +21,16 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
+from triage.analysis.summary import summarise
 from triage.formats.errors import UserError
 from triage.formats.heartbeats import Heartbeats
 from triage.formats.overrides import Overrides, parse_overrides
 from triage.formats.settings import parse_plan_file
 from triage.formats.stack_dump import parse_dumps
+from triage.recorder.bare_log import BareLogReader
+from triage.report.summary_json import summary_text
 from triage.session.heartbeat_reader import HeartbeatReader
 from triage.session.runs import split_runs
 from triage.session.source import BytesSource
@@ -62,6 +66,14 @@ Extension modules: numpy._core (total: 1)
 Stack (most recent call first):
   <no Python frame>
 """
+LAST_WORDS = [
+    'Traceback (most recent call last):\n  File "a.py", line 1, in f\nRuntimeError: x\ninfo:\nno good',
+    "Traceback (most recent call last):\nKeyboardInterrupt",
+    "  what():  TIMEOUT: device timeout\n[vm:1] Signal: Aborted (6)",
+    '{"ev": "closed", "t": 1798174799.0}',
+    DUMP.partition("Fatal")[0],
+    DUMP,
+]
 PLAN = """command = ["python", "repro.py", "--dispatch", "{dispatch}"]
 args = "--iters 5"
 trials = 10
@@ -177,10 +189,30 @@ def check_plan(data: bytes, _: random.Random) -> None:
         parse_plan_file(data, "plan.toml")
 
 
+def bare_log(rng: random.Random) -> bytes:
+    pieces = [piece.encode() for piece in rng.choices([*HEARTBEATS, *LAST_WORDS], k=rng.randrange(12))]
+    return b"\n".join(damaged(piece, rng) if rng.random() < 0.3 else piece for piece in pieces)
+
+
+def check_log(data: bytes, rng: random.Random) -> None:
+    """The log is followed while it grows or is written afresh."""
+    cut = rng.randrange(len(data) + 1)
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(UserError):
+        path = Path(folder, "run.log")
+        path.write_bytes(data[:cut])
+        with contextlib.closing(BareLogReader(path, (), None, rng.choice([1e-9, 60]), follow=True)) as reader:
+            summary_text(summarise(reader.poll()))
+            path.write_bytes(rng.choice([data, data[cut:]]))
+            summary_text(summarise(reader.poll()))
+        with contextlib.closing(BareLogReader(path, (), None, 60, follow=False)) as reader:
+            summary_text(summarise(reader.read_all()))
+
+
 TARGETS = {
     "heartbeats": Target(heartbeat_stream, check_heartbeats),
     "stacks": Target(lambda rng: damaged(damaged(DUMP.encode() * 2, rng), rng), check_dumps),
     "plan": Target(lambda rng: damaged(PLAN.encode(), rng), check_plan),
+    "logs": Target(bare_log, check_log),
 }
 
 

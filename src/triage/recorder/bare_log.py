@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from triage.analysis.log_ending import has_closed, has_finished
 from triage.analysis.progress import Progress
+from triage.analysis.signs import Signs
 from triage.formats.heartbeats import Heartbeats
 from triage.formats.journal import Noticed, StallFlagged
 from triage.formats.overrides import parse_overrides
@@ -23,9 +26,25 @@ from triage.session.source import BytesSource, Source
 
 DEFAULT_STALL = Plan.stall
 
+_NEWS_BYTES = 1 << 14
+
+
+class _LogUpTo:
+    """A Source. It starts where the log does, so that every offset stays true."""
+
+    def __init__(self, log: Source, end: Callable[[], int | None]) -> None:
+        self._log, self._end = log, end
+
+    def size(self) -> int:
+        return self._end() or self._log.size()
+
+    def read(self, offset: int, length: int) -> bytes:
+        end = self._end()
+        return self._log.read(offset, length if end is None else max(min(length, end - offset), 0))
+
 
 class BareLogReader:
-    """A Reader. Every trial's `stdout` is the whole log."""
+    """A Reader. A trial's `stdout` is the log up to the end of its run."""
 
     folder = None
 
@@ -65,17 +84,21 @@ class BareLogReader:
         return self.poll()
 
     def stream(self, trial: int, name: str) -> Source:
-        return self._log if name == STDOUT else BytesSource(b"")
+        return _LogUpTo(self._log, lambda: self._end_of(trial)) if name == STDOUT else BytesSource(b"")
 
     def close(self) -> None:
         self._log.close()
+
+    def _end_of(self, trial: int) -> int | None:
+        runs = self._split[1]
+        return runs[trial - 1].end if 0 < trial <= len(runs) else None
 
     def _session(self, is_behind: bool) -> Session:
         heartbeats, read = self._reader.snapshot(), self._reader.bytes_read
         if self._split[0] != (heartbeats, self._log.breaks):
             self._split = ((heartbeats, self._log.breaks), split_runs(heartbeats, self._log.breaks))
         runs = self._split[1]
-        if not is_behind and not self._is_finished:
+        if self._follows and not is_behind:
             self._watch(len(runs), runs[-1].heartbeats, read)
         basis = (heartbeats, read, self._stalls.get(len(runs)), self._is_finished, self._log.warnings)
         if basis != self._basis:
@@ -96,18 +119,26 @@ class BareLogReader:
         if number not in self._stalls:
             self._stalls[number], self._progress = (), Progress(seen)
         self._progress.observe(heartbeats, seen)
-        if read > self._bytes_judged and not self._progress.has_heartbeats:
+        if not self._progress.has_heartbeats and self._has_new_output(read):
             self._progress.restart(seen)
         self._has_caught_up, self._bytes_judged = True, read
         lag, stalls = self._progress.lag(self._shown.plan), self._stalls[number]
         is_flagged = bool(stalls) and stalls[-1].recovered_at is None
-        # Whether the process has exited cannot be seen, so silence after `done` says nothing.
-        is_stalled = now >= lag.deadline and lag.phase != "teardown" and not heartbeats.has_closed
+        # Whether the process has exited cannot be seen, so silence after its last record says nothing.
+        is_stalled = now >= lag.deadline and not (has_closed(heartbeats) or has_finished(heartbeats))
         if is_flagged and not is_stalled:
             self._stalls[number] = (*stalls[:-1], replace(stalls[-1], recovered_at=now))
-        elif is_stalled and not is_flagged:
+        elif is_stalled and not is_flagged and not self._is_finished:
             flagged = StallFlagged(now, number, lag.phase, lag.since, lag.last_iteration, lag.ranks)
             self._stalls[number] = (*stalls, Stall(flagged))
+
+    def _has_new_output(self, read: int) -> bool:
+        start = max(self._bytes_judged, read - _NEWS_BYTES)
+        if start >= read:
+            return False
+        # Half a line of a dump would pass for output, so the line is taken from its start.
+        before = self._log.read(max(start - _NEWS_BYTES, 0), min(start, _NEWS_BYTES)).rpartition(b"\n")[2]
+        return Signs().feed(STDOUT, before + self._log.read(start, read - start)).has_output
 
     def _trial(self, number: int, run: Run, read: int) -> Trial:
         if run.end is not None and (run.start, run.end) in self._past_trials:
