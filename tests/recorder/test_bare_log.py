@@ -127,12 +127,19 @@ def test_every_distinct_dump_is_kept_and_the_last_one_tells(log):
     assert telling_stack(trial).fatal
 
 
+def test_of_very_many_dumps_the_last_are_kept_whole(log):
+    dumps = [TIMEOUT.replace("line 11 ", f"line {line} ") for line in range(1000)]
+    (trial,) = log.trials_of(beats(2) + "".join(dumps))
+
+    assert [each.stacks[0].raw for each in trial.evidence] == [dump.rstrip() for dump in dumps[-11:]]
+
+
 def test_a_dump_is_found_wherever_the_reads_cut_it(log):
     log.append(beats(2))
     log.open()
     for character in TIMEOUT:
         log.append(character)
-        trial = log.reader.poll().trials[0]
+        trial = log.reader.read_all().trials[0]
 
     assert [each.stacks[0].raw for each in trial.evidence] == [TIMEOUT.rstrip()]
     assert (trial.end, trial.stalls) == (None, ())
@@ -180,9 +187,9 @@ print('{"ev": "done"}')
 def test_only_progress_ends_a_stall(log, text, noise, progress):
     assert log.left_overnight(text).open_stall
     log.append(noise)
-    assert log.reader.poll().trials[0].open_stall
+    assert log.reader.read_all().trials[0].open_stall
     log.append(progress)
-    (stall,) = log.reader.poll().trials[0].stalls
+    (stall,) = log.reader.read_all().trials[0].stalls
     assert stall.recovered_at is not None
 
 
@@ -210,7 +217,7 @@ def test_lines_are_found_with_no_change_of_time_stamp_and_make_no_false_stall(lo
     for i in range(3):
         log.append(beats(i + 1, i))
         os.utime(log.path, (1e9, 1e9))
-        (trial,) = log.reader.poll().trials
+        (trial,) = log.reader.read_all().trials
         assert (trial.heartbeats.iterations, trial.stalls) == (i + 1, ())
 
 
@@ -224,9 +231,9 @@ def test_a_break_is_marked_and_history_is_kept(log, how, new, sizes, recovered):
     assert log.left_overnight(beats(3)).open_stall
     if how == "replaced":
         log.path.rename(log.path.with_suffix(".1"))
-        assert log.reader.poll().trials[0].heartbeats.iterations == 3
+        assert log.reader.read_all().trials[0].heartbeats.iterations == 3
     log.path.write_text(new)
-    session = log.reader.poll()
+    session = log.reader.read_all()
 
     assert [trial.heartbeats.iterations for trial in session.trials] == sizes
     assert [stall.recovered_at is not None for trial in session.trials for stall in trial.stalls] == recovered

@@ -27,6 +27,8 @@ from triage.session.source import BytesSource, Source
 DEFAULT_STALL = Plan.stall
 
 _NEWS_BYTES = 1 << 14
+# A log full of dumps or warnings is dear to judge again, so such a look is followed by a rest.
+_CHEAP_SECONDS, _REST_PER_COST, _LONGEST_REST = 0.02, 10, 1.0
 
 
 class _LogUpTo:
@@ -68,26 +70,37 @@ class BareLogReader:
         self._past_trials: dict[tuple[int, int], Trial] = {}
         self._basis: object = None
         self._bytes_judged = 0
+        self._rests_until = 0.0
 
     def poll(self) -> Session:
-        is_complete = self._log.finished or not self._follows
-        is_behind = self._reader.poll()
-        if is_complete and not is_behind and not self._is_finished:
-            self._reader.finish()
-            self._is_finished = True
-        return self._session(is_behind)
+        if time.monotonic() < self._rests_until:
+            return self._shown
+        began = time.thread_time()
+        session = self._read_on()
+        cost = time.thread_time() - began
+        if cost > _CHEAP_SECONDS and session.fraction_read == 1:
+            self._rests_until = time.monotonic() + min(_REST_PER_COST * cost, _LONGEST_REST)
+        return session
 
     def read_all(self) -> Session:
         if not self._follows:
             self._log.wait()
         self._reader.poll(1 << 62)
-        return self.poll()
+        return self._read_on()
 
     def stream(self, trial: int, name: str) -> Source:
         return _LogUpTo(self._log, lambda: self._end_of(trial)) if name == STDOUT else BytesSource(b"")
 
     def close(self) -> None:
         self._log.close()
+
+    def _read_on(self) -> Session:
+        is_complete = self._log.finished or not self._follows
+        is_behind = self._reader.poll()
+        if is_complete and not is_behind and not self._is_finished:
+            self._reader.finish()
+            self._is_finished = True
+        return self._session(is_behind)
 
     def _end_of(self, trial: int) -> int | None:
         runs = self._split[1]

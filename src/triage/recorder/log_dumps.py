@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from functools import lru_cache
 
 from triage.formats.stack_dump import Stack, parse_dumps
 from triage.session.source import Source
@@ -11,6 +12,9 @@ _MARK = b"(most recent call first)"
 # A dump's header lies before its first mark, and its frames after its last.
 _BEFORE, _AFTER = 400, 32 << 10
 _LONGEST_STRETCH = 1 << 20
+# There is a mark for each thread, and one dump has up to a hundred.
+_MOST_MARKS = 256
+_MOST_STRETCHES = 12
 
 
 class DumpFinder:
@@ -20,6 +24,7 @@ class DumpFinder:
         self._source = source
         self._overlap = b""
         self._marks: list[int] = []
+        self._dumps_in = lru_cache(2 * _MOST_STRETCHES)(self._parse)
 
     def size(self) -> int:
         return self._source.size()
@@ -40,10 +45,16 @@ class DumpFinder:
         """In order. Of very many, the last ones."""
         marks = self._marks[bisect_left(self._marks, start) : bisect_left(self._marks, end)]
         stretches: list[tuple[int, int]] = []
-        for mark in marks:
+        for mark in marks[-_MOST_MARKS:]:
             begins = (
                 stretches.pop()[0] if stretches and mark - _BEFORE <= stretches[-1][1] else mark - _BEFORE
             )
             stretches.append((max(begins, start, mark - _LONGEST_STRETCH), min(mark + _AFTER, end)))
-        texts = (self._source.read(first, last - first) for first, last in stretches[-10:])
-        return [stack for text in texts for stack in parse_dumps(text.decode(errors="replace"))]
+        stretches = stretches[-_MOST_STRETCHES:]
+        stacks = [stack for stretch in stretches for stack in self._dumps_in(*stretch)]
+        # Where earlier marks were left out, the first dump may lack its start.
+        is_cut = len(stacks) > 1 and marks[0] < stretches[0][0] and stacks[0].header is None
+        return stacks[is_cut:]
+
+    def _parse(self, start: int, end: int) -> list[Stack]:
+        return parse_dumps(self._source.read(start, end - start).decode(errors="replace"))
