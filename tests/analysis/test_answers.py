@@ -55,8 +55,8 @@ def test_two_hosts_with_equal_outputs_and_different_references(bench):
     bundles = [bench.run(command=bench.script(body), OMP_NUM_THREADS=threads)["bundle"] for threads in "12"]
     sections = bench.json("compare", *bundles)
     hashes = {row["name"]: row["differs"] for row in sections["hashes"]}
-    assert sorted(hashes.items()) == [("digest", False), ("reference_sha256", True)]
-    assert [row["name"] for row in sections["environment"]] == ["variables: OMP_NUM_THREADS"]
+    assert sorted(hashes.items()) == [("default: digest", False), ("default: reference_sha256", True)]
+    assert [row["name"] for row in sections["environment"]] == ["variables.OMP_NUM_THREADS"]
 
 
 def test_an_exported_variable_is_really_unset_in_its_arm(bench):

@@ -33,6 +33,8 @@ def test_grid_sample_trace_hangs_on_a_stand_in_whose_eth_arm_blocks(bench):
         "pass",
         3,
     )
+    (place,) = summary["places"]
+    assert "/repros/" in place["frame"]["file"]
     frames = eth["stalls"][-1]["stacks"][0]["threads"][0]["frames"]
     assert any("ttnn.synchronize_device" in each["source"] and "/repros/" in each["file"] for each in frames)
 

@@ -102,7 +102,7 @@ def _between_arms(tallies: Sequence[Tally], contest: Contest) -> Conclusion:
         return Conclusion("differ", text, contest.p, contest.test, worse=worse.arm.name)
     high, low = worse.rate.fraction, better.rate.fraction
     if high == low:
-        text = f"{counts}: no difference between the arms is in sight, so no count of trials can be estimated"
+        text = f"{counts}: inconclusive, with no difference between the arms in sight"
         return Conclusion("inconclusive", text, contest.p, contest.test)
     needed = trials_needed(high, low, ALPHA / contest.pairs)
     text = f"{counts}: inconclusive ({evidence}); a plan of about {needed} trials per arm would tell"

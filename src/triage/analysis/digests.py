@@ -97,15 +97,16 @@ def differences_across_arms(arms: Mapping[str, ArmDigests]) -> list[str]:
     """Arms may compute different bits on purpose, so this is a note and no failure."""
     by_series: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for label, digests in arms.items():
-        for name, value in digests.usual.items():
+        # An arm that disagrees with itself has no one value to hold against another's.
+        for name, value in digests.usual.items() if not digests.state.startswith("varies") else ():
             by_series[name][value].append(label)
-    return [
-        f"The arms' digests differ{f' in {name}' if name else ''}: "
-        + "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
-        + "."
-        for name, by_value in by_series.items()
-        if len(by_value) > 1
-    ][:3]
+    differing = [(name, by_value) for name, by_value in by_series.items() if len(by_value) > 1]
+    if not differing:
+        return []
+    (name, by_value), *others = differing
+    values = "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
+    more = f", and in {plural(len(others), 'more case')}" * bool(others)
+    return [f"The arms' digests differ{f' in {name}' * bool(name)} ({values}){more}."]
 
 
 def digest_letters(trials: Iterable[Trial]) -> dict[str, dict[str, str]]:

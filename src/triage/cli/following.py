@@ -9,8 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from triage.analysis.figures import last_iteration
-from triage.analysis.wording import duration
+from triage.analysis.wording import duration, plural
 from triage.formats import journal
 from triage.formats.overrides import parse_overrides
 from triage.formats.requests import Request
@@ -80,9 +79,9 @@ class _Pulse:
                 heartbeat_reader(session.path, trial.number, overrides, keep_rows=False),
             )
         self._reading[1].poll(1 << 62)
-        last = last_iteration(self._reading[1].snapshot())
+        iterations = self._reading[1].snapshot().iterations
         state = "stalled" if trial.open_stall else "running"
-        where = "" if last is None else f", at iteration {last}"
+        where = f", {plural(iterations, 'iteration')} so far" * bool(iterations)
         self.say(
             f"{_title(session, trial.number)}: {state}, {duration(time.time() - trial.start.t)} in{where}"
         )

@@ -27,7 +27,9 @@ def _lines(summary: Summary) -> Iterator[str]:
             yield one_line(
                 f"{plural(len(place.trials), 'hang')} at {frame.location} in {frame.function}{source}"
             )
-    yield from (one_line(ratio.text, 600) for ratio in summary.latency_ratios[:3])
+    ratios = summary.latency_ratios
+    # Of many cases, only those that show something; the report has them all.
+    yield from (one_line(ratio.text, 600) for ratio in ratios if ratio.winner or len(ratios) == 1)
     yield from (f"Note: {note}" for note in summary.notes)
     path = one_line(str(session.path), 4096)
     if session.state == "recording":

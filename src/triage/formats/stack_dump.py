@@ -20,6 +20,8 @@ _LINE_END = re.compile(r"\r{0,2}\n|\r")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
 _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
+    # Both frameworks are often run from a checkout, and every call would else seem stuck in their wrappers.
+    r"|/ttnn/ttnn/|/ttnn(?:/__init__)?\.py$|/pytorch/torch/"
 )
 _MOST_FRAMES = 100
 _LONGEST_LINE = 4000
