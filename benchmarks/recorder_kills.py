@@ -3,7 +3,7 @@
     python benchmarks/recorder_kills.py [--kills 50] [--seed 1]
 
 A hook notes each trial outside the session. Every one of them must be found there, with its right verdict or,
-once a kill at most, as interrupted. A finished trial must keep its verdict and heartbeats through later kills.
+once a kill at most, as interrupted. A finished trial must keep its verdict and heartbeats ever after.
 """
 
 from __future__ import annotations

@@ -18,8 +18,8 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
     """Started by `recorder.control`, which hands it the session's lock."""
     import_lean_numpy()
     from triage.recorder.child import adopt_orphans
-    from triage.recorder.control import take_recorder_lock
     from triage.session.inbox import waiting_requests
+    from triage.session.liveness import take_recorder_lock
 
     folder, is_new = Path(folder_name), age == "new"
     lock: int | None = int(lock_descriptor)

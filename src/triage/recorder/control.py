@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import subprocess
 import sys
-import time
 from importlib import metadata
 from pathlib import Path
 
@@ -15,14 +13,13 @@ from triage.formats.plan import Plan
 from triage.formats.requests import Request
 from triage.session import layout
 from triage.session.inbox import leave_request
-from triage.session.liveness import recorder_alive
+from triage.session.liveness import take_recorder_lock
 
 # The fork leaves the recorder no relative of the console. It gets our import path, and not the user's folder.
 _BOOTSTRAP = (
     "import os, sys; os.fork() and os._exit(0); sys.path[:] = sys.argv[1].split(os.pathsep); "
     "from triage.cli.record import main; main(*sys.argv[2:])"
 )
-_TRIES = 50
 
 
 def version() -> str:
@@ -55,22 +52,6 @@ def submit(folder: Path, request: Request, attended: bool = True) -> None:
             f"Cannot write to {folder}: {error.strerror}. Free some space, or ask its owner."
         ) from None
     _start_recorder(folder, is_new=False, attended=attended)
-
-
-def take_recorder_lock(folder: Path) -> int | None:
-    """The lock's descriptor, or None if a recorder has it."""
-    descriptor = os.open(folder / layout.LOCK, os.O_RDWR | os.O_CREAT, 0o600)
-    # A reader takes the lock for an instant to see whether it is free.
-    for _ in range(_TRIES):
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return descriptor
-        except BlockingIOError:
-            if recorder_alive(folder):
-                break
-            time.sleep(0.01)
-    os.close(descriptor)
-    return None
 
 
 def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:

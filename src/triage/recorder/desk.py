@@ -97,8 +97,8 @@ class Desk:
             self.pause()
         return True
 
-    def pause(self) -> None:
-        time.sleep(_LOOK_SECONDS)
+    def pause(self, seconds: float = _LOOK_SECONDS) -> None:
+        time.sleep(seconds)
         self.take_requests()
 
     @contextlib.contextmanager

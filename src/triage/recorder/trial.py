@@ -31,6 +31,7 @@ from triage.session.layout import STDERR, STDOUT
 from triage.session.liveness import process_identity
 
 _LINGER_SECONDS = 2.0
+_LONGEST_PAUSE = 0.1
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class TrialRun:
 
     def _watch(self, child: Child) -> None:
         """Until it has exited, has hung, or must be stopped."""
-        desk, watchdog = self._desk, self._watchdog
+        desk, watchdog, began = self._desk, self._watchdog, time.monotonic()
         while not (self._has_ended(child) or self._is_interrupted or desk.disk.is_full):
             if child.status is None and watchdog.flag_stall():
                 self._attend_to_stall(child)
@@ -119,7 +120,8 @@ class TrialRun:
                 if not desk.plan.hold or (watchdog.stall and watchdog.stall.waiting) or self._hold(child):
                     return
             else:
-                desk.pause()
+                # A short trial is seen to end at once, and a long one costs little.
+                desk.pause(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 self._cards.start_poll()
                 self._look()
 

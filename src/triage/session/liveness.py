@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import fcntl
 import os
+import time
 from pathlib import Path
 
 from triage.formats.journal import ChildStarted
 from triage.session.layout import LOCK
+
+_LOCK_TRIES = 50
 
 
 def recorder_alive(folder: Path) -> bool:
@@ -23,6 +26,22 @@ def recorder_alive(folder: Path) -> bool:
     finally:
         os.close(descriptor)
     return False
+
+
+def take_recorder_lock(folder: Path) -> int | None:
+    """The lock's descriptor, or None if a recorder has it."""
+    descriptor = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    # A reader takes the lock for an instant to see whether it is free.
+    for _ in range(_LOCK_TRIES):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+        except BlockingIOError:
+            if recorder_alive(folder):
+                break
+            time.sleep(0.01)
+    os.close(descriptor)
+    return None
 
 
 def process_identity(pid: int) -> str | None:
