@@ -36,15 +36,17 @@ def change_within(
     if distinct > 1:
         usual, *others = sorted(groups, key=lambda group: -group.count)
         odd = others[0]
+        # A flip that lasts makes the right value the rare one, so say where the script saw the change.
+        flagged = f"; the script says MISMATCH from iteration {mismatch.iteration}" if mismatch else ""
         if usual.count == odd.count:
             return (
                 f"{distinct} different digests{where}, none in the majority: "
-                f"{usual.value} from iteration {usual.first}, {odd.value} from iteration {odd.first}"
+                f"{usual.value} from iteration {usual.first}, {odd.value} from iteration {odd.first}{flagged}"
             )
         more = f"; {distinct} different values in all" if distinct > 2 else ""
         return (
             f"digest {odd.value} at iteration {odd.first}{where} is the odd one out "
-            f"({plural(odd.count, 'check')}, against {usual.count} of {usual.value}){more}"
+            f"({plural(odd.count, 'check')}, against {usual.count} of {usual.value}){more}{flagged}"
         )
     if mismatch:
         got = f", got {mismatch.digest}" if mismatch.digest else ""

@@ -19,7 +19,7 @@ from triage.formats.plan import Hook, fill_shell
 from triage.formats.text import one_line
 from triage.recorder.desk import Desk
 from triage.recorder.disk import sync_files
-from triage.recorder.launching import TRIAL_MARKER, environment_with, placeholders
+from triage.recorder.launching import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.session.layout import trial_member
 from triage.session.lines import last_lines
 from triage.session.model import Trial
@@ -37,6 +37,8 @@ def run_hook(desk: Desk, hook: Hook, trial: Trial, device: str, give_up: Callabl
         "TRIAGE_ARM": arm.name,
         "TRIAGE_DEVICE": device,
         TRIAL_MARKER: str(folder),
+        # tt-triage looks there for the trial's inspector logs.
+        TTNN_LOGS: os.environ.get(TTNN_LOGS, str(folder)),
     }
     log, began = _fresh_log(folder, hook), time.monotonic()
     with desk.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):

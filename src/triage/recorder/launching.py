@@ -17,6 +17,7 @@ from triage.session.model import Session
 
 # Marks every process of a trial, so that they can be found after their recorder has died.
 TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
+TTNN_LOGS = "TT_METAL_LOGS_PATH"
 
 
 def agent_folder(session_folder: Path) -> Path:
@@ -51,7 +52,7 @@ def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:
 
 def _changes(plan: Plan, arm: Arm, folder: Path, session_folder: Path) -> dict[str, str | None]:
     # ttnn's logs would else pile up in the working directory, each trial's over the last.
-    defaults = {"PYTHONFAULTHANDLER": "1", "TT_METAL_LOGS_PATH": str(folder)}
+    defaults = {"PYTHONFAULTHANDLER": "1", TTNN_LOGS: str(folder)}
     changes: dict[str, str | None] = {
         "PYTHONUNBUFFERED": "1",
         **{name: value for name, value in defaults.items() if name not in os.environ},

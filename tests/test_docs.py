@@ -1,0 +1,101 @@
+"""The manual's commands run, its links lead somewhere, and its reference is whole."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from triage.cli.parser import build_parser, flags_of
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The commands run as written, but for one trial an arm. A shipped repro, which has tests of its own and
+# takes minutes, only has its plan made and its arguments parsed.
+SHIM = f"""#!{sys.executable}
+import sys
+from triage.cli.main import main
+words = sys.argv
+if words[1:2] == ["run"] and words[2] in ("stage-drift", "grid-sample-trace", "naf-sampler"):
+    words += ["--help"] if "--" in words else ["--", "--help"]
+if words[1:2] == ["run"] or "--trials" in words:
+    at = words.index("--") if "--" in words else len(words)
+    words[at:at] = ["--trials", "1"]
+if words[1:2] == ["rerun"]:
+    words.append("--yes")
+sys.exit(main())
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    # CI itself runs the ones that install, and the test of a bisect has a repository.
+    return [line.removeprefix("git bisect run ") for line in lines if not line.startswith(("make", "pip"))]
+
+
+def set_the_scene(bench, page):
+    bench.script("healthy()")
+    bench.script("healthy()", "op.py")
+    for name, language in (("op.py", "python"), ("product.py", "python"), ("plan.toml", "toml")):
+        if f"as `{name}`" in page.read_text():
+            (bench.folder / name).write_text(blocks(page, language)[0])
+    (bench.folder / "bin/triage").write_text(SHIM)
+    (bench.folder / "bin/triage").chmod(0o755)
+    bench.tool("python", f'exec {sys.executable} "$@"')
+    (bench.folder / "repros").symlink_to(ROOT / "repros")
+    made = bench.run(command=["python", "repro.py"])
+    os.rename(bench.folder / made["session"], bench.folder / "sessions/NAME")
+    os.rename(bench.folder / made["bundle"], bench.folder / "hang.zip")
+    for example in ROOT.glob("sessions/example-*.zip"):
+        shutil.copy(example, bench.folder / "sessions")
+
+
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+def test_the_commands_of_a_page_run(bench, page):
+    set_the_scene(bench, page)
+    env = {**os.environ, **bench.env, "VIRTUAL_ENV": sys.prefix}
+    for command in commands(page):
+        done = subprocess.run(
+            ["bash", "-c", command], cwd=bench.folder, env=env, capture_output=True, text=True
+        )
+        # `open` has read its input by the time that it asks for a terminal.
+        assert done.returncode == 0 or "The console needs a terminal" in done.stderr, (command, done.stderr)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), (name, anchor)
+
+
+def test_the_reference_has_every_command_and_flag():
+    reference = (ROOT / "docs/commands.md").read_text()
+    for name, parser in build_parser()[1].items():
+        flags = [flag for flag in flags_of(parser) if flag.startswith("--") and flag != "--help"]
+        assert [word for word in (f"triage {name}", *flags) if f"`{word}" not in reference] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("demo", "Simulated: "),
+        ("h200-stall", "torch.cuda.synchronize()"),
+        ("h200-divergence", "coordinates differ"),
+    ],
+)
+def test_the_example_bundles_open(bench, name, said):
+    assert said in bench.triage("report", ROOT / f"sessions/example-{name}.zip").stdout
