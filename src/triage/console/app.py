@@ -82,6 +82,12 @@ class Console(App[None], inherit_bindings=False):
                     hint = f"{group.title}, key {key.shown}" if key.keys else group.title
                     yield SystemCommand(key.help, hint, partial(screen.run_action, key.action))
 
+    def action_command_palette(self) -> None:
+        from triage.console.screens.palette import Palette
+
+        if isinstance(self.screen, KeyedScreen):
+            self.open_screen(Palette())
+
     def action_switch_ground(self) -> None:
         self.theme = {theme.DARK: theme.LIGHT, theme.LIGHT: theme.DARK}.get(self.theme, self.theme)
         self._repaint_panes()

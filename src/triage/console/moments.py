@@ -100,9 +100,11 @@ def _rows(kind: Kind, trial: Trial, series: Series) -> Rows:
     latency = next((each.latency for each in named), None)
     if latency is None or not latency.spike_count:
         return np.empty(0, dtype=np.int64)
-    timed = np.flatnonzero(~np.isnan(series.columns.ms))
-    steady = timed[warm_up(len(timed)) :]
-    return steady[series.columns.ms[steady] > SPIKE_FACTOR * latency.steady]
+    ms = series.columns.ms
+    untimed = np.flatnonzero(np.isnan(ms))
+    slow = np.flatnonzero(ms > SPIKE_FACTOR * latency.steady)
+    # The warm-up is counted in iterations that carry a time.
+    return slow[slow - np.searchsorted(untimed, slow) >= warm_up(len(ms) - len(untimed))]
 
 
 def _text(kind: Kind, series: Series, row: int) -> str:

@@ -39,7 +39,7 @@ class FormScreen(KeyedScreen):
     AUTO_FOCUS = "Field"
     DEFAULT_CSS = """
     FormScreen {
-        VerticalScroll { height: 1fr; padding: 1 2 0 2; scrollbar-size-vertical: 1; }
+        VerticalScroll { height: 1fr; max-height: 26; padding: 1 2 0 2; scrollbar-size-vertical: 1; }
         Horizontal { height: 1; }
         &.-tall Horizontal { margin-bottom: 1; }
         Label { width: 19; }

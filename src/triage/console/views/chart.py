@@ -24,6 +24,8 @@ ABOUT = (
     "stall, ≠ a digest change and ▲ the moment that you jumped to. The wheel zooms."
 )
 _LABELS = 6
+# What the frame's top edge needs beside the title and the caption.
+_CORNERS = 5
 _MOST_CURVES = 6
 _WIDE = 50
 
@@ -64,9 +66,8 @@ def chart(look: Look, view: ChartView, width: int, height: int) -> Page:
             else _plot(look, curves, window, view, canvas)
         )
     legend = _legend(look, curves, view)
-    return Page(
-        [*lines, [gap(min(_LABELS, max(width - width_of(legend), 0))), *legend]], heading, _caption(look)
-    )
+    indent = gap(min(_LABELS, max(width - width_of(legend), 0)))
+    return Page([*lines, [indent, *legend]], heading, _caption(look, width - width_of(heading) - _CORNERS))
 
 
 def _curves(look: Look) -> list[_Curve]:
@@ -145,14 +146,19 @@ def _histogram(curves: list[_Curve], window: Window, view: ChartView, canvas: Ca
 
 def _title(view: ChartView, width: int) -> Line:
     modes = ["log"] * view.log + ["histogram"] * view.histogram + ["zoomed"] * bool(view.window)
-    return [*title("Latency, ms" if width >= _WIDE else "ms"), *(Span(f" {mode}", "warn") for mode in modes)]
+    return [
+        *title("Latency, ms" if width >= _WIDE else "Latency"),
+        *(Span(f" {mode}", "warn") for mode in modes),
+    ]
 
 
-def _caption(look: Look) -> Line:
+def _caption(look: Look, room: int) -> Line:
     figures = look.figures(look.trial) if look.trial else None
     if figures is None or figures.latency is None:
         return ()
     shown = {"p50": figures.latency.p50, "p99": figures.latency.p99, "max": figures.latency.max}
+    while shown and len(" ".join(f"{name} {milliseconds(ms)}" for name, ms in shown.items())) > room:
+        del shown[next(name for name in ("p99", "p50", "max") if name in shown)]
     return [
         span
         for name, ms in shown.items()

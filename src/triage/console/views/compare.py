@@ -21,6 +21,8 @@ def comparison_lines(comparison: Comparison, only_differences: bool, width: int)
     longest = max((cell_len(row.label) for each in comparison.sections for row in each.rows), default=0)
     labels = min(max(longest, 12), width // 3)
     column = max((width - labels - 2) // len(comparison.summaries) - 2, _NARROWEST_COLUMN)
+    cells = (cell or "" for each in comparison.sections for row in each.rows for cell in row.cells)
+    column = min(column, max(_NARROWEST_COLUMN, max(map(cell_len, cells), default=0) + 2))
     widths = [labels, *[column] * len(comparison.summaries)]
     problems = bullets([f"Not comparable: {each}" for each in comparison.problems], width, "bold warn", "!")
     sections = (_section(each, comparison.letters, only_differences, widths) for each in comparison.sections)

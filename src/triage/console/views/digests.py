@@ -62,7 +62,8 @@ def _history(
     )
     series, room = look.series(trial), width - width_of([*number, *note])
     values = _checks(series, usual, room) if series else [group.value for group in figures.digests]
-    space = " " * (2 * len(values) <= min(room, width * 2 // 3))
+    most = max(each.checks for each in map(look.figures, look.compared) if each)
+    space = " " * (2 * most <= min(room, width * 2 // 3))
     checks = [
         Span(letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
     ]
