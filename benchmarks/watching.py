@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import socket
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from recording import FIXTURES, journal, recorder, start, summary_of, until, verdict
 
 STALL_SECONDS = 1.0
@@ -27,14 +29,18 @@ for i in range(80 * 24):
     print(json.dumps({"ev": "iter", "i": i, "ms": 12.5, "t": time.time()}), flush=True)
 """
 BUSY = """
-import hashlib, json, time
-data = bytes(4 << 20)
-for i in range(400):
-    began = time.perf_counter()
-    hashlib.sha256(data).digest()
-    sum(range(100_000))
-    print(json.dumps({"ev": "iter", "i": i, "ms": (time.perf_counter() - began) * 1e3}), flush=True)
+import hashlib, itertools, json, socket, sys, time
+data, counter, turns = bytes(4 << 20), itertools.count(), socket.socket(socket.AF_UNIX)
+turns.connect(sys.argv[1])
+while turns.recv(1):
+    for i in itertools.islice(counter, 25):
+        began = time.perf_counter()
+        hashlib.sha256(data).digest()
+        sum(range(100_000))
+        print(json.dumps({"ev": "iter", "i": i, "ms": (time.perf_counter() - began) * 1e3}), flush=True)
+    turns.send(b".")
 """
+TURNS = 40
 
 
 def stall_delay(folder: Path, rounds: int) -> bool:
@@ -65,22 +71,45 @@ def recorder_cost(folder: Path, _rounds: int) -> bool:
     return verdict(text, megabytes < 40 and percent < 2)
 
 
+def take_turn(repro: socket.socket) -> None:
+    repro.send(b".")
+    repro.recv(1)
+
+
+def turn_medians(output: Path) -> list[float]:
+    ms = [json.loads(line)["ms"] for line in output.read_text().splitlines()]
+    size = len(ms) // TURNS
+    return [statistics.median(ms[first : first + size]) for first in range(0, len(ms), size)]
+
+
+def watched_over_bare(folder: Path) -> float:
+    """A machine's speed can wander by 15% between whole runs, so the two take turns of a few iterations."""
+    folder.mkdir()
+    command = (sys.executable, "-c", BUSY, str(folder / "turns"))
+    with socket.socket(socket.AF_UNIX) as server, (folder / "bare").open("w") as output:
+        server.bind(command[-1])
+        server.listen()
+        with subprocess.Popen(command, stdout=output), server.accept()[0] as bare:
+            viewer = start(folder, "run", "--", *command)
+            witnesses = (recorder(folder), psutil.Process(viewer.pid))
+            with server.accept()[0] as watched:
+                for _ in range(TURNS):
+                    take_turn(watched)
+                    # Or the bare repro would bear their load too.
+                    for process in witnesses:
+                        process.suspend()
+                    take_turn(bare)
+                    for process in witnesses:
+                        process.resume()
+    summary_of(viewer)
+    pairs = zip(
+        turn_medians(next(folder.glob("*/trials/*/stdout"))), turn_medians(folder / "bare"), strict=True
+    )
+    return statistics.median(slowed / alone for slowed, alone in pairs)
+
+
 def overhead(folder: Path, rounds: int) -> bool:
-    def bare() -> float:
-        with (folder / "bare").open("w") as output:
-            subprocess.run([sys.executable, "-c", BUSY], stdout=output, check=True)
-        return statistics.median(
-            json.loads(line)["ms"] for line in (folder / "bare").read_text().splitlines()
-        )
-
-    def watched() -> float:
-        summary = summary_of(start(folder, "run", "--", sys.executable, "-c", BUSY))
-        return float(summary["trials"][0]["latency_ms"]["p50"])
-
-    ratios = []
-    for number in range(rounds):
-        medians = {run: run() for run in ((bare, watched), (watched, bare))[number % 2]}
-        ratios.append(medians[watched] / medians[bare])
+    ratios = [watched_over_bare(folder / str(number)) for number in range(rounds)]
     ratio, (low, _, high) = statistics.median(ratios), statistics.quantiles(ratios)
     text = f"median iteration under triage: {ratio:.4f} of bare (quartiles {low:.4f} and {high:.4f})"
     return verdict(text, abs(ratio - 1) < 0.01)
