@@ -28,15 +28,17 @@ for i in range(80 * 24):
     time.sleep(max(began + i / 80 - time.monotonic(), 0))
     print(json.dumps({"ev": "iter", "i": i, "ms": 12.5, "t": time.time()}), flush=True)
 """
+# Both repros use one core, since cores differ in speed. Their work is one native call, since a Python
+# loop's speed differs by several per cent, either way, from one process to the next.
 BUSY = """
-import hashlib, itertools, json, socket, sys, time
+import hashlib, itertools, json, os, socket, sys, time
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 data, counter, turns = bytes(4 << 20), itertools.count(), socket.socket(socket.AF_UNIX)
 turns.connect(sys.argv[1])
 while turns.recv(1):
     for i in itertools.islice(counter, 25):
         began = time.perf_counter()
         hashlib.sha256(data).digest()
-        sum(range(100_000))
         print(json.dumps({"ev": "iter", "i": i, "ms": (time.perf_counter() - began) * 1e3}), flush=True)
     turns.send(b".")
 """
