@@ -19,7 +19,7 @@ from recording import FIXTURES, journal, processes_of, recorder, start, summary_
 
 LIMITS = ("--stall", "0.4", "--startup", "1.5", "--teardown", "0.6", "--grace", "0.1", "--vendor", "none")
 # The recorder keeps a short record of each trial.
-MOST_GROWTH_BYTES = 2e6
+MOST_GROWTH_BYTES = 1e6
 
 
 def soak(folder: Path, trials: int, seed: int) -> bool:

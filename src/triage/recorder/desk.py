@@ -15,6 +15,7 @@ from triage.formats.journal import Record
 from triage.formats.plan import Plan
 from triage.formats.requests import Action, Request
 from triage.recorder.disk import Disk
+from triage.recorder.launching import TRIAL_MARKER
 from triage.recorder.schedule import other_arm
 from triage.session.course import Course
 from triage.session.history import apply
@@ -115,5 +116,8 @@ class Desk:
         self._journal.close()
 
     def _remember(self, record: Record) -> None:
+        if isinstance(record, journal.TrialStarted):
+            # Only the mark that finds its orphans is needed later, and a command can be long.
+            record = replace(record, command=(), env={TRIAL_MARKER: record.env.get(TRIAL_MARKER)})
         if not isinstance(record, _NOT_REMEMBERED):
             self.session = apply(self.session, record)
