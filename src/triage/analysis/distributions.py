@@ -21,7 +21,7 @@ def beta_cdf(x: float, a: float, b: float) -> float:
     return _lower_tail(x, a, b)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=64)
 def beta_quantile(q: float, a: float, b: float) -> float:
     low, high = 0.0, 1.0
     for _ in range(52):

@@ -47,7 +47,7 @@ def percent(fraction: float) -> str:
     return f"{min(value, 99.9):.1f}%" if 99 < value < 100 else f"{value:.0f}%"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=64)
 def fisher_p(one: Rate, other: Rate) -> float:
     """Fisher's exact test, two-sided: the weight of all tables that are no likelier than this one."""
     failures = one.failed + other.failed

@@ -21,13 +21,13 @@ FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "err
 VALID: frozenset[Verdict | None] = FAILED | {"pass"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RecorderStarted:
     t: float
     pid: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RecorderEnded:
     t: float
     # "halted" and "needs-reset" leave trials undone, and `text` says why.
@@ -35,25 +35,25 @@ class RecorderEnded:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FactsTaken:
     t: float
     facts: Facts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class InputsSaved:
     t: float
     files: tuple[InputFile, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Requested:
     t: float
     request: Request
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PlanSettled:
     """--until-fail or --until-decided has its answer."""
 
@@ -61,7 +61,7 @@ class PlanSettled:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Noticed:
     """Something that the recorder wants a reader to know."""
 
@@ -70,19 +70,19 @@ class Noticed:
     trial: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WaitBegan:
     t: float
     why: WaitReason
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WaitEnded:
     t: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TrialStarted:
     t: float
     # 1, 2, ... within the session, and 0, 1, ... within the arm.
@@ -98,7 +98,7 @@ class TrialStarted:
     after_dirty: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ChildStarted:
     t: float
     trial: int
@@ -107,7 +107,7 @@ class ChildStarted:
     identity: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StallFlagged:
     t: float
     trial: int
@@ -120,27 +120,27 @@ class StallFlagged:
     waiting: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StallRecovered:
     t: float
     trial: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class EvidenceTaken:
     t: float
     trial: int
     evidence: Evidence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TelemetryRead:
     t: float
     trial: int
     telemetry: Telemetry
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class HookRan:
     t: float
     trial: int
@@ -154,13 +154,13 @@ class HookRan:
     last_line: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class DeviceCleaned:
     t: float
     by: Literal["hook", "user"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TrialEnded:
     t: float
     trial: int

@@ -32,9 +32,11 @@ from triage.session.layout import Header
 Kind = Literal["folder", "bundle", "file"]
 # "following" is a bare log that may still grow; "snapshot" is a bundle of a session that was live.
 State = Literal["recording", "ended", "interrupted", "following", "snapshot"]
+# Shared, so that the recorder, which keeps no heartbeats, keeps no figures for each trial either.
+_NO_HEARTBEATS = Heartbeats()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Stall:
     flagged: StallFlagged
     evidence: tuple[Evidence, ...] = ()
@@ -56,7 +58,7 @@ class Trial:
     dumps: tuple[Evidence, ...] = ()
     telemetry: tuple[Telemetry, ...] = ()
     hooks: tuple[HookRan, ...] = ()
-    heartbeats: Heartbeats = field(default_factory=Heartbeats)
+    heartbeats: Heartbeats = _NO_HEARTBEATS
     # From a bundle, whose raw files may be trimmed.
     stored_figures: Figures | None = None
 
