@@ -18,8 +18,8 @@ from pathlib import Path
 from recording import FIXTURES, journal, processes_of, recorder, start, summary_of, verdict
 
 LIMITS = ("--stall", "0.4", "--startup", "1.5", "--teardown", "0.6", "--grace", "0.1", "--vendor", "none")
-# The recorder keeps a short record of each trial.
-MOST_GROWTH_BYTES = 1e6
+# The tally needs a short record of each trial, and the interpreter's own tables take a while to fill.
+MOST_GROWTH_BYTES = 2e6
 
 
 def soak(folder: Path, trials: int, seed: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import time
@@ -152,6 +153,8 @@ def _run_trials(desk: Desk, cards: Cards, cleaner: Cleaner) -> None:
             desk.write(journal.PlanSettled(time.time(), settled))
         remember_conclusion(desk.folder, summarise(desk.session).conclusion.text, ended=False)
         cleaner.after_trial(aftermath)
+        # A trial's objects live long enough to escape Python's frequent collections, and would pile up.
+        gc.collect()
 
 
 def _may_start_a_trial(desk: Desk, cleaner: Cleaner) -> bool:
