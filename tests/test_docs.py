@@ -57,7 +57,7 @@ def set_the_scene(bench, page):
         shutil.copy(example, bench.folder / "sessions")
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(bench, page):
     set_the_scene(bench, page)
     env = {**os.environ, **bench.env, "VIRTUAL_ENV": sys.prefix}
