@@ -197,3 +197,11 @@ async def test_a_dead_recorder_shows_as_interrupted(stage):
     stage.begin()
     async with watching(stage.folder, SMALL) as user:
         await user.sees("■ interrupted", "#1 eth interrupted: the recorder or the host died")
+
+
+async def test_a_mismatch_with_results_opens_on_them_and_claims_no_failed_capture():
+    async with watching(Path(__file__).parents[2] / "sessions/example-h200-divergence.zip") as user:
+        assert "exact_pairs" in user.pane("tabs")
+        assert "Last output" not in user.text
+        await user.press("1")
+        await user.sees("It ended by itself, and printed no stack.")

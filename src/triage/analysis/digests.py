@@ -89,7 +89,7 @@ def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
     if len(most) == len(few):
         return (
             f"{len(trials_by_value)} different digests{where}, none in the majority: "
-            f"{usual} in trial {most[0]}, {odd} in trial {few[0]}"
+            f"{usual} in trial {most[0]}, {odd} in trial {few[0]}{' and more' * (len(trials_by_value) > 2)}"
         )
     which = f"trial {few[0]} is" if len(few) == 1 else f"trials {listed(map(str, few))} are"
     return f"{which} the odd one out{where}, with {odd} against {usual} in {plural(len(most), 'trial')}"

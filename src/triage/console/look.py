@@ -83,10 +83,12 @@ class Look:
         if self.choice.tab or self.trial is None:
             return self.choice.tab or "Output"
         figures = figures_of(self.trial)
-        if self.trial.evidence or self.trial.open_stall:
+        if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"
         if figures.results or (figures.objects and not figures.iterations):
             return "Results"
+        if self.trial.evidence:
+            return "Stack"
         return "Stack" if self.summary.places and not self.trial.failed and self.live else "Output"
 
     @cached_property

@@ -30,7 +30,9 @@ def stack(look: Look, width: int) -> list[Line]:
     left = width * 3 // 5 if is_split else width
     right = width - left - 3 if is_split else width
     stacks = stacked(*(_capture(look, trial, each, left) for each in captures))
-    first = stacks or paragraph("No stack could be captured.", left, "warn")
+    was_tried = any(each.cause != "exit" for each in trial.evidence)
+    why_none = "No stack could be captured." if was_tried else "It ended by itself, and printed no stack."
+    first = stacks or paragraph(why_none, left, "warn" if was_tried else "dim")
     context = stacked(_context(trial, right), _places(look, right))
     return beside(first, context, left) if is_split else stacked(first, context)
 
