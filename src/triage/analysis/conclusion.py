@@ -66,7 +66,8 @@ def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
     text = f"No valid trial{whose}" + " yet" * (session.state in ("recording", "snapshot"))
     if ends:
         telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
-        text += f" ({telling.verdict}: {one_line(telling.reason, 160).rstrip('.')})"
+        verdict = f"{telling.verdict}: " * (not telling.reason.startswith(f"{telling.verdict} "))
+        text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
     others = [tally for tally in tallies if tally.outcomes]
     return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
 

@@ -32,4 +32,6 @@ def size(count: float) -> str:
 
 def milliseconds(value: float) -> str:
     """Three significant figures, with no exponent and no unit."""
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}" if abs(value) >= 1e-4 else f"{value:.6f}"
+    if abs(value) >= 100 or value == 0:
+        return f"{value:.0f}"
+    return f"{value:.3g}" if abs(value) >= 1e-4 else f"{value:.6f}"
