@@ -254,3 +254,11 @@ def test_a_kind_is_read_in_any_case_and_with_spaces():
     heartbeats = read(jsonl({"ev": " Iter ", "i": 0}, {"ev": "RESULT", "ok": False}, {"ev": "Done"}))
 
     assert (heartbeats.iterations, [event.kind for event in heartbeats.events]) == (1, ["result", "done"])
+
+
+def test_a_loop_under_an_event_name_of_its_own_is_pointed_out():
+    own = "".join(json.dumps({"ev": "replay", "i": i, "ms": 2.5}) + "\n" for i in range(3)).encode()
+    (warning,) = read(own).warnings
+    assert '"replay"' in warning
+    assert "--map i=i" in warning
+    assert read(own + b'{"ev": "iter", "i": 0, "ms": 1}\n').warnings == ()

@@ -46,6 +46,10 @@ def _locate(name: str, folder: Path) -> Path:
     repros = {repro.name: repro.path for repro in reversed(find_repros())}
     if known := repros.get(name.replace("_", "-")):
         return known
+    if os.path.isdir(given):
+        raise UserError(
+            f"{name} is a folder. Name a script or a plan in it; `triage resume` goes on with a session."
+        )
     if shutil.which(name):
         raise UserError(
             f"{name} is a program, not a script. Put a whole command after --: triage run -- {name} ..."

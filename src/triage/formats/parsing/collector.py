@@ -95,6 +95,7 @@ class Collector:
         series = self._never_going_back(lanes.series(tier), (uses_last_resort, tier))
         total = sum(each.count for each in series)
         reading = self._reading(lanes, tier)
+        events = self._events_of(streams, lanes, tier, total)
         # A broken record that went to two streams is one broken record.
         noisiest = max((self._parsers[name].lines for name in streams), key=lambda each: each.malformed)
         warnings = [
@@ -103,6 +104,7 @@ class Collector:
             *notices.about_unused(self._overrides, reading, tier),
             *notices.about_set_aside(lanes.set_aside(tier), total),
             *notices.about_table(0 if series else self._main.most[Tier.TABULAR]),
+            *notices.about_own_events(() if series else events),
             *notices.about_limits(
                 series, self._events.dropped(streams, True), self._events.dropped(streams, False)
             ),
@@ -110,7 +112,7 @@ class Collector:
         ]
         return Heartbeats(
             series=series,
-            events=self._events_of(streams, lanes, tier, total),
+            events=events,
             stream=series[0].stream if series else None,
             mapping=self._mapping(reading, lanes, tier) if series else {},
             warnings=tuple(dict.fromkeys(warnings)),

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from triage.formats.heartbeats import OTHER_VALUES, Series
+from triage.formats.heartbeats import OTHER_VALUES, PHASES, Event, Series
 from triage.formats.overrides import Overrides
 from triage.formats.parsing.lanes import MOST_SERIES, OTHER_CASES
 from triage.formats.parsing.line_parser import Reading
+from triage.formats.parsing.names import GUESS, meaning_of
 from triage.formats.parsing.rows import Tier
 from triage.formats.parsing.totals import RunningTotal
 from triage.formats.text import one_line
+
+_EVENTS_LOOKED_AT = 100
 
 
 def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[str]:
@@ -51,6 +55,23 @@ def about_table(rows: int) -> Iterator[str]:
             f"{rows} JSON objects with a duration but no counter are read as results; "
             "if they are iterations, name their counter with --map i=KEY or their duration with --map ms=KEY."
         )
+
+
+def about_own_events(events: Sequence[Event]) -> Iterator[str]:
+    """For a trial with no iteration, whose loop may be under a name of its own."""
+    counters = Counter(
+        (event.kind, key)
+        for event in events[:_EVENTS_LOOKED_AT]
+        if event.kind and event.kind not in (*PHASES, "result")
+        for key in event.fields
+        if (meaning := meaning_of(key)) and meaning.field == "i" and meaning.doubt < GUESS
+    )
+    for (kind, key), count in counters.most_common(1):
+        if count > 1:
+            yield (
+                f'Records with "ev": "{one_line(kind, 60)}" are not read as iterations; '
+                f"if they are the loop, use --map i={one_line(key, 60)}."
+            )
 
 
 def about_limits(series: Sequence[Series], results_dropped: int, others_dropped: int) -> Iterator[str]:
