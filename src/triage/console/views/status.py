@@ -19,8 +19,8 @@ _WAITS = {
     "reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
     "device": ("WAITING", "chip-warn", ""),
     "pause": ("PAUSED", "chip-warn", "p goes on"),
-    "hook": ("hook", "accent", ""),
-    "stopping": ("stopping", "accent", ""),
+    "hook": ("…", "accent", ""),
+    "stopping": ("…", "accent", ""),
 }
 
 
