@@ -8,10 +8,13 @@ from console.staging import ETH, WORKER, Stage
 from triage.analysis.summary import summarise
 from triage.console.curves import Window, envelope
 from triage.console.look import Choice, Look
-from triage.console.spans import text_of
 from triage.console.views.chart import ChartView, chart
 from triage.console.views.digests import digests
 from triage.session.reader import SessionReader
+
+
+def text_of(line):
+    return "".join(span.text for span in line)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from heartbeat_reading import beat, jsonl
 from workbench import FIXTURES, until
 
-from triage.analysis.places import stuck_at, telling_stack
+from triage.analysis.places import stuck_at
 from triage.recorder.bare_log import BareLogReader
 from triage.session.layout import STDOUT
 
@@ -124,7 +124,7 @@ def test_every_distinct_dump_is_kept_and_the_last_one_tells(log):
     (trial,) = log.trials_of(beats(2) + SIGNAL + beats(4, 2) + TIMEOUT * 3 + SEGFAULT)
 
     assert [each.stacks[0].place.line for each in trial.evidence] == [29, 11, 27]
-    assert telling_stack(trial).fatal
+    assert trial.evidence[-1].stacks[0].fatal
 
 
 def test_of_very_many_dumps_the_last_are_kept_whole(log):
@@ -176,7 +176,7 @@ print('{"ev": "done"}')
 
     assert (stuck.end, stuck_at(stuck).function) == (None, "wait_for_the_card")
     assert (ended.verdict, ended.open_stall, ended.stalls[-1].recovered_at is None) == ("pass", None, False)
-    assert telling_stack(ended).place.function == "wait_for_the_card"
+    assert ended.stalls[0].stacks[0].place.function == "wait_for_the_card"
 
 
 @pytest.mark.parametrize(

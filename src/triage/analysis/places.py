@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triage.formats.stack_dump import Frame, Stack
+from triage.formats.stack_dump import Frame
 from triage.session.model import Trial
 
 
@@ -15,13 +15,6 @@ class Place:
     # None gathers the hangs that gave no stack.
     frame: Frame | None
     trials: tuple[Trial, ...]
-
-
-def telling_stack(trial: Trial) -> Stack | None:
-    """The stack that says most: of the stall that it is in or ended in, else the latest of any kind."""
-    if trial.open_stall and trial.open_stall.stacks:
-        return trial.open_stall.stacks[0]
-    return next((evidence.stacks[0] for evidence in reversed(trial.evidence) if evidence.stacks), None)
 
 
 def stuck_at(trial: Trial) -> Frame | None:

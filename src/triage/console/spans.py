@@ -47,10 +47,6 @@ def width_of(line: Line) -> int:
     return sum(cell_len(span.text) for span in line)
 
 
-def text_of(line: Line) -> str:
-    return "".join(span.text for span in line)
-
-
 def gap(width: int) -> Span:
     return Span(" " * width)
 
