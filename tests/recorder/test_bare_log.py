@@ -176,7 +176,7 @@ print('{"ev": "done"}')
 
     assert (stuck.end, stuck_at(stuck).function) == (None, "wait_for_the_card")
     assert (ended.verdict, ended.open_stall, ended.stalls[-1].recovered_at is None) == ("pass", None, False)
-    assert ended.stalls[0].stacks[0].place.function == "wait_for_the_card"
+    assert ended.evidence[-1].stacks[0].place.function == "wait_for_the_card"
 
 
 @pytest.mark.parametrize(
