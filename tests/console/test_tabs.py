@@ -9,6 +9,8 @@ from triage.console import theme
 from triage.formats import journal
 from triage.session.layout import HEARTBEATS, STDERR
 
+EXAMPLES = Path(__file__).parents[2] / "sessions"
+
 
 @pytest.fixture
 def stage():
@@ -200,8 +202,13 @@ async def test_a_dead_recorder_shows_as_interrupted(stage):
 
 
 async def test_a_mismatch_with_results_opens_on_them_and_claims_no_failed_capture():
-    async with watching(Path(__file__).parents[2] / "sessions/example-h200-divergence.zip") as user:
+    async with watching(EXAMPLES / "example-h200-divergence.zip") as user:
         assert "exact_pairs" in user.pane("tabs")
         assert "Last output" not in user.text
         await user.press("1")
         await user.sees("It ended by itself, and printed no stack.")
+
+
+async def test_a_long_median_does_not_run_into_the_count_of_iterations():
+    async with watching(EXAMPLES / "example-h200-stall.zip", SMALL) as user:
+        assert " 60 0.392 ms" in user.pane("trials")

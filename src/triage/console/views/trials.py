@@ -55,7 +55,7 @@ def _figures(trial: Trial, width: int) -> Line:
     figures = figures_of(trial)
     if trial.open_stall and not trial.end:
         return [Span("" if figures.last_iteration is None else f" at {figures.last_iteration}")]
-    median = f"{milliseconds(figures.latency.p50)} ms" if figures.latency else ""
+    median = f" {milliseconds(figures.latency.p50)} ms" if figures.latency else ""
     return [Span(f" {figures.iterations or ''}"), Span(median.rjust(11 if width >= _WIDE else 8), "dim")]
 
 
