@@ -2,7 +2,8 @@
 
     python benchmarks/soak.py [--trials 300] [--seed 1]
 
-Every verdict and phase must be right, no process may be left, and the recorder may not grow.
+Every verdict and phase must be right, no process may be left, and the recorder may gain no descriptor
+and under 2 MB.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from pathlib import Path
 from recording import FIXTURES, journal, processes_of, recorder, start, summary_of, verdict
 
 LIMITS = ("--stall", "0.4", "--startup", "1.5", "--teardown", "0.6", "--grace", "0.1", "--vendor", "none")
-# The tally needs a short record of each trial, and the interpreter's own tables take a while to fill.
+# The tally needs a short record of each trial, and the heap grows in steps.
 MOST_GROWTH_BYTES = 2e6
 
 
