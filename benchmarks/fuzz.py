@@ -24,16 +24,16 @@ from itertools import count
 from pathlib import Path
 
 from triage.analysis.summary import summarise
-from triage.formats.errors import UserError
-from triage.formats.heartbeats import Heartbeats
-from triage.formats.overrides import Overrides, parse_overrides
-from triage.formats.settings import parse_plan_file
-from triage.formats.stack_dump import parse_dumps
-from triage.recorder.bare_log import BareLogReader
+from triage.heartbeats.overrides import Overrides, parse_overrides
+from triage.heartbeats.reader import HeartbeatReader
+from triage.logs.reader import BareLogReader
+from triage.logs.split_runs import split_runs
+from triage.model.heartbeats import Heartbeats
+from triage.model.stacks import parse_dumps
+from triage.planning.settings import parse_plan_file
 from triage.report.summary_json import summary_text
-from triage.session.heartbeat_reader import HeartbeatReader
-from triage.session.runs import split_runs
-from triage.session.source import BytesSource
+from triage.text.errors import UserError
+from triage.text.source import BytesSource
 
 HEARTBEATS = [
     '{"ev": "iter", "i": 100, "ms": 12.25, "digest": "9f3a61c0", "t": 1798174719.125}',

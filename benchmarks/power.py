@@ -11,7 +11,7 @@ import argparse
 
 import numpy as np
 
-from triage.analysis.rates import ALPHA, Rate, fisher_p, sequential_p
+from triage.analysis.stats.proportions import ALPHA, Rate, fisher_p, sequential_p
 
 RATES = ((0.3, 0.0), (0.1, 0.0), (0.05, 0.05), (0.3, 0.3), (0.5, 0.5))
 TRIALS = (10, 20, 30, 50, 100, 150)

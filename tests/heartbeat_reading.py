@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from triage.formats.heartbeats import Heartbeats
-from triage.formats.overrides import parse_overrides
-from triage.session.heartbeat_reader import HeartbeatReader
-from triage.session.source import BytesSource
+from triage.heartbeats.overrides import parse_overrides
+from triage.heartbeats.reader import HeartbeatReader
+from triage.model.heartbeats import Heartbeats
+from triage.text.source import BytesSource
 
 FIXTURES = Path(__file__).parent / "fixtures" / "heartbeats"
 

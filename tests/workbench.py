@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 from report.commands import TRIAGE, triage
 
-from triage.formats.requests import Request
-from triage.recorder.control import submit
-from triage.recorder.orphans import orphans_of
-from triage.report.opening import read_summary
+from triage.logs.open_any import read_summary
+from triage.model.requests import Request
+from triage.recorder.client import submit
+from triage.recorder.process.orphans import orphans_of
 from triage.session.liveness import recorder_alive
 
 FIXTURES = Path(__file__).with_name("fixtures")

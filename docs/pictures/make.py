@@ -17,8 +17,8 @@ from console.driving import User, console, watching  # noqa: E402
 from console.recording import SESSIONS, stop_recorders  # noqa: E402
 
 from triage.console.screens.launcher import LauncherScreen  # noqa: E402
-from triage.recorder.control import start_session  # noqa: E402
-from triage.recorder.planning import make_plan  # noqa: E402
+from triage.planning.build import make_plan  # noqa: E402
+from triage.recorder.client import start_session  # noqa: E402
 
 SIZE = (136, 38)
 TRIALS_BEFORE = 8

@@ -3,10 +3,10 @@
 import json
 
 from triage.analysis.progress import Progress
-from triage.formats.overrides import parse_overrides
-from triage.formats.plan import Arm, Plan
-from triage.session.heartbeat_reader import HeartbeatReader
-from triage.session.source import FileSource
+from triage.heartbeats.overrides import parse_overrides
+from triage.heartbeats.reader import HeartbeatReader
+from triage.model.plan import Arm, Plan
+from triage.text.source import FileSource
 
 PLAN = Plan("", (), (Arm("default"),), stall=10)
 

@@ -16,7 +16,7 @@ from textual.screen import Screen
 from triage.console.app import Console
 from triage.console.screens.session import SessionScreen
 from triage.console.widgets.pane import Pane
-from triage.report.opening import open_reader
+from triage.logs.open_any import open_reader
 
 SMALL, LARGE = (80, 24), (160, 48)
 PATIENCE = 60

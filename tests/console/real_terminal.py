@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from triage.formats.text import ESCAPE_SEQUENCE
+from triage.text.sanitize import ESCAPE_SEQUENCE
 
 _PATIENCE = 60
 # setsid(1) starts a session, and -c makes its standard input that session's terminal.

@@ -6,10 +6,10 @@ import sys
 import time
 from pathlib import Path
 
-from triage.formats.requests import Request
-from triage.formats.settings import check_settings
-from triage.recorder.control import start_session, submit
-from triage.recorder.planning import gather, make_plan
+from triage.model.requests import Request
+from triage.planning.build import gather, make_plan
+from triage.planning.settings import check_settings
+from triage.recorder.client import start_session, submit
 from triage.session.liveness import recorder_alive
 
 CHILD = str(Path(__file__).with_name("child.py"))

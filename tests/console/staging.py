@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from triage.formats import journal
-from triage.formats.codec import encode
-from triage.formats.evidence import Evidence, ProcessState, Telemetry
-from triage.formats.facts import Device, Facts
-from triage.formats.plan import Arm, Plan
-from triage.formats.stack_dump import Frame, Stack, ThreadStack
+from triage.model import journal
+from triage.model.environment import Device, Facts
+from triage.model.evidence import Evidence, ProcessState, Telemetry
+from triage.model.plan import Arm, Plan
+from triage.model.serialization import encode
+from triage.model.stacks import Frame, Stack, ThreadStack
 from triage.session import layout
 from triage.session.journal_file import JournalWriter
 

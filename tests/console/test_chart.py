@@ -6,8 +6,8 @@ from console.driving import SMALL, watching
 from console.staging import ETH, WORKER, Stage
 
 from triage.analysis.summary import summarise
-from triage.console.curves import Window, envelope
-from triage.console.look import Choice, Look
+from triage.console.downsample import Window, envelope
+from triage.console.view_state import Choice, Look
 from triage.console.views.chart import ChartView, chart
 from triage.console.views.digests import digests
 from triage.session.reader import SessionReader

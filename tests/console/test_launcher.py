@@ -11,8 +11,8 @@ from console.staging import Stage
 from triage.console.form_fields import settings_from
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
-from triage.formats.errors import UserError
-from triage.formats.settings import parse_plan_file
+from triage.planning.settings import parse_plan_file
+from triage.text.errors import UserError
 
 OWN_REPRO = """\
 # /// script

@@ -10,12 +10,12 @@ from console.staging import Stage
 from textual import events
 from textual.geometry import Size
 
-from triage.analysis.comparison import compare
+from triage.analysis.session_diff import compare
 from triage.console import keys
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
-from triage.report.opening import read_summary
+from triage.logs.open_any import read_summary
 
 SEEDS = range(int(os.environ.get("RANDOM_INPUT_SEEDS", "1")))
 SIZES = [(80, 24), (160, 48), (119, 36), (120, 35), (81, 60), (230, 24), (40, 12), (9, 4)]

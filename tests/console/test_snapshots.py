@@ -10,12 +10,12 @@ import pytest
 from console.driving import LARGE, SMALL, console, watching
 from console.staging import ETH, FLIPPED, GOOD, Stage
 
-from triage.analysis.comparison import compare
+from triage.analysis.session_diff import compare
 from triage.console.screens import launcher
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
-from triage.recorder.catalog import find_repros
-from triage.report.opening import read_summary
+from triage.logs.open_any import read_summary
+from triage.planning.catalog import find_repros
 from triage.session.listing import remember_conclusion
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")

@@ -6,7 +6,7 @@ from pathlib import Path
 from console.driving import SMALL, watching
 from console.recording import record
 
-from triage.report.opening import read_summary
+from triage.logs.open_any import read_summary
 from triage.session.liveness import recorder_alive
 
 

@@ -6,7 +6,7 @@ from console.driving import SMALL, watching
 from console.staging import ETH, PLAN, WORKER, Stage
 
 from triage.console import theme
-from triage.formats import journal
+from triage.model import journal
 from triage.session.layout import HEARTBEATS, STDERR
 
 EXAMPLES = Path(__file__).parents[2] / "sessions"

@@ -11,7 +11,7 @@ from console.real_terminal import RealTerminal
 from console.recording import record
 
 from triage.console.screens.session import SessionScreen
-from triage.report.opening import open_reader
+from triage.logs.open_any import open_reader
 from triage.session.liveness import recorder_alive
 
 TRIAGE = [sys.executable, "-m", "triage"]

@@ -10,10 +10,10 @@ from fake_cards import tenstorrent_card
 from report.commands import assert_refused
 from workbench import FAULTY, is_gone, iterating, session_when, verdicts, waiting
 
-from triage.formats.requests import Request
-from triage.formats.settings import check_settings
-from triage.recorder.control import start_session, submit
-from triage.recorder.planning import make_plan
+from triage.model.requests import Request
+from triage.planning.build import make_plan
+from triage.planning.settings import check_settings
+from triage.recorder.client import start_session, submit
 
 HANG = [sys.executable, FAULTY, "hang_in_loop"]
 CRASH_THEN_PASS = [sys.executable, FAULTY, "killed,healthy", "{trial}"]

@@ -5,9 +5,9 @@ import sys
 import pytest
 from workbench import FAULTY, functions_of, iterating, session_when
 
-from triage.formats.requests import Request
-from triage.recorder.control import submit
-from triage.recorder.stacks.py_spy import find_py_spy
+from triage.model.requests import Request
+from triage.recorder.client import submit
+from triage.recorder.evidence.py_spy import find_py_spy
 
 
 @pytest.mark.parametrize("fault", ["hang_in_loop", "hang_with_the_gil"])

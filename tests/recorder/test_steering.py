@@ -5,8 +5,8 @@ import sys
 
 from workbench import FAULTY, iterating, session_when, until, verdicts, waiting
 
-from triage.formats.requests import Request
-from triage.recorder.control import submit
+from triage.model.requests import Request
+from triage.recorder.client import submit
 from triage.session.liveness import recorder_alive
 
 # Two that overlap would both hold `device`.

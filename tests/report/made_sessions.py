@@ -10,12 +10,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from triage.formats import journal
-from triage.formats.evidence import Evidence, ProcessState
-from triage.formats.facts import Device, Facts, InputFile
-from triage.formats.plan import Arm, Plan
-from triage.formats.stack_dump import Frame, Stack, ThreadStack
-from triage.report.material import Material, Privacy, gather
+from triage.model import journal
+from triage.model.environment import Device, Facts, InputFile
+from triage.model.evidence import Evidence, ProcessState
+from triage.model.plan import Arm, Plan
+from triage.model.stacks import Frame, Stack, ThreadStack
+from triage.report.report_data import Material, Privacy, gather
 from triage.session import layout
 from triage.session.journal_file import JournalWriter
 from triage.session.reader import SessionReader

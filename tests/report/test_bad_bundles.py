@@ -7,12 +7,12 @@ import zipfile
 import pytest
 from report.made_sessions import MadeSession, material, members
 
-from triage.formats.errors import UserError
 from triage.report.bundle import write_bundle
 from triage.report.markdown import markdown
-from triage.report.outlines import full_report
 from triage.report.page.layout import page
+from triage.report.templates import full_report
 from triage.session import archive
+from triage.text.errors import UserError
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from dataclasses import replace
 import pytest
 from report.made_sessions import ETH, FACTS, MadeSession, eth_against_worker, iterations, material, members
 
-from triage.formats.errors import UserError
 from triage.report.bundle import write_bundle
-from triage.report.material import Privacy
+from triage.report.report_data import Privacy
 from triage.report.summary_json import summary_json
 from triage.session import layout
+from triage.text.errors import UserError
 
 TOKEN = "s3cr3t-Value-0f-the-token"
 

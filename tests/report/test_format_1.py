@@ -8,10 +8,10 @@ from typing import get_args
 import pytest
 from report.made_sessions import material, members
 
-from triage.formats import journal
-from triage.formats.codec import encode
+from triage.model import journal
+from triage.model.serialization import encode
 from triage.report.bundle import write_bundle
-from triage.report.material import Privacy
+from triage.report.report_data import Privacy
 from triage.report.summary_json import summary_json
 
 ROOT = Path(__file__).parents[2]

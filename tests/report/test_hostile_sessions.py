@@ -12,17 +12,17 @@ import pytest
 from markdown_it import MarkdownIt
 from report.made_sessions import HOST, START, MadeSession, material, members
 
-from triage.formats import journal
-from triage.formats.evidence import Evidence, ProcessState, Telemetry
-from triage.formats.facts import Device, Facts
-from triage.formats.plan import Arm
-from triage.formats.requests import Request
-from triage.formats.stack_dump import Frame, Stack, ThreadStack
+from triage.model import journal
+from triage.model.environment import Device, Facts
+from triage.model.evidence import Evidence, ProcessState, Telemetry
+from triage.model.plan import Arm
+from triage.model.requests import Request
+from triage.model.stacks import Frame, Stack, ThreadStack
 from triage.report.bundle import write_bundle
 from triage.report.markdown import markdown
-from triage.report.outlines import TEMPLATES, full_report
 from triage.report.page.layout import page
 from triage.report.summary_json import summary_text
+from triage.report.templates import TEMPLATES, full_report
 
 HOSTILE = (
     "<script>alert('EVIL')</script>",

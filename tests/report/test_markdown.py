@@ -14,13 +14,13 @@ from report.made_sessions import (
     with_every_picture,
 )
 
-from triage.formats import journal
-from triage.formats.plan import Arm
-from triage.formats.requests import Request
-from triage.formats.stack_dump import Frame
+from triage.model import journal
+from triage.model.plan import Arm
+from triage.model.requests import Request
+from triage.model.stacks import Frame
 from triage.report.markdown import markdown
-from triage.report.outlines import TEMPLATES, full_report
-from triage.report.sharing import save_report
+from triage.report.save import save_report
+from triage.report.templates import TEMPLATES, full_report
 from triage.session.reader import SessionReader
 
 

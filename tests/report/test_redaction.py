@@ -7,13 +7,13 @@ from urllib.parse import quote
 import pytest
 from report.made_sessions import DIGEST, FACTS, HOST, MadeSession, material, members
 
-from triage.formats.errors import UserError
 from triage.report.bundle import write_bundle
-from triage.report.material import Privacy
 from triage.report.redaction.identity import identity_finders, stand_in
 from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.report.redaction.secrets import named_in_command, secret_finders
 from triage.report.redaction.shapes import shape_finders
+from triage.report.report_data import Privacy
+from triage.text.errors import UserError
 
 SECRET = 'p@ss/w"rd\\ é+42'
 BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"

@@ -6,14 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from triage.analysis.contest import Contest, Test, widest_contest
 from triage.analysis.digests import ArmDigests
-from triage.analysis.rates import ALPHA, clean_trials_needed, percent, rate_ruled_out, trials_needed
+from triage.analysis.stats.pairwise import Contest, Test, widest_contest
+from triage.analysis.stats.proportions import (
+    ALPHA,
+    clean_trials_needed,
+    percent,
+    rate_ruled_out,
+    trials_needed,
+)
 from triage.analysis.tally import Tally, ran_as_written
-from triage.analysis.wording import listed, plural
-from triage.formats.journal import Verdict
-from triage.formats.text import one_line
+from triage.model.journal import Verdict
 from triage.session.model import Session
+from triage.text.humanize import listed, plural
+from triage.text.sanitize import one_line
 
 Kind = Literal["differ", "inconclusive", "no-failures", "digests-vary", "single-arm", "no-valid-trials"]
 

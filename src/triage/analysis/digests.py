@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from triage.analysis.figures import figures_of
-from triage.analysis.wording import listed, plural
-from triage.formats.figures import Figures, series_name
-from triage.formats.heartbeats import DigestGroup, Mismatch
+from triage.analysis.trial_stats import figures_of
+from triage.model.heartbeats import DigestGroup, Mismatch
+from triage.model.trial_stats import Figures, series_name
 from triage.session.model import Trial
+from triage.text.humanize import listed, plural
 
 DigestState = Literal["unchecked", "stable", "varies-within-trial", "varies-across-trials"]
 

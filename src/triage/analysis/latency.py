@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, linear_regression, median, stdev
 
-from triage.analysis.distributions import t_critical
-from triage.analysis.figures import figures_of
-from triage.analysis.rates import ALPHA
-from triage.analysis.wording import listed
-from triage.formats.figures import Latency, series_name
-from triage.formats.plan import Plan
+from triage.analysis.stats.distributions import t_critical
+from triage.analysis.stats.proportions import ALPHA
+from triage.analysis.trial_stats import figures_of
+from triage.model.plan import Plan
+from triage.model.trial_stats import Latency, series_name
 from triage.session.model import Trial
+from triage.text.humanize import listed
 
 _FEWEST_ROUNDS = 3
 _DRIFT_WITHIN = 1.2

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from triage.analysis.figures import figures_of
-from triage.analysis.wording import duration, plural
-from triage.formats.figures import Figures, series_name
-from triage.formats.text import one_line
+from triage.analysis.trial_stats import figures_of
+from triage.model.trial_stats import Figures, series_name
 from triage.session.model import Session, Stall, Trial
+from triage.text.humanize import duration, plural
+from triage.text.sanitize import one_line
 
 # A repro's note may differ in every trial, and then each trial has its own.
 _TRIALS_HEARD = 4

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from triage.formats.heartbeats import PHASES, Event, Heartbeats, Series
-from triage.formats.plan import Phase, Plan
+from triage.model.heartbeats import PHASES, Event, Heartbeats, Series
+from triage.model.plan import Phase, Plan
 
 
 @dataclass(frozen=True)

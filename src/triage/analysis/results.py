@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from triage.analysis.figures import figures_of
-from triage.formats.figures import Figures
-from triage.formats.text import one_line
+from triage.analysis.trial_stats import figures_of
+from triage.model.trial_stats import Figures
 from triage.session.model import Trial
+from triage.text.sanitize import one_line
 
 # The table of JSON objects that are no heartbeats. Nothing in it is checked.
 PRINTED = "printed by the script"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from triage.analysis.conclusion import Conclusion, conclude
 from triage.analysis.digests import ArmDigests, arm_digests, differences_across_arms
-from triage.analysis.figures import figures_of
+from triage.analysis.hang_sites import Place, hang_places
 from triage.analysis.latency import (
     ArmLatency,
     LatencyRatio,
@@ -16,10 +16,10 @@ from triage.analysis.latency import (
     samples_of,
 )
 from triage.analysis.notes import session_notes
-from triage.analysis.places import Place, hang_places
 from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
-from triage.analysis.wording import plural
+from triage.analysis.trial_stats import figures_of
 from triage.session.model import Session
+from triage.text.humanize import plural
 
 FAILED_STATUS, UNTESTED_STATUS = 1, 125
 

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triage.analysis.rates import Rate
-from triage.formats.journal import Verdict
-from triage.formats.plan import Arm, Phase
+from triage.analysis.stats.proportions import Rate
+from triage.model.journal import Verdict
+from triage.model.plan import Arm, Phase
 from triage.session.model import Session, Trial
 
 

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from triage.analysis.digests import change_within
-from triage.analysis.figures import last_iteration
-from triage.analysis.last_words import decisive_line, exception_in, pytest_ran_nothing
+from triage.analysis.error_line import decisive_line, exception_in, pytest_ran_nothing
 from triage.analysis.results import ENVELOPE, Row, cell_text, is_failure
-from triage.analysis.wording import duration, listed, plural, size
+from triage.analysis.trial_stats import last_iteration
 from triage.devices.vendor import Meaning
-from triage.formats.figures import series_name
-from triage.formats.heartbeats import PHASES, Heartbeats
-from triage.formats.journal import StallFlagged, Verdict
-from triage.formats.plan import Phase
-from triage.formats.stack_dump import Frame, Stack, parse_dumps
-from triage.formats.text import one_line
+from triage.model.heartbeats import PHASES, Heartbeats
+from triage.model.journal import StallFlagged, Verdict
+from triage.model.plan import Phase
+from triage.model.stacks import Frame, Stack, parse_dumps
+from triage.model.trial_stats import series_name
+from triage.text.humanize import duration, listed, plural, size
+from triage.text.sanitize import one_line
 
 _FATAL_NAMES = ("SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL", "SIGSEGV", "SIGTERM", "SIGSYS")
 # A shell exits with 128 plus the signal that killed its command.

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from triage.formats.options import OPTION_BY_KEY, OPTIONS
+from triage.planning.options import OPTION_BY_KEY, OPTIONS
 
 _RUN_KEYS = tuple(option.key for option in OPTIONS if option.metavar is not None)
 

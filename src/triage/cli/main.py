@@ -11,8 +11,8 @@ from argparse import Namespace
 from triage.analysis.lean_numpy import import_lean_numpy
 from triage.cli.arguments import has_terminal
 from triage.cli.parser import build_parser, parse
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 USAGE_STATUS = 2
 
@@ -48,7 +48,7 @@ def _run_command(arguments: Namespace) -> int:
 
 def _without_a_command(arguments: Namespace) -> int:
     if arguments.version:
-        from triage.recorder.control import version
+        from triage.recorder.client import version
 
         print(f"triage {version()}")
     elif has_terminal():

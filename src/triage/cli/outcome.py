@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.wording import milliseconds, plural
-from triage.formats.text import one_line
 from triage.report.summary_json import summary_text
 from triage.session.layout import bundle_path
+from triage.text.humanize import milliseconds, plural
+from triage.text.sanitize import one_line
 
 
 def print_outcome(summary: Summary, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from triage.cli.arguments import add_sessions
-from triage.formats.errors import UserError
+from triage.text.errors import UserError
 
 COMMANDS = (
     *("demo", "run", "open", "report", "bundle", "compare", "rerun"),

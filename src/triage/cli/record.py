@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from triage.analysis.lean_numpy import import_lean_numpy
 
 if TYPE_CHECKING:
-    from triage.recorder.desk import Desk
+    from triage.recorder.context import Desk
 
 
 def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> None:
-    """Started by `recorder.control`, which hands it the session's lock."""
+    """Started by `recorder.client`, which hands it the session's lock."""
     import_lean_numpy()
-    from triage.recorder.child import adopt_orphans
+    from triage.recorder.process.tree import adopt_orphans
     from triage.session.inbox import waiting_requests
     from triage.session.liveness import take_recorder_lock
 
@@ -35,8 +35,8 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
 
 
 def _record(folder: Path, is_new: bool, attended: bool) -> None:
-    from triage.recorder.campaign import run_campaign
-    from triage.recorder.desk import Desk
+    from triage.recorder.context import Desk
+    from triage.recorder.main_loop import run_campaign
 
     desk = Desk(folder)
     try:
@@ -59,9 +59,9 @@ def _take_over_signals(desk: Desk) -> None:
 
 
 def _write_bundle(desk: Desk) -> None:
-    from triage.formats.journal import Noticed
+    from triage.logs.open_any import read_summary
+    from triage.model.journal import Noticed
     from triage.report.bundle import write_bundle
-    from triage.report.opening import read_summary
     from triage.session.listing import remember_conclusion
 
     if desk.session.ending is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from triage.console.look import Look
+from triage.console.view_state import Look
 
 
 def should_ring(before: Look | None, look: Look) -> bool:

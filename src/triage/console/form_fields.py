@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from triage.formats.errors import UserError
-from triage.formats.options import OPTION_BY_KEY
-from triage.formats.settings import Settings, check_settings
-from triage.formats.settings_text import factor_spec
+from triage.planning.options import OPTION_BY_KEY
+from triage.planning.settings import Settings, check_settings
+from triage.planning.settings_text import factor_spec
+from triage.text.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from triage.console.terminal import attached
 if TYPE_CHECKING:
     from textual.screen import Screen
 
-    from triage.analysis.comparison import Comparison
+    from triage.analysis.session_diff import Comparison
     from triage.session.reader import Reader
 
 # A key waits this long, and not Python's 5 ms, each time that it needs the GIL from a parsing thread.

@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 _SAVE_TITLE, _RESTORE_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
 _EXIT_DEADLINE = 3.0

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from triage.formats.text import one_line
+from triage.text.sanitize import one_line
 
 T = TypeVar("T")
 

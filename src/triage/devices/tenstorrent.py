@@ -12,7 +12,7 @@ from typing import Any
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
 from triage.devices.vendor import Meaning, Readings, Survey, Vendor
-from triage.formats.facts import Device
+from triage.model.environment import Device
 
 MESSAGES: dict[str, Meaning] = {
     "No chips detected in the cluster": "no-device",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from triage.formats.facts import Device
+from triage.model.environment import Device
 
 Meaning = Literal["no-device", "setup", "hang", "lock-wait", "dirty"]
 Readings = dict[str, float | None]

@@ -9,9 +9,9 @@ from triage.devices.nvidia import NVIDIA
 from triage.devices.probe import Background, ProbeError
 from triage.devices.tenstorrent import TENSTORRENT
 from triage.devices.vendor import Survey, Vendor
-from triage.formats.errors import UserError
-from triage.formats.facts import Device
-from triage.formats.plan import Plan
+from triage.model.environment import Device
+from triage.model.plan import Plan
+from triage.text.errors import UserError
 
 VENDORS = {vendor.name: vendor for vendor in (TENSTORRENT, NVIDIA)}
 NO_VENDOR = "none"

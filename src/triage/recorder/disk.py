@@ -7,8 +7,8 @@ import os
 import shutil
 from pathlib import Path
 
-from triage.analysis.wording import size
 from triage.session.layout import PRIVATE
+from triage.text.humanize import size
 
 _RESERVE_BYTES = 256 << 10
 _FULL_BYTES = 64 << 10

@@ -12,18 +12,18 @@ from pathlib import Path
 
 import psutil
 
-from triage.analysis.wording import duration
 from triage.devices.probe import kill_helper, spawn_helper
-from triage.formats.journal import HookRan
-from triage.formats.plan import Hook, fill_shell
-from triage.formats.text import one_line
-from triage.recorder.desk import Desk
+from triage.model.journal import HookRan
+from triage.model.plan import Hook, fill_shell
+from triage.recorder.context import Desk
 from triage.recorder.disk import sync_files
-from triage.recorder.launching import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
+from triage.recorder.trial.command import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.session.layout import trial_member
-from triage.session.lines import last_lines
+from triage.session.line_index import last_lines
 from triage.session.model import Trial
-from triage.session.source import FileSource
+from triage.text.humanize import duration
+from triage.text.sanitize import one_line
+from triage.text.source import FileSource
 
 
 def run_hook(desk: Desk, hook: Hook, trial: Trial, device: str, give_up: Callable[[], bool]) -> HookRan:

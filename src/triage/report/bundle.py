@@ -12,26 +12,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from triage.analysis.figures import figures_of
 from triage.analysis.summary import summarise
-from triage.formats.codec import ShapeError, encode
-from triage.formats.errors import UserError
-from triage.formats.journal import Noticed, parse_record, record_line
+from triage.analysis.trial_stats import figures_of
+from triage.model.journal import Noticed, parse_record, record_line
+from triage.model.serialization import ShapeError, encode
 from triage.report.markdown import markdown
-from triage.report.material import Material, Privacy, material_of, replacements
-from triage.report.outlines import full_report
 from triage.report.packing.members import list_members
 from triage.report.packing.raw_files import pack_raw_files
 from triage.report.packing.trimming import share_room
 from triage.report.packing.writer import ZipWriter
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records
+from triage.report.report_data import Material, Privacy, material_of, replacements
 from triage.report.summary_json import summary_json
+from triage.report.templates import full_report
 from triage.session import layout
-from triage.session.archive import Manifest, Omission
 from triage.session.model import Session
 from triage.session.reader import SessionReader
-from triage.session.source import FileSource
+from triage.session.unzip import Manifest, Omission
+from triage.text.errors import UserError
+from triage.text.source import FileSource
 
 # What GitHub takes as an attachment.
 MOST_BYTES = 25_000_000

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from triage.analysis.wording import plural
-from triage.formats.text import one_line, printable
 from triage.report.document import Block, Bullets, Code, Document, Paragraph, Section, Subheading, Table
+from triage.text.humanize import plural
+from triage.text.sanitize import one_line, printable
 
 # GitHub takes 65,536 characters. This is on the safe side, and leaves the user room for a few words.
 MOST_BYTES = 64_000

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from triage.analysis.figures import figures_of
+from triage.analysis.hang_sites import same_place_text
 from triage.analysis.notes import trial_notes
-from triage.analysis.places import same_place_text
-from triage.analysis.rates import Rate
+from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
-from triage.formats.codec import encode
-from triage.formats.evidence import Evidence
-from triage.formats.figures import Latency, SeriesFigures
+from triage.analysis.trial_stats import figures_of
+from triage.model.evidence import Evidence
+from triage.model.serialization import encode
+from triage.model.trial_stats import Latency, SeriesFigures
 from triage.session.layout import FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial
 

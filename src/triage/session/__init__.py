@@ -1,1 +1,1 @@
-"""The session on disk, as a folder, a bundle or a bare log, and its one reader."""
+"""The session folder, the bundle that holds one, and their one reader."""

@@ -8,8 +8,8 @@ import os
 import time
 from pathlib import Path
 
-from triage.formats.codec import decode, encode
-from triage.formats.requests import Request
+from triage.model.requests import Request
+from triage.model.serialization import decode, encode
 from triage.session.layout import REQUESTS, write_atomically
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from triage.formats.codec import ShapeError
-from triage.formats.journal import Record, parse_record, record_line
-from triage.session.source import FileSource
+from triage.model.journal import Record, parse_record, record_line
+from triage.model.serialization import ShapeError
+from triage.text.source import FileSource
 
 
 class JournalWriter:

@@ -10,9 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from triage.formats.codec import decode, encode
-from triage.formats.errors import UserError
-from triage.formats.plan import Plan
+from triage.model.plan import Plan
+from triage.model.serialization import decode, encode
+from triage.text.errors import UserError
 
 FORMAT = 1
 

@@ -8,10 +8,10 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
 from triage.session import layout
 from triage.session.liveness import recorder_alive
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 _LARGEST_SUMMARY = 32 << 20
 

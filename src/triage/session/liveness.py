@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from triage.formats.journal import ChildStarted
+from triage.model.journal import ChildStarted
 from triage.session.layout import LOCK
 
 _LOCK_TRIES = 50

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from triage.formats.evidence import Evidence, Telemetry
-from triage.formats.facts import Facts, InputFile
-from triage.formats.figures import Figures
-from triage.formats.heartbeats import Heartbeats
-from triage.formats.journal import (
+from triage.model.environment import Facts, InputFile
+from triage.model.evidence import Evidence, Telemetry
+from triage.model.heartbeats import Heartbeats
+from triage.model.journal import (
     FAILED,
     VALID,
     ChildStarted,
@@ -24,10 +23,11 @@ from triage.formats.journal import (
     Verdict,
     WaitBegan,
 )
-from triage.formats.plan import Plan
-from triage.formats.stack_dump import Stack
-from triage.session.course import Course
+from triage.model.plan import Plan
+from triage.model.stacks import Stack
+from triage.model.trial_stats import Figures
 from triage.session.layout import Header
+from triage.session.schedule_state import Course
 
 Kind = Literal["folder", "bundle", "file"]
 # "following" is a bare log that may still grow; "snapshot" is a bundle of a session that was live.

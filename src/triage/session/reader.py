@@ -8,20 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from triage.formats import journal
-from triage.formats.codec import decode
-from triage.formats.figures import Figures
-from triage.formats.heartbeats import Heartbeats
-from triage.formats.overrides import Overrides, parse_overrides
+from triage.heartbeats.overrides import Overrides, parse_overrides
+from triage.heartbeats.reader import HeartbeatReader
+from triage.model import journal
+from triage.model.heartbeats import Heartbeats
+from triage.model.serialization import decode
+from triage.model.trial_stats import Figures
 from triage.session import layout
-from triage.session.archive import Manifest, read_manifest, unpack
-from triage.session.course import Course
-from triage.session.heartbeat_reader import HeartbeatReader
-from triage.session.history import apply
 from triage.session.journal_file import JournalReader
 from triage.session.liveness import recorder_alive, still_running
 from triage.session.model import Kind, Session, State, Trial
-from triage.session.source import FileSource, Source
+from triage.session.replay import apply
+from triage.session.schedule_state import Course
+from triage.session.unzip import Manifest, read_manifest, unpack
+from triage.text.source import FileSource, Source
 
 _POLL_BYTES = 8 << 20
 _EVERYTHING = 1 << 62

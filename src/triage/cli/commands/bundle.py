@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from triage.cli.arguments import add_sessions
 from triage.cli.commands.report import add_privacy, privacy_of
-from triage.formats.errors import UserError
+from triage.text.errors import UserError
 
 if TYPE_CHECKING:
     from triage.report.bundle import Bundled
@@ -30,9 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.formats.text import one_line
+    from triage.logs.open_any import locate
     from triage.report.bundle import write_bundle
-    from triage.report.opening import locate
+    from triage.text.sanitize import one_line
 
     if not 0 < arguments.max_size <= _LARGEST_MB:
         raise UserError(
@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _account(bundled: Bundled, most_bytes: int) -> Iterator[str]:
-    from triage.analysis.wording import listed, plural, size
+    from triage.text.humanize import listed, plural, size
 
     manifest = bundled.manifest
     snapshot = ", of a session that is still recording" * manifest.live

@@ -21,8 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.report.comparing import compare_paths, comparison_json, comparison_text
-    from triage.report.opening import locate
+    from triage.logs.open_any import locate
+    from triage.report.session_diff import compare_paths, comparison_json, comparison_text
 
     paths = [locate(name, arguments.sessions) for name in (arguments.first, *arguments.others)]
     comparison = compare_paths(paths, privacy_of(arguments))

@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from triage.cli.parser import build_parser, flags_of
     from triage.devices.vendors import NO_VENDOR, VENDORS
-    from triage.recorder.catalog import find_repros
+    from triage.planning.catalog import find_repros
 
     parsers = build_parser()[1]
     if arguments.shell == "zsh":

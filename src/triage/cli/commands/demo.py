@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.running import run_repro
-    from triage.recorder.catalog import shipped_folder
+    from triage.cli.run_plan import run_repro
+    from triage.planning.catalog import shipped_folder
 
     return run_repro(str(shipped_folder() / "demo.py"), arguments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_options, add_sessions
-from triage.formats.text import one_line
+from triage.text.sanitize import one_line
 
 HELP = "check interpreters, devices, tools, stack capture, vendor variables and disk"
 EXAMPLE = "triage doctor --python ~/tt-metal/python_env/bin/python"
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.recorder.checkup import check_machine
+    from triage.doctor.checks import check_machine
     from triage.session.layout import sessions_folder
 
     for title, findings in check_machine(arguments.python, sessions_folder(arguments.sessions)):

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_sessions
-from triage.formats.text import one_line
+from triage.text.sanitize import one_line
 
 HELP = "list the sessions, newest first, each with its conclusion"
 EXAMPLE = "triage list --sessions ~/sessions"

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from triage.cli.arguments import add_options, add_reading, add_sessions, has_terminal
-from triage.formats.errors import UserError
+from triage.text.errors import UserError
 
 HELP = "open a session (live or ended), a bundle, or a log that something else writes"
 EXAMPLE = "triage open overnight.log --stall 30"
@@ -21,8 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.recorder.bare_log import DEFAULT_STALL
-    from triage.report.opening import locate, open_reader
+    from triage.logs.open_any import locate, open_reader
+    from triage.logs.reader import DEFAULT_STALL
     from triage.session.layout import sessions_folder
     from triage.session.listing import list_sessions
 

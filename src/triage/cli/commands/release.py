@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.choosing import add_session, chosen_session
-from triage.formats.errors import UserError
+from triage.cli.default_session import add_session, chosen_session
+from triage.text.errors import UserError
 
 HELP = "end a held hang, or say that the card has been reset by hand"
 EXAMPLE = "triage release"
@@ -16,10 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.following import say
-    from triage.formats.requests import Request
-    from triage.recorder.control import submit
-    from triage.report.opening import read_summary
+    from triage.cli.headless import say
+    from triage.logs.open_any import read_summary
+    from triage.model.requests import Request
+    from triage.recorder.client import submit
 
     folder = chosen_session(arguments)
     session = read_summary(folder).session

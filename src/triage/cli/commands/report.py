@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from triage.cli.arguments import add_reading, add_sessions
 
 if TYPE_CHECKING:
-    from triage.report.material import Privacy
+    from triage.report.report_data import Privacy
     from triage.session.reader import Reader
 
 HELP = "print a redacted report of a session, a bundle or a log"
@@ -37,13 +37,13 @@ def add_privacy(parser: ArgumentParser) -> None:
 
 
 def privacy_of(arguments: Namespace) -> Privacy:
-    from triage.report.material import Privacy
+    from triage.report.report_data import Privacy
 
     return Privacy(not arguments.no_redact, arguments.redact)
 
 
 def run(arguments: Namespace) -> int:
-    from triage.report.opening import locate, open_reader
+    from triage.logs.open_any import locate, open_reader
 
     path = locate(arguments.path, arguments.sessions)
     with closing(open_reader(path, tuple(arguments.map or ()), arguments.pattern, follow=False)) as reader:
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> int:
 
 def _json(reader: Reader, arguments: Namespace) -> str:
     from triage.analysis.summary import summarise
-    from triage.report.material import shown_path
+    from triage.report.report_data import shown_path
     from triage.report.summary_json import summary_text
 
     session = reader.read_all()
@@ -65,9 +65,9 @@ def _json(reader: Reader, arguments: Namespace) -> str:
 
 def _prose(reader: Reader, arguments: Namespace) -> str:
     from triage.report.markdown import markdown
-    from triage.report.material import gather
-    from triage.report.outlines import TEMPLATES, full_report
     from triage.report.page.layout import page
+    from triage.report.report_data import gather
+    from triage.report.templates import TEMPLATES, full_report
 
     material = gather(reader, privacy_of(arguments))
     return (

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triage.cli.arguments import add_output, add_sessions, count
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 if TYPE_CHECKING:
-    from triage.formats.plan import Plan
-    from triage.report.restaging import Restaged
+    from triage.model.plan import Plan
+    from triage.rerun.stage_inputs import Restaged
 
 HELP = "run the plan of a bundle or a session on this machine, then compare the two"
 EXAMPLE = "triage rerun their-bundle.zip --trials 10"
@@ -39,10 +39,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.running import run_plan
-    from triage.report.comparing import compare_paths, comparison_json, comparison_text
-    from triage.report.material import Privacy
-    from triage.report.opening import locate
+    from triage.cli.run_plan import run_plan
+    from triage.logs.open_any import locate
+    from triage.report.report_data import Privacy
+    from triage.report.session_diff import compare_paths, comparison_json, comparison_text
     from triage.report.summary_json import summary_json
 
     path = locate(arguments.path, arguments.sessions)
@@ -56,10 +56,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
-    from triage.report.restaging import lay_out, restage
-    from triage.session.archive import looks_like_zip
+    from triage.rerun.stage_inputs import lay_out, restage
     from triage.session.layout import sessions_folder
     from triage.session.reader import SessionReader
+    from triage.session.unzip import looks_like_zip
 
     if not path.is_dir() and not looks_like_zip(path):
         raise UserError(f"{path} has no plan to run. Name a bundle or a session.")
@@ -92,8 +92,8 @@ def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
 
 
 def _interpreter(restaged: Restaged, given: str | None) -> str:
-    from triage.recorder.imports import imports_of
-    from triage.recorder.interpreters import choose_python
+    from triage.planning.interpreters import choose_python
+    from triage.planning.script_imports import imports_of
 
     plan = restaged.plan
     if given is None and plan.shipped and plan.simulated:
@@ -105,9 +105,9 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
 
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     """All that the plan can make this machine do."""
-    from triage.analysis.wording import plural
-    from triage.formats.plan import fill, fill_shell
+    from triage.model.plan import fill, fill_shell
     from triage.report.sections.reproduction import shell_line
+    from triage.text.humanize import plural
 
     known = {"python": plan.python or "", "script": plan.script or ""}
     yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"

@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from triage.cli.outcome import print_outcome
-    from triage.cli.running import attend
-    from triage.formats.requests import Request
-    from triage.recorder.control import submit
-    from triage.report.opening import locate
+    from triage.cli.run_plan import attend
+    from triage.logs.open_any import locate
+    from triage.model.requests import Request
+    from triage.recorder.client import submit
 
     folder, began = locate(arguments.session, arguments.sessions), time.time()
     submit(folder, Request("resume", number=arguments.trials), wants_console(arguments))

@@ -26,6 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.running import run_repro
+    from triage.cli.run_plan import run_repro
 
     return run_repro(arguments.repro, arguments)

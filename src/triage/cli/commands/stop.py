@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.choosing import add_session, chosen_session
+from triage.cli.default_session import add_session, chosen_session
 
 HELP = "stop the running trial and the plan, and wait for the bundle"
 EXAMPLE = "triage stop"
@@ -16,11 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.following import follow
+    from triage.cli.headless import follow
     from triage.cli.outcome import print_outcome
-    from triage.formats.requests import Request
-    from triage.recorder.control import submit
-    from triage.report.opening import read_summary
+    from triage.logs.open_any import read_summary
+    from triage.model.requests import Request
+    from triage.recorder.client import submit
     from triage.session.liveness import recorder_alive
 
     folder, began = chosen_session(arguments), time.time()

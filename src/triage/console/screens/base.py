@@ -10,11 +10,11 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from triage.console import keys
-from triage.console.spans import Page
+from triage.console.styled_text import Page
 from triage.console.views.bars import key_bar
 from triage.console.widgets.pane import Pane
-from triage.formats.errors import UserError
-from triage.formats.text import one_line, printable
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line, printable
 
 if TYPE_CHECKING:
     from triage.console.app import Console

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from textual.app import ComposeResult
 
-from triage.analysis.comparison import Comparison
+from triage.analysis.session_diff import Comparison
 from triage.console import keys
 from triage.console.screens.base import KeyedScreen
-from triage.console.spans import Page, Span
+from triage.console.styled_text import Page, Span
 from triage.console.views import compare as view
 from triage.console.views.bars import title, top_bar
 from triage.console.widgets.pane import Pane

@@ -12,11 +12,11 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from triage.console.spans import Line, Page, Span, inked, paragraph, row, stacked
+from triage.console.styled_text import Line, Page, Span, inked, paragraph, row, stacked
 from triage.console.views.bars import title
 from triage.console.widgets.pane import Pane
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 T = TypeVar("T")
 

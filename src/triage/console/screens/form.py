@@ -12,20 +12,19 @@ from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Label
 
-from triage.console import form_fields, keys
-from triage.console.screens import opening
+from triage.console import form_fields, keys, navigation
 from triage.console.screens.base import Destination, KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
-from triage.console.spans import Line, Page, Span, paragraph
+from triage.console.styled_text import Line, Page, Span, paragraph
 from triage.console.views.bars import title, top_bar
 from triage.console.views.launcher import command_lines, settings_of
 from triage.console.widgets.pane import Pane
 from triage.console.widgets.tick_box import TickBox
-from triage.formats.errors import UserError
-from triage.formats.options import OPTION_BY_KEY
-from triage.formats.settings import Settings
-from triage.formats.settings_text import command_line, plan_toml
-from triage.recorder.catalog import Repro
+from triage.planning.catalog import Repro
+from triage.planning.options import OPTION_BY_KEY
+from triage.planning.settings import Settings
+from triage.planning.settings_text import command_line, plan_toml
+from triage.text.errors import UserError
 
 
 class FormScreen(KeyedScreen):
@@ -95,7 +94,7 @@ class FormScreen(KeyedScreen):
 
     def action_start(self) -> None:
         if settings := self._valid_settings():
-            self.once("Starting…", partial(opening.started, settings, self._sessions), self._hand_over)
+            self.once("Starting…", partial(navigation.started, settings, self._sessions), self._hand_over)
 
     def action_copy_command(self) -> None:
         if settings := self._valid_settings():

@@ -10,18 +10,17 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.message import Message
 
-from triage.console import keys
-from triage.console.discovery import Discovery
-from triage.console.errand import Errand
-from triage.console.screens import opening
+from triage.console import keys, navigation
+from triage.console.folder_watch import Discovery
+from triage.console.latest_job import Errand
 from triage.console.screens.base import KeyedScreen
-from triage.console.spans import Page, Span, paragraph
+from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
 from triage.console.views.bars import title, top_bar
 from triage.console.widgets.menu import Menu
 from triage.console.widgets.pane import Pane
-from triage.formats.settings_text import command_line
-from triage.recorder.catalog import Repro, find_repros, what_is_missing
+from triage.planning.catalog import Repro, find_repros, what_is_missing
+from triage.planning.settings_text import command_line
 from triage.session.listing import Entry, list_sessions
 
 _MOST_COMPARED = 26
@@ -115,10 +114,10 @@ class LauncherScreen(KeyedScreen):
     def action_choose(self) -> None:
         if repro := self._repro:
             self.go(
-                f"Starting {repro.name}…", partial(opening.started, view.settings_of(repro), self._sessions)
+                f"Starting {repro.name}…", partial(navigation.started, view.settings_of(repro), self._sessions)
             )
         elif entry := self._entry:
-            self.go(f"Opening {entry.path.name}…", partial(opening.opened, entry.path, self._sessions))
+            self.go(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
 
     def action_edit(self) -> None:
         if self._repro:
@@ -142,7 +141,7 @@ class LauncherScreen(KeyedScreen):
         if len(paths) == 1 and self._entry and self._entry.path not in paths:
             paths.append(self._entry.path)
         if len(paths) > 1:
-            self.go("Comparing…", partial(opening.compared, paths))
+            self.go("Comparing…", partial(navigation.compared, paths))
         else:
             self.tell("Mark two or more sessions with space, then press c.")
 

@@ -15,23 +15,23 @@ from textual.containers import Horizontal, Vertical
 from triage.analysis.summary import Summary
 from triage.console import keys
 from triage.console.alarms import should_ring
-from triage.console.look import Choice, Look, Tab
-from triage.console.moments import Kind, Moment, next_moment
-from triage.console.output import Output
+from triage.console.jump_targets import Kind, Moment, next_moment
+from triage.console.pager import Output
+from triage.console.poller import Watcher
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Answer, Prompt, Question
 from triage.console.screens.sharing import Sharing
 from triage.console.screens.steering import Steering
-from triage.console.spans import Page
+from triage.console.styled_text import Page
+from triage.console.view_state import Choice, Look, Tab
 from triage.console.views import arms, digests, status
-from triage.console.watcher import Watcher
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane
 from triage.console.widgets.session_pane import SessionPane, TrialList, ViewPane
 from triage.console.widgets.tabs import Tabs
-from triage.formats.errors import UserError
-from triage.formats.requests import Request
+from triage.model.requests import Request
 from triage.session.reader import Reader
+from triage.text.errors import UserError
 
 _FIRST_PAINT_SECONDS = 0.5
 

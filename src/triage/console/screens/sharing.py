@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from triage.analysis.wording import size
-from triage.console.look import Look
+from triage.console.poller import Watcher
 from triage.console.screens.base import CLIPBOARD_CAVEAT, KeyedScreen
 from triage.console.screens.dialogs import Notice
-from triage.console.spans import Line, Span, labelled, paragraph, stacked
+from triage.console.styled_text import Line, Span, labelled, paragraph, stacked
+from triage.console.view_state import Look
 from triage.console.views.environment import trial_command
 from triage.console.views.stack import stack_text
-from triage.console.watcher import Watcher
-from triage.formats.text import printable
 from triage.session.model import Session
+from triage.text.humanize import size
+from triage.text.sanitize import printable
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Sharing:
 
 def _save(session: Session, watcher: Watcher) -> _Saved:
     from triage.report.bundle import write_bundle
-    from triage.report.sharing import save_report
+    from triage.report.save import save_report
 
     paths = []
     if session.kind == "folder":

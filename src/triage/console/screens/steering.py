@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from triage.console.look import Look
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Answer, Prompt, Question
-from triage.formats.errors import UserError
-from triage.formats.plan import Plan
-from triage.formats.requests import Request
-from triage.session.course import arms_with_value
+from triage.console.view_state import Look
+from triage.model.plan import Plan
+from triage.model.requests import Request
+from triage.session.schedule_state import arms_with_value
+from triage.text.errors import UserError
 
 _MOST_TRIALS = 1_000_000
 _LONGEST_STALL = 1e9

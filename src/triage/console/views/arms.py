@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from triage.analysis.rates import Rate
+from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary
-from triage.analysis.wording import milliseconds
-from triage.console.look import Look
-from triage.console.spans import Line, Page, Span, fit, gap
+from triage.console.styled_text import Line, Page, Span, fit, gap
+from triage.console.view_state import Look
 from triage.console.views.bars import title
 from triage.console.views.marks import LEGEND, PLANNED, arm_label, mark_of, select
+from triage.text.humanize import milliseconds
 
 ABOUT = (
     "Arms: each arm's trials in order, its failed and valid trials, and the 95% interval of its failure "

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from triage.analysis.wording import milliseconds
-from triage.console.curves import Floats, Window, round_step
-from triage.console.spans import Line, Span
+from triage.console.downsample import Floats, Window, round_step
+from triage.console.styled_text import Line, Span
+from triage.text.humanize import milliseconds
 
 _LARGEST = 1e300
 _LABEL_ROOM = 12

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from triage.console.keys import Key
-from triage.console.spans import Line, Page, Span, gap, inked, spread, width_of
+from triage.console.styled_text import Line, Page, Span, gap, inked, spread, width_of
 
 
 def title(text: str) -> Line:

@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.console.spans import Line, Span
+from triage.console.styled_text import Line, Span
 
 Dots = NDArray[np.bool_]
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from triage.analysis.wording import milliseconds
-from triage.console.curves import Floats, Window, envelope, extent, joined, positions, times_in
-from triage.console.look import Look
-from triage.console.moments import Rows, change_rows, stall_rows
-from triage.console.spans import Line, Page, Span, gap, paragraph, width_of
+from triage.console.downsample import Floats, Window, envelope, extent, joined, positions, times_in
+from triage.console.jump_targets import Rows, change_rows, stall_rows
+from triage.console.styled_text import Line, Page, Span, gap, paragraph, width_of
+from triage.console.view_state import Look
 from triage.console.views.axes import Scale, iteration_axis, time_axis, with_labels
 from triage.console.views.bars import title
 from triage.console.views.canvas import Canvas, Layer
 from triage.console.views.marks import select
-from triage.formats.heartbeats import Series
+from triage.model.heartbeats import Series
 from triage.session.model import Trial
+from triage.text.humanize import milliseconds
 
 ABOUT = (
     "Latency: each iteration's time in the selected trial (solid) and in the nearest trial of each other "

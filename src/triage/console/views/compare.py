@@ -7,8 +7,8 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from triage.analysis.comparison import Comparison, Row, Section
-from triage.console.spans import Line, Span, bullets, fit, gap, stacked, wrap
+from triage.analysis.session_diff import Comparison, Row, Section
+from triage.console.styled_text import Line, Span, bullets, fit, gap, stacked, wrap
 
 ABOUT = (
     "Comparison: a column for each session. ≠ marks a row whose values are not the same; for rates and "

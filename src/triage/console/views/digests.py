@@ -9,12 +9,12 @@ from rich.cells import cell_len
 
 from triage.analysis.digests import digest_letters
 from triage.analysis.summary import ArmSummary
-from triage.console.look import Look
-from triage.console.spans import Line, Page, Span, fit, gap, paragraph, spread, width_of
+from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, spread, width_of
+from triage.console.view_state import Look
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select
-from triage.formats.figures import SeriesFigures
-from triage.formats.heartbeats import Series
+from triage.model.heartbeats import Series
+from triage.model.trial_stats import SeriesFigures
 from triage.session.model import Trial
 
 ABOUT = (

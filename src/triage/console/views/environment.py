@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 
-from triage.analysis.figures import figures_of
 from triage.analysis.results import cell_text
-from triage.analysis.wording import duration, size
-from triage.console.look import Look
-from triage.console.spans import Line, Span, beside, bullets, labelled, paragraph, section, stacked
-from triage.formats.plan import Plan
+from triage.analysis.trial_stats import figures_of
+from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
+from triage.console.view_state import Look
+from triage.model.plan import Plan
 from triage.session.model import Session, Trial
+from triage.text.humanize import duration, size
 
 ABOUT = (
     "Environment: the selected trial's command, every variable that triage set or removed, the keys that "

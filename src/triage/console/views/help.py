@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from triage.console.keys import Group
-from triage.console.spans import Line, Span, beside, fit, paragraph, section, stacked, wrap
+from triage.console.styled_text import Line, Span, beside, fit, paragraph, section, stacked, wrap
 
 _TWO_COLUMNS_FROM = 110
 _KEY_WIDTH = 9

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len
 
-from triage.analysis.wording import plural
-from triage.console.spans import Line, Page, Span, fit, gap, paragraph, wrap
+from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, wrap
 from triage.console.views.bars import title
-from triage.formats.settings import Settings
-from triage.formats.settings_text import command_line, factor_spec
-from triage.recorder.catalog import Repro
+from triage.planning.catalog import Repro
+from triage.planning.settings import Settings
+from triage.planning.settings_text import command_line, factor_spec
 from triage.session.listing import Entry
+from triage.text.humanize import plural
 
 ABOUT_REPROS = (
     "Repros: those that ship with triage, then your own from ./repros. ✓ can run on this machine; "

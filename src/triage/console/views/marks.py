@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from triage.console.look import Look
-from triage.console.spans import Span
+from triage.console.styled_text import Span
+from triage.console.view_state import Look
 from triage.session.model import Trial
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from triage.analysis.digests import digest_letters
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary
-from triage.analysis.wording import listed, plural
-from triage.console.look import Look
-from triage.console.spans import Line, Span, bullets, labelled, paragraph, section, stacked, wrap
+from triage.console.styled_text import Line, Span, bullets, labelled, paragraph, section, stacked, wrap
+from triage.console.view_state import Look
 from triage.console.views.marks import time_of_day
 from triage.console.views.status import reason
+from triage.text.humanize import listed, plural
 
 ABOUT = (
     "Notes: the reason and the conclusion in full, warnings, each arm's figures, and your changes of course."

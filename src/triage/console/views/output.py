@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from triage.analysis.wording import size
-from triage.console.output import STREAM_ORDER, Output, Place
-from triage.console.spans import Line, Page, Span, gap, inked, paragraph, spread
+from triage.console.pager import STREAM_ORDER, Output, Place
+from triage.console.styled_text import Line, Page, Span, gap, inked, paragraph, spread
 from triage.session.layout import HEARTBEATS
-from triage.session.lines import last_lines
+from triage.session.line_index import last_lines
 from triage.session.model import Trial
+from triage.text.humanize import size
 
 ABOUT = (
     "Output: what the selected trial wrote, without its escape sequences. It follows the end until you "

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.wording import duration, plural, size
-from triage.console.look import Look
-from triage.console.spans import Line, Span, labelled, paragraph, section, stacked, table, wrap
+from triage.console.styled_text import Line, Span, labelled, paragraph, section, stacked, table, wrap
+from triage.console.view_state import Look
 from triage.console.views.marks import time_of_day
-from triage.formats.evidence import ProcessState, Telemetry
-from triage.formats.journal import HookRan
+from triage.model.evidence import ProcessState, Telemetry
+from triage.model.journal import HookRan
 from triage.session.model import Trial
+from triage.text.humanize import duration, plural, size
 
 ABOUT = (
     "Process: the trial's processes when evidence was last taken, the device's readings, and the hooks that "

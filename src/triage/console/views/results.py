@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from triage.analysis.figures import figures_of
-from triage.analysis.rates import percent
 from triage.analysis.results import (
     PRINTED,
     DivergencePoint,
@@ -16,8 +14,10 @@ from triage.analysis.results import (
     stage_ladder,
     tables_of,
 )
-from triage.console.look import Look
-from triage.console.spans import Line, Span, paragraph, section, stacked, table
+from triage.analysis.stats.proportions import percent
+from triage.analysis.trial_stats import figures_of
+from triage.console.styled_text import Line, Span, paragraph, section, stacked, table
+from triage.console.view_state import Look
 from triage.console.views.marks import arm_label
 
 ABOUT = (

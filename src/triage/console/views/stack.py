@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from triage.analysis.places import same_place_text
-from triage.analysis.wording import listed, plural
-from triage.console.look import Look
-from triage.console.spans import Line, Span, beside, bullets, inked, paragraph, section, stacked, table, wrap
+from triage.analysis.hang_sites import same_place_text
+from triage.console.styled_text import (
+    Line,
+    Span,
+    beside,
+    bullets,
+    inked,
+    paragraph,
+    section,
+    stacked,
+    table,
+    wrap,
+)
+from triage.console.view_state import Look
 from triage.console.views.marks import select, time_of_day
-from triage.formats.evidence import Evidence
-from triage.formats.stack_dump import Frame, Stack, ThreadStack
+from triage.model.evidence import Evidence
+from triage.model.stacks import Frame, Stack, ThreadStack
 from triage.session.model import Trial
+from triage.text.humanize import listed, plural
 
 ABOUT = (
     "Stack: where each process of the selected trial was at a stall, at a crash, or when you pressed d. "

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from triage.analysis.figures import figures_of
-from triage.analysis.wording import duration
-from triage.console.look import Look
-from triage.console.spans import Line, Page, Span, clip, gap, inked, spread, width_of, wrap
+from triage.analysis.trial_stats import figures_of
+from triage.console.styled_text import Line, Page, Span, clip, gap, inked, spread, width_of, wrap
+from triage.console.view_state import Look
 from triage.console.views.bars import top_bar
 from triage.console.views.marks import arm_label, mark_of
-from triage.formats.evidence import Telemetry
+from triage.model.evidence import Telemetry
 from triage.session.model import Session, Stall, Trial
+from triage.text.humanize import duration
 
 _HEADLINE_READINGS = ("temperature", "clock", "power", "utilization")
 _QUIET_WORTH_TELLING = 2.0

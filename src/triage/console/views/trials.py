@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from triage.analysis.figures import figures_of
-from triage.analysis.wording import milliseconds
-from triage.console.look import Look
-from triage.console.spans import Line, Page, Span, fit, gap, paragraph, row, spread
+from triage.analysis.trial_stats import figures_of
+from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
+from triage.console.view_state import Look
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, mark_of, select
 from triage.console.views.status import stalled_for
 from triage.session.model import Trial
+from triage.text.humanize import milliseconds
 
 ABOUT = (
     "Trials: the newest first, each with its verdict, its iterations and their median time. The other "

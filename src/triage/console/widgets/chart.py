@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from triage.console.curves import positions
-from triage.console.look import Look
+from triage.console.downsample import positions
+from triage.console.view_state import Look
 from triage.console.views import chart
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from triage.console.spans import Line, Page, Span, clip, fit, width_of
+from triage.console.styled_text import Line, Page, Span, clip, fit, width_of
 
 
 @dataclass(frozen=True)

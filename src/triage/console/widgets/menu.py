@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from textual import events
 from textual.message import Message
 
-from triage.console.spans import Line, Page, row
+from triage.console.styled_text import Line, Page, row
 from triage.console.widgets.pane import Drawing, Pane
 
 

@@ -14,8 +14,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from triage.console import keys
-from triage.console.errand import Errand
-from triage.console.spans import Line, Page, fit, skip, width_of
+from triage.console.latest_job import Errand
+from triage.console.styled_text import Line, Page, fit, skip, width_of
 from triage.console.theme import style_of
 from triage.console.widgets.frame import Frame
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from textual.message import Message
 
-from triage.console.look import Look
-from triage.console.spans import Page
+from triage.console.styled_text import Page
+from triage.console.view_state import Look
 from triage.console.views import trials
 from triage.console.widgets.pane import Drawing, Pane
 

@@ -9,10 +9,10 @@ from functools import partial
 
 from textual.message import Message
 
-from triage.console.look import TABS, Look, Tab
-from triage.console.moments import Moment
-from triage.console.output import STREAM_ORDER, Output, Place
-from triage.console.spans import Line, Page, Span, paragraph
+from triage.console.jump_targets import Moment
+from triage.console.pager import STREAM_ORDER, Output, Place
+from triage.console.styled_text import Line, Page, Span, paragraph
+from triage.console.view_state import TABS, Look, Tab
 from triage.console.views import environment, notes, output, process, results, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane

@@ -5,7 +5,7 @@ from __future__ import annotations
 from textual.binding import Binding
 from textual.message import Message
 
-from triage.console.spans import Page, Span
+from triage.console.styled_text import Page, Span
 from triage.console.widgets.pane import Drawing, Pane
 
 

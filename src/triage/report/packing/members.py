@@ -14,10 +14,10 @@ from typing import Literal
 import numpy as np
 
 from triage.analysis.results import is_failure
-from triage.formats.text import wide_encoding
 from triage.session import layout
 from triage.session.model import Session, Trial
-from triage.session.source import FileSource
+from triage.text.sanitize import wide_encoding
+from triage.text.source import FileSource
 
 # "failure" is any trial that neither passed nor was stopped while healthy.
 Role = Literal["script", "attachment", "failure", "pass"]

@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from triage.analysis.wording import listed, size
-from triage.formats.errors import UserError
-from triage.formats.text import wide_encoding
+from triage.logs.decompress import HEAD_BYTES, Unpacker, is_gzip
 from triage.report.packing.members import Member
 from triage.report.packing.trimming import kept_ranges, redacted_ranges
 from triage.report.packing.writer import ZipWriter
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
-from triage.session.archive import Omission
-from triage.session.unpacking import HEAD_BYTES, Unpacker, is_gzip
+from triage.session.unzip import Omission
+from triage.text.errors import UserError
+from triage.text.humanize import listed, size
+from triage.text.sanitize import wide_encoding
 
 _SENTENCES = {
     "cut": "To fit the size limit, the middle was trimmed from {}. Figures are those of the whole session.",

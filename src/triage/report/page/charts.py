@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from triage.analysis.figures import figures_of
 from triage.analysis.results import divergence_by_arm
 from triage.analysis.summary import Summary
-from triage.formats.figures import series_name
-from triage.formats.heartbeats import Series
+from triage.analysis.trial_stats import figures_of
+from triage.model.heartbeats import Series
+from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup
 from triage.report.page.plot import Curve, axis, plot
 from triage.report.sections.findings import verdict_word

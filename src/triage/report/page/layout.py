@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
-from triage.report import outlines
+from triage.report import templates
 from triage.report.document import Block, Bullets, Code, Paragraph, Section, Subheading, Table
-from triage.report.material import Material
 from triage.report.page import charts, strips
 from triage.report.page.markup import Markup, element
+from triage.report.report_data import Material
 
 _MOST_ROWS = 2000
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?( ?(s|min|h|B|kB|MB|GB))?|")
@@ -25,12 +25,12 @@ _HEAD = Markup(
 
 def page(material: Material) -> str:
     summary = material.summary
-    report = outlines.full_report(material, text_pictures=False)
+    report = templates.full_report(material, text_pictures=False)
     pictures = {
-        outlines.RATES: strips.trial_strip(summary),
-        outlines.DIGESTS: strips.digest_history(summary),
-        outlines.RESULTS: [*charts.divergence(summary), *strips.stage_ladders(summary)],
-        outlines.LATENCY: charts.latency(summary),
+        templates.RATES: strips.trial_strip(summary),
+        templates.DIGESTS: strips.digest_history(summary),
+        templates.RESULTS: [*charts.divergence(summary), *strips.stage_ladders(summary)],
+        templates.LATENCY: charts.latency(summary),
     }
     lead, *sections = report.sections
     links = [element("a", section.title, href=f"#{_anchor(section)}") for section in sections]

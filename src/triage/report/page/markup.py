@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable
 
-from triage.formats.text import printable
+from triage.text.sanitize import printable
 
 
 class Markup(str):

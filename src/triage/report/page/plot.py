@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from triage.formats.text import one_line
 from triage.report.page.markup import Markup, element
+from triage.text.sanitize import one_line
 
 WIDTH, HEIGHT = 920, 280
 INKS = 6

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from triage.analysis.digests import digest_letters
-from triage.analysis.figures import figures_of
 from triage.analysis.results import stage_ladder
 from triage.analysis.summary import Summary
-from triage.formats.figures import series_name
-from triage.formats.heartbeats import DigestGroup, Series
-from triage.formats.text import one_line
+from triage.analysis.trial_stats import figures_of
+from triage.model.heartbeats import DigestGroup, Series
+from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element
 from triage.report.sections.findings import mark, verdict_word
 from triage.report.sections.measures import rung_text, telling_results
 from triage.session.model import Trial
+from triage.text.sanitize import one_line
 
 _MOST_TRIALS = 500
 _MOST_HISTORIES = 40

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
-from triage.formats.errors import UserError
-from triage.formats.text import one_line
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
 
 JSON_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 # A word also starts after an escape or a colour code, though those end in a letter or digit.

@@ -9,18 +9,18 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from triage.analysis.figures import figures_of
-from triage.formats.errors import UserError
-from triage.formats.facts import Facts, InputFile
-from triage.formats.heartbeats import PHASES, Heartbeats, Series
-from triage.formats.journal import HookRan
-from triage.formats.overrides import parse_overrides
-from triage.formats.plan import Plan
+from triage.analysis.trial_stats import figures_of
+from triage.heartbeats.overrides import parse_overrides
+from triage.model.environment import Facts, InputFile
+from triage.model.heartbeats import PHASES, Heartbeats, Series
+from triage.model.journal import HookRan
+from triage.model.plan import Plan
 from triage.report.redaction.identity import DESCRIPTIONS, stand_in
 from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
 from triage.report.redaction.redactor import Redactor
 from triage.session import layout
 from triage.session.model import Session, Trial
+from triage.text.errors import UserError
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from triage.formats.text import printable
 from triage.report.redaction import identity
 from triage.report.redaction.finders import Block, Finder
 from triage.report.redaction.json_lines import JsonLine, Piece
 from triage.report.redaction.secrets import as_bytes
+from triage.text.sanitize import printable
 
 SECRET_STAND_IN = r"REDACTED(?:_\d+)?"
 # No find is longer, so a block's last bytes are searched again with the next block.

@@ -9,8 +9,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, quote_plus, unquote
 
-from triage.formats.text import one_line
 from triage.report.redaction.finders import Finder, Search, by_regex, by_value, word_start
+from triage.text.sanitize import one_line
 
 _SECRET_NAME = re.compile(
     r"(token|secrets?|passw(or)?d|passphrase|credentials?|apikey)(?![a-z])"

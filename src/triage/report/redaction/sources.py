@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from triage.analysis.digests import named_hashes
-from triage.analysis.figures import figures_of
+from triage.analysis.trial_stats import figures_of
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import identity_finders, local_host
 from triage.report.redaction.redactor import Redactor

@@ -1,1 +1,1 @@
-"""The parts of a report, each a run of blocks. `outlines` puts them in order."""
+"""The parts of a report, each a run of blocks. `templates` puts them in order."""

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.places import Place
-from triage.analysis.wording import duration, listed, plural, size
-from triage.formats.evidence import Evidence, ProcessState
-from triage.formats.journal import HookRan
-from triage.formats.stack_dump import Stack, ThreadStack
+from triage.analysis.hang_sites import Place
+from triage.model.evidence import Evidence, ProcessState
+from triage.model.journal import HookRan
+from triage.model.stacks import Stack, ThreadStack
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
-from triage.report.material import Material
+from triage.report.report_data import Material
 from triage.report.sections.findings import verdict_word
 from triage.session.model import Session, Trial
+from triage.text.humanize import duration, listed, plural, size
 
 _MOST_PLACES = 5
 _MOST_STACKS = 4

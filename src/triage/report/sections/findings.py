@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from triage.analysis.figures import figures_of
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.wording import duration, listed, plural
-from triage.formats.journal import Verdict
+from triage.analysis.trial_stats import figures_of
+from triage.model.journal import Verdict
 from triage.report.document import Block, Bullets, Paragraph, table
 from triage.session.model import Session, Trial
+from triage.text.humanize import duration, listed, plural
 
 SIMULATED = "This session is simulated: it ran on no real device, and says nothing about one."
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from triage.analysis.figures import figures_of
 from triage.analysis.results import cell_text
-from triage.analysis.wording import size
+from triage.analysis.trial_stats import figures_of
 from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
-from triage.report.material import Material
+from triage.report.report_data import Material
 from triage.session.model import Session
+from triage.text.humanize import size
 
 
 def hardware(session: Session) -> Iterator[Block]:

@@ -8,13 +8,13 @@ from itertools import islice
 
 from triage.analysis import results as result_tables
 from triage.analysis.digests import digest_letters
-from triage.analysis.figures import figures_of
 from triage.analysis.results import Rung, cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.wording import listed, milliseconds
-from triage.formats.figures import series_name
+from triage.analysis.trial_stats import figures_of
+from triage.model.trial_stats import series_name
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.session.model import Trial
+from triage.text.humanize import listed, milliseconds
 
 _MOST_TABLES = 40
 _BAR_WIDTH = 30

@@ -7,16 +7,16 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from triage.analysis.wording import duration, plural
-from triage.formats.errors import UserError
-from triage.formats.options import OPTION_BY_KEY
-from triage.formats.plan import UNSET, Arm, Plan, fill, fill_shell
-from triage.formats.settings import Settings, parse_script_block
-from triage.formats.settings_text import command_line
+from triage.model.plan import UNSET, Arm, Plan, fill, fill_shell
+from triage.planning.options import OPTION_BY_KEY
+from triage.planning.relocate import original_place, relocated
+from triage.planning.settings import Settings, parse_script_block
+from triage.planning.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
-from triage.report.material import Material
-from triage.report.relocation import original_place, relocated
+from triage.report.report_data import Material
 from triage.session.model import Session
+from triage.text.errors import UserError
+from triage.text.humanize import duration, plural
 
 
 def steps(material: Material) -> Iterator[Block]:

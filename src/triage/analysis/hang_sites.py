@@ -1,0 +1,50 @@
+"""Where trials are stuck, and which are stuck in the same place."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triage.model.stacks import Frame
+from triage.session.model import Trial
+
+
+@dataclass(frozen=True)
+class Place:
+    # None gathers the hangs that gave no stack.
+    frame: Frame | None
+    trials: tuple[Trial, ...]
+
+
+def stuck_at(trial: Trial) -> Frame | None:
+    stacks = trial.open_stall.stacks if trial.open_stall else ()
+    at_exit = [stack for evidence in trial.dumps if evidence.cause == "exit" for stack in evidence.stacks]
+    return next((stack.place for stack in (*stacks, *at_exit)), None)
+
+
+def hang_places(trials: Sequence[Trial]) -> tuple[Place, ...]:
+    """The most common first."""
+    groups: dict[object, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        if trial.verdict == "hang":
+            groups[_identity(stuck_at(trial))].append(trial)
+    places = [Place(stuck_at(hangs[0]), tuple(hangs)) for hangs in groups.values()]
+    return tuple(sorted(places, key=lambda place: (place.frame is None, -len(place.trials))))
+
+
+def same_place_text(trial: Trial, trials: Sequence[Trial]) -> str | None:
+    frame = stuck_at(trial)
+    earlier = [other for other in trials if other.verdict == "hang" and other.number < trial.number]
+    if frame is None or not earlier or not (trial.open_stall or trial.verdict == "hang"):
+        return None
+    same = sum(_identity(stuck_at(other)) == _identity(frame) for other in earlier)
+    if len(earlier) == 1:
+        return f"{'Same place as' if same else 'Not the place of'} the 1 earlier hang."
+    if not same:
+        return f"A new place: none of the {len(earlier)} earlier hangs was here."
+    return f"Same place as {same} of the {len(earlier)} earlier hangs."
+
+
+def _identity(frame: Frame | None) -> object:
+    return frame and (frame.file, frame.line, frame.function)

@@ -1,0 +1,120 @@
+"""Follows a recorder without a console: progress on stderr, and Ctrl-C as a request to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from triage.heartbeats.overrides import parse_overrides
+from triage.heartbeats.reader import HeartbeatReader
+from triage.model import journal
+from triage.model.requests import Request
+from triage.recorder.client import submit
+from triage.session.journal_file import JournalReader
+from triage.session.layout import JOURNAL, RECORDER_LOG, read_header
+from triage.session.line_index import last_lines
+from triage.session.liveness import recorder_alive
+from triage.session.model import Session
+from triage.session.reader import heartbeat_reader
+from triage.session.replay import apply
+from triage.session.schedule_state import Course
+from triage.text.humanize import duration, plural
+from triage.text.sanitize import one_line
+from triage.text.source import FileSource
+
+_LOOK_SECONDS = 0.1
+_QUIET_SECONDS = 10.0
+
+
+def say(text: str) -> None:
+    """A terminal that has gone away must not end the run."""
+    with contextlib.suppress(OSError):
+        print(one_line(text, 1000), file=sys.stderr, flush=True)
+
+
+def follow(folder: Path, since: float) -> None:
+    """Returns once the recorder has exited. Records from before `since` are not told."""
+    header, records = read_header(folder), JournalReader(folder / JOURNAL)
+    session = Session(folder, "folder", "recording", header, Course(header.plan))
+    pulse, is_alive = _Pulse(), True
+    with _caught_signals() as caught:
+        while is_alive:
+            time.sleep(_LOOK_SECONDS)
+            if caught:
+                caught.clear()
+                submit(folder, Request("stop"), attended=False)
+            is_alive = recorder_alive(folder)
+            for record in records.read_new():
+                session = apply(session, record)
+                if record.t >= since and (line := _line(record, session)):
+                    pulse.say(line)
+            pulse.beat(session)
+    if session.ending is None and (last_words := last_lines(FileSource(folder / RECORDER_LOG), 1)):
+        say(f"The recorder died: {last_words[0]}. See {folder / RECORDER_LOG}.")
+
+
+class _Pulse:
+    """Shows that a long trial is alive."""
+
+    def __init__(self) -> None:
+        self._said_at = time.monotonic()
+        self._reading: tuple[int, HeartbeatReader] | None = None
+
+    def say(self, line: str) -> None:
+        self._said_at = time.monotonic()
+        say(line)
+
+    def beat(self, session: Session) -> None:
+        trial = session.running
+        if trial is None or session.waiting or time.monotonic() - self._said_at < _QUIET_SECONDS:
+            return
+        if self._reading is None or self._reading[0] != trial.number:
+            overrides = parse_overrides(session.plan.map, session.plan.pattern)
+            self._reading = (
+                trial.number,
+                heartbeat_reader(session.path, trial.number, overrides, keep_rows=False),
+            )
+        self._reading[1].poll(1 << 62)
+        iterations = self._reading[1].snapshot().iterations
+        state = "stalled" if trial.open_stall else "running"
+        where = f", {plural(iterations, 'iteration')} so far" * bool(iterations)
+        self.say(
+            f"{_title(session, trial.number)}: {state}, {duration(time.time() - trial.start.t)} in{where}"
+        )
+
+
+def _line(record: journal.Record, session: Session) -> str | None:
+    match record:
+        case journal.TrialEnded():
+            return f"{_title(session, record.trial)}: {record.verdict}, {record.reason}"
+        case journal.StallFlagged(waiting=None):
+            silent = duration(record.t - record.since)
+            return f"{_title(session, record.trial)}: stalled in {record.phase}, no progress for {silent}"
+        case journal.StallRecovered():
+            return f"{_title(session, record.trial)}: recovered"
+        case journal.WaitBegan() | journal.Noticed() | journal.PlanSettled():
+            return record.text
+    return None
+
+
+def _title(session: Session, number: int) -> str:
+    plan, trial = session.plan, session.trial(number)
+    planned = max(plan.trials * len(plan.arms), number)
+    arm = f" {trial.arm}" if trial and len(plan.arms) > 1 else ""
+    return f"[{number}/{planned}]{arm}" + " (simulated)" * plan.simulated
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) != signal.SIG_IGN]
+    earlier = {each: signal.signal(each, lambda number, _: caught.append(number)) for each in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,36 @@
+"""From the launcher to the other screens. These run on a thread, and import NumPy only then."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from triage.analysis.lean_numpy import import_lean_numpy
+from triage.console.screens.base import Destination
+from triage.planning.settings import Settings
+
+
+def opened(path: Path, sessions: Path) -> Destination:
+    import_lean_numpy()
+    from triage.console.screens.session import SessionScreen
+    from triage.logs.open_any import open_reader
+
+    return partial(SessionScreen, open_reader(path), sessions, closes_reader=True)
+
+
+def started(settings: Settings, sessions: Path) -> Destination:
+    import_lean_numpy()
+    from triage.planning.build import gather, make_plan
+    from triage.recorder.client import start_session
+
+    return opened(start_session(make_plan(gather(settings)), sessions, attended=True), sessions)
+
+
+def compared(paths: Sequence[Path]) -> Destination:
+    import_lean_numpy()
+    from triage.analysis.session_diff import compare
+    from triage.console.screens.compare import CompareScreen
+    from triage.logs.open_any import read_summary
+
+    return partial(CompareScreen, compare([read_summary(path) for path in paths]))

@@ -1,0 +1,97 @@
+"""A place in a trial's output: which stream, which line, and what is being searched for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from triage.console.jump_targets import Moment
+from triage.session.layout import HEARTBEATS, STDERR, STDOUT
+from triage.session.line_index import LineIndex
+from triage.session.model import Trial
+from triage.text.source import Source
+
+STREAM_ORDER = (STDOUT, STDERR, HEARTBEATS)
+_INDEXES_KEPT = 12
+_FIRST_BYTES, _LATER_BYTES = 1 << 20, 64 << 20
+
+
+@dataclass(frozen=True)
+class Place:
+    # None is whichever stream says most.
+    stream: str | None = None
+    # The first line in view. None follows the end.
+    top: int | None = None
+    # A match or a moment.
+    marked: int | None = None
+    query: str = ""
+    remark: str = ""
+
+
+class Output:
+    """Reads files, so it belongs on one thread at a time. Only `sizes` may be called from another."""
+
+    def __init__(self, open_stream: Callable[[int, str], Source]) -> None:
+        self.source = lru_cache(_INDEXES_KEPT)(open_stream)
+        self.index = lru_cache(_INDEXES_KEPT)(self._new_index)
+
+    def sizes(self, trial: Trial) -> dict[str, int]:
+        return {name: self.source(trial.number, name).size() for name in STREAM_ORDER}
+
+    def read_on(self, trial: Trial, place: Place) -> bool:
+        """Counts more lines, few at first so that a screen comes soon. Says whether more are waiting."""
+        index = self.index(trial.number, self.stream_at(trial, place))
+        return index.poll(_LATER_BYTES if index.count else _FIRST_BYTES)
+
+    def stream_at(self, trial: Trial, place: Place) -> str:
+        if place.stream:
+            return place.stream
+        written = [name for name, size in self.sizes(trial).items() if size]
+        if STDERR in written and trial.verdict in ("crash", "error", "setup"):
+            return STDERR
+        return written[0] if written else STDOUT
+
+    def next_stream(self, trial: Trial, place: Place) -> Place:
+        following = (STREAM_ORDER.index(self.stream_at(trial, place)) + 1) % len(STREAM_ORDER)
+        return Place(STREAM_ORDER[following], query=place.query)
+
+    def moved(self, trial: Trial, place: Place, lines: int, height: int) -> Place:
+        last_top = max(self._whole(trial.number, self.stream_at(trial, place)).count - height, 0)
+        top = max((last_top if place.top is None else min(place.top, last_top)) + lines, 0)
+        return replace(place, top=None if top >= last_top else top)
+
+    def found(self, trial: Trial, place: Place, backwards: bool, height: int) -> Place:
+        """The next match from the last one, or else from what is in view. It wraps round."""
+        stream = self.stream_at(trial, place)
+        index = self._whole(trial.number, stream)
+        in_view = max(index.count - height, 0) if place.top is None else place.top
+        start = in_view if place.marked is None else place.marked + (-1 if backwards else 1)
+        line = index.search(place.query, start, backwards)
+        if line is None:
+            line = index.search(place.query, index.count - 1 if backwards else 0, backwards)
+        if line is None:
+            return replace(place, marked=None, remark=f"no match for {place.query}")
+        return Place(
+            stream, max(line - height // 2, 0), line, place.query, f"/{place.query}  line {line + 1}"
+        )
+
+    def at_moment(self, moment: Moment, place: Place, height: int) -> Place:
+        if moment.stream is None:
+            return Place(query=place.query, remark=moment.text)
+        stream, index = moment.stream, self._whole(moment.trial, moment.stream)
+        line = index.line_at(moment.offset)
+        # A repro that prints its heartbeats too has its log lines around them there.
+        if stream == HEARTBEATS:
+            twin = self._whole(moment.trial, STDOUT).search("".join(index.lines(line, 1)), 0)
+            stream, line = (stream, line) if twin is None else (STDOUT, twin)
+        return Place(stream, max(line - height // 2, 0), line, place.query, moment.text)
+
+    def _new_index(self, trial: int, stream: str) -> LineIndex:
+        return LineIndex(self.source(trial, stream))
+
+    def _whole(self, trial: int, stream: str) -> LineIndex:
+        index = self.index(trial, stream)
+        while index.poll():
+            pass
+        return index

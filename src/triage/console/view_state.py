@@ -1,0 +1,128 @@
+"""One look at a session: a frozen snapshot, and what the user has chosen to see of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+from triage.analysis.summary import Summary
+from triage.analysis.trial_stats import figures_of
+from triage.console.jump_targets import Moment
+from triage.console.theme import ARM_INKS
+from triage.model.heartbeats import Series
+from triage.model.trial_stats import SeriesFigures, series_name
+from triage.session.model import Session, Trial
+
+Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes"]
+TABS: tuple[Tab, ...] = get_args(Tab)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Where a field is None, the console shows whatever says most."""
+
+    trial: int | None = None
+    case: str | None = None
+    tab: Tab | None = None
+    moment: Moment | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    summary: Summary
+    choice: Choice
+    now: float
+
+    @property
+    def session(self) -> Session:
+        return self.summary.session
+
+    @property
+    def live(self) -> bool:
+        return self.session.state in ("recording", "following")
+
+    @property
+    def steerable(self) -> bool:
+        return self.session.kind == "folder"
+
+    @property
+    def awaits_release(self) -> bool:
+        waiting, ending = self.session.waiting, self.session.ending
+        return bool(waiting and waiting.why in ("hold", "reset")) or bool(
+            ending and ending.why == "needs-reset"
+        )
+
+    @cached_property
+    def trial(self) -> Trial | None:
+        """The selected one: else the newest while live, and the latest failure afterwards."""
+        trials = self.session.trials
+        if chosen := self.session.trial(self.choice.trial or 0):
+            return chosen
+        if self.live or self.session.course.altered:
+            return trials[-1] if trials else None
+        return next((trial for trial in reversed(trials) if trial.failed), trials[-1] if trials else None)
+
+    @cached_property
+    def cases(self) -> list[str]:
+        """The names of the selected trial's series."""
+        series = figures_of(self.trial).series if self.trial else ()
+        return [series_name(each.case, each.rank) for each in series]
+
+    @cached_property
+    def case(self) -> str:
+        """The chosen one: else one whose digests changed, else the one that began last."""
+        if self.trial is None or not self.cases or self.choice.case in self.cases:
+            return self.choice.case or ""
+        named = zip(self.cases, figures_of(self.trial).series, strict=True)
+        changed = (name for name, each in named if each.distinct_digests > 1 or each.mismatch)
+        return next(changed, self.cases[-1])
+
+    @cached_property
+    def tab(self) -> Tab:
+        if self.choice.tab or self.trial is None:
+            return self.choice.tab or "Output"
+        figures = figures_of(self.trial)
+        if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
+            return "Stack"
+        if figures.results or (figures.objects and not figures.iterations):
+            return "Results"
+        if self.trial.evidence:
+            return "Stack"
+        return "Stack" if self.summary.places and not self.trial.failed and self.live else "Output"
+
+    @cached_property
+    def compared(self) -> list[Trial]:
+        """For each arm, the trial nearest to the selected one that has iterations of this case."""
+        selected = self.trial
+        if selected is None:
+            return []
+        nearest = []
+        for arm in self.summary.arms:
+            # A trial that is still starting leaves its arm's last curve up; one that ended so has none.
+            trials = [selected] if arm.name == selected.arm and selected.end else arm.tally.trials
+            by_distance = sorted(trials, key=lambda trial: abs(trial.number - selected.number))
+            nearest.append(next((trial for trial in by_distance if self.figures(trial)), None))
+        return [trial for trial in nearest if trial]
+
+    def series(self, trial: Trial) -> Series | None:
+        named = (each for each in trial.heartbeats.series if series_name(each.case, each.rank) == self.case)
+        return next(named, None)
+
+    def figures(self, trial: Trial) -> SeriesFigures | None:
+        named = (each for each in figures_of(trial).series if series_name(each.case, each.rank) == self.case)
+        return next(named, None)
+
+    def label(self, arm: str) -> str:
+        return self._labels.get(arm, arm)
+
+    def arm_ink(self, arm: str) -> str:
+        return self._inks.get(arm, "")
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {arm.name: arm.tally.label for arm in self.summary.arms}
+
+    @cached_property
+    def _inks(self) -> dict[str, str]:
+        return {arm: f"arm{position % ARM_INKS}" for position, arm in enumerate(self._labels)}

@@ -1,0 +1,1 @@
+"""Checks of the machine, each with a remedy."""

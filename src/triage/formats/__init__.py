@@ -1,1 +1,0 @@
-"""Pure parsers and the types they give."""

@@ -1,1 +1,0 @@
-"""Bytes of any shape into heartbeats. Nothing here reads a file."""

@@ -1,0 +1,86 @@
+"""What the user is told about how the heartbeats were read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from triage.heartbeats.overrides import Overrides
+from triage.heartbeats.parse.key_names import GUESS, meaning_of
+from triage.heartbeats.parse.line import Reading
+from triage.heartbeats.rows import Tier
+from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES
+from triage.heartbeats.series.running_total import RunningTotal
+from triage.model.heartbeats import OTHER_VALUES, PHASES, Event, Series
+from triage.text.sanitize import one_line
+
+_EVENTS_LOOKED_AT = 100
+
+
+def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[str]:
+    key, unit = reading.duration_key, reading.unit
+    guesses = [total for total in totals if not total.is_certain]
+    if any(total.is_total for total in guesses):
+        yield (
+            f'"{key}" only ever rises, so it is read as a running total. Say so with '
+            f"--map ms={key}:total-{unit}, or use --map ms={key}:{unit} if it is each iteration's duration."
+        )
+    elif guesses and all(total.is_possible for total in guesses):
+        yield (
+            f'"{key}" is read as each iteration\'s duration, though it has only risen; '
+            f"if it is a running total, use --map ms={key}:total-{unit}."
+        )
+
+
+def about_unused(overrides: Overrides, reading: Reading, tier: Tier | None) -> Iterator[str]:
+    if overrides.pattern and tier != Tier.PATTERN:
+        yield "--pattern has matched no line; compare it with the output."
+    for mapped in overrides.maps:
+        key = one_line(mapped.key, 60)
+        if key not in reading.mapping.get(mapped.field, "") and tier != Tier.PATTERN:
+            yield f'No iteration has had the key "{key}" that --map {mapped.field} names; check its spelling.'
+
+
+def about_set_aside(set_aside: int, iterations: int) -> Iterator[str]:
+    if set_aside > max(2 * iterations, 1):
+        yield (
+            f"{set_aside} lines of another shape also look like iterations and were left out; "
+            "choose them with --pattern if they are the loop."
+        )
+
+
+def about_table(rows: int) -> Iterator[str]:
+    if rows > 2:
+        yield (
+            f"{rows} JSON objects with a duration but no counter are read as results; "
+            "if they are iterations, name their counter with --map i=KEY or their duration with --map ms=KEY."
+        )
+
+
+def about_own_events(events: Sequence[Event]) -> Iterator[str]:
+    """For a trial with no iteration, whose loop may be under a name of its own."""
+    counters = Counter(
+        (event.kind, key)
+        for event in events[:_EVENTS_LOOKED_AT]
+        if event.kind and event.kind not in (*PHASES, "result")
+        for key in event.fields
+        if (meaning := meaning_of(key)) and meaning.field == "i" and meaning.doubt < GUESS
+    )
+    for (kind, key), count in counters.most_common(1):
+        if count > 1:
+            yield (
+                f'Records with "ev": "{one_line(kind, 60)}" are not read as iterations; '
+                f"if they are the loop, use --map i={one_line(key, 60)}."
+            )
+
+
+def about_limits(series: Sequence[Series], results_dropped: int, others_dropped: int) -> Iterator[str]:
+    for each in series:
+        if each.digests and each.digests[-1].value == OTHER_VALUES:
+            yield f"Digests after the first {len(each.digests) - 1} distinct ones are counted as one group."
+        if each.case == OTHER_CASES:
+            yield f"Cases and ranks after the first {MOST_SERIES} are pooled, and their digests not compared."
+    if results_dropped:
+        yield f"{results_dropped} result rows are too many to list; the raw output still has them."
+    if others_dropped:
+        yield f"{others_dropped} other JSON objects are too many to list; the raw output still has them."

@@ -1,0 +1,1 @@
+"""From one line to a row or an event."""

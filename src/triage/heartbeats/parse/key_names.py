@@ -1,0 +1,97 @@
+"""What the name of a key says that it holds."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from triage.heartbeats.overrides import unit_named
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# In order of preference. A weak counter also numbers things that are no iterations.
+STRONG_COUNTERS = _words("i iter iteration global_step step it itr")
+WEAK_COUNTERS = _words("trial rep repeat repetition replay round loop run counter batch epoch seq idx index")
+HASH_WORDS = _words("digest hash checksum sha256 sha512 sha1 sha md5 crc32 crc xxh64 xxhash fingerprint")
+
+_COUNTERS = STRONG_COUNTERS + WEAK_COUNTERS
+_COUNTER_SUFFIXES = _words("id idx index no num number count")
+_DURATION_WORDS = _words("latency duration dt lat dur took delta time elapsed wall walltime runtime total")
+_DURATION_QUALIFIERS = _words("iter iteration step loop replay batch run exec execution taken per")
+_TOTAL_WORDS = frozenset(_words("elapsed total cumulative wall walltime runtime uptime since"))
+_NO_DURATION = frozenset(_words("per timeout limit budget interval deadline eta remaining sleep stall"))
+_CLOCKS = _words("t ts timestamp time_stamp unix_time unixtime datetime asctime")
+_OUTPUT_WORDS = frozenset(_words("output outputs out result actual device tensor hex"))
+_NO_OUTPUT = frozenset(
+    _words("ref reference expected golden cpu input inputs in git commit config model weights file program")
+)
+_LABELS = {"case": "case", "rank": "rank", "global_rank": "rank", "local_rank": "rank"}
+
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+_SEPARATORS = re.compile(r"[\W_]+")
+
+
+class Meaning(NamedTuple):
+    """`doubt` orders the keys that could fill one field; from GUESS up, the name alone makes no iteration."""
+
+    field: str
+    doubt: int = 0
+    unit: str | None = None
+    may_be_total: bool = False
+
+
+GUESS = 100
+# From this doubt up, a counter as often numbers the rows of a table.
+LIST_INDEX = GUESS + _COUNTERS.index("batch")
+# A hash that is compared between hosts, but is not the output's digest.
+OTHER_HASH = "hash"
+
+
+def meaning_of(key: str) -> Meaning | None:
+    spaced = _CAMEL_HUMP.sub(" ", key).replace("/", " per ").lower()
+    words = [word for word in _SEPARATORS.split(spaced) if word]
+    if not words:
+        return None
+    name = "_".join(words)
+    if name in _LABELS:
+        return Meaning(_LABELS[name], list(_LABELS).index(name))
+    if name in _CLOCKS or words[0] in _CLOCKS[1:3]:
+        return Meaning("t")
+    return _as_counter(words) or _as_hash(words) or _as_duration(words)
+
+
+def _as_counter(words: list[str]) -> Meaning | None:
+    name = "_".join(words[:-1] if len(words) > 1 and words[-1] in _COUNTER_SUFFIXES else words)
+    if name not in _COUNTERS or words == ["run", "id"]:
+        return None
+    return Meaning("i", _COUNTERS.index(name) + (0 if name in STRONG_COUNTERS else GUESS))
+
+
+def _as_hash(words: list[str]) -> Meaning | None:
+    kinds = [word for word in words if word in HASH_WORDS]
+    rest = set(words) - set(kinds)
+    if not kinds or (words[-1] not in kinds and not rest <= _OUTPUT_WORDS | _NO_OUTPUT):
+        return None
+    if rest & _NO_OUTPUT:
+        return Meaning(OTHER_HASH)
+    return Meaning("digest", HASH_WORDS.index(kinds[0]) + 20 * bool(rest) if rest <= _OUTPUT_WORDS else GUESS)
+
+
+def _as_duration(words: list[str]) -> Meaning | None:
+    unit = unit_named(words[-1]) or unit_named(words[0])
+    stem = [word for word in words if not unit_named(word) and word != "in"]
+    if words[-2:-1] == ["per"] and unit_named(words[-1]):
+        return None
+    core = [word for word in stem if word not in _DURATION_QUALIFIERS]
+    may_be_total = stem == ["time"] or not _TOTAL_WORDS.isdisjoint(stem)
+    if stem == ["dt"]:
+        unit = unit or "s"
+    if (core or unit) and words != ["s"] and all(word in _DURATION_WORDS for word in core):
+        # A key that states its unit beats one that does not, and a duration beats what may be a total.
+        return Meaning("ms", len(stem) + 10 * may_be_total + 20 * (unit is None), unit, may_be_total)
+    if unit and stem and _NO_DURATION.isdisjoint(stem):
+        return Meaning("ms", GUESS, unit, may_be_total)
+    return None

@@ -1,0 +1,201 @@
+"""Which keys of a JSON object hold an iteration's fields, if it is an iteration at all."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from triage.heartbeats.overrides import MILLISECONDS_PER, Overrides
+from triage.heartbeats.parse.coerce import (
+    as_counter,
+    as_hash,
+    as_kind,
+    as_label,
+    as_milliseconds,
+    as_time,
+    is_time_of_day,
+)
+from triage.heartbeats.parse.key_names import GUESS, LIST_INDEX, OTHER_HASH, Meaning, meaning_of
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Iteration, Lane, Tier, Total
+from triage.model.heartbeats import PHASES
+from triage.text.sanitize import one_line
+
+MOST_HASHES = 8
+
+_DEEPEST_KEY = 3
+_MOST_CACHED = 1024
+_ITERATION_KINDS = ("iter", "iteration", "step", "heartbeat", "beat", "tick", "progress")
+_MILESTONES = (*PHASES, "result", "start", "end", "summary", "config")
+# Keys that say nothing of what a record is about. Any other, such as `width`, may be a table's column.
+_BYSTANDERS = frozenset({"ev", "event", "type", "ok", "status", "pid", "host", "device", "loss", MISMATCH})
+# These keys hold the time of day in some scripts and a duration in others; the value tells which.
+_CLOCK_OR_DURATION = ("time", "wall_time", "walltime", "time_s", "time_ms", "Time")
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """How to read one kind of line."""
+
+    tier: Tier
+    # Field to key; the key of a nested value is its dotted path.
+    keys: Mapping[str, str]
+    # Name in `Iteration.texts` to key.
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    unit: str = "ms"
+    total: Total = Total.NO
+    warnings: tuple[str, ...] = ()
+
+    def read(self, values: Mapping[str, Any], tagged_rank: str | None) -> Iteration:
+        keys = self.keys
+        case = as_label(values[keys["case"]]) if "case" in keys else None
+        rank = as_label(values[keys["rank"]]) if "rank" in keys else None
+        return Iteration(
+            Lane(self.tier, case, rank or tagged_rank),
+            as_counter(values[keys["i"]]) if "i" in keys else NO_COUNTER,
+            as_milliseconds(values[keys["ms"]], MILLISECONDS_PER[self.unit]) if "ms" in keys else math.nan,
+            as_time(values[keys["t"]]) if "t" in keys else math.nan,
+            {name: text for name, key in self.hashes.items() if (text := as_hash(values[key]))},
+        )
+
+
+class ShapeFinder:
+    """Remembers its answer for each set of keys, since a script prints few."""
+
+    def __init__(self, overrides: Overrides) -> None:
+        self._maps = overrides.maps
+        self._known: dict[tuple[object, ...], Shape | None] = {}
+
+    def find(self, values: Mapping[str, Any]) -> Shape | None:
+        """The shape of a flattened object, or None when it is no iteration."""
+        kind = _kind_of(values)
+        is_native = kind == "iter" and "ev" in values
+        if kind and not is_native and not self._may_be_iteration(kind, values):
+            return None
+        clocks = () if is_native else _clocks_in(values)
+        signature = (is_native, kind in _ITERATION_KINDS, clocks, *values)
+        if signature not in self._known:
+            if len(self._known) >= _MOST_CACHED:
+                self._known.clear()
+            self._known[signature] = self._choose(self._meanings(values, clocks), is_native, values)
+        shape = self._known[signature]
+        if shape and shape.tier == Tier.COUNTED and as_counter(values[shape.keys["i"]]) == NO_COUNTER:
+            return None
+        return shape
+
+    def _may_be_iteration(self, kind: str, values: Mapping[str, Any]) -> bool:
+        is_mapped = any(mapped.key in values for mapped in self._maps)
+        return kind in _ITERATION_KINDS or (kind not in _MILESTONES and (is_mapped or "ev" not in values))
+
+    def _meanings(self, values: Mapping[str, Any], clocks: tuple[str, ...]) -> dict[str, Meaning]:
+        meanings = {}
+        for key in values:
+            leaf = key.rpartition(".")[2]
+            guess = Meaning("t", 1) if key in clocks else meaning_of(leaf) or _meaning_of_path(key)
+            told = next((mapped for mapped in self._maps if mapped.key in (key, leaf)), None)
+            if told:
+                unit = told.unit or (guess.unit if guess else None) or "ms"
+                meanings[key] = Meaning(told.field, -1, unit)
+            elif guess and all(mapped.field != guess.field for mapped in self._maps):
+                meanings[key] = guess
+        return meanings
+
+    def _choose(
+        self, meanings: dict[str, Meaning], is_native: bool, values: Mapping[str, Any]
+    ) -> Shape | None:
+        rivals = _best_keys(meanings, is_native)
+        keys = {name: candidates[0] for name, candidates in rivals.items()}
+        tier = Tier.NATIVE if is_native else _foreign_tier(keys, meanings, values)
+        if tier is None:
+            return None
+        duration = meanings[keys["ms"]] if "ms" in keys else Meaning("ms", unit="ms")
+        warnings = [_rivalry(name, candidates) for name, candidates in rivals.items() if len(candidates) > 1]
+        if duration.unit is None and not _states_its_unit(values[keys["ms"]]):
+            warnings.append(no_unit(keys["ms"]))
+        is_total = any(mapped.total for mapped in self._maps)
+        total = Total.YES if is_total else Total.MAYBE if duration.may_be_total else Total.NO
+        hashes = _hash_keys(keys, meanings, MISMATCH in values)
+        return Shape(tier, keys, hashes, duration.unit or "s", total, tuple(warnings))
+
+
+def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, Any]:
+    """The object with its nested values under dotted keys."""
+    if depth == 1 or dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if type(value) is dict:
+            flat.update({f"{key}.{inner}": item for inner, item in flattened(value, depth - 1).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def no_unit(key: str) -> str:
+    key = one_line(key, 60)
+    return f'"{key}" has no unit and is read as seconds; if not, use --map ms={key}:ms.'
+
+
+def _kind_of(values: Mapping[str, Any]) -> str | None:
+    return as_kind(values.get("ev") or values.get("event") or values.get("type"))
+
+
+def _clocks_in(values: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple([key for key in _CLOCK_OR_DURATION if key in values and is_time_of_day(values[key])])
+
+
+def _states_its_unit(value: object) -> bool:
+    return math.isfinite(as_milliseconds(value, math.nan))
+
+
+def _meaning_of_path(key: str) -> Meaning | None:
+    """For {"latency_ms": {"value": 3}}, where the outer key has the meaning."""
+    outer, _, leaf = key.rpartition(".")
+    return meaning_of(outer.rpartition(".")[2]) if leaf == "value" else None
+
+
+def _best_keys(meanings: Mapping[str, Meaning], is_native: bool) -> dict[str, list[str]]:
+    """For each field, the keys that share the least doubt."""
+    by_field: dict[str, dict[tuple[int, int], list[str]]] = defaultdict(lambda: defaultdict(list))
+    for key, meaning in meanings.items():
+        # The native form has its own names, so a far-fetched one there is something else.
+        if meaning.field != OTHER_HASH and not (is_native and meaning.doubt >= _least_far_fetched(meaning)):
+            by_field[meaning.field][meaning.doubt, key.count(".")].append(key)
+    return {name: ranked[min(ranked)] for name, ranked in by_field.items()}
+
+
+def _least_far_fetched(meaning: Meaning) -> int:
+    return 20 if meaning.field == "digest" else GUESS
+
+
+def _foreign_tier(
+    keys: Mapping[str, str], meanings: Mapping[str, Meaning], values: Mapping[str, Any]
+) -> Tier | None:
+    doubt = {name: meanings[key].doubt for name, key in keys.items()}
+    is_declared = min(doubt.values(), default=0) < 0 or _kind_of(values) in _ITERATION_KINDS
+    has_columns = not is_declared and not _BYSTANDERS.issuperset(values.keys() - meanings.keys())
+    if "i" in keys and not (has_columns and doubt["i"] >= LIST_INDEX):
+        stands_alone = doubt["i"] < 0 or (doubt["i"] < GUESS and "." not in keys["i"])
+        return Tier.COUNTED if stands_alone or "ms" in keys or "digest" in keys else None
+    if doubt.get("ms", GUESS) < GUESS or ("ms" in keys and "i" in keys):
+        return Tier.TABULAR if has_columns else Tier.UNCOUNTED
+    # A hash beside other things is more often some file's than an iteration's.
+    return Tier.UNCOUNTED if doubt.get("digest", GUESS) < GUESS and not has_columns else None
+
+
+def _hash_keys(
+    keys: Mapping[str, str], meanings: Mapping[str, Meaning], has_mismatch: bool
+) -> dict[str, str]:
+    hashes = {DIGEST: keys["digest"]} if "digest" in keys else {}
+    others = [key for key, meaning in meanings.items() if meaning.field in ("digest", OTHER_HASH)]
+    hashes |= {key: key for key in others[:MOST_HASHES] if key not in (keys.get("digest"), DIGEST)}
+    return hashes | ({MISMATCH: MISMATCH} if has_mismatch else {})
+
+
+def _rivalry(name: str, candidates: list[str]) -> str:
+    first, second = (one_line(key, 60) for key in candidates[:2])
+    return (
+        f'Both "{first}" and "{second}" could be {name}; the first is read. Use --map {name}=KEY to choose.'
+    )

@@ -1,0 +1,81 @@
+"""A trial's heartbeats, read piece by piece from streams that may still be growing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from triage.heartbeats.overrides import Overrides
+from triage.heartbeats.series.accumulator import Collector
+from triage.model.heartbeats import Heartbeats
+from triage.text.source import Source
+
+# A piece and the arrays made from it stay in the processor's cache. The recorder's save memory too.
+_PIECE_WITH_ROWS = 1 << 20
+_PIECE_WITHOUT_ROWS = 1 << 18
+_MOST_GROWTH = 1024.0
+
+
+class HeartbeatReader:
+    """One thread polls and takes snapshots; a snapshot may go to any other."""
+
+    def __init__(self, sources: Mapping[str, Source], overrides: Overrides, keep_rows: bool = True) -> None:
+        self._sources = dict(sources)
+        self._collector = Collector(list(sources), overrides, keep_rows)
+        self._piece = _PIECE_WITH_ROWS if keep_rows else _PIECE_WITHOUT_ROWS
+        self._read = dict.fromkeys(sources, 0)
+        self._sizes = dict.fromkeys(sources, 0)
+        self._measure()
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(self._read.values())
+
+    @property
+    def bytes_total(self) -> int:
+        """The size of the streams at the last poll."""
+        return sum(self._sizes.values())
+
+    def poll(self, budget: int = 8 << 20) -> bool:
+        """Reads about `budget` bytes at most, and says whether more are waiting."""
+        self._measure()
+        return self._read_up_to(budget)
+
+    def finish(self) -> None:
+        """Reads all the rest. A last line needs no newline."""
+        self._measure()
+        self._read_up_to(self.bytes_total)
+        self._collector.finish()
+
+    def snapshot(self) -> Heartbeats:
+        """The same object for as long as nothing has changed."""
+        return self._collector.snapshot()
+
+    def _measure(self) -> None:
+        # Last to first, so that a record written to two streams is seldom seen only in the less preferred.
+        for stream in reversed(self._sources):
+            self._sizes[stream] = max(self._sources[stream].size(), self._read[stream])
+
+    def _read_up_to(self, budget: int) -> bool:
+        while waiting := self._waiting():
+            if budget <= 0:
+                return True
+            # Taking the stream that is furthest behind keeps copies of a record close together.
+            stream = min(waiting, key=lambda name: self._read[name] / self._sizes[name])
+            budget -= self._read_piece(stream, min(budget, self._piece))
+        return False
+
+    def _waiting(self) -> list[str]:
+        for stream, size in self._sizes.items():
+            if self._read[stream] < size and not self._collector.wants(stream):
+                self._read[stream] = size
+        return [stream for stream, size in self._sizes.items() if self._read[stream] < size]
+
+    def _read_piece(self, stream: str, length: int) -> int:
+        offset, size = self._read[stream], self._sizes[stream]
+        data = self._sources[stream].read(offset, min(length, size - offset))
+        if data:
+            self._read[stream] += len(data)
+            self._collector.feed(stream, data, min(size / self._read[stream], _MOST_GROWTH))
+        else:
+            self._sizes[stream] = offset
+        return len(data)

@@ -1,0 +1,1 @@
+"""From rows to a series for each case and rank."""

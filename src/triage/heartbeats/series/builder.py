@@ -1,0 +1,162 @@
+"""One lane of one stream, growing into a Series."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Total, present
+from triage.heartbeats.series.columns import GrowingArray, HashTally
+from triage.heartbeats.series.running_total import RunningTotal
+from triage.model.heartbeats import Columns, Mismatch, Series, TextColumn
+
+MOST_DIGESTS = 4096
+OTHER_HASHES_SHOWN = 4
+NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
+
+_MOST_DIGESTS_WITHOUT_ROWS = 64
+_MOST_HASH_KEYS = 32
+_FEW_ROWS = 64
+_NO_COLUMNS = Columns(NO_TEXT.rows, np.empty(0), np.empty(0), NO_TEXT.rows, NO_TEXT.rows, NO_TEXT.codes)
+# No time in seconds is this large, so such a one is in milliseconds, or finer.
+_YEAR_5000 = 1e11
+
+
+class Track:
+    def __init__(
+        self, case: str | None, rank: str | None, stream: str | None, keep_rows: bool = True
+    ) -> None:
+        self.count = self.advances = 0
+        self.last = NO_COUNTER
+        # The first row's counter, duration and time, which tell a copy of this track under another name.
+        self.first_row = b""
+        self.total: RunningTotal | None = None
+        self._case, self._rank, self._stream = case, rank, stream
+        self._keep_rows = keep_rows
+        self._is_timed = False
+        self._mismatch: Mismatch | None = None
+        self._hashes: dict[str, HashTally] = {}
+        self._i, self._offset = GrowingArray(np.int64), GrowingArray(np.int64)
+        self._ms, self._t = GrowingArray(np.float64), GrowingArray(np.float64)
+        self._series: Series | None = None
+
+    def add(self, rows: Rows, total: Total = Total.NO, growth: float = 1.0) -> NDArray[np.int64]:
+        """Returns the counters of the rows that are progress."""
+        i, advancing = (rows.i, rows.i) if self._counts_on(rows.i) else self._numbered(rows.i)
+        if not self.count:
+            self.first_row = i[:1].tobytes() + rows.ms[:1].tobytes() + rows.t[:1].tobytes()
+        self._is_timed = self._is_timed or not np.isnan(rows.ms).all()
+        self._add_hashes(rows, i, growth)
+        if self._keep_rows:
+            self._add_columns(replace(rows, i=i), total, growth)
+        self.count += len(i)
+        self.advances += len(advancing)
+        self.last = int(i[-1])
+        self._series = None
+        return advancing
+
+    def tells_as_much_as(self, other: Track) -> bool:
+        """Whether a copy of some of these iterations could add nothing to them."""
+        return (
+            self.count >= other.count
+            and self._is_timed >= other._is_timed
+            and all(
+                key in self._hashes and self._hashes[key].has_every_value_of(tally)
+                for key, tally in other._hashes.items()
+            )
+        )
+
+    def series(self) -> Series:
+        if self._series is None:
+            self._series = Series(
+                case=self._case,
+                rank=self._rank,
+                count=self.count,
+                last=self.last,
+                advances=self.advances,
+                digests=tuple(self._hashes[DIGEST].groups) if DIGEST in self._hashes else (),
+                mismatch=self._mismatch,
+                other_hashes={
+                    key: tuple(group.value for group in tally.groups[:OTHER_HASHES_SHOWN])
+                    for key, tally in self._hashes.items()
+                    if key not in (DIGEST, MISMATCH)
+                },
+                columns=self._columns(),
+                stream=self._stream,
+            )
+        return self._series
+
+    def _columns(self) -> Columns:
+        if not self._keep_rows:
+            return _NO_COLUMNS
+        texts = {key: tally.column() for key, tally in self._hashes.items()}
+        digests = texts.get(DIGEST, NO_TEXT)
+        ms = self.total.durations() if self.total and self.total.is_total else self._ms.view()
+        return Columns(
+            self._i.view(), ms, self._t.view(), self._offset.view(), digests.rows, digests.codes, texts
+        )
+
+    def _counts_on(self, i: NDArray[np.int64]) -> bool:
+        """The usual case in a live trial, told without NumPy, whose calls cost more than a few rows do."""
+        return len(i) <= _FEW_ROWS and i.tolist() == list(range(self.last + 1, self.last + 1 + len(i)))
+
+    def _numbered(self, i: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A counter for every row, and those that differ from the one before."""
+        if i.min() == NO_COUNTER:
+            i = np.where(i == NO_COUNTER, np.arange(self.count, self.count + len(i)), i)
+        return i, i[i != self._before(i)]
+
+    def _before(self, i: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.concatenate(([self.last], i[:-1]))
+
+    def _add_columns(self, rows: Rows, total: Total, growth: float) -> None:
+        ms = np.where(np.isinf(rows.ms), np.nan, rows.ms)
+        if total != Total.NO and self.total is None:
+            self.total = RunningTotal(total == Total.YES, self.count)
+        if self.total:
+            self.total.add(ms, rows.i < self._before(rows.i), growth)
+        self._i.extend(rows.i, growth)
+        self._ms.extend(ms, growth)
+        self._t.extend(_in_seconds(rows.t), growth)
+        self._offset.extend(rows.offset, growth)
+
+    def _add_hashes(self, rows: Rows, i: NDArray[np.int64], growth: float) -> None:
+        for key, column in rows.texts.items():
+            where = present(column)
+            has_room = key in self._hashes or key in (DIGEST, MISMATCH) or len(self._hashes) < _MOST_HASH_KEYS
+            if not len(where) or not has_room:
+                continue
+            if key not in self._hashes:
+                most = MOST_DIGESTS if self._keep_rows else _MOST_DIGESTS_WITHOUT_ROWS
+                self._hashes[key] = HashTally(most, self._keep_rows)
+            self._hashes[key].add(column[where].tolist(), where + self.count, i[where], growth)
+            if key == MISMATCH and self._mismatch is None:
+                digest = rows.texts[DIGEST][where[0]] if DIGEST in rows.texts else None
+                self._mismatch = Mismatch(
+                    int(i[where[0]]), column[where[0]].decode(), digest and digest.decode()
+                )
+
+
+def rows_of(series: Series) -> Rows:
+    """Rows from which a Track would build the series again."""
+    columns = series.columns
+    texts = {key: np.empty(len(columns.i), object) for key in columns.texts}
+    for key, text in columns.texts.items():
+        texts[key][text.rows] = np.array([value.encode() for value in text.values], object)[text.codes]
+    return Rows(columns.offset, columns.i, columns.ms, columns.t, texts)
+
+
+def series_from(rows: Rows, like: Series) -> Series:
+    track = Track(like.case, like.rank, like.stream)
+    track.add(rows)
+    return track.series()
+
+
+def _in_seconds(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    for _ in ("milliseconds", "microseconds", "nanoseconds"):
+        if not (is_finer := t > _YEAR_5000).any():
+            break
+        t = np.where(is_finer, t / 1000, t)
+    return t

@@ -1,0 +1,1 @@
+"""The fast path: many lines of one template at once."""

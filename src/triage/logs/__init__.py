@@ -1,0 +1,1 @@
+"""Somebody else's log file as a session."""

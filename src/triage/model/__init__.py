@@ -1,0 +1,1 @@
+"""Frozen types, and their form as JSON."""

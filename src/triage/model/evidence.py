@@ -1,0 +1,66 @@
+"""What is known about a trial's processes and its device at one moment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from triage.model.stacks import Stack
+
+Activity = Literal["spinning", "polling", "blocked", "uninterruptible", "suspended", "exited"]
+
+# Every reading that a vendor may give, with its unit. One that is None is shown as missing.
+READING_UNITS = {
+    "temperature": "°C",
+    "clock": "MHz",
+    "power": "W",
+    "voltage": "V",
+    "current": "A",
+    "utilization": "%",
+    "memory": "MiB",
+    "heartbeat": "",
+    "ecc errors": "",
+}
+
+
+@dataclass(frozen=True)
+class ProcessState:
+    pid: int
+    parent: int
+    command: str
+    activity: Activity
+    cpu_percent: float
+    memory_bytes: int
+    threads: int
+    # The kernel function that the main thread waits in.
+    waits_in: str | None = None
+    rank: str | None = None
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """One poll of one device. `t` and `seconds` let a latency spike be checked against the poll."""
+
+    t: float
+    seconds: float
+    device: str
+    readings: Mapping[str, float | None] = field(default_factory=dict)
+    problem: str | None = None
+
+    def shown(self, name: str) -> str:
+        value = self.readings.get(name)
+        return "missing" if value is None else f"{value:.10g} {READING_UNITS.get(name, '')}".rstrip()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    t: float
+    cause: Literal["stall", "request", "exit"]
+    # The process that is most likely the stuck one comes first.
+    stacks: tuple[Stack, ...] = ()
+    processes: tuple[ProcessState, ...] = ()
+    last_lines: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # What could not be captured, and why.
+    gaps: tuple[str, ...] = ()

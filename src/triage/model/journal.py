@@ -1,0 +1,220 @@
+"""The records of a session's journal, one JSON object a line. `t` is Unix time."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from triage.model.environment import Facts, InputFile
+from triage.model.evidence import Evidence, Telemetry
+from triage.model.plan import Hook, Phase
+from triage.model.requests import Request
+from triage.model.serialization import ShapeError, decode, encode
+
+Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
+WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
+EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
+FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
+VALID: frozenset[Verdict | None] = FAILED | {"pass"}
+
+
+@dataclass(frozen=True, slots=True)
+class RecorderStarted:
+    t: float
+    pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class RecorderEnded:
+    t: float
+    # "halted" and "needs-reset" leave trials undone, and `text` says why.
+    why: EndReason
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class FactsTaken:
+    t: float
+    facts: Facts
+
+
+@dataclass(frozen=True, slots=True)
+class InputsSaved:
+    t: float
+    files: tuple[InputFile, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Requested:
+    t: float
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class PlanSettled:
+    """--until-fail or --until-decided has its answer."""
+
+    t: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Noticed:
+    """Something that the recorder wants a reader to know."""
+
+    t: float
+    text: str
+    trial: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class WaitBegan:
+    t: float
+    why: WaitReason
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class WaitEnded:
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class TrialStarted:
+    t: float
+    # 1, 2, ... within the session, and 0, 1, ... within the arm.
+    trial: int
+    arm: str
+    index: int = 0
+    command: tuple[str, ...] = ()
+    # All that triage changed in the child's environment. None is a removed variable.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    # A rerun, which does not count toward the plan.
+    extra: bool = False
+    # No reset followed an earlier dirty ending.
+    after_dirty: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ChildStarted:
+    t: float
+    trial: int
+    pid: int
+    # Boot and start time, which tell this process from a later one with its pid.
+    identity: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StallFlagged:
+    t: float
+    trial: int
+    phase: Phase
+    # The time of the last progress.
+    since: float
+    last_iteration: int | None = None
+    ranks: tuple[str, ...] = ()
+    # The runtime's line, when it says that it waits for the device: then this is no hang.
+    waiting: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StallRecovered:
+    t: float
+    trial: int
+
+
+@dataclass(frozen=True, slots=True)
+class EvidenceTaken:
+    t: float
+    trial: int
+    evidence: Evidence
+
+
+@dataclass(frozen=True, slots=True)
+class TelemetryRead:
+    t: float
+    trial: int
+    telemetry: Telemetry
+
+
+@dataclass(frozen=True, slots=True)
+class HookRan:
+    t: float
+    trial: int
+    hook: Hook
+    command: str
+    seconds: float
+    # None when it passed its deadline or was stopped.
+    exit_code: int | None
+    # Its output, relative to the session folder.
+    log: str
+    last_line: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceCleaned:
+    t: float
+    by: Literal["hook", "user"]
+
+
+@dataclass(frozen=True, slots=True)
+class TrialEnded:
+    t: float
+    trial: int
+    # None only for a bare log that does not show how its run ended.
+    verdict: Verdict | None
+    phase: Phase
+    reason: str
+    exit_code: int | None = None
+    signal: str | None = None
+    dirty: bool = False
+    peak_memory_bytes: int | None = None
+
+
+Record = (
+    RecorderStarted
+    | RecorderEnded
+    | FactsTaken
+    | InputsSaved
+    | Requested
+    | PlanSettled
+    | Noticed
+    | WaitBegan
+    | WaitEnded
+    | TrialStarted
+    | ChildStarted
+    | StallFlagged
+    | StallRecovered
+    | EvidenceTaken
+    | TelemetryRead
+    | HookRan
+    | DeviceCleaned
+    | TrialEnded
+)
+
+# A record's `ev` on disk is its class's name, so renaming a class changes the format.
+_NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "-", kind.__name__).lower() for kind in get_args(Record)}
+_KINDS: dict[str, type[Record]] = {name: kind for kind, name in _NAMES.items()}
+_LATEST_TIME = 1e11
+
+
+def record_line(record: Record) -> bytes:
+    return json.dumps({"ev": _NAMES[type(record)], **encode(record)}).encode() + b"\n"
+
+
+def parse_record(line: bytes) -> Record | None:
+    """None for a record of a kind that this version does not know; ShapeError for a damaged one."""
+    try:
+        data = json.loads(line)
+        kind = _KINDS.get(data["ev"])
+    except (ValueError, RecursionError, KeyError, TypeError):
+        raise ShapeError("not a journal record") from None
+    if kind is None:
+        return None
+    record: Record = decode(kind, data)
+    if not 0 <= record.t < _LATEST_TIME:
+        raise ShapeError("the record's time is no time")
+    return record

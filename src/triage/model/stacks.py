@@ -1,0 +1,171 @@
+"""Python stacks, and the parser of faulthandler's text for Python 3.10 to 3.14."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from triage.text.sanitize import ESCAPE_SEQUENCE, without_margin
+
+# The folder of the `sitecustomize` that parks our thread in the child.
+AGENT_FOLDER = "_triage_agent"
+
+_HEADER = re.compile(r"(Timeout \([\d:.]+(?: days?, [\d:.]+)?\)!|Fatal Python error: .*)$")
+_THREAD = re.compile(
+    r"(?:(?:Thread|(Current thread)) (0x[0-9a-f]+)(?: \[(.*)\])?|Stack) \(most recent call first\):$"
+)
+_FRAME = re.compile(r'  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)$')
+_LINE_END = re.compile(r"\r{0,2}\n|\r")
+_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
+_LIBRARY = re.compile(
+    r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
+    # Both frameworks are often run from a checkout, and every call would else seem stuck in their wrappers.
+    r"|/ttnn/ttnn/|/ttnn(?:/__init__)?\.py$|/pytorch/torch/"
+)
+_MOST_FRAMES = 100
+_LONGEST_LINE = 4000
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int | None
+    function: str
+    source: str | None = None
+
+    @property
+    def own(self) -> bool:
+        """Whether this is the user's code rather than a library's."""
+        return _LIBRARY.search(self.file) is None
+
+    @property
+    def location(self) -> str:
+        return f"{self.file.rpartition('/')[2]}:{'?' if self.line is None else self.line}"
+
+
+@dataclass(frozen=True)
+class ThreadStack:
+    # Innermost first.
+    frames: tuple[Frame, ...]
+    id: str | None = None
+    name: str | None = None
+    main: bool = False
+    truncated: bool = False
+
+    @property
+    def own_frame(self) -> Frame | None:
+        return next((frame for frame in self.frames if frame.own), None)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One process's threads, the one that matters first: the crashed one, else the main one."""
+
+    threads: tuple[ThreadStack, ...]
+    pid: int | None = None
+    # "output" is a dump that the repro printed itself.
+    method: Literal["agent", "py-spy", "output"] = "output"
+    header: str | None = None
+    raw: str = ""
+
+    @property
+    def place(self) -> Frame | None:
+        """Where it is: the user's own innermost frame, else the innermost of all."""
+        own = (thread.own_frame for thread in self.threads)
+        innermost = (thread.frames[0] for thread in self.threads if thread.frames)
+        return next(filter(None, own), None) or next(innermost, None)
+
+    @property
+    def fatal(self) -> bool:
+        return (self.header or "").startswith("Fatal")
+
+
+@dataclass
+class _Thread:
+    id: str | None
+    name: str | None
+    current: bool
+    frames: list[Frame] = field(default_factory=list)
+    truncated: bool = False
+
+
+@dataclass
+class _Dump:
+    header: str | None
+    lines: list[str] = field(default_factory=list)
+    threads: list[_Thread] = field(default_factory=list)
+    main_left_out: bool = False
+
+
+def parse_dumps(text: str) -> list[Stack]:
+    """Every dump in `text`, in order. Other output may lie before, between and inside them."""
+    dumps: list[_Dump] = []
+    foreign_lines = 0
+    for line in _LINE_END.split(text):
+        line = without_margin(ESCAPE_SEQUENCE.sub("", line[-_LONGEST_LINE:])).rstrip()
+        if header := _HEADER.search(line):
+            dumps.append(_Dump(header[1], [header[1]]))
+        elif thread := _THREAD.search(line):
+            if not dumps or not _continues(dumps[-1], thread[2], foreign_lines):
+                dumps.append(_Dump(None))
+            dumps[-1].threads.append(_Thread(thread[2], thread[3], current=bool(thread[1])))
+            dumps[-1].lines.append(thread[0])
+        elif not dumps or not _add_line(dumps[-1], line, foreign_lines):
+            foreign_lines += 1
+            continue
+        foreign_lines = 0
+    return [_finished(dump) for dump in dumps if dump.threads]
+
+
+def _continues(dump: _Dump, thread_id: str | None, foreign_lines: int) -> bool:
+    """A signal's dump has no header and none has an end marker: a blank line joins threads."""
+    if not dump.threads:
+        return True
+    return (
+        not foreign_lines and dump.lines[-1] == "" and all(thread.id != thread_id for thread in dump.threads)
+    )
+
+
+def _add_line(dump: _Dump, line: str, foreign_lines: int) -> bool:
+    frame = _FRAME.search(line)
+    if frame and dump.threads:
+        number = int(frame[2]) if frame[2].isdigit() else None
+        dump.threads[-1].frames.append(Frame(_unescaped(frame[1]), number, _unescaped(frame[3])))
+    elif foreign_lines or (
+        line and not line.startswith(("  ", "...", "Current thread's", "Extension modules"))
+    ):
+        return False
+    elif line == "  ..." and dump.threads:
+        dump.threads[-1].truncated = True
+    elif line == "...":
+        dump.main_left_out = True
+    dump.lines.append(line)
+    return True
+
+
+def _unescaped(name: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or found[3], 16)), name)
+
+
+def _finished(dump: _Dump) -> Stack:
+    fatal = (dump.header or "").startswith("Fatal")
+    main = None if dump.main_left_out else dump.threads[-1]
+    shown = [thread for thread in reversed(dump.threads) if not _is_agent(thread)]
+    shown.sort(key=lambda thread: not (fatal and thread.current))
+    threads = tuple(
+        ThreadStack(
+            tuple(thread.frames),
+            thread.id,
+            thread.name,
+            main=thread is main,
+            # 3.13 and later stop at the limit with no marker.
+            truncated=thread.truncated or len(thread.frames) >= _MOST_FRAMES,
+        )
+        for thread in shown
+    )
+    return Stack(threads, header=dump.header, raw="\n".join(dump.lines).rstrip())
+
+
+def _is_agent(thread: _Thread) -> bool:
+    return bool(thread.frames) and AGENT_FOLDER in thread.frames[-1].file

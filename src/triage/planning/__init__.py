@@ -1,0 +1,1 @@
+"""From settings to a plan, in the caller's process."""

@@ -1,0 +1,169 @@
+"""From settings to a plan that is known to be sound."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from triage.analysis.pytest_hint import silence_hint
+from triage.devices.vendors import NO_VENDOR, VENDORS
+from triage.heartbeats.overrides import parse_overrides
+from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, Plan
+from triage.planning.arms import make_arms
+from triage.planning.catalog import read_repro
+from triage.planning.interpreters import choose_python, unmet_needs
+from triage.planning.merge_settings import gather
+from triage.planning.script_imports import imports_of
+from triage.planning.settings import Settings
+from triage.text.errors import UserError
+
+__all__ = ["gather", "make_plan"]
+
+_PYTHON = re.compile(r"python[\d.]*")
+_SCRIPT_SUFFIXES = (".py", ".sh")
+
+
+def make_plan(settings: Settings) -> Plan:
+    settings = gather(settings)
+    command, script = _command_and_script(settings)
+    repro = read_repro(Path(settings["repro"])) if "repro" in settings else None
+    shipped = repro is not None and repro.shipped
+    python = _interpreter(settings, command, script, shipped)
+    arms, notes = make_arms(settings, lambda needs: unmet_needs(python, needs))
+    fields: dict[str, Any] = {
+        field.name: tuple(value) if isinstance(value := settings[key], list) else value
+        for field in dataclasses.fields(Plan)
+        if (key := field.name.replace("_", "-")) in settings
+    }
+    name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
+    fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
+    plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped)
+    plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
+    _check(plan)
+    _check_placeholders(plan, settings.get("vary", {}))
+    return dataclasses.replace(plan, notes=(*notes, *_warnings(plan)))
+
+
+def _command_and_script(settings: Settings) -> tuple[tuple[str, ...], str | None]:
+    arguments = settings.get("args", [])
+    if "repro" in settings and "command" in settings:
+        raise UserError(
+            "The plan has both 'repro' and 'command'. Keep one; a repro's arguments go in 'args'."
+        )
+    if "repro" in settings:
+        return (*_runner_of(Path(settings["repro"])), "{script}", *arguments), settings["repro"]
+    words = [*settings.get("command", []), *arguments]
+    if not words or not words[0]:
+        raise UserError(
+            "There is nothing to run. Name a repro, a script or a plan, or put a command after --."
+        )
+    if "python" in settings and words[0] in ("python", "python3"):
+        words[0] = "{python}"
+    return tuple(words), next(_scripts_among(words), None)
+
+
+def _runner_of(script: Path) -> tuple[str, ...]:
+    with script.open("rb") as file:
+        first_line = file.readline(200)
+    if script.suffix == ".py" or re.match(rb"#!.*python", first_line):
+        return ("{python}",)
+    if first_line.startswith((b"#!", b"\x7fELF")) and os.access(script, os.X_OK):
+        return ()
+    if script.suffix == ".sh":
+        return ("bash",)
+    raise UserError(f"{script.name} is no script or plan. To look at a log or a bundle, use `triage open`.")
+
+
+def _scripts_among(words: Sequence[str]) -> Iterator[str]:
+    """Also inside `sh -c '...'` and pytest's `file::test`."""
+    for word in words:
+        for name in (word, *re.split(r"::|[\s;&|'\"]", word)):
+            if name.endswith(_SCRIPT_SUFFIXES) and os.path.isfile(name):
+                yield os.path.abspath(name)
+
+
+def _interpreter(settings: Settings, command: Sequence[str], script: str | None, shipped: bool) -> str:
+    if "python" not in settings:
+        if shipped and settings.get("simulated"):
+            # The demo needs only what triage itself has, so it runs whatever environment is active.
+            return sys.executable
+        if named := _python_behind(command[0]):
+            return named
+    needs = settings.get("needs") or (imports_of(Path(script)).packages if script else ())
+    return choose_python(settings.get("python"), needs)
+
+
+def _python_behind(program: str) -> str | None:
+    """The interpreter that a command such as `python` or `pytest` runs under."""
+    found = shutil.which(program)
+    if found is None or _PYTHON.fullmatch(Path(found).name):
+        return found and os.path.abspath(found)
+    try:
+        with open(found, "rb") as file:
+            named = re.fullmatch(rb"#!(/\S*/python[\d.]*)\s*", file.readline(400))
+    except OSError:
+        return None
+    return os.fsdecode(named[1]) if named else None
+
+
+def _check(plan: Plan) -> None:
+    parse_overrides(plan.map, plan.pattern)
+    if plan.vendor not in (None, NO_VENDOR, *VENDORS):
+        raise UserError(f"There is no vendor {plan.vendor}. Give {', '.join(VENDORS)} or {NO_VENDOR}.")
+    if plan.until_decided and len(plan.arms) < 2:
+        raise UserError(
+            "--until-decided compares arms, and there is only one. Add --vary, or use --until-fail."
+        )
+    for name in plan.attach:
+        if not (os.path.isfile(name) and os.access(name, os.R_OK)):
+            raise UserError(
+                f"Cannot attach {name}: it is no file that can be read. Give --attach each file's path."
+            )
+    for pattern in plan.redact:
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise UserError(
+                f"--redact {shlex.quote(pattern)} is no regular expression: {error}. Escape it."
+            ) from None
+
+
+def _check_placeholders(plan: Plan, varied: Settings) -> None:
+    used = {name for text in plan.command for name in PLACEHOLDER.findall(text)}
+    for name in _unfilled(plan):
+        if f"--{name}".replace("_", "-") in (
+            word.partition("=")[0].replace("_", "-") for word in plan.command
+        ):
+            raise UserError(f"{{{name}}} in the command has no value. Give it some with --vary {name}=a,b.")
+    # A hook can tell the arms apart by $TRIAGE_ARM.
+    for name in varied if not plan.hooks else ():
+        if name not in used:
+            near = difflib.get_close_matches(name, sorted(used), n=1)
+            remedy = f"It has {{{near[0]}}}: spell them alike" if near else "Put it there, or use --vary-env"
+            raise UserError(
+                f"The command has no {{{name}}}, so the arms of --vary {name} would not differ. {remedy}."
+            )
+
+
+def _unfilled(plan: Plan) -> list[str]:
+    """Only a word or an option's value counts: braces inside code, as after `python -c`, are the code's."""
+    known = set(BUILT_IN_PLACEHOLDERS).union(set.intersection(*(set(arm.factors) for arm in plan.arms)))
+    found = (PLACEHOLDER.fullmatch(re.sub(r"^-[\w-]+=", "", word)) for word in plan.command)
+    return [each[1] for each in found if each and each[1] not in known]
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    for name in _unfilled(plan):
+        yield f"{{{name}}} is no placeholder, so it is passed as it is. --vary {name}=a,b would fill it."
+    if hint := silence_hint(plan.command):
+        yield f"{hint}."
+    if (plan.until_fail or plan.until_decided) and plan.trials == 1:
+        yield "--trials is the cap of --until-fail and --until-decided, and it is 1."

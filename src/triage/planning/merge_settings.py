@@ -1,0 +1,76 @@
+"""Lays the user's settings over those of the plan file and the script that they name."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from triage.planning.catalog import find_repros, is_plan_file, read_repro
+from triage.planning.settings import Settings
+from triage.text.errors import UserError
+
+
+class Gathered(dict[str, Any]):
+    """Settings with nothing left beneath them. `repro`, if present, is a script's path."""
+
+
+def gather(settings: Settings) -> Settings:
+    if isinstance(settings, Gathered):
+        return settings
+    if "repro" not in settings:
+        return Gathered(settings)
+    path = _locate(settings["repro"], Path())
+    if is_plan_file(path):
+        written = (
+            {"name": path.stem, **read_repro(path).settings}
+            if path.stem != "plan"
+            else read_repro(path).settings
+        )
+        settings = _overlay(written, {key: value for key, value in settings.items() if key != "repro"})
+        if "repro" not in settings:
+            return Gathered(settings)
+        plan_file, path = path, _locate(settings["repro"], path.parent)
+        if is_plan_file(path):
+            raise UserError(f"{plan_file}: 'repro' names another plan. Name a script or a shipped repro.")
+    return Gathered(_overlay(read_repro(path).settings, settings), repro=os.path.abspath(path))
+
+
+def _locate(name: str, folder: Path) -> Path:
+    given = Path(name).expanduser()
+    for path in (folder / given, given):
+        if os.path.isfile(path):
+            return path
+    repros = {repro.name: repro.path for repro in reversed(find_repros())}
+    if known := repros.get(name.replace("_", "-")):
+        return known
+    if os.path.isdir(given):
+        raise UserError(
+            f"{name} is a folder. Name a script or a plan in it; `triage resume` goes on with a session."
+        )
+    if shutil.which(name):
+        raise UserError(
+            f"{name} is a program, not a script. Put a whole command after --: triage run -- {name} ..."
+        )
+    near = difflib.get_close_matches(name, repros, n=1)
+    remedy = (
+        f"Did you mean {near[0]}?"
+        if near
+        else f"Check the path, or name one of: {', '.join(sorted(repros))}."
+    )
+    raise UserError(f"There is no script, plan or repro {name}. {remedy}")
+
+
+def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
+    merged = {**lower, **upper}
+    if "args" in lower and "args" in upper:
+        merged["args"] = [*lower["args"], *upper["args"]]
+    for key in ("vary", "vary-env"):
+        if key in lower and key in upper:
+            merged[key] = {**lower[key], **upper[key]}
+    varied = {*upper.get("vary", ()), *upper.get("vary-env", ())}
+    if "arms" not in upper and any(varied & {*arm["values"], *arm["env"]} for arm in lower.get("arms", ())):
+        del merged["arms"]
+    return merged

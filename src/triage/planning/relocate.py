@@ -1,0 +1,60 @@
+"""Points a plan at copies of its input files."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+from triage.model.environment import InputFile
+from triage.model.plan import Plan
+
+
+def original_place(file: InputFile, plan: Plan) -> str:
+    """Where the file lay on the machine that recorded it, as an absolute path."""
+    base = posixpath.dirname(plan.script or "") if file.role == "helper" else ""
+    return absolute(posixpath.join(base, file.path), plan)
+
+
+def absolute(path: str, plan: Plan) -> str:
+    return "/" + posixpath.normpath(posixpath.join("/", plan.cwd, path)).lstrip("/")
+
+
+def relocated(plan: Plan, moves: Mapping[str, str]) -> Plan:
+    """`moves` gives each file's new path by its original place."""
+
+    def word(text: str) -> str:
+        option, equals, value = text.partition("=")
+        if text and absolute(text, plan) in moves:
+            return moves[absolute(text, plan)]
+        if value and absolute(value, plan) in moves:
+            return option + equals + moves[absolute(value, plan)]
+        return shell(text) if " " in text else text
+
+    def shell(text: str) -> str:
+        def moved(found: re.Match[str]) -> str:
+            place = absolute(found[0], plan)
+            return shlex.quote(moves[place]) if place in moves and re.search("[./]", found[0]) else found[0]
+
+        return re.sub(r"""[^\s'"=;&|<>()]+""", moved, text)
+
+    arms = [
+        replace(
+            arm,
+            values={name: word(value) for name, value in arm.values.items()},
+            env={name: value and word(value) for name, value in arm.env.items()},
+        )
+        for arm in plan.arms
+    ]
+    return replace(
+        plan,
+        command=tuple(map(word, plan.command)),
+        arms=tuple(arms),
+        script=plan.script and word(plan.script),
+        attach=tuple(map(word, plan.attach)),
+        before=plan.before and shell(plan.before),
+        on_stall=plan.on_stall and shell(plan.on_stall),
+        reset=plan.reset and shell(plan.reset),
+    )

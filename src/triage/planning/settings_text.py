@@ -1,0 +1,62 @@
+"""Settings written back out, as a command line or as a plan.toml."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from triage.planning.options import OPTIONS, Option
+from triage.planning.settings import Settings
+
+
+def command_line(settings: Settings) -> str:
+    """The `triage run` command for these settings. Those that only a file can hold are left out."""
+    words = ["triage", "run"]
+    for option in OPTIONS:
+        if option.metavar is not None and option.key in settings:
+            words += _flags(option, settings[option.key])
+    if "repro" in settings:
+        words.append(settings["repro"])
+    trailing = [*settings.get("command", ()), *settings.get("args", ())]
+    return shlex.join([*words, "--", *trailing] if trailing else words)
+
+
+def plan_toml(settings: Settings) -> str:
+    return "".join(
+        f"{option.key} = {_toml(settings[option.key])}\n" for option in OPTIONS if option.key in settings
+    )
+
+
+def factor_spec(name: str, values: list[str]) -> str:
+    return f"{name}=" + ",".join(value.replace(",", "\\,") for value in values)
+
+
+def _flags(option: Option, value: Any) -> list[str]:
+    flag = f"--{option.key}"
+    if option.kind == "switch":
+        return [flag] if value else []
+    if option.kind == "factors":
+        values = [factor_spec(name, levels) for name, levels in value.items()]
+    elif option.kind == "texts":
+        values = list(value)
+    else:
+        values = [f"{value:.12g}" if option.kind == "seconds" else str(value)]
+    return [
+        word for text in values for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])
+    ]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml_key(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ", ".join(_toml(item) for item in value) + "]"
+    # JSON's scalars are TOML's, but for DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _toml_key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key)

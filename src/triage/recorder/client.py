@@ -1,0 +1,83 @@
+"""Starting a session and steering it, from another process."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from triage.model.plan import Plan
+from triage.model.requests import Request
+from triage.session import layout
+from triage.session.inbox import leave_request
+from triage.session.liveness import take_recorder_lock
+from triage.text.errors import UserError
+
+# The fork leaves the recorder no relative of the console. It gets our import path, and not the user's folder.
+_BOOTSTRAP = (
+    "import os, sys; os.fork() and os._exit(0); sys.path[:] = sys.argv[1].split(os.pathsep); "
+    "from triage.cli.record import main; main(*sys.argv[2:])"
+)
+
+
+def version() -> str:
+    try:
+        return metadata.version("triage-console")
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def start_session(plan: Plan, sessions: Path, attended: bool) -> Path:
+    """`attended` says that somebody is there to reset a card by hand."""
+    _require_linux()
+    folder = layout.create_session(sessions, plan, version())
+    _start_recorder(folder, is_new=True, attended=attended)
+    return folder
+
+
+def submit(folder: Path, request: Request, attended: bool = True) -> None:
+    """Leaves a request, and starts a recorder for it if none is alive."""
+    _require_linux()
+    if not folder.is_dir() or (folder / layout.MANIFEST).exists():
+        raise UserError(
+            f"{folder} is a bundle or a log, which cannot be changed. Use `triage rerun` on a bundle."
+        )
+    layout.read_header(folder)
+    try:
+        leave_request(folder, request)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Free some space, or ask its owner."
+        ) from None
+    _start_recorder(folder, is_new=False, attended=attended)
+
+
+def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
+    """The lock is taken here and handed over, so the session never looks interrupted while it starts."""
+    try:
+        lock = take_recorder_lock(folder)
+        if lock is None:
+            return
+        import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        modes = ["new" if is_new else "old", "attended" if attended else "unattended"]
+        with open(lock, "rb", 0), (folder / layout.RECORDER_LOG).open("ab") as log:
+            subprocess.run(
+                [sys.executable, "-c", _BOOTSTRAP, import_path, str(folder.resolve()), str(lock), *modes],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock],
+                start_new_session=True,
+                check=False,
+            )
+    except OSError as error:
+        raise UserError(
+            f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions."
+        ) from None
+
+
+def _require_linux() -> None:
+    if not Path("/proc/self/stat").exists():
+        raise UserError("Recording needs Linux. Here triage can open, report and compare bundles.")

@@ -1,0 +1,1 @@
+"""A session's cards: locks, telemetry and resets."""

@@ -1,0 +1,1 @@
+"""Stacks and states of running processes, taken from outside."""

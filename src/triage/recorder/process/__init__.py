@@ -1,0 +1,1 @@
+"""A trial's processes: finding, sampling and ending them."""

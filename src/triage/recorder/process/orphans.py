@@ -1,0 +1,30 @@
+"""The processes that a dead recorder's trial left running."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+import psutil
+
+from triage.recorder.process.tree import is_living
+from triage.recorder.trial.command import TRIAL_MARKER
+from triage.session.liveness import still_running
+from triage.session.model import Trial
+
+
+def orphans_of(trial: Trial) -> list[psutil.Process]:
+    """Known by the pid and start time in the journal, or by the mark in their environment; never by name."""
+    found: set[psutil.Process] = set()
+    if trial.child and still_running(trial.child):
+        with contextlib.suppress(psutil.Error):
+            child = psutil.Process(trial.child.pid)
+            found |= {child, *child.children(recursive=True)}
+    mark = trial.start.env.get(TRIAL_MARKER)
+    for pid in psutil.pids() if mark else ():
+        with contextlib.suppress(psutil.Error, OSError):
+            is_own = Path(f"/proc/{pid}").stat().st_uid == os.getuid() and pid != os.getpid()
+            if is_own and (process := psutil.Process(pid)).environ().get(TRIAL_MARKER) == mark:
+                found.add(process)
+    return list(filter(is_living, found))

@@ -1,0 +1,1 @@
+"""The machine and the files that a session ran with."""

@@ -1,0 +1,85 @@
+"""The machine as it is before the first trial. What cannot be read is marked, and stops nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import platform
+import re
+import time
+from pathlib import Path
+
+import psutil
+
+from triage.devices.probe import ProbeError, run_probe
+from triage.devices.system import read_value
+from triage.devices.vendors import VENDORS
+from triage.model.environment import Device, Facts
+from triage.model.plan import Plan
+from triage.planning.interpreters import describe_interpreter
+from triage.recorder.disk import free_bytes
+from triage.text.humanize import duration, size
+
+_GIT_SECONDS = 10.0
+_PREFIXES = (
+    *(prefix for vendor in VENDORS.values() for prefix in vendor.variable_prefixes),
+    *("OMP_", "MKL_", "OPENBLAS_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHASHSEED", "PYTHONPATH"),
+)
+_CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
+
+
+def take_facts(plan: Plan, folder: Path, devices: tuple[Device, ...], device_gaps: tuple[str, ...]) -> Facts:
+    gaps = list(device_gaps)
+    interpreter: dict[str, str | None] = {"path": plan.python, "version": None} if plan.python else {}
+    packages: dict[str, str] = {}
+    try:
+        if plan.python:
+            interpreter["version"], packages = describe_interpreter(plan.python)
+    except ProbeError as error:
+        gaps.append(f"the repro's interpreter did not list its packages: {error}")
+    source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
+    return Facts(
+        _host(folder), interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps)
+    )
+
+
+def telling_variables() -> dict[str, str]:
+    names = (name for name in sorted(os.environ) if name.startswith(_PREFIXES))
+    return {name: os.environ[name] for name in names if not _CREDENTIAL.search(name)}
+
+
+def _host(folder: Path) -> dict[str, str | None]:
+    release = re.search(r'PRETTY_NAME="?([^"\n]*)', read_value(Path("/etc/os-release")) or "")
+    processor = re.search(r"model name\s*: (.*)", read_value(Path("/proc/cpuinfo")) or "")
+    return {
+        "name": platform.node(),
+        "user": _user(),
+        "home": os.path.expanduser("~"),
+        "os": release[1] if release else None,
+        "kernel": f"{platform.release()} {platform.machine()}",
+        "cpu": processor[1] if processor else None,
+        "cores": str(os.cpu_count()),
+        "memory": size(psutil.virtual_memory().total),
+        "load": f"{os.getloadavg()[0]:.2f}",
+        "uptime": duration(time.time() - psutil.boot_time()),
+        "free disk": size(free_bytes(folder)),
+    }
+
+
+def _user() -> str | None:
+    with contextlib.suppress(KeyError, OSError):
+        return getpass.getuser()
+    return None
+
+
+def _git(folder: Path) -> dict[str, str | None]:
+    """Empty outside a repository."""
+    # `status` would else take the index's lock, and could trip a bisect that is running.
+    git = ["git", "--no-optional-locks", "-C", str(folder)]
+    found: dict[str, str | None] = {}
+    with contextlib.suppress(ProbeError):
+        found = {"commit": run_probe([*git, "rev-parse", "HEAD"], _GIT_SECONDS).strip(), "dirty": None}
+        changes = run_probe([*git, "status", "--porcelain", "--untracked-files=no"], _GIT_SECONDS)
+        found["dirty"] = "yes" if changes.strip() else "no"
+    return found

@@ -1,1 +1,0 @@
-"""Python stacks of running processes, taken from outside."""

@@ -1,0 +1,1 @@
+"""One trial, from its command line to its verdict."""

@@ -1,0 +1,65 @@
+"""A trial's command line and environment."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from triage.model.journal import TrialStarted
+from triage.model.plan import Arm, Plan, fill
+from triage.recorder.evidence.agent_dump import agent_variables
+from triage.session.layout import HEARTBEATS, PRIVATE, trial_member
+from triage.session.model import Session
+from triage.session.schedule_state import Asked
+
+# Marks every process of a trial, so that they can be found after their recorder has died.
+TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
+TTNN_LOGS = "TT_METAL_LOGS_PATH"
+
+
+def agent_folder(session_folder: Path) -> Path:
+    return session_folder / PRIVATE / "stacks"
+
+
+def placeholders(plan: Plan, arm: Arm, index: int, folder: Path) -> dict[str, str]:
+    return {
+        "jsonl": str(folder / HEARTBEATS),
+        "trial": str(index),
+        "trial_dir": str(folder),
+        "python": plan.python or sys.executable,
+        **({"script": plan.script} if plan.script else {}),
+        **arm.factors,
+    }
+
+
+def describe_trial(session: Session, asked: Asked, after_dirty: bool) -> TrialStarted:
+    plan, arm = session.plan, session.plan.arm(asked.arm)
+    assert arm is not None
+    number = session.trials[-1].number + 1 if session.trials else 1
+    index = sum(trial.arm == arm.name for trial in session.trials)
+    folder = session.path / trial_member(number)
+    command = tuple(fill(word, placeholders(plan, arm, index, folder)) for word in plan.command)
+    env = _changes(plan, arm, folder, session.path)
+    return TrialStarted(time.time(), number, arm.name, index, command, env, asked.extra, after_dirty)
+
+
+def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
+
+
+def _changes(plan: Plan, arm: Arm, folder: Path, session_folder: Path) -> dict[str, str | None]:
+    # ttnn's logs would else pile up in the working directory, each trial's over the last.
+    defaults = {"PYTHONFAULTHANDLER": "1", TTNN_LOGS: str(folder)}
+    changes: dict[str, str | None] = {
+        "PYTHONUNBUFFERED": "1",
+        **{name: value for name, value in defaults.items() if name not in os.environ},
+        **arm.env,
+        "TRIAGE_ARM": arm.name,
+        TRIAL_MARKER: str(folder),
+    }
+    if not plan.no_stacks:
+        changes |= agent_variables(agent_folder(session_folder), environment_with(arm.env).get("PYTHONPATH"))
+    return changes

@@ -1,0 +1,136 @@
+"""All that a report is made from, already redacted."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from triage.analysis.summary import Summary, summarise
+from triage.report.redaction.records import Records
+from triage.report.redaction.redactor import OVERLAP, Redactor
+from triage.report.redaction.sources import redactor_for
+from triage.session import layout
+from triage.session.model import Session, Trial
+from triage.session.reader import Reader, SessionReader
+from triage.session.unzip import Manifest, Replacement
+from triage.text.sanitize import decode_narrow, printable
+from triage.text.source import FileSource, Source
+
+_MOST_EXAMPLES = 4
+_TAIL_LINES = {layout.STDERR: 60, layout.STDOUT: 12}
+_LONGEST_TAIL_LINE = 400
+_LONGEST_SCRIPT = 1 << 20
+
+
+@dataclass(frozen=True)
+class Privacy:
+    redact: bool = True
+    # The user's own regular expressions, beside those of the plan.
+    patterns: Sequence[str] = ()
+
+    def records(self, session: Session, folder: Path | None) -> Records:
+        return Records(redactor_for(session, folder, self.patterns) if self.redact else Redactor())
+
+
+@dataclass(frozen=True)
+class Material:
+    summary: Summary
+    # The end of the output of each example trial, by trial number and then by stream.
+    tails: Mapping[int, Mapping[str, str]]
+    # The text of the script as it first ran.
+    script: str | None
+    # The file name of the session's bundle. A bare log has none.
+    bundle: str | None
+    redacted: bool
+    replaced: tuple[Replacement, ...]
+    # Binary members of the bundle.
+    unchecked: tuple[str, ...]
+
+    @property
+    def session(self) -> Session:
+        return self.summary.session
+
+
+def gather(reader: Reader, privacy: Privacy) -> Material:
+    session = reader.read_all()
+    records = privacy.records(session, reader.folder)
+    material = material_of(reader, session, records)
+    manifest: Manifest | None = reader.manifest if isinstance(reader, SessionReader) else None
+    if manifest is None:
+        return material
+    return replace(
+        material,
+        redacted=material.redacted or manifest.redacted,
+        replaced=records.clean(manifest.replaced) + material.replaced,
+        unchecked=records.clean(manifest.unchecked),
+    )
+
+
+def material_of(reader: Reader, session: Session, records: Records) -> Material:
+    redactor = records.redactor
+    tails = {
+        trial.number: {
+            name: _tail(reader.stream(trial.number, name), lines, redactor)
+            for name, lines in _TAIL_LINES.items()
+        }
+        for trial in example_trials(session)
+    }
+    return Material(
+        summary=summarise(records.session(session)),
+        tails=tails,
+        script=_script(reader.folder, session, redactor),
+        bundle=_bundle_name(session, redactor),
+        redacted=redactor.active,
+        replaced=replacements(redactor),
+        unchecked=(),
+    )
+
+
+def replacements(redactor: Redactor) -> tuple[Replacement, ...]:
+    counts = sorted(redactor.counts.items())
+    return tuple(Replacement(redactor.text(what), stand_in, count) for (what, stand_in), count in counts)
+
+
+def example_trials(session: Session) -> list[Trial]:
+    """The first trial of each way of going wrong, failures before trials that never got going."""
+    firsts: dict[object, Trial] = {}
+    for trial in session.trials:
+        if trial.failed or trial.verdict in ("setup", "interrupted") or trial.open_stall:
+            firsts.setdefault((trial.verdict, trial.end and trial.end.phase), trial)
+    return sorted(firsts.values(), key=lambda trial: not trial.failed)[:_MOST_EXAMPLES]
+
+
+def shown_path(path: Path, redactor: Redactor) -> str:
+    """A path that still leads to the file, if there is one that gives nothing away."""
+    spellings = (str(path), os.path.relpath(path))
+    return next((each for each in spellings if redactor.text(each) == each), redactor.text(str(path)))
+
+
+def _bundle_name(session: Session, redactor: Redactor) -> str | None:
+    if session.kind == "file":
+        return None
+    is_zip = session.kind == "bundle" and not session.path.is_dir()
+    return redactor.text((session.path if is_zip else layout.bundle_path(session.path)).name)
+
+
+def _tail(source: Source, lines: int, redactor: Redactor) -> str:
+    # Far more is read than is shown, so that a secret is whole when it is looked for.
+    start = max(source.size() - 2 * OVERLAP, 0)
+    data = b"".join(redactor.stream([source.read(start, 2 * OVERLAP)]))
+    text = redactor.text(printable(decode_narrow(data[-OVERLAP:] if start else data)))
+    return "\n".join(
+        line if len(line) <= _LONGEST_TAIL_LINE else line[:_LONGEST_TAIL_LINE] + "…"
+        for line in text.rstrip().split("\n")[-lines:]
+    )
+
+
+def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | None:
+    stored = next((file.stored for file in session.inputs if file.role == "script"), None)
+    if folder is None or stored is None or not layout.is_safe_member(stored):
+        return None
+    data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
+    return (
+        redactor.text(decode_narrow(data)) if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data else None
+    )

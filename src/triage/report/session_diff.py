@@ -1,0 +1,104 @@
+"""A comparison of sessions, as text and as JSON."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from triage.analysis.session_diff import Comparison, Row, Section, compare
+from triage.analysis.summary import Summary, summarise
+from triage.logs.open_any import open_reader
+from triage.model.serialization import encode
+from triage.report.report_data import Privacy, shown_path
+from triage.report.summary_json import Json
+from triage.session.layout import FORMAT
+from triage.text.sanitize import one_line
+
+_WIDTH = 110
+_ABSENT = "(none)"
+
+
+def compare_paths(paths: Sequence[Path], privacy: Privacy) -> Comparison:
+    """All are redacted alike, or a session would seem to differ from its own bundle in host and paths."""
+    return compare([_summary(path, privacy) for path in paths])
+
+
+def _summary(path: Path, privacy: Privacy) -> Summary:
+    with closing(open_reader(path, follow=False)) as reader:
+        session = reader.read_all()
+        records = privacy.records(session, reader.folder)
+        return summarise(replace(records.session(session), path=Path(shown_path(path, records.redactor))))
+
+
+def comparison_json(comparison: Comparison) -> Json:
+    sessions = [
+        {
+            "letter": letter,
+            "session": str(summary.session.path),
+            "simulated": summary.session.plan.simulated,
+            "conclusion": encode(summary.conclusion),
+            "arms": [
+                {"name": arm.name, **encode(arm.tally.rate), "interval": arm.tally.rate.interval}
+                for arm in summary.arms
+            ],
+        }
+        for letter, summary in zip(comparison.letters, comparison.summaries, strict=True)
+    ]
+    return {
+        "format": FORMAT,
+        "comparable": not comparison.problems,
+        "problems": comparison.problems,
+        "sessions": sessions,
+        **{
+            section.key: [
+                {"name": row.label, "values": row.cells, "differs": row.differs} for row in section.rows
+            ]
+            for section in comparison.sections
+        },
+    }
+
+
+def comparison_text(comparison: Comparison) -> str:
+    lines = []
+    for letter, summary in zip(comparison.letters, comparison.summaries, strict=True):
+        lines += [
+            f"{letter}  {one_line(str(summary.session.path), 1000)}",
+            *_wrapped(summary.conclusion.text),
+        ]
+    if comparison.problems:
+        lines += ["", "These sessions are not comparable:"]
+        lines += [line for problem in comparison.problems for line in _wrapped(problem)]
+    for section in comparison.sections:
+        lines += ["", section.title, *_section_lines(section, comparison.letters)]
+    if any(row.differs for section in comparison.sections for row in section.rows):
+        lines += ["", "* marks values that are not the same. It is no test of significance."]
+    return "\n".join(lines) + "\n"
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(one_line(text, 1000), _WIDTH, initial_indent="   ", subsequent_indent="   ")
+
+
+def _section_lines(section: Section, letters: Sequence[str]) -> Iterator[str]:
+    if not section.rows:
+        yield f"   {section.empty}"
+        return
+    grid = [["", *letters], *([row.label, *(cell or _ABSENT for cell in row.cells)] for row in section.rows)]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    if sum(widths) + 3 * len(widths) > _WIDTH:
+        yield from (line for row in section.rows for line in _stacked(row, letters))
+        return
+    for cells, differs in zip(grid, [False, *(row.differs for row in section.rows)], strict=True):
+        padded = (cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+        yield f" {'*' if differs else ' '} {'   '.join(padded)}".rstrip()
+
+
+def _stacked(row: Row, letters: Sequence[str]) -> Iterator[str]:
+    """For a table that is too wide: a line for each different value."""
+    yield f" {'*' if row.differs else ' '} {row.label}"
+    for value in dict.fromkeys(row.cells):
+        whose = ",".join(letter for letter, cell in zip(letters, row.cells, strict=True) if cell == value)
+        yield f"     {whose}  {value or _ABSENT}"

@@ -1,0 +1,1 @@
+"""Runs a bundle's plan on this machine."""

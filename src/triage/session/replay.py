@@ -1,0 +1,88 @@
+"""Folds journal records into a session. The recorder and every reader share it, so they agree."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from triage.model import journal
+from triage.model.evidence import Evidence
+from triage.model.journal import Record
+from triage.session.model import Session, Stall, Trial
+from triage.session.schedule_state import steer
+
+
+def apply(session: Session, record: Record) -> Session:
+    match record:
+        case journal.RecorderStarted():
+            return replace(session, ending=None, waiting=None)
+        case journal.RecorderEnded():
+            return replace(session, ending=record, waiting=None)
+        case journal.FactsTaken():
+            return replace(session, facts=record.facts)
+        case journal.InputsSaved():
+            return replace(session, inputs=(*session.inputs, *record.files))
+        case journal.Requested():
+            course = steer(session.course, record.request)
+            return replace(session, course=course, requests=(*session.requests, record))
+        case journal.PlanSettled():
+            session = replace(session, course=replace(session.course, stopped=True))
+            return apply(session, journal.Noticed(record.t, record.text))
+        case journal.Noticed():
+            return replace(session, notices=(*session.notices, record))
+        case journal.WaitBegan():
+            return replace(session, waiting=record)
+        case journal.WaitEnded():
+            return replace(session, waiting=None)
+        case journal.DeviceCleaned():
+            return replace(session, dirty=False)
+        case journal.TrialStarted():
+            return _with_new_trial(session, record)
+        case journal.TrialEnded():
+            session = replace(session, dirty=session.dirty or record.dirty)
+    return _with_trial_record(session, record.trial, record)
+
+
+def _with_new_trial(session: Session, start: journal.TrialStarted) -> Session:
+    course = session.course
+    if course.plan.arm(start.arm) is None or (session.trials and start.trial <= session.trials[-1].number):
+        return session
+    if course.asked and course.asked[0].arm == start.arm:
+        course = replace(course, asked=course.asked[1:])
+    return replace(session, course=course, trials=(*session.trials, Trial(start)))
+
+
+def _with_trial_record(session: Session, number: int, record: Record) -> Session:
+    trials = session.trials
+    for position in reversed(range(len(trials))):
+        if trials[position].number == number:
+            changed = replace(trials[position], **_changes(trials[position], record))
+            return replace(session, trials=(*trials[:position], changed, *trials[position + 1 :]))
+    return session
+
+
+def _changes(trial: Trial, record: Record) -> dict[str, Any]:
+    match record:
+        case journal.ChildStarted():
+            return {"child": record}
+        case journal.TrialEnded():
+            return {"end": record}
+        case journal.HookRan():
+            return {"hooks": (*trial.hooks, record)}
+        case journal.TelemetryRead():
+            return {"telemetry": (*trial.telemetry, record.telemetry)}
+        case journal.StallFlagged():
+            return {"stalls": (*trial.stalls, Stall(record))}
+        case journal.StallRecovered() if trial.open_stall:
+            return {"stalls": (*trial.stalls[:-1], replace(trial.open_stall, recovered_at=record.t))}
+        case journal.EvidenceTaken():
+            return _with_evidence(trial, record.evidence)
+    return {}
+
+
+def _with_evidence(trial: Trial, evidence: Evidence) -> dict[str, Any]:
+    # A stall can recover while its evidence is still being taken.
+    stall = trial.stalls[-1] if trial.stalls and evidence.cause == "stall" else trial.open_stall
+    if stall is None or evidence.cause == "exit":
+        return {"dumps": (*trial.dumps, evidence)}
+    return {"stalls": (*trial.stalls[:-1], replace(stall, evidence=(*stall.evidence, evidence)))}
