@@ -1,6 +1,6 @@
-"""How often each test names a winner, in simulated campaigns.
+"""How often each test names a winner, in simulated sessions.
 
-    python benchmarks/power.py [--campaigns 2000]
+    python benchmarks/power.py [--sessions 2000]
 
 A row with equal rates shows false winners; any other shows the power.
 """
@@ -24,11 +24,11 @@ def first_decided(one: list[bool], other: list[bool]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--campaigns", type=int, default=2000)
-    campaigns, draw = parser.parse_args().campaigns, np.random.default_rng(1)
+    parser.add_argument("--sessions", type=int, default=2000)
+    sessions, draw = parser.parse_args().sessions, np.random.default_rng(1)
     print("| True rates | Plan |", " | ".join(map(str, TRIALS)), "|")
     for rates in RATES:
-        outcomes = (draw.random((campaigns, 2, max(TRIALS))) < np.array(rates)[:, None]).tolist()
+        outcomes = (draw.random((sessions, 2, max(TRIALS))) < np.array(rates)[:, None]).tolist()
         decided = [first_decided(*pair) for pair in outcomes]
         fixed = [
             sum(fisher_p(Rate(sum(a[:n]), n), Rate(sum(b[:n]), n)) <= ALPHA for a, b in outcomes)
@@ -36,7 +36,7 @@ def main() -> None:
         ]
         sequential = [sum(at <= n for at in decided) for n in TRIALS]
         for plan, counts in (("fixed count", fixed), ("`--until-decided`", sequential)):
-            cells = " | ".join(f"{count / campaigns:.1%}" for count in counts)
+            cells = " | ".join(f"{count / sessions:.1%}" for count in counts)
             print(f"| {rates[0]:.0%} and {rates[1]:.0%} | {plan} | {cells} |")
 
 

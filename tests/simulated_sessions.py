@@ -10,13 +10,15 @@ from triage.recorder.scheduler import next_trial, settlement
 from triage.session.layout import FORMAT, Header
 from triage.session.model import Session
 from triage.session.replay import apply
-from triage.session.schedule_state import Course
+from triage.session.schedule_state import ScheduleState
 
 
-def campaign(fails, arms=("a", "b"), **settings):
+def simulate(fails, arms=("a", "b"), **settings):
     """`fails(arm, index)` gives each trial's outcome."""
     plan = Plan("simulated", ("true",), tuple(Arm(name) for name in arms), **settings)
-    session = Session(Path("simulated"), "folder", "recording", Header(FORMAT, 0, "", plan), Course(plan))
+    session = Session(
+        Path("simulated"), "folder", "recording", Header(FORMAT, 0, "", plan), ScheduleState(plan)
+    )
     done = dict.fromkeys(arms, 0)
     while asked := next_trial(session):
         number, index = len(session.trials) + 1, done[asked.arm]
@@ -31,5 +33,5 @@ def campaign(fails, arms=("a", "b"), **settings):
 
 def conclusion_of(failures, trials, **settings):
     """`failures` maps each arm to how many of its first trials fail."""
-    session = campaign(lambda arm, index: index < failures[arm], tuple(failures), trials=trials, **settings)
+    session = simulate(lambda arm, index: index < failures[arm], tuple(failures), trials=trials, **settings)
     return summarise(session).conclusion

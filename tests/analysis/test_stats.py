@@ -1,4 +1,4 @@
-"""The statistics against SciPy, and their error rates in simulated campaigns."""
+"""The statistics against SciPy, and their error rates in simulated sessions."""
 
 import random
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from simulated_sessions import campaign, conclusion_of
+from simulated_sessions import conclusion_of, simulate
 
 from triage.analysis.latency import Sample, latency_ratios
 from triage.analysis.stats.distributions import t_critical
@@ -15,7 +15,7 @@ from triage.analysis.summary import summarise
 from triage.model.plan import Arm, Plan
 from triage.model.trial_stats import Latency
 
-CAMPAIGNS, MOST_FALSE_WINNERS = 2000, 131
+SESSIONS, MOST_FALSE_WINNERS = 2000, 131
 
 
 def random_rates(count):
@@ -69,8 +69,8 @@ def test_more_arms_are_corrected_for():
 
 
 def test_a_plan_that_was_changed_gets_only_the_sequential_test():
-    session = campaign(lambda arm, index: arm == "a" and index < 5, trials=10)
-    changed = summarise(replace(session, course=replace(session.course, altered=True))).conclusion
+    session = simulate(lambda arm, index: arm == "a" and index < 5, trials=10)
+    changed = summarise(replace(session, schedule=replace(session.schedule, altered=True))).conclusion
     assert (summarise(session).conclusion.kind, changed.kind, changed.test) == (
         "differ",
         "inconclusive",
@@ -79,14 +79,14 @@ def test_a_plan_that_was_changed_gets_only_the_sequential_test():
 
 
 def test_always_against_never_is_decided_within_twelve_trials_each():
-    session = campaign(lambda arm, _: arm == "a", trials=100, until_decided=True)
+    session = simulate(lambda arm, _: arm == "a", trials=100, until_decided=True)
     assert summarise(session).conclusion.kind == "differ"
     assert len(session.trials) <= 24
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3, 0.5, 0.9])
 def test_equal_arms_seldom_get_a_winner(rate):
-    outcomes = (np.random.default_rng(1).random((CAMPAIGNS, 2, 50)) < rate).tolist()
+    outcomes = (np.random.default_rng(1).random((SESSIONS, 2, 50)) < rate).tolist()
     fixed = sum(fisher_p(Rate(sum(a), 50), Rate(sum(b), 50)) <= ALPHA for a, b in outcomes)
     looks = sum(any(sequential_p(a[:n], b[:n]) <= ALPHA for n in range(1, 51)) for a, b in outcomes)
     assert max(fixed, looks) <= MOST_FALSE_WINNERS
@@ -106,9 +106,9 @@ def latency_winner(steady_by_trial):
     "drift", [lambda n: 1 + 0 * n, lambda n: 1 + 0.05 * n, lambda n: 1.1**n, lambda n: 2 - 0.7**n]
 )
 def test_a_drifting_machine_seldom_makes_a_winner(drift, rounds):
-    noise = np.random.default_rng(2).normal(1, 0.01, (CAMPAIGNS, 2 * rounds))
-    campaigns = (10 * drift(np.arange(2 * rounds)) * noise).tolist()
-    assert sum(latency_winner(each) is not None for each in campaigns) <= MOST_FALSE_WINNERS
+    noise = np.random.default_rng(2).normal(1, 0.01, (SESSIONS, 2 * rounds))
+    sessions = (10 * drift(np.arange(2 * rounds)) * noise).tolist()
+    assert sum(latency_winner(each) is not None for each in sessions) <= MOST_FALSE_WINNERS
 
 
 def test_a_slower_arm_is_found_through_the_drift():

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from report.commands import TRIAGE, assert_refused, recorded, triage
-from report.made_sessions import MadeSession, material, members
+from report.made_sessions import MadeSession, members, report_data
 
 TOKEN = "Kx93-the-value-of-my-token"
 LEAKY = """
@@ -49,7 +49,7 @@ def test_a_recorded_bundle_unzips_whole_and_keeps_no_secret(tmp_path):
         ]
         assert b"CUDA_LAUNCH_BLOCKING=1" in found["report.md"]
     (unzipped,) = (tmp_path / "unzipped").iterdir()
-    assert material(unzipped).session.trials[0].verdict == "crash"
+    assert report_data(unzipped).session.trials[0].verdict == "crash"
 
 
 def test_an_interpreter_whose_probe_fails_gives_partial_facts(tmp_path):
@@ -96,7 +96,7 @@ def test_a_live_session_can_be_bundled(tmp_path):
         None,
         1,
     )
-    assert material(tmp_path / final["bundle"]).session.trials[0].verdict == "pass"
+    assert report_data(tmp_path / final["bundle"]).session.trials[0].verdict == "pass"
 
 
 def test_a_limit_that_cannot_be_met_is_said(tmp_path):

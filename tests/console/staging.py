@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from triage.model import journal
-from triage.model.environment import Device, Facts
+from triage.model.environment import Device, Environment
 from triage.model.evidence import Evidence, ProcessState, Telemetry
 from triage.model.plan import Arm, Plan
 from triage.model.serialization import encode
@@ -52,8 +52,8 @@ class Stage:
         card = Device(
             "tenstorrent", "0", "/dev/tenstorrent/0", "0000:01:00.0", "wormhole n300", {"firmware": firmware}
         )
-        facts = Facts({"kernel": "6.8.0"}, {"version": "3.12.3"}, {"ttnn": "0.81.0"}, devices=(card,))
-        self.record(journal.RecorderStarted(START, 4000), journal.FactsTaken(START, facts))
+        facts = Environment({"kernel": "6.8.0"}, {"version": "3.12.3"}, {"ttnn": "0.81.0"}, devices=(card,))
+        self.record(journal.RecorderStarted(START, 4000), journal.EnvironmentRecorded(START, facts))
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -89,7 +89,7 @@ async def test_a_pause_waits_and_an_ended_plan_takes_more_trials():
     async with watching(folder) as user:
         await user.sees("hook")
         await user.press("p")
-        await user.until(lambda: user.app.screen.look.session.course.paused)
+        await user.until(lambda: user.app.screen.look.session.schedule.paused)
         Path("go").touch()
         await user.sees("PAUSED", "p goes on")
         await user.press("p")

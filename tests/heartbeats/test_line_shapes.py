@@ -188,7 +188,7 @@ def test_a_closing_summary_is_a_result_and_not_the_loop():
 
 
 @pytest.mark.parametrize(
-    ("values", "maps", "ms", "is_doubted"),
+    ("values", "maps", "ms", "is_noted"),
     [
         ([5, 10, 16], [], [5, 5, 6], True),
         ([5, 6, 7], [], [5, 6, 7], True),
@@ -197,10 +197,10 @@ def test_a_closing_summary_is_a_result_and_not_the_loop():
         ([5, 6, 7], ["ms=elapsed_ms:total-s"], [5000, 1000, 1000], False),
     ],
 )
-def test_a_running_total_is_never_guessed_in_silence(values, maps, ms, is_doubted):
+def test_a_running_total_is_never_guessed_in_silence(values, maps, ms, is_noted):
     heartbeats = read(jsonl(*({"i": i, "elapsed_ms": value} for i, value in enumerate(values))), *maps)
     assert heartbeats.series[0].columns.ms.tolist() == ms
-    assert any("--map ms=elapsed_ms:total-ms" in text for text in heartbeats.warnings) == is_doubted
+    assert any("--map ms=elapsed_ms:total-ms" in text for text in heartbeats.warnings) == is_noted
 
 
 @pytest.mark.parametrize(

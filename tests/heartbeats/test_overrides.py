@@ -35,5 +35,7 @@ def test_a_mistake_comes_with_its_remedy(maps, pattern, remedy):
 
 
 def test_checking_options_does_not_load_numpy():
-    code = "import sys, triage.formats.overrides, triage.formats.heartbeats; sys.exit('numpy' in sys.modules)"
+    code = (
+        "import sys, triage.heartbeats.overrides, triage.model.heartbeats; sys.exit('numpy' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from triage.model import journal
-from triage.model.environment import Device, Facts, InputFile
+from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.plan import Arm, Plan
 from triage.model.stacks import Frame, Stack, ThreadStack
-from triage.report.report_data import Material, Privacy, gather
+from triage.report.report_data import Privacy, ReportData, gather
 from triage.session import layout
 from triage.session.journal_file import JournalWriter
 from triage.session.reader import SessionReader
@@ -24,7 +24,7 @@ START = 1_790_000_000.0
 DIGEST, OTHER_DIGEST = "9f3a61c07be2d458", "0badc0de5eed1234"
 ETH, WORKER = "dispatch=eth", "dispatch=worker"
 HOST = {"name": "lab-box-17", "user": "marguerite", "home": "/home/marguerite"}
-FACTS = Facts(
+FACTS = Environment(
     host=HOST,
     interpreter={"path": "/home/marguerite/venv/bin/python", "version": "3.10.12"},
     packages={"ttnn": "0.81.1", "numpy": "1.26.4"},
@@ -39,7 +39,7 @@ class MadeSession:
     def __init__(
         self,
         sessions: Path,
-        facts: Facts = FACTS,
+        facts: Environment = FACTS,
         environment: Mapping[str, str] | None = None,
         **settings: Any,
     ) -> None:
@@ -54,7 +54,7 @@ class MadeSession:
         self.folder = layout.create_session(sessions, self.plan, "0.1.0")
         self.arms_run: list[str] = []
         self.write(layout.ENVIRONMENTS, json.dumps(environment or {}) + "\n")
-        self.record(journal.RecorderStarted(START, 1), journal.FactsTaken(START, facts))
+        self.record(journal.RecorderStarted(START, 1), journal.EnvironmentRecorded(START, facts))
 
     def record(self, *records: journal.Record) -> None:
         with closing(JournalWriter(self.folder / layout.JOURNAL)) as writer:
@@ -131,7 +131,7 @@ def eth_against_worker(sessions: Path, **settings: Any) -> MadeSession:
     return made
 
 
-def material(path: Path, privacy: Privacy | None = None) -> Material:
+def report_data(path: Path, privacy: Privacy | None = None) -> ReportData:
     with closing(SessionReader(path)) as reader:
         return gather(reader, privacy or Privacy())
 

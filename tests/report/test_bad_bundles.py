@@ -5,13 +5,13 @@ import tempfile
 import zipfile
 
 import pytest
-from report.made_sessions import MadeSession, material, members
+from report.made_sessions import MadeSession, members, report_data
 
 from triage.report.bundle import write_bundle
 from triage.report.markdown import markdown
 from triage.report.page.layout import page
 from triage.report.templates import full_report
-from triage.session import archive
+from triage.session import unzip
 from triage.text.errors import UserError
 
 
@@ -53,35 +53,35 @@ def rezipped(bundle, changes, method=zipfile.ZIP_DEFLATED, rehash=False):
 )
 def test_an_altered_bundle_is_refused(bundle, changes, cause):
     with pytest.raises(UserError, match=cause):
-        material(rezipped(bundle, changes))
+        report_data(rezipped(bundle, changes))
 
 
 @pytest.mark.parametrize("name", ["../../escaped", "a/../../../escaped", "..\\escaped", "{root}/escaped"])
 def test_a_member_that_leaves_the_folder_is_refused(bundle, tmp_path, name):
     with pytest.raises(UserError, match="leaves the folder"):
-        material(rezipped(bundle, {name.format(root=tmp_path): b"x"}, rehash=True))
+        report_data(rezipped(bundle, {name.format(root=tmp_path): b"x"}, rehash=True))
     assert not list(tmp_path.rglob("escaped"))
 
 
 @pytest.mark.parametrize("name", ["trials/0001/stdout/below", "trials", "n" * 300])
 def test_names_that_cannot_be_files_are_refused(bundle, name):
     with pytest.raises(UserError, match="list of members is damaged"):
-        material(rezipped(bundle, {name: b"x"}, rehash=True))
+        report_data(rezipped(bundle, {name: b"x"}, rehash=True))
 
 
 def test_a_size_past_the_limit_is_refused_before_anything_is_unpacked(bundle):
     data = bytearray(bundle.read_bytes())
     size_field = data.index(b"PK\x01\x02") + 24
-    data[size_field : size_field + 4] = (archive.MOST_BYTES + 1).to_bytes(4, "little")
+    data[size_field : size_field + 4] = (unzip.MOST_BYTES + 1).to_bytes(4, "little")
     bundle.write_bytes(data)
 
     with pytest.raises(UserError, match="passes the limit of 2 GiB"):
-        material(bundle)
+        report_data(bundle)
 
 
 def test_a_method_that_unpacks_without_bound_is_refused(bundle):
     with pytest.raises(UserError, match="packed in a way that triage never uses"):
-        material(rezipped(bundle, {}, zipfile.ZIP_BZIP2))
+        report_data(rezipped(bundle, {}, zipfile.ZIP_BZIP2))
 
 
 def test_a_bundle_cut_anywhere_is_refused(bundle):
@@ -89,19 +89,19 @@ def test_a_bundle_cut_anywhere_is_refused(bundle):
     for length in (0, 3, *random.Random(0).sample(range(len(whole)), 40), len(whole) - 1):
         bundle.write_bytes(whole[:length])
         with pytest.raises(UserError, match="cut short"):
-            material(bundle)
+            report_data(bundle)
 
 
 def test_a_flipped_byte_is_refused_or_changes_nothing(bundle):
     whole, rng, refused = bundle.read_bytes(), random.Random(1), 0
-    expected = markdown(full_report(material(bundle)))
+    expected = markdown(full_report(report_data(bundle)))
     directory = whole.index(b"PK\x01\x02")
     for position in (*rng.sample(range(directory), 40), *rng.sample(range(directory, len(whole)), 120)):
         bundle.write_bytes(
             whole[:position] + bytes([whole[position] ^ 1 << rng.randrange(8)]) + whole[position + 1 :]
         )
         try:
-            assert markdown(full_report(material(bundle))) == expected
+            assert markdown(full_report(report_data(bundle))) == expected
         except UserError as error:
             assert "\n" not in str(error)
             refused += 1
@@ -121,7 +121,7 @@ def test_stored_data_of_any_shape_is_refused_or_reported(bundle):
             bundle, {name: "".join(json.dumps(each) + "\n" for each in records).encode()}, rehash=True
         )
         try:
-            opened = material(changed)
+            opened = report_data(changed)
         except UserError:
             continue
         assert "triage report" in markdown(full_report(opened)) and "</html>" in page(opened)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from report.made_sessions import ETH, FACTS, MadeSession, eth_against_worker, iterations, material, members
+from report.made_sessions import ETH, FACTS, MadeSession, eth_against_worker, iterations, members, report_data
 
 from triage.report.bundle import write_bundle
 from triage.report.report_data import Privacy
@@ -44,7 +44,7 @@ def test_folder_bundle_and_stored_summary_agree(tmp_path):
     path = write_bundle(folder).path
 
     stored = json.loads(members(path)["summary.json"])
-    for summary in (summary_json(material(folder).summary), summary_json(material(path).summary)):
+    for summary in (summary_json(report_data(folder).summary), summary_json(report_data(path).summary)):
         for key in ("conclusion", "arms", "trials", "places", "environment", "inputs", "state"):
             assert summary[key] == stored[key]
     assert stored["conclusion"]["kind"] == "differ"
@@ -122,7 +122,7 @@ def test_awkward_file_names_give_a_bundle_that_opens(tmp_path):
     path = write_bundle(made.end()).path
 
     assert list(members(path).values()).count(b"theirs") == len(names)
-    assert material(path).session.trials[0].stored_figures.iterations == 7
+    assert report_data(path).session.trials[0].stored_stats.iterations == 7
 
 
 def test_half_a_record_after_a_reboot_is_bundled_as_interrupted(tmp_path):
@@ -132,7 +132,7 @@ def test_half_a_record_after_a_reboot_is_bundled_as_interrupted(tmp_path):
     with (made.folder / layout.JOURNAL).open("ab") as journal:
         journal.write(b'{"ev": "hook-ran", "t": 17\n{"ev": "tri')
 
-    opened = material(write_bundle(made.folder).path)
+    opened = report_data(write_bundle(made.folder).path)
     assert opened.session.state == "interrupted"
     assert [trial.verdict for trial in opened.session.trials] == ["hang", "interrupted"]
     assert any("1 damaged record" in note for note in opened.summary.notes)
@@ -161,7 +161,7 @@ def test_several_writers_at_once_leave_one_sound_bundle(tmp_path):
     with ThreadPoolExecutor(3) as pool:
         (path,) = {bundled.path for bundled in pool.map(write_bundle, [folder] * 3)}
 
-    assert len(material(path).session.trials) == 20
+    assert len(report_data(path).session.trials) == 20
     assert set(tmp_path.iterdir()) == {folder, path}
 
 

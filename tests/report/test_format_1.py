@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from report.made_sessions import material, members
+from report.made_sessions import members, report_data
 
 from triage.model import journal
 from triage.model.serialization import encode
@@ -30,7 +30,7 @@ def holds(now, then) -> bool:
 
 @pytest.mark.parametrize("path", [SESSION, BUNDLE], ids=["session", "bundle"])
 def test_it_opens_with_its_verdicts_figures_and_stacks(path):
-    opened = material(path, AS_IT_IS)
+    opened = report_data(path, AS_IT_IS)
     summary = summary_json(opened.summary)
     hang, _, paused, mismatch, crash, _ = trials = summary["trials"]
 
@@ -50,7 +50,7 @@ def test_it_opens_with_its_verdicts_figures_and_stacks(path):
 
 
 def test_no_stored_field_is_lost_in_reading():
-    found, session = members(BUNDLE), material(BUNDLE, AS_IT_IS).session
+    found, session = members(BUNDLE), report_data(BUNDLE, AS_IT_IS).session
 
     assert holds(encode(session.header), json.loads(found["session.json"]))
     for line in (
@@ -59,9 +59,7 @@ def test_no_stored_field_is_lost_in_reading():
     ):
         assert holds(json.loads(journal.record_line(journal.parse_record(line))), json.loads(line))
     for trial in session.trials:
-        assert holds(
-            encode(trial.stored_figures), json.loads(found[f"trials/{trial.number:04d}/figures.json"])
-        )
+        assert holds(encode(trial.stored_stats), json.loads(found[f"trials/{trial.number:04d}/figures.json"]))
 
 
 def test_the_session_still_gives_every_member_and_key_of_its_bundle(tmp_path):
@@ -76,7 +74,7 @@ def test_the_manual_names_every_record_and_key(tmp_path):
     named = set(re.findall(r"`([\w-]+)`", (ROOT / "docs/formats.md").read_text(encoding="utf-8")))
     found = members(write_bundle(SESSION, tmp_path / "again.zip").path)
     summary = json.loads(found["summary.json"])
-    records = [re.sub(r"(?<!^)(?=[A-Z])", "-", kind.__name__).lower() for kind in get_args(journal.Record)]
 
     keys = {*summary, *summary["arms"][0], *summary["trials"][0], *json.loads(found["manifest.json"])}
-    assert {*records, *keys} - named == set()
+    assert {*journal.RECORD_TYPES, *keys} - named == set()
+    assert set(journal.RECORD_TYPES.values()) == set(get_args(journal.Record))

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import pytest
 from markdown_it import MarkdownIt
-from report.made_sessions import HOST, START, MadeSession, material, members
+from report.made_sessions import HOST, START, MadeSession, members, report_data
 
 from triage.model import journal
-from triage.model.environment import Device, Facts
+from triage.model.environment import Device, Environment
 from triage.model.evidence import Evidence, ProcessState, Telemetry
 from triage.model.plan import Arm
 from triage.model.requests import Request
@@ -79,7 +79,7 @@ class Planter:
 def planted_session(sessions, text: Planter):
     host = {**HOST, "os": text()}
     device = Device("nvidia", text(), text(), text(), text(), {text(): text()})
-    facts = Facts(
+    facts = Environment(
         host, {"path": text()}, {text(): text()}, {"remote": text()}, (device,), {"CUDA_X": text()}, (text(),)
     )
     arms = tuple(Arm(f"{side}{text()}", {"v": text(), "w": text()}, {"E": text()}) for side in "ab")
@@ -127,7 +127,7 @@ def _planted_trial(made: MadeSession, arm: str, verdict: str, text: Planter) -> 
         journal.HookRan(START, number, "reset", text(), 1.0, 1, f"trials/{number:04d}/reset.log", text()),
         journal.TelemetryRead(START, number, Telemetry(START, 0.1, text(), {text(): 1.0}, text())),
         journal.Requested(START, Request("note", trial=number, text=text())),
-        journal.Noticed(START, text()),
+        journal.NoteAdded(START, text()),
     )
 
 
@@ -166,7 +166,7 @@ def test_no_secret_leaves_and_hostile_text_stays_text(tmp_path, seed):
     planter = Planter(seed)
     folder = planted_session(tmp_path, planter)
     bundle = write_bundle(folder, tmp_path / "posted.zip").path
-    found, opened = members(bundle), [material(folder), material(bundle)]
+    found, opened = members(bundle), [report_data(folder), report_data(bundle)]
     outlines = (full_report, *TEMPLATES.values())
     reports = [
         found["report.md"].decode(),

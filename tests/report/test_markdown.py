@@ -10,7 +10,7 @@ from report.made_sessions import (
     MadeSession,
     eth_against_worker,
     iterations,
-    material,
+    report_data,
     with_every_picture,
 )
 
@@ -25,7 +25,7 @@ from triage.session.reader import SessionReader
 
 
 def report_of(folder, template=None) -> str:
-    return markdown(TEMPLATES.get(template, full_report)(material(folder)))
+    return markdown(TEMPLATES.get(template, full_report)(report_data(folder)))
 
 
 def sections(report: str) -> dict[str, str]:
@@ -38,7 +38,7 @@ def test_the_report_leads_with_conclusion_rates_place_and_steps(tmp_path):
     report = report_of(folder)
     found = sections(report)
 
-    assert report.split("\n\n")[1] == f"**{material(folder).summary.conclusion.text}**"
+    assert report.split("\n\n")[1] == f"**{report_data(folder).summary.conclusion.text}**"
     assert list(found)[:3] == ["Failure rates", "Where it is stuck", "How to reproduce"]
     assert "| dispatch=eth | 7 of 10 | 35–93% | ✓HHH✓HHH✓H | 7 hang in loop |" in found["Failure rates"]
     assert "7 of 7 hangs" in found["Where it is stuck"]

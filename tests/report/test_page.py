@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 from report.browser import CHROMIUM, Browser
-from report.made_sessions import ETH, OTHER_DIGEST, MadeSession, material, members, with_every_picture
+from report.made_sessions import ETH, OTHER_DIGEST, MadeSession, members, report_data, with_every_picture
 
 from triage.report.bundle import write_bundle
 from triage.report.page.layout import page
@@ -89,7 +89,7 @@ def test_a_childs_markup_is_shown_as_it_was_printed(browser, tmp_path):
     printed = "</pre><script>document.title = 'ran'</script><img src=x.png> &amp;"
     made = MadeSession(tmp_path)
     made.trial(ETH, "error", files={"stderr": printed}, reason=f'">{printed}')
-    (tmp_path / "report.html").write_text(page(material(made.end())), encoding="utf-8")
+    (tmp_path / "report.html").write_text(page(report_data(made.end())), encoding="utf-8")
     browser.open(tmp_path / "report.html", "light")
 
     assert printed in texts(browser, "pre")

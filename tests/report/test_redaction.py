@@ -5,7 +5,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 import pytest
-from report.made_sessions import DIGEST, FACTS, HOST, MadeSession, material, members
+from report.made_sessions import DIGEST, FACTS, HOST, MadeSession, members, report_data
 
 from triage.report.bundle import write_bundle
 from triage.report.redaction.identity import identity_finders, stand_in
@@ -146,7 +146,7 @@ def test_patterns_leave_heartbeats_digests_and_figures_intact(tmp_path):
 
 def test_a_pattern_that_is_no_regular_expression_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"--redact \(oops is no regular expression"):
-        material(MadeSession(tmp_path).end(), Privacy(patterns=["(oops"]))
+        report_data(MadeSession(tmp_path).end(), Privacy(patterns=["(oops"]))
 
 
 def test_the_report_tells_what_was_replaced_without_giving_it_away(tmp_path):

@@ -2,7 +2,7 @@ import base64
 import json
 import random
 
-from report.made_sessions import ETH, OTHER_DIGEST, WORKER, MadeSession, iterations, material, members
+from report.made_sessions import ETH, OTHER_DIGEST, WORKER, MadeSession, iterations, members, report_data
 
 from triage.report.bundle import write_bundle
 from triage.report.summary_json import summary_json
@@ -55,7 +55,7 @@ def test_figures_stay_whole_and_a_mismatch_in_the_middle_is_kept(tmp_path):
     assert beats[19_999] in kept and beats[20_001] in kept and kept[-1] == beats[-1]
     assert [beat["i"] for beat in kept if beat.get("digest") == OTHER_DIGEST] == [20_000]
     assert [beat["ev"] for beat in kept].count("trimmed") == 2
-    whole, trimmed = (summary_json(material(each).summary) for each in (folder, path))
+    whole, trimmed = (summary_json(report_data(each).summary) for each in (folder, path))
     assert (trimmed["trials"], trimmed["arms"]) == (whole["trials"], whole["arms"])
     assert trimmed["trials"][0]["iterations"] == 40_000
 

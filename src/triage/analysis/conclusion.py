@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from triage.analysis.digests import ArmDigests
-from triage.analysis.stats.pairwise import Contest, Test, widest_contest
+from triage.analysis.stats.pairwise import PairwiseTest, Test, widest_pair
 from triage.analysis.stats.proportions import (
     ALPHA,
     clean_trials_needed,
@@ -21,7 +21,9 @@ from triage.session.model import Session
 from triage.text.humanize import listed, plural
 from triage.text.sanitize import one_line
 
-Kind = Literal["differ", "inconclusive", "no-failures", "digests-vary", "single-arm", "no-valid-trials"]
+ConclusionKind = Literal[
+    "differ", "inconclusive", "no-failures", "digests-vary", "single-arm", "no-valid-trials"
+]
 
 _VERBS: dict[Verdict | None, str] = {"hang": "hung", "crash": "crashed", "mismatch": "gave a mismatch"}
 _TEST_NAMES = {"fisher": "Fisher's exact test", "sequential": "sequential test"}
@@ -30,7 +32,7 @@ _MOST_ARMS_NAMED = 5
 
 @dataclass(frozen=True)
 class Conclusion:
-    kind: Kind
+    kind: ConclusionKind
     text: str
     p: float | None = None
     test: Test | None = None
@@ -52,15 +54,15 @@ def _unmarked(session: Session, tallies: Sequence[Tally], digests: Mapping[str, 
     if not all(tally.outcomes for tally in tallies):
         return Conclusion("no-valid-trials", _without_valid_trials(session, tallies))
     test: Test = "fisher" if ran_as_written(session, tallies) else "sequential"
-    contest = widest_contest(tallies, test)
+    pairwise = widest_pair(tallies, test)
     if not any(tally.rate.failed for tally in tallies):
         clean = _without_failures(tallies, digests)
-        return replace(clean, p=contest.p, test=test) if contest else clean
-    if contest is None:
+        return replace(clean, p=pairwise.p, test=test) if pairwise else clean
+    if pairwise is None:
         rate = tallies[0].rate
         spread = f" (95% interval {rate.interval_text})" if rate.valid > 1 else ""
         return Conclusion("single-arm", _counts(tallies, alone=True) + spread)
-    return _between_arms(tallies, contest)
+    return _between_arms(tallies, pairwise)
 
 
 def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
@@ -97,25 +99,25 @@ def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests
     )
 
 
-def _between_arms(tallies: Sequence[Tally], contest: Contest) -> Conclusion:
-    worse, better = contest.worse, contest.better
+def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest) -> Conclusion:
+    worse, better = pairwise.worse, pairwise.better
     named = tallies if len(tallies) <= _MOST_ARMS_NAMED else (worse, better)
     counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction))
-    corrected = f", corrected for {contest.pairs} pairs" if contest.pairs > 1 else ""
-    evidence = f"{_TEST_NAMES[contest.test]}, p = {contest.p:.2g}{corrected}"
-    if contest.decided:
+    corrected = f", corrected for {pairwise.pairs} pairs" if pairwise.pairs > 1 else ""
+    evidence = f"{_TEST_NAMES[pairwise.test]}, p = {pairwise.p:.2g}{corrected}"
+    if pairwise.decided:
         than = f" than {better.label}" if len(tallies) > 2 else ""
         text = f"{counts}: {worse.label} is worse{than} ({evidence})"
-        return Conclusion("differ", text, contest.p, contest.test, worse=worse.arm.name)
+        return Conclusion("differ", text, pairwise.p, pairwise.test, worse=worse.arm.name)
     high, low = worse.rate.fraction, better.rate.fraction
     if high == low:
         text = f"{counts}: inconclusive, with no difference between the arms in sight"
-        return Conclusion("inconclusive", text, contest.p, contest.test)
-    needed = trials_needed(high, low, ALPHA / contest.pairs)
+        return Conclusion("inconclusive", text, pairwise.p, pairwise.test)
+    needed = trials_needed(high, low, ALPHA / pairwise.pairs)
     text = f"{counts}: inconclusive ({evidence}); a plan of about {needed} trials per arm would tell"
     if not low and (clean := clean_trials_needed(high)) > better.rate.valid:
         text += f", and {better.label} needs {clean} clean trials to rule out a {percent(high)} rate"
-    return Conclusion("inconclusive", text, contest.p, contest.test, trials_needed=needed)
+    return Conclusion("inconclusive", text, pairwise.p, pairwise.test, trials_needed=needed)
 
 
 def _counts(tallies: Sequence[Tally], alone: bool = False) -> str:

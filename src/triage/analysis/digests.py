@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.heartbeats import DigestGroup, Mismatch
-from triage.model.trial_stats import Figures, series_name
+from triage.model.trial_stats import TrialStats, series_name
 from triage.session.model import Trial
 from triage.text.humanize import listed, plural
 
@@ -59,7 +59,7 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
     trials_by_value: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     changes = []
     for trial in trials:
-        for series in figures_of(trial).series:
+        for series in stats_of(trial).series:
             name = series_name(series.case, series.rank)
             if change := change_within(name, series.digests, series.mismatch, series.distinct_digests):
                 changes.append(f"trial {trial.number}: {change}")
@@ -115,17 +115,17 @@ def digest_letters(trials: Iterable[Trial]) -> dict[str, dict[str, str]]:
     """A letter for each value of each series, in the order first seen. Past Z they are all `*`."""
     letters: dict[str, dict[str, str]] = defaultdict(dict)
     for trial in trials:
-        for series in figures_of(trial).series:
+        for series in stats_of(trial).series:
             known = letters[series_name(series.case, series.rank)]
             for group in series.digests:
                 known.setdefault(group.value, chr(ord("A") + len(known)) if len(known) < 26 else "*")
     return dict(letters)
 
 
-def named_hashes(figures: Figures) -> dict[str, tuple[str, ...]]:
+def named_hashes(stats: TrialStats) -> dict[str, tuple[str, ...]]:
     """Every hash that a trial reported, by a name that says where."""
     found: dict[str, list[str]] = defaultdict(list)
-    for series in figures.series:
+    for series in stats.series:
         name = series_name(series.case, series.rank)
         suffix = f" ({name})" if name else ""
         for key, values in {
@@ -133,7 +133,7 @@ def named_hashes(figures: Figures) -> dict[str, tuple[str, ...]]:
             **series.other_hashes,
         }.items():
             found[key + suffix] += values
-    for record in (figures.opened, *figures.results, *figures.objects):
+    for record in (stats.opened, *stats.results, *stats.objects):
         prefix = f"{record['table']}." if "table" in record else ""
         for key, value in _hashes_in(record, prefix):
             found[key].append(value)

@@ -11,7 +11,7 @@ from triage.session.model import Trial
 
 
 @dataclass(frozen=True)
-class Place:
+class HangSite:
     # None gathers the hangs that gave no stack.
     frame: Frame | None
     trials: tuple[Trial, ...]
@@ -23,13 +23,13 @@ def stuck_at(trial: Trial) -> Frame | None:
     return next((stack.place for stack in (*stacks, *at_exit)), None)
 
 
-def hang_places(trials: Sequence[Trial]) -> tuple[Place, ...]:
+def hang_sites(trials: Sequence[Trial]) -> tuple[HangSite, ...]:
     """The most common first."""
     groups: dict[object, list[Trial]] = defaultdict(list)
     for trial in trials:
         if trial.verdict == "hang":
             groups[_identity(stuck_at(trial))].append(trial)
-    places = [Place(stuck_at(hangs[0]), tuple(hangs)) for hangs in groups.values()]
+    places = [HangSite(stuck_at(hangs[0]), tuple(hangs)) for hangs in groups.values()]
     return tuple(sorted(places, key=lambda place: (place.frame is None, -len(place.trials))))
 
 

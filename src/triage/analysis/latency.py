@@ -10,7 +10,7 @@ from statistics import fmean, linear_regression, median, stdev
 
 from triage.analysis.stats.distributions import t_critical
 from triage.analysis.stats.proportions import ALPHA
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.plan import Plan
 from triage.model.trial_stats import Latency, series_name
 from triage.session.model import Trial
@@ -63,7 +63,7 @@ Samples = Mapping[str, Mapping[str, Sequence[Sample]]]
 def samples_of(trials: Sequence[Trial]) -> Samples:
     samples: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
-        for series in figures_of(trial).series:
+        for series in stats_of(trial).series:
             if trial.end and series.latency and series.latency.steady > 0:
                 sample = Sample(trial.number, trial.start.index, series.latency)
                 samples[series_name(series.case, series.rank)][trial.arm].append(sample)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from triage.analysis.trial_stats import figures_of
-from triage.model.trial_stats import Figures, series_name
+from triage.analysis.trial_stats import stats_of
+from triage.model.trial_stats import TrialStats, series_name
 from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration, plural
 from triage.text.sanitize import one_line
@@ -13,7 +13,7 @@ _TRIALS_HEARD = 4
 
 
 def trial_notes(trial: Trial, session: Session) -> list[str]:
-    figures = figures_of(trial)
+    stats = stats_of(trial)
     notes = [
         *(f"Note: {each.request.text}" for each in session.requests if each.request.trial == trial.number),
         *(notice.text for notice in session.notices if notice.trial == trial.number),
@@ -21,12 +21,12 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
     ]
     if trial.start.after_dirty:
         notes.append("It ran after a dirty ending with no reset.")
-    notes += [*_own_note(figures), *_spike_note(figures)]
-    if figures.malformed:
+    notes += [*_own_note(stats), *_spike_note(stats)]
+    if stats.malformed:
         notes.append(
-            f"{plural(figures.malformed, 'malformed record')} skipped, such as: {figures.malformed_example}"
+            f"{plural(stats.malformed, 'malformed record')} skipped, such as: {stats.malformed_example}"
         )
-    return [one_line(note, 600) for note in (*notes, *figures.warnings)]
+    return [one_line(note, 600) for note in (*notes, *stats.warnings)]
 
 
 def session_notes(session: Session) -> list[str]:
@@ -34,20 +34,20 @@ def session_notes(session: Session) -> list[str]:
     notes = [
         *([ending.text] if ending and ending.why in ("halted", "needs-reset") else []),
         *session.plan.notes,
-        *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(figures_of(trial))),
+        *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(stats_of(trial))),
         *(notice.text for notice in session.notices if notice.trial is None),
-        *(warning for trial in session.trials for warning in figures_of(trial).warnings),
+        *(warning for trial in session.trials for warning in stats_of(trial).warnings),
     ]
     return list(dict.fromkeys(one_line(note, 600) for note in notes))
 
 
-def _own_note(figures: Figures) -> list[str]:
+def _own_note(stats: TrialStats) -> list[str]:
     """What the repro says of itself, such as that it runs on a mock."""
-    return [note] if isinstance(note := figures.opened.get("note"), str) else []
+    return [note] if isinstance(note := stats.opened.get("note"), str) else []
 
 
-def _spike_note(figures: Figures) -> list[str]:
-    spiky = [(each.latency, each) for each in figures.series if each.latency and each.latency.spikes]
+def _spike_note(stats: TrialStats) -> list[str]:
+    spiky = [(each.latency, each) for each in stats.series if each.latency and each.latency.spikes]
     if not spiky:
         return []
     latency, series = max(spiky, key=lambda pair: pair[0].spikes[0].ms)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from triage.devices.vendor import Meaning
+from triage.devices.vendor import MessageKind
 from triage.devices.vendors import MESSAGES
 from triage.text.sanitize import one_line
 
@@ -29,7 +29,7 @@ _FIRST_WARNINGS, _LAST_WARNINGS = 10, 20
 
 
 @dataclass(frozen=True)
-class News:
+class ScanResult:
     """What one piece of a stream held."""
 
     # Anything but a dump from the script's own faulthandler timer, which fires in a hang too.
@@ -38,10 +38,10 @@ class News:
     ends_in_lock_wait: bool = False
 
 
-class Signs:
+class OutputScanner:
     def __init__(self) -> None:
         # The latest line of each meaning: an exception comes after the log line, and says more.
-        self.messages: dict[Meaning, str] = {}
+        self.messages: dict[MessageKind, str] = {}
         self._warnings: dict[str, str] = {}
         self._unfinished: dict[str, bytes] = {}
 
@@ -50,7 +50,7 @@ class Signs:
         """The first few and the last few kinds."""
         return tuple(self._warnings.values())
 
-    def feed(self, stream: str, data: bytes) -> News:
+    def feed(self, stream: str, data: bytes) -> ScanResult:
         data = self._unfinished.get(stream, b"") + data
         whole, _, rest = data.rpartition(b"\n")
         self._unfinished[stream] = rest[-_LONGEST_LINE:]
@@ -59,7 +59,7 @@ class Signs:
         has_output = any(
             line.strip() and not line.startswith(_DUMP_LINES) for line in data.rsplit(b"\n", 200)
         )
-        return News(has_output, lock_wait, lock_wait == last_line)
+        return ScanResult(has_output, lock_wait, lock_wait == last_line)
 
     def finish(self) -> None:
         for rest in self._unfinished.values():

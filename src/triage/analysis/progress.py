@@ -21,7 +21,7 @@ class Lag:
 
 
 @dataclass
-class _Lane:
+class _RankClock:
     since: float
     phase: Phase = "startup"
     last_iteration: int | None = None
@@ -33,10 +33,10 @@ class Progress:
         self.has_heartbeats = False
         # The last progress of any rank.
         self.latest = now
-        self._lanes: dict[str | None, _Lane] = {}
+        self._clocks: dict[str | None, _RankClock] = {}
         self._heartbeats = Heartbeats()
         self._counts: dict[tuple[str | None, str | None], int] = {}
-        self._untagged = _Lane(now)
+        self._untagged = _RankClock(now)
 
     def observe(self, heartbeats: Heartbeats, now: float) -> bool:
         """Whether there is a new iteration, result or phase."""
@@ -51,21 +51,21 @@ class Progress:
         if moved:
             self.has_heartbeats, self.latest = True, now
             self._untagged.phase = heartbeats.phase()
-            for rank, lane in self._lanes.items():
-                lane.phase = heartbeats.phase(rank)
+            for rank, clock in self._clocks.items():
+                clock.phase = heartbeats.phase(rank)
         return moved
 
     def restart(self, now: float) -> bool:
         """Progress that belongs to no one rank."""
         self.latest = now
-        for lane in self._lanes.values():
-            lane.since = now
+        for clock in self._clocks.values():
+            clock.since = now
         return True
 
     def lag(self, plan: Plan) -> Lag:
-        lanes = self._lanes or {None: self._untagged}
-        working = {rank: lane for rank, lane in lanes.items() if lane.phase != "teardown"} or lanes
-        lags = {rank: self._lag_of(lane, plan) for rank, lane in working.items()}
+        clocks = self._clocks or {None: self._untagged}
+        working = {rank: clock for rank, clock in clocks.items() if clock.phase != "teardown"} or clocks
+        lags = {rank: self._lag_of(clock, plan) for rank, clock in working.items()}
         first = min(lags.values(), key=lambda lag: lag.deadline)
         # Ranks wait for each other, so of those that fell silent together the one furthest behind is named.
         near = first.deadline + plan.allowance(first.phase) / 2
@@ -77,10 +77,10 @@ class Progress:
         ranks = tuple(rank for rank in behind if rank is not None)
         return Lag(first.phase, first.since, first.deadline, silent[behind[0]].last_iteration, ranks)
 
-    def _lag_of(self, lane: _Lane, plan: Plan) -> Lag:
+    def _lag_of(self, clock: _RankClock, plan: Plan) -> Lag:
         # A rank that has not iterated may be one that never reports, and a finished one waits for the rest.
-        since = lane.since if lane.phase == "loop" and self._lanes else self.latest
-        return Lag(lane.phase, since, since + plan.allowance(lane.phase), lane.last_iteration)
+        since = clock.since if clock.phase == "loop" and self._clocks else self.latest
+        return Lag(clock.phase, since, since + plan.allowance(clock.phase), clock.last_iteration)
 
     def _observe_iterations(self, heartbeats: Heartbeats, now: float) -> bool:
         advanced: dict[str | None, list[Series]] = defaultdict(list)
@@ -89,16 +89,16 @@ class Progress:
                 self._counts[series.case, series.rank] = series.advances
                 advanced[series.rank].append(series)
         for rank, moved in advanced.items():
-            lane = self._lanes.setdefault(rank, _Lane(now))
-            lane.since, lane.last_iteration, lane.last_mark = now, moved[-1].last, None
+            clock = self._clocks.setdefault(rank, _RankClock(now))
+            clock.since, clock.last_iteration, clock.last_mark = now, moved[-1].last, None
             self._untagged.last_mark = None
         return bool(advanced)
 
     def _observe_event(self, event: Event, now: float) -> bool:
         if event.kind != "result" and event.kind not in PHASES:
             return False
-        lane = self._untagged if event.rank is None else self._lanes.setdefault(event.rank, _Lane(now))
-        if event.kind == lane.last_mark != "result":
+        clock = self._untagged if event.rank is None else self._clocks.setdefault(event.rank, _RankClock(now))
+        if event.kind == clock.last_mark != "result":
             return False
-        lane.since, lane.last_mark = now, event.kind
+        clock.since, clock.last_mark = now, event.kind
         return event.rank is not None or self.restart(now)

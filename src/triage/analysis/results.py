@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from triage.analysis.trial_stats import figures_of
-from triage.model.trial_stats import Figures
+from triage.analysis.trial_stats import stats_of
+from triage.model.trial_stats import TrialStats
 from triage.session.model import Trial
 from triage.text.sanitize import one_line
 
@@ -20,14 +20,14 @@ PRINTED = "printed by the script"
 ENVELOPE = ("ev", "t", "table")
 _DEEPEST = 4
 
-Row = Mapping[str, Any]
+ResultRow = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     name: str
     columns: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[ResultRow, ...]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Rung:
     first_isolated_drift: bool
 
 
-def is_failure(row: Row) -> bool:
+def is_failure(row: ResultRow) -> bool:
     return row.get("ok", True) in (False, "false")
 
 
@@ -62,14 +62,14 @@ def cell_text(value: Any) -> str:
     return one_line(value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False))
 
 
-def tables_of(figures: Figures) -> tuple[Table, ...]:
-    named: dict[str, list[Row]] = defaultdict(list)
-    for fields in figures.results:
+def tables_of(stats: TrialStats) -> tuple[ResultTable, ...]:
+    named: dict[str, list[ResultRow]] = defaultdict(list)
+    for fields in stats.results:
         row = {key: value for key, value in fields.items() if key not in ENVELOPE}
         named[cell_text(fields.get("table", "results"))].append(dict(_flattened(row)))
     # Objects with the same keys are rows of one table.
-    printed: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    for fields in figures.objects:
+    printed: dict[tuple[str, ...], list[ResultRow]] = defaultdict(list)
+    for fields in stats.objects:
         row = dict(_flattened(fields))
         printed[tuple(row)].append(row)
     return (
@@ -82,7 +82,7 @@ def divergence_by_arm(trials: Sequence[Trial]) -> dict[str, tuple[DivergencePoin
     """From the table `divergence`, by rising size."""
     found: dict[str, dict[float, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
-        for row in _rows(figures_of(trial), "divergence"):
+        for row in _rows(stats_of(trial), "divergence"):
             values = [row.get(key) for key in ("size", "coordinates", "of", "max_difference")]
             numbers = [
                 float(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e300
@@ -97,10 +97,10 @@ def divergence_by_arm(trials: Sequence[Trial]) -> dict[str, tuple[DivergencePoin
     }
 
 
-def stage_ladder(figures: Figures) -> tuple[Rung, ...]:
+def stage_ladder(stats: TrialStats) -> tuple[Rung, ...]:
     """From the table `stages`, in the chain's order."""
     rungs: list[Rung] = []
-    for row in _rows(figures, "stages"):
+    for row in _rows(stats, "stages"):
         if "stage" in row and "drift" in row:
             drift, isolated = bool(row["drift"]), bool(row.get("isolated_drift"))
             first = drift and not any(rung.drift for rung in rungs)
@@ -111,24 +111,24 @@ def stage_ladder(figures: Figures) -> tuple[Rung, ...]:
     return tuple(rungs)
 
 
-def _rows(figures: Figures, table: str) -> list[Row]:
-    return [row for row in figures.results if row.get("table") == table]
+def _rows(stats: TrialStats, table: str) -> list[ResultRow]:
+    return [row for row in stats.results if row.get("table") == table]
 
 
-def _table(name: str, rows: Sequence[Row]) -> Table:
+def _table(name: str, rows: Sequence[ResultRow]) -> ResultTable:
     keys = dict.fromkeys(key for row in rows for key in row)
     # The long reason goes last, where it pushes no figure out of view.
-    return Table(name, tuple(sorted(keys, key=lambda key: key == "reason")), tuple(rows))
+    return ResultTable(name, tuple(sorted(keys, key=lambda key: key == "reason")), tuple(rows))
 
 
-def _upright(rows: list[Row]) -> list[Row]:
+def _upright(rows: list[ResultRow]) -> list[ResultRow]:
     """One wide object reads better as a list of keys and values."""
     if len(rows) == 1 and len(rows[0]) > 8:
         return [{"key": key, "value": value} for key, value in rows[0].items()]
     return rows
 
 
-def _flattened(fields: Row, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _flattened(fields: ResultRow, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     for key, value in fields.items():
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
             value = {str(position): item for position, item in enumerate(value)}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from triage.analysis.digests import named_hashes
 from triage.analysis.results import cell_text, tables_of
 from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.text.humanize import listed, milliseconds
 from triage.text.sanitize import one_line
 
@@ -22,7 +22,7 @@ Cells = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Row:
+class DiffRow:
     label: str
     # One for each session; None where it has no such thing.
     cells: tuple[str | None, ...]
@@ -33,10 +33,10 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Section:
+class DiffSection:
     key: str
     title: str
-    rows: tuple[Row, ...]
+    rows: tuple[DiffRow, ...]
     # What to say when there are no rows.
     empty: str
 
@@ -46,7 +46,7 @@ class Comparison:
     summaries: tuple[Summary, ...]
     # Why the sessions are not comparable; empty when they are.
     problems: tuple[str, ...]
-    sections: tuple[Section, ...]
+    sections: tuple[DiffSection, ...]
 
     @property
     def letters(self) -> tuple[str, ...]:
@@ -55,26 +55,30 @@ class Comparison:
 
 
 def compare(summaries: Sequence[Summary]) -> Comparison:
-    def rows(cells_of: Callable[[Summary], Cells]) -> tuple[Row, ...]:
+    def rows(cells_of: Callable[[Summary], Cells]) -> tuple[DiffRow, ...]:
         columns = [dict(cells_of(summary)) for summary in summaries]
         labels = dict.fromkeys(label for column in columns for label in column)
-        return tuple(Row(one_line(label), tuple(column.get(label) for column in columns)) for label in labels)
+        return tuple(
+            DiffRow(one_line(label), tuple(column.get(label) for column in columns)) for label in labels
+        )
 
     environment = tuple(row for row in rows(_environment) if row.differs)
     return Comparison(
         tuple(summaries),
         tuple(_problems(summaries)),
         (
-            Section("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
-            Section("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
-            Section("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
-            Section(
+            DiffSection("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
+            DiffSection("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
+            DiffSection("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
+            DiffSection(
                 "results",
                 "Results, from each arm's latest trial",
                 rows(_results),
                 "No results were reported.",
             ),
-            Section("environment", "Environment, where it differs", environment, "No recorded fact differs."),
+            DiffSection(
+                "environment", "Environment, where it differs", environment, "No recorded fact differs."
+            ),
         ),
     )
 
@@ -103,7 +107,7 @@ def _hashes(summary: Summary) -> Cells:
     for arm in summary.arms:
         values: dict[str, Counter[str]] = defaultdict(Counter)
         for trial in arm.tally.trials:
-            for name, found in named_hashes(figures_of(trial)).items():
+            for name, found in named_hashes(stats_of(trial)).items():
                 values[name].update(found)
         for name, counts in values.items():
             yield f"{arm.name}: {name}", one_line(listed(sorted(counts), _MOST_HASHES_SHOWN), 250)
@@ -112,7 +116,7 @@ def _hashes(summary: Summary) -> Cells:
 def _results(summary: Summary) -> Cells:
     for arm in summary.arms:
         latest = next(
-            (found for trial in arm.tally.trials[::-1] if (found := tables_of(figures_of(trial)))), ()
+            (found for trial in arm.tally.trials[::-1] if (found := tables_of(stats_of(trial)))), ()
         )
         seen: Counter[str] = Counter()
         for table in latest:
@@ -126,7 +130,7 @@ def _results(summary: Summary) -> Cells:
 def _environment(summary: Summary) -> Cells:
     session = summary.session
     sections: dict[str, Mapping[str, str | None]] = {
-        **session.facts.sections(),
+        **session.environment.sections(),
         "triage": {"version": session.header.triage},
         "plan": {"stall": f"{session.plan.stall:g} s", "grace": f"{session.plan.grace_seconds:g} s"},
         "file": {file.path.rpartition("/")[2]: file.sha256[:16] for file in session.inputs},

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from triage.analysis.conclusion import Conclusion, conclude
 from triage.analysis.digests import ArmDigests, arm_digests, differences_across_arms
-from triage.analysis.hang_sites import Place, hang_places
+from triage.analysis.hang_sites import HangSite, hang_sites
 from triage.analysis.latency import (
     ArmLatency,
     LatencyRatio,
@@ -17,7 +17,7 @@ from triage.analysis.latency import (
 )
 from triage.analysis.notes import session_notes
 from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.session.model import Session
 from triage.text.humanize import plural
 
@@ -36,12 +36,12 @@ class ArmSummary:
 
     @property
     def iterations_before_hangs(self) -> list[int]:
-        return [figures_of(trial).iterations for trial in self.tally.trials if trial.verdict == "hang"]
+        return [stats_of(trial).iterations for trial in self.tally.trials if trial.verdict == "hang"]
 
     @property
     def stopped_iterations(self) -> int:
         """The clean iterations of trials that the user stopped."""
-        return sum(figures_of(trial).iterations for trial in self.tally.trials if trial.verdict == "stopped")
+        return sum(stats_of(trial).iterations for trial in self.tally.trials if trial.verdict == "stopped")
 
     @property
     def breakdown(self) -> str:
@@ -59,7 +59,7 @@ class Summary:
     conclusion: Conclusion
     arms: tuple[ArmSummary, ...]
     factors: tuple[FactorRate, ...]
-    places: tuple[Place, ...]
+    places: tuple[HangSite, ...]
     latency_ratios: tuple[LatencyRatio, ...]
     # Whole sentences, the most pressing first.
     notes: tuple[str, ...]
@@ -84,7 +84,7 @@ def summarise(session: Session) -> Summary:
         conclusion=conclude(session, tallies, {arm.name: arm.digests for arm in arms}),
         arms=arms,
         factors=factor_rates(tallies),
-        places=hang_places(session.trials),
+        places=hang_sites(session.trials),
         latency_ratios=latency_ratios(samples, session.plan, ran_as_written(session, tallies)),
         notes=(
             *session_notes(session),

@@ -70,7 +70,7 @@ def tallies_of(session: Session) -> tuple[Tally, ...]:
 def ran_as_written(session: Session, tallies: Sequence[Tally]) -> bool:
     """Whether the number of trials was fixed before any was seen, as Fisher's test and a t interval need."""
     plan = session.header.plan
-    if session.course.altered or plan.until_decided or plan.until_fail:
+    if session.schedule.altered or plan.until_decided or plan.until_fail:
         return False
     return all(tally.counted == len(tally.trials) == plan.trials for tally in tallies)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triage.model.heartbeats import Heartbeats, Series
-from triage.model.trial_stats import Figures, Latency, SeriesFigures, Spike
+from triage.model.trial_stats import Latency, SeriesStats, Spike, TrialStats
 from triage.session.model import Trial
 
 # A spike is an iteration past the warm-up that takes this many times the steady median.
@@ -20,18 +20,18 @@ _FEWEST_FOR_DRIFT = 30
 _SPIKES_KEPT = 5
 _DIGESTS_KEPT = 64
 # Snapshots are frozen, and most of a live session's are the same from one look to the next.
-_FIGURES: WeakKeyDictionary[Heartbeats, Figures] = WeakKeyDictionary()
-_SERIES_FIGURES: WeakKeyDictionary[Series, SeriesFigures] = WeakKeyDictionary()
+_TRIAL_STATS: WeakKeyDictionary[Heartbeats, TrialStats] = WeakKeyDictionary()
+_SERIES_STATS: WeakKeyDictionary[Series, SeriesStats] = WeakKeyDictionary()
 
 
-def figures_of(trial: Trial) -> Figures:
-    return trial.stored_figures or measure(trial.heartbeats)
+def stats_of(trial: Trial) -> TrialStats:
+    return trial.stored_stats or measure(trial.heartbeats)
 
 
-def measure(heartbeats: Heartbeats) -> Figures:
-    if heartbeats not in _FIGURES:
-        _FIGURES[heartbeats] = _figures(heartbeats)
-    return _FIGURES[heartbeats]
+def measure(heartbeats: Heartbeats) -> TrialStats:
+    if heartbeats not in _TRIAL_STATS:
+        _TRIAL_STATS[heartbeats] = _trial_stats(heartbeats)
+    return _TRIAL_STATS[heartbeats]
 
 
 def warm_up(iterations: int) -> int:
@@ -52,10 +52,10 @@ def _last_offset(series: Series) -> int:
     return int(series.columns.offset[-1]) if len(series.columns.offset) else 0
 
 
-def _figures(heartbeats: Heartbeats) -> Figures:
-    series = tuple(map(_series_figures, heartbeats.series))
+def _trial_stats(heartbeats: Heartbeats) -> TrialStats:
+    series = tuple(map(_series_stats, heartbeats.series))
     events = heartbeats.events
-    return Figures(
+    return TrialStats(
         iterations=heartbeats.iterations,
         last_iteration=last_iteration(heartbeats),
         latency=series[0].latency if len(series) == 1 else _latency_over_all(heartbeats.series),
@@ -70,9 +70,9 @@ def _figures(heartbeats: Heartbeats) -> Figures:
     )
 
 
-def _series_figures(series: Series) -> SeriesFigures:
-    if series not in _SERIES_FIGURES:
-        _SERIES_FIGURES[series] = SeriesFigures(
+def _series_stats(series: Series) -> SeriesStats:
+    if series not in _SERIES_STATS:
+        _SERIES_STATS[series] = SeriesStats(
             case=series.case,
             rank=series.rank,
             iterations=series.count,
@@ -84,12 +84,12 @@ def _series_figures(series: Series) -> SeriesFigures:
             mismatch=series.mismatch,
             other_hashes=series.other_hashes,
         )
-    return _SERIES_FIGURES[series]
+    return _SERIES_STATS[series]
 
 
 def _latency_over_all(series: Sequence[Series]) -> Latency | None:
     """Cases differ on purpose, so drift and spikes are told for each and not here."""
-    timed = [latency for each in series if (latency := _series_figures(each).latency)]
+    timed = [latency for each in series if (latency := _series_stats(each).latency)]
     if not timed:
         return None
     ms = np.concatenate([each.columns.ms for each in series])

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from triage.analysis.digests import change_within
 from triage.analysis.error_line import decisive_line, exception_in, pytest_ran_nothing
-from triage.analysis.results import ENVELOPE, Row, cell_text, is_failure
+from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.trial_stats import last_iteration
-from triage.devices.vendor import Meaning
+from triage.devices.vendor import MessageKind
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged, Verdict
 from triage.model.plan import Phase
@@ -39,7 +39,7 @@ class Ending:
     # The last part of each.
     stdout: str = ""
     stderr: str = ""
-    messages: Mapping[Meaning, str] = field(default_factory=dict)
+    messages: Mapping[MessageKind, str] = field(default_factory=dict)
     # The stall that it was ended in, how long that had lasted, and where.
     stall: StallFlagged | None = None
     stalled_seconds: float = 0.0
@@ -163,7 +163,7 @@ def _mismatch(heartbeats: Heartbeats) -> str | None:
     return next(filter(None, changes), None)
 
 
-def _failure_text(row: Row) -> str:
+def _failure_text(row: ResultRow) -> str:
     cells = [f"{key} {cell_text(value)}" for key, value in row.items() if key not in (*ENVELOPE, "ok")]
     described = f"a result in {cell_text(row.get('table', 'results'))} is not ok: {', '.join(cells)}"
     return one_line(str(row.get("reason") or described), 400)
@@ -178,7 +178,7 @@ def _setup(ending: Ending) -> str | None:
         return f"nothing ran: pytest says {summary}"
     if ending.exit_code == 0 or ending.signal or ending.exit_code in _SHELL_STATUSES:
         return None
-    meanings: tuple[Meaning, ...] = ("no-device", "setup", "dirty")
+    meanings: tuple[MessageKind, ...] = ("no-device", "setup", "dirty")
     if known := next((ending.messages[meaning] for meaning in meanings if meaning in ending.messages), None):
         return known
     said = decisive_line(ending.stderr, ending.stdout)

@@ -21,7 +21,7 @@ from triage.session.liveness import recorder_alive
 from triage.session.model import Session
 from triage.session.reader import heartbeat_reader
 from triage.session.replay import apply
-from triage.session.schedule_state import Course
+from triage.session.schedule_state import ScheduleState
 from triage.text.humanize import duration, plural
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
@@ -39,8 +39,8 @@ def say(text: str) -> None:
 def follow(folder: Path, since: float) -> None:
     """Returns once the recorder has exited. Records from before `since` are not told."""
     header, records = read_header(folder), JournalReader(folder / JOURNAL)
-    session = Session(folder, "folder", "recording", header, Course(header.plan))
-    pulse, is_alive = _Pulse(), True
+    session = Session(folder, "folder", "recording", header, ScheduleState(header.plan))
+    printer, is_alive = _ProgressPrinter(), True
     with _caught_signals() as caught:
         while is_alive:
             time.sleep(_LOOK_SECONDS)
@@ -51,13 +51,13 @@ def follow(folder: Path, since: float) -> None:
             for record in records.read_new():
                 session = apply(session, record)
                 if record.t >= since and (line := _line(record, session)):
-                    pulse.say(line)
-            pulse.beat(session)
+                    printer.say(line)
+            printer.beat(session)
     if session.ending is None and (last_words := last_lines(FileSource(folder / RECORDER_LOG), 1)):
         say(f"The recorder died: {last_words[0]}. See {folder / RECORDER_LOG}.")
 
 
-class _Pulse:
+class _ProgressPrinter:
     """Shows that a long trial is alive."""
 
     def __init__(self) -> None:
@@ -96,7 +96,7 @@ def _line(record: journal.Record, session: Session) -> str | None:
             return f"{_title(session, record.trial)}: stalled in {record.phase}, no progress for {silent}"
         case journal.StallRecovered():
             return f"{_title(session, record.trial)}: recovered"
-        case journal.WaitBegan() | journal.Noticed() | journal.PlanSettled():
+        case journal.WaitBegan() | journal.NoteAdded() | journal.PlanSettled():
             return record.text
     return None
 

@@ -1,4 +1,4 @@
-"""The recorder process: runs the campaign, writes the bundle, and exits."""
+"""The recorder process: runs the session, writes the bundle, and exits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from triage.analysis.lean_numpy import import_lean_numpy
 
 if TYPE_CHECKING:
-    from triage.recorder.context import Desk
+    from triage.recorder.context import RecorderContext
 
 
 def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> None:
@@ -35,19 +35,19 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
 
 
 def _record(folder: Path, is_new: bool, attended: bool) -> None:
-    from triage.recorder.context import Desk
-    from triage.recorder.main_loop import run_campaign
+    from triage.recorder.context import RecorderContext
+    from triage.recorder.main_loop import run_session
 
-    desk = Desk(folder)
+    context = RecorderContext(folder)
     try:
-        _take_over_signals(desk)
-        run_campaign(desk, is_new, attended)
-        _write_bundle(desk)
+        _take_over_signals(context)
+        run_session(context, is_new, attended)
+        _write_bundle(context)
     finally:
-        desk.close()
+        context.close()
 
 
-def _take_over_signals(desk: Desk) -> None:
+def _take_over_signals(context: RecorderContext) -> None:
     """A child inherits what is ignored or blocked, as SIGINT is under `nohup ... &`, but no handler."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
@@ -55,21 +55,23 @@ def _take_over_signals(desk: Desk) -> None:
             signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGHUP, lambda *_: None)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: desk.ask_to_stop())
+        signal.signal(number, lambda *_: context.ask_to_stop())
 
 
-def _write_bundle(desk: Desk) -> None:
+def _write_bundle(context: RecorderContext) -> None:
     from triage.logs.open_any import read_summary
-    from triage.model.journal import Noticed
+    from triage.model.journal import NoteAdded
     from triage.report.bundle import write_bundle
     from triage.session.listing import remember_conclusion
 
-    if desk.session.ending is None:
+    if context.session.ending is None:
         return
-    desk.disk.give_up_reserve()
+    context.disk.give_up_reserve()
     try:
-        write_bundle(desk.folder)
+        write_bundle(context.folder)
     # Whatever went wrong, the session itself is whole, and its reader must learn why there is no bundle.
     except Exception as error:
-        desk.write(Noticed(time.time(), f"The bundle was not written; `triage bundle` tries again. {error}"))
-    remember_conclusion(desk.folder, read_summary(desk.folder).conclusion.text, ended=True)
+        context.write(
+            NoteAdded(time.time(), f"The bundle was not written; `triage bundle` tries again. {error}")
+        )
+    remember_conclusion(context.folder, read_summary(context.folder).conclusion.text, ended=True)

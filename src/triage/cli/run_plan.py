@@ -51,7 +51,7 @@ def attend(folder: Path, arguments: Namespace, since: float) -> Summary:
             show_session(reader, folder.parent)
             session = reader.poll()
         # The user has either stopped the plan, and the bundle is about to be written, or left it running.
-        if session.recorder_alive and (session.ending or session.course.stopped):
+        if session.recorder_alive and (session.ending or session.schedule.stopped):
             follow(folder, time.time())
     else:
         say(f"Recording in {folder}. Ctrl-C stops it; `triage open` shows it.")

@@ -9,19 +9,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.analysis.trial_stats import SPIKE_FACTOR, figures_of, warm_up
+from triage.analysis.trial_stats import SPIKE_FACTOR, stats_of, warm_up
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.session.model import Trial
 from triage.text.humanize import milliseconds
 
-Kind = Literal["spike", "stall", "digest change"]
-Rows = NDArray[np.int64]
+TargetKind = Literal["spike", "stall", "digest change"]
+RowNumbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Moment:
-    kind: Kind
+    kind: TargetKind
     trial: int
     # The series, by its name and by its place in the trial, and a row of it.
     case: str
@@ -33,7 +33,7 @@ class Moment:
     offset: int = 0
 
 
-def next_moment(kind: Kind, trials: Sequence[Trial], start: int, after: Moment | None) -> Moment | None:
+def next_moment(kind: TargetKind, trials: Sequence[Trial], start: int, after: Moment | None) -> Moment | None:
     """The first from trial `start` on, or the one that follows `after`. It wraps round."""
     later = [trial for trial in trials if trial.number >= start]
     for trial in later:
@@ -43,7 +43,7 @@ def next_moment(kind: Kind, trials: Sequence[Trial], start: int, after: Moment |
     return next(filter(None, (_first_in(kind, trial, (0, -1)) for trial in trials)), None)
 
 
-def stall_rows(trial: Trial, series: Series) -> Rows:
+def stall_rows(trial: Trial, series: Series) -> RowNumbers:
     """The last row before each stall. Of several series, only one that got to that iteration has it."""
     rows = []
     for stall in trial.stalls:
@@ -55,7 +55,7 @@ def stall_rows(trial: Trial, series: Series) -> Rows:
     return np.unique(np.array(rows, dtype=np.int64))
 
 
-def change_rows(series: Series) -> Rows:
+def change_rows(series: Series) -> RowNumbers:
     """Where a digest is not the one before it, or where the repro itself said MISMATCH."""
     columns = series.columns
     if len(series.digests) > 1:
@@ -73,7 +73,7 @@ def _was_under_way(series: Series, trial: Trial, row: int) -> bool:
     return all(each.columns.offset[-1] <= series.columns.offset[row] for each in siblings if each.count)
 
 
-def _first_in(kind: Kind, trial: Trial, after: tuple[int, int]) -> Moment | None:
+def _first_in(kind: TargetKind, trial: Trial, after: tuple[int, int]) -> Moment | None:
     for position, series in list(enumerate(trial.heartbeats.series))[after[0] :]:
         rows = _rows(kind, trial, series)
         if len(rows := rows[rows > after[1]] if position == after[0] else rows):
@@ -89,14 +89,12 @@ def _first_in(kind: Kind, trial: Trial, after: tuple[int, int]) -> Moment | None
     return None
 
 
-def _rows(kind: Kind, trial: Trial, series: Series) -> Rows:
+def _rows(kind: TargetKind, trial: Trial, series: Series) -> RowNumbers:
     if kind == "stall":
         return stall_rows(trial, series)
     if kind == "digest change":
         return change_rows(series)
-    named = (
-        each for each in figures_of(trial).series if (each.case, each.rank) == (series.case, series.rank)
-    )
+    named = (each for each in stats_of(trial).series if (each.case, each.rank) == (series.case, series.rank))
     latency = next((each.latency for each in named), None)
     if latency is None or not latency.spike_count:
         return np.empty(0, dtype=np.int64)
@@ -107,7 +105,7 @@ def _rows(kind: Kind, trial: Trial, series: Series) -> Rows:
     return slow[slow - np.searchsorted(untimed, slow) >= warm_up(len(ms) - len(untimed))]
 
 
-def _text(kind: Kind, series: Series, row: int) -> str:
+def _text(kind: TargetKind, series: Series, row: int) -> str:
     iteration = series.columns.i[row]
     if kind == "spike":
         return f"spike of {milliseconds(series.columns.ms[row])} ms at iteration {iteration}"

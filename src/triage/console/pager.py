@@ -18,7 +18,7 @@ _FIRST_BYTES, _LATER_BYTES = 1 << 20, 64 << 20
 
 
 @dataclass(frozen=True)
-class Place:
+class Position:
     # None is whichever stream says most.
     stream: str | None = None
     # The first line in view. None follows the end.
@@ -39,12 +39,12 @@ class Output:
     def sizes(self, trial: Trial) -> dict[str, int]:
         return {name: self.source(trial.number, name).size() for name in STREAM_ORDER}
 
-    def read_on(self, trial: Trial, place: Place) -> bool:
+    def read_on(self, trial: Trial, place: Position) -> bool:
         """Counts more lines, few at first so that a screen comes soon. Says whether more are waiting."""
         index = self.index(trial.number, self.stream_at(trial, place))
         return index.poll(_LATER_BYTES if index.count else _FIRST_BYTES)
 
-    def stream_at(self, trial: Trial, place: Place) -> str:
+    def stream_at(self, trial: Trial, place: Position) -> str:
         if place.stream:
             return place.stream
         written = [name for name, size in self.sizes(trial).items() if size]
@@ -52,16 +52,16 @@ class Output:
             return STDERR
         return written[0] if written else STDOUT
 
-    def next_stream(self, trial: Trial, place: Place) -> Place:
+    def next_stream(self, trial: Trial, place: Position) -> Position:
         following = (STREAM_ORDER.index(self.stream_at(trial, place)) + 1) % len(STREAM_ORDER)
-        return Place(STREAM_ORDER[following], query=place.query)
+        return Position(STREAM_ORDER[following], query=place.query)
 
-    def moved(self, trial: Trial, place: Place, lines: int, height: int) -> Place:
+    def moved(self, trial: Trial, place: Position, lines: int, height: int) -> Position:
         last_top = max(self._whole(trial.number, self.stream_at(trial, place)).count - height, 0)
         top = max((last_top if place.top is None else min(place.top, last_top)) + lines, 0)
         return replace(place, top=None if top >= last_top else top)
 
-    def found(self, trial: Trial, place: Place, backwards: bool, height: int) -> Place:
+    def found(self, trial: Trial, place: Position, backwards: bool, height: int) -> Position:
         """The next match from the last one, or else from what is in view. It wraps round."""
         stream = self.stream_at(trial, place)
         index = self._whole(trial.number, stream)
@@ -72,20 +72,20 @@ class Output:
             line = index.search(place.query, index.count - 1 if backwards else 0, backwards)
         if line is None:
             return replace(place, marked=None, remark=f"no match for {place.query}")
-        return Place(
+        return Position(
             stream, max(line - height // 2, 0), line, place.query, f"/{place.query}  line {line + 1}"
         )
 
-    def at_moment(self, moment: Moment, place: Place, height: int) -> Place:
+    def at_moment(self, moment: Moment, place: Position, height: int) -> Position:
         if moment.stream is None:
-            return Place(query=place.query, remark=moment.text)
+            return Position(query=place.query, remark=moment.text)
         stream, index = moment.stream, self._whole(moment.trial, moment.stream)
         line = index.line_at(moment.offset)
         # A repro that prints its heartbeats too has its log lines around them there.
         if stream == HEARTBEATS:
             twin = self._whole(moment.trial, STDOUT).search("".join(index.lines(line, 1)), 0)
             stream, line = (stream, line) if twin is None else (STDOUT, twin)
-        return Place(stream, max(line - height // 2, 0), line, place.query, moment.text)
+        return Position(stream, max(line - height // 2, 0), line, place.query, moment.text)
 
     def _new_index(self, trial: int, stream: str) -> LineIndex:
         return LineIndex(self.source(trial, stream))

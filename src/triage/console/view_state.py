@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.console.jump_targets import Moment
 from triage.console.theme import ARM_INKS
 from triage.model.heartbeats import Series
-from triage.model.trial_stats import SeriesFigures, series_name
+from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
 
 Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes"]
@@ -59,14 +59,14 @@ class Look:
         trials = self.session.trials
         if chosen := self.session.trial(self.choice.trial or 0):
             return chosen
-        if self.live or self.session.course.altered:
+        if self.live or self.session.schedule.altered:
             return trials[-1] if trials else None
         return next((trial for trial in reversed(trials) if trial.failed), trials[-1] if trials else None)
 
     @cached_property
     def cases(self) -> list[str]:
         """The names of the selected trial's series."""
-        series = figures_of(self.trial).series if self.trial else ()
+        series = stats_of(self.trial).series if self.trial else ()
         return [series_name(each.case, each.rank) for each in series]
 
     @cached_property
@@ -74,7 +74,7 @@ class Look:
         """The chosen one: else one whose digests changed, else the one that began last."""
         if self.trial is None or not self.cases or self.choice.case in self.cases:
             return self.choice.case or ""
-        named = zip(self.cases, figures_of(self.trial).series, strict=True)
+        named = zip(self.cases, stats_of(self.trial).series, strict=True)
         changed = (name for name, each in named if each.distinct_digests > 1 or each.mismatch)
         return next(changed, self.cases[-1])
 
@@ -82,10 +82,10 @@ class Look:
     def tab(self) -> Tab:
         if self.choice.tab or self.trial is None:
             return self.choice.tab or "Output"
-        figures = figures_of(self.trial)
+        stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"
-        if figures.results or (figures.objects and not figures.iterations):
+        if stats.results or (stats.objects and not stats.iterations):
             return "Results"
         if self.trial.evidence:
             return "Stack"
@@ -102,15 +102,15 @@ class Look:
             # A trial that is still starting leaves its arm's last curve up; one that ended so has none.
             trials = [selected] if arm.name == selected.arm and selected.end else arm.tally.trials
             by_distance = sorted(trials, key=lambda trial: abs(trial.number - selected.number))
-            nearest.append(next((trial for trial in by_distance if self.figures(trial)), None))
+            nearest.append(next((trial for trial in by_distance if self.stats(trial)), None))
         return [trial for trial in nearest if trial]
 
     def series(self, trial: Trial) -> Series | None:
         named = (each for each in trial.heartbeats.series if series_name(each.case, each.rank) == self.case)
         return next(named, None)
 
-    def figures(self, trial: Trial) -> SeriesFigures | None:
-        named = (each for each in figures_of(trial).series if series_name(each.case, each.rank) == self.case)
+    def stats(self, trial: Trial) -> SeriesStats | None:
+        named = (each for each in stats_of(trial).series if series_name(each.case, each.rank) == self.case)
         return next(named, None)
 
     def label(self, arm: str) -> str:

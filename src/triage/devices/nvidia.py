@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
-from triage.devices.vendor import Meaning, Readings, Survey, Vendor
+from triage.devices.vendor import MessageKind, Readings, Survey, Vendor
 from triage.model.environment import Device
 
-MESSAGES: dict[str, Meaning] = {
+MESSAGES: dict[str, MessageKind] = {
     "No CUDA GPUs are available": "no-device",
     "no CUDA-capable device is detected": "no-device",
     "Found no NVIDIA driver": "no-device",

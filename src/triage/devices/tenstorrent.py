@@ -11,10 +11,10 @@ from typing import Any
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
-from triage.devices.vendor import Meaning, Readings, Survey, Vendor
+from triage.devices.vendor import MessageKind, Readings, Survey, Vendor
 from triage.model.environment import Device
 
-MESSAGES: dict[str, Meaning] = {
+MESSAGES: dict[str, MessageKind] = {
     "No chips detected in the cluster": "no-device",
     "No core coordinate found at location": "setup",
     "sfpi not found": "setup",

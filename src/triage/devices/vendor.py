@@ -8,7 +8,7 @@ from typing import Literal
 
 from triage.model.environment import Device
 
-Meaning = Literal["no-device", "setup", "hang", "lock-wait", "dirty"]
+MessageKind = Literal["no-device", "setup", "hang", "lock-wait", "dirty"]
 Readings = dict[str, float | None]
 
 
@@ -24,7 +24,7 @@ class Vendor:
 
     name: str
     # Literal text in a runtime's output.
-    messages: Mapping[str, Meaning]
+    messages: Mapping[str, MessageKind]
     variable_prefixes: tuple[str, ...]
     # Variables that change whether or how a hang shows, each with its effect.
     hang_variables: Mapping[str, str]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.key_names import GUESS, meaning_of
 from triage.heartbeats.parse.line import Reading
-from triage.heartbeats.rows import Tier
+from triage.heartbeats.rows import Confidence
 from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import OTHER_VALUES, PHASES, Event, Series
@@ -32,12 +32,12 @@ def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[st
         )
 
 
-def about_unused(overrides: Overrides, reading: Reading, tier: Tier | None) -> Iterator[str]:
-    if overrides.pattern and tier != Tier.PATTERN:
+def about_unused(overrides: Overrides, reading: Reading, confidence: Confidence | None) -> Iterator[str]:
+    if overrides.pattern and confidence != Confidence.PATTERN:
         yield "--pattern has matched no line; compare it with the output."
     for mapped in overrides.maps:
         key = one_line(mapped.key, 60)
-        if key not in reading.mapping.get(mapped.field, "") and tier != Tier.PATTERN:
+        if key not in reading.mapping.get(mapped.field, "") and confidence != Confidence.PATTERN:
             yield f'No iteration has had the key "{key}" that --map {mapped.field} names; check its spelling.'
 
 
@@ -64,7 +64,7 @@ def about_own_events(events: Sequence[Event]) -> Iterator[str]:
         for event in events[:_EVENTS_LOOKED_AT]
         if event.kind and event.kind not in (*PHASES, "result")
         for key in event.fields
-        if (meaning := meaning_of(key)) and meaning.field == "i" and meaning.doubt < GUESS
+        if (meaning := meaning_of(key)) and meaning.field == "i" and meaning.priority < GUESS
     )
     for (kind, key), count in counters.most_common(1):
         if count > 1:

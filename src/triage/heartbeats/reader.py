@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from triage.heartbeats.overrides import Overrides
-from triage.heartbeats.series.accumulator import Collector
+from triage.heartbeats.series.accumulator import Accumulator
 from triage.model.heartbeats import Heartbeats
 from triage.text.source import Source
 
@@ -20,7 +20,7 @@ class HeartbeatReader:
 
     def __init__(self, sources: Mapping[str, Source], overrides: Overrides, keep_rows: bool = True) -> None:
         self._sources = dict(sources)
-        self._collector = Collector(list(sources), overrides, keep_rows)
+        self._accumulator = Accumulator(list(sources), overrides, keep_rows)
         self._piece = _PIECE_WITH_ROWS if keep_rows else _PIECE_WITHOUT_ROWS
         self._read = dict.fromkeys(sources, 0)
         self._sizes = dict.fromkeys(sources, 0)
@@ -44,11 +44,11 @@ class HeartbeatReader:
         """Reads all the rest. A last line needs no newline."""
         self._measure()
         self._read_up_to(self.bytes_total)
-        self._collector.finish()
+        self._accumulator.finish()
 
     def snapshot(self) -> Heartbeats:
         """The same object for as long as nothing has changed."""
-        return self._collector.snapshot()
+        return self._accumulator.snapshot()
 
     def _measure(self) -> None:
         # Last to first, so that a record written to two streams is seldom seen only in the less preferred.
@@ -66,7 +66,7 @@ class HeartbeatReader:
 
     def _waiting(self) -> list[str]:
         for stream, size in self._sizes.items():
-            if self._read[stream] < size and not self._collector.wants(stream):
+            if self._read[stream] < size and not self._accumulator.wants(stream):
                 self._read[stream] = size
         return [stream for stream, size in self._sizes.items() if self._read[stream] < size]
 
@@ -75,7 +75,7 @@ class HeartbeatReader:
         data = self._sources[stream].read(offset, min(length, size - offset))
         if data:
             self._read[stream] += len(data)
-            self._collector.feed(stream, data, min(size / self._read[stream], _MOST_GROWTH))
+            self._accumulator.feed(stream, data, min(size / self._read[stream], _MOST_GROWTH))
         else:
             self._sizes[stream] = offset
         return len(data)

@@ -15,7 +15,7 @@ DIGEST = "digest"
 MISMATCH = "MISMATCH"
 
 
-class Tier(IntEnum):
+class Confidence(IntEnum):
     """How sure it is that a line is an iteration. A script that prints two kinds is read by the surer."""
 
     ANNOUNCED = 0  # Running iteration 3
@@ -28,7 +28,7 @@ class Tier(IntEnum):
 
 
 # With fewer lines than this, they are a summary or a table of results rather than a loop.
-FEWEST_LINES = {Tier.UNCOUNTED: 2, Tier.TABULAR: 100}
+FEWEST_LINES = {Confidence.UNCOUNTED: 2, Confidence.TABULAR: 100}
 
 
 class Total(IntEnum):
@@ -39,16 +39,16 @@ class Total(IntEnum):
     YES = 2
 
 
-class Lane(NamedTuple):
+class SeriesKey(NamedTuple):
     """What keeps the iterations of one stream apart."""
 
-    tier: Tier
+    confidence: Confidence
     case: str | None
     rank: str | None
 
 
 class Iteration(NamedTuple):
-    lane: Lane
+    series_key: SeriesKey
     i: int
     ms: float
     t: float

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.output_scanner import Signs
+from triage.analysis.output_scanner import OutputScanner
 from triage.analysis.progress import Progress
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
@@ -17,11 +17,11 @@ from triage.logs.tail import follow_file
 from triage.logs.trial import LogRun, trial_of
 from triage.logs.verdict import has_closed, has_finished
 from triage.model.heartbeats import Heartbeats
-from triage.model.journal import Noticed, StallFlagged
+from triage.model.journal import NoteAdded, StallFlagged
 from triage.model.plan import Arm, Plan
 from triage.session.layout import FORMAT, STDOUT, Header
 from triage.session.model import Session, Stall, Trial
-from triage.session.schedule_state import Course, arm_name
+from triage.session.schedule_state import ScheduleState, arm_name
 from triage.text.source import BytesSource, Source
 
 DEFAULT_STALL = Plan.stall
@@ -61,7 +61,7 @@ class BareLogReader:
         name = "standard input" if str(path) == "-" else path.name
         plan = Plan(name, (), (Arm(arm_name({})),), stall=stall, map=maps, pattern=pattern)
         self._shown = Session(
-            path, "file", "following", Header(FORMAT, self._log.modified, "", plan), Course(plan)
+            path, "file", "following", Header(FORMAT, self._log.modified, "", plan), ScheduleState(plan)
         )
         self._progress = Progress(self._log.modified)
         self._has_caught_up = False
@@ -120,7 +120,7 @@ class BareLogReader:
                 self._shown,
                 state="ended" if self._is_finished else "following",
                 trials=tuple(self._trial(number, run, read) for number, run in enumerate(runs, 1)),
-                notices=tuple(Noticed(self._log.modified, warning) for warning in self._log.warnings),
+                notices=tuple(NoteAdded(self._log.modified, warning) for warning in self._log.warnings),
                 fraction_read=read / self._reader.bytes_total if is_behind else 1.0,
             )
         return self._shown
@@ -151,7 +151,7 @@ class BareLogReader:
             return False
         # Half a line of a dump would pass for output, so the line is taken from its start.
         before = self._log.read(max(start - _NEWS_BYTES, 0), min(start, _NEWS_BYTES)).rpartition(b"\n")[2]
-        return Signs().feed(STDOUT, before + self._log.read(start, read - start)).has_output
+        return OutputScanner().feed(STDOUT, before + self._log.read(start, read - start)).has_output
 
     def _trial(self, number: int, run: Run, read: int) -> Trial:
         if run.end is not None and (run.start, run.end) in self._past_trials:

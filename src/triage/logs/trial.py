@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from triage.analysis.output_scanner import Signs
+from triage.analysis.output_scanner import OutputScanner
 from triage.analysis.trial_stats import last_iteration
 from triage.heartbeats.parse.coerce import as_time
 from triage.logs.stack_dumps import DumpFinder
@@ -52,14 +52,16 @@ def trial_of(run: LogRun, log: Source, finder: DumpFinder) -> Trial:
     has_left = has_closed(heartbeats) or has_finished(heartbeats)
     if run.may_go_on and not (final or trial.open_stall or has_left):
         return trial
-    tail, signs = _read_signs(run, log, quiet_from)
+    tail, scanner = _scan_output(run, log, quiet_from)
     text = tail[max(len(tail) - (run.end - quiet_from), 0) :].decode(errors="replace")
-    judged = judge_log(heartbeats, text, signs.messages, final)
+    judged = judge_log(heartbeats, text, scanner.messages, final)
     has_left |= judged.verdict == "crash" or (trial.open_stall is not None and judged.verdict in _EXITS)
     if has_left or not run.may_go_on:
         trial = replace(trial, end=TrialEnded(ended, run.number, judged.verdict, judged.phase, judged.reason))
     lines = tuple(line[:_LONGEST_LINE] for line in last_lines(BytesSource(tail), _LAST_LINES))
-    evidence = Evidence(ended, "stall", (final,) if final else (), last_lines=lines, warnings=signs.warnings)
+    evidence = Evidence(
+        ended, "stall", (final,) if final else (), last_lines=lines, warnings=scanner.warnings
+    )
     return _with_last_evidence(trial, evidence, run.modified)
 
 
@@ -93,15 +95,15 @@ def _other_dumps(stacks: Sequence[Stack], final: Stack | None, began: float) -> 
     )
 
 
-def _read_signs(run: LogRun, log: Source, quiet_from: int) -> tuple[bytes, Signs]:
+def _scan_output(run: LogRun, log: Source, quiet_from: int) -> tuple[bytes, OutputScanner]:
     """A runtime speaks up as it starts, where progress stops and at the end; the rest is not searched."""
     tail_start = max(run.end - _TAIL_BYTES, run.start)
-    tail, signs = log.read(tail_start, run.end - tail_start), Signs()
+    tail, scanner = log.read(tail_start, run.end - tail_start), OutputScanner()
     for name, start in (("head", run.start), ("quiet", quiet_from)):
-        signs.feed(name, log.read(start, max(min(_HEAD_BYTES, tail_start - start), 0)))
-    signs.feed("tail", tail)
-    signs.finish()
-    return tail, signs
+        scanner.feed(name, log.read(start, max(min(_HEAD_BYTES, tail_start - start), 0)))
+    scanner.feed("tail", tail)
+    scanner.finish()
+    return tail, scanner
 
 
 def _last_progress(heartbeats: Heartbeats) -> int:

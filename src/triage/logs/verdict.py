@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from triage.analysis.error_line import exception_in
 from triage.analysis.verdicts import Ending, Judgement, judge
-from triage.devices.vendor import Meaning
+from triage.devices.vendor import MessageKind
 from triage.model.heartbeats import Heartbeats
 from triage.model.stacks import Stack
 from triage.text.humanize import plural
@@ -19,7 +19,7 @@ _INTERRUPT = "KeyboardInterrupt"
 _DUMP_START = re.compile(r"\(most recent call first\):")
 _EXCEPTION_START = re.compile(r"Traceback \(most recent call last\):$|^\s*what\(\):")
 # What a dying process, its shell or its CI job still prints: none of it shows that the run went on.
-_AFTERMATH = re.compile(
+_EXIT_NOISE = re.compile(
     r"\s|$|\.\.\.$|\^C|Timeout \(|Traceback \(|KeyboardInterrupt|backtrace:|nanobind: |See https://nanobind"
     r"|\[[\w.-]+:\d+\] |CUDA kernel errors|For debugging consider|Compile with `TORCH|Search for `cuda"
     r"|make(?:\[\d+\])?: \*\*\*|##\[error\]|.*\b(?:Killed|Terminated|Aborted|core dumped)\b"
@@ -51,7 +51,7 @@ def has_closed(heartbeats: Heartbeats) -> bool:
 
 
 def judge_log(
-    heartbeats: Heartbeats, text: str, messages: Mapping[Meaning, str], dump: Stack | None
+    heartbeats: Heartbeats, text: str, messages: Mapping[MessageKind, str], dump: Stack | None
 ) -> Judgement:
     """`text` is what follows the run's last progress, and `dump` the last dump in that."""
     lines = [without_margin(line[:2000]).rstrip() for line in printable(text).split("\n")]
@@ -61,13 +61,13 @@ def judge_log(
     raised = exception_in("\n".join(lines))
     after_exception = _after_exception(lines) if raised else lines
     is_fatal_exception = raised not in (None, _INTERRUPT) and (
-        is_cut_short or _is_aftermath([line for line in after_exception if not _CLOSING_LOG.match(line)])
+        is_cut_short or _is_exit_noise([line for line in after_exception if not _CLOSING_LOG.match(line)])
     )
     is_timeout = dump is not None and (dump.header or "").startswith("Timeout")
     is_stuck = (
         is_timeout
         and exception_in("\n".join(after_dump)) in (None, _INTERRUPT)
-        and (is_cut_short or _is_aftermath(after_dump))
+        and (is_cut_short or _is_exit_noise(after_dump))
     )
     said = "\n".join(lines if is_fatal_exception or (dump and dump.fatal) else after_exception)
     ending = Ending(heartbeats, signal=_fatal_signal(lines), stdout=said, stderr=said, messages=messages)
@@ -110,8 +110,8 @@ def _after_exception(lines: list[str]) -> list[str]:
     return lines[start + (3 if lines[start + 1 : start + 2] == ["info:"] else 1) :]
 
 
-def _is_aftermath(lines: list[str]) -> bool:
-    return all(_AFTERMATH.match(line) for line in lines)
+def _is_exit_noise(lines: list[str]) -> bool:
+    return all(_EXIT_NOISE.match(line) for line in lines)
 
 
 def _last(pattern: re.Pattern[str], lines: list[str]) -> int:

@@ -25,7 +25,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Facts:
+class Environment:
     """A value that could not be read is None, and `gaps` says why."""
 
     host: Mapping[str, str | None] = field(default_factory=dict)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
-from triage.model.environment import Facts, InputFile
+from triage.model.environment import Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
 from triage.model.plan import Hook, Phase
 from triage.model.requests import Request
-from triage.model.serialization import ShapeError, decode, encode
+from triage.model.serialization import DecodeError, decode, encode
 
 Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
@@ -36,9 +35,10 @@ class RecorderEnded:
 
 
 @dataclass(frozen=True, slots=True)
-class FactsTaken:
+class EnvironmentRecorded:
     t: float
-    facts: Facts
+    # Format 1 named this key.
+    facts: Environment
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ class PlanSettled:
 
 
 @dataclass(frozen=True, slots=True)
-class Noticed:
+class NoteAdded:
     """Something that the recorder wants a reader to know."""
 
     t: float
@@ -177,11 +177,11 @@ class TrialEnded:
 Record = (
     RecorderStarted
     | RecorderEnded
-    | FactsTaken
+    | EnvironmentRecorded
     | InputsSaved
     | Requested
     | PlanSettled
-    | Noticed
+    | NoteAdded
     | WaitBegan
     | WaitEnded
     | TrialStarted
@@ -195,26 +195,45 @@ Record = (
     | TrialEnded
 )
 
-# A record's `ev` on disk is its class's name, so renaming a class changes the format.
-_NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "-", kind.__name__).lower() for kind in get_args(Record)}
-_KINDS: dict[str, type[Record]] = {name: kind for kind, name in _NAMES.items()}
+# A record's tag, its `ev` on disk, and the names of its fields are the format.
+RECORD_TYPES: dict[str, type[Record]] = {
+    "recorder-started": RecorderStarted,
+    "recorder-ended": RecorderEnded,
+    "facts-taken": EnvironmentRecorded,
+    "inputs-saved": InputsSaved,
+    "requested": Requested,
+    "plan-settled": PlanSettled,
+    "noticed": NoteAdded,
+    "wait-began": WaitBegan,
+    "wait-ended": WaitEnded,
+    "trial-started": TrialStarted,
+    "child-started": ChildStarted,
+    "stall-flagged": StallFlagged,
+    "stall-recovered": StallRecovered,
+    "evidence-taken": EvidenceTaken,
+    "telemetry-read": TelemetryRead,
+    "hook-ran": HookRan,
+    "device-cleaned": DeviceCleaned,
+    "trial-ended": TrialEnded,
+}
+_TAGS = {kind: tag for tag, kind in RECORD_TYPES.items()}
 _LATEST_TIME = 1e11
 
 
 def record_line(record: Record) -> bytes:
-    return json.dumps({"ev": _NAMES[type(record)], **encode(record)}).encode() + b"\n"
+    return json.dumps({"ev": _TAGS[type(record)], **encode(record)}).encode() + b"\n"
 
 
 def parse_record(line: bytes) -> Record | None:
     """None for a record of a kind that this version does not know; ShapeError for a damaged one."""
     try:
         data = json.loads(line)
-        kind = _KINDS.get(data["ev"])
+        kind = RECORD_TYPES.get(data["ev"])
     except (ValueError, RecursionError, KeyError, TypeError):
-        raise ShapeError("not a journal record") from None
+        raise DecodeError("not a journal record") from None
     if kind is None:
         return None
     record: Record = decode(kind, data)
     if not 0 <= record.t < _LATEST_TIME:
-        raise ShapeError("the record's time is no time")
+        raise DecodeError("the record's time is no time")
     return record

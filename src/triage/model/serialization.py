@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get
 T = TypeVar("T")
 
 
-class ShapeError(ValueError):
+class DecodeError(ValueError):
     """Stored data does not have the shape of its type."""
 
 
@@ -52,7 +52,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         return float(data)
     if kind in (int, str, bool) and type(data) is kind:
         return data
-    raise ShapeError(f"{where} has the wrong type")
+    raise DecodeError(f"{where} has the wrong type")
 
 
 def _decode_fields(kind: type, data: Mapping[str, Any], where: str) -> Any:
@@ -62,7 +62,7 @@ def _decode_fields(kind: type, data: Mapping[str, Any], where: str) -> Any:
     try:
         return kind(**values)
     except TypeError:
-        raise ShapeError(f"{where} lacks a field") from None
+        raise DecodeError(f"{where} lacks a field") from None
 
 
 @cache

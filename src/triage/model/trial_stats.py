@@ -34,7 +34,7 @@ class Latency:
 
 
 @dataclass(frozen=True)
-class SeriesFigures:
+class SeriesStats:
     case: str | None
     rank: str | None
     iterations: int
@@ -49,12 +49,12 @@ class SeriesFigures:
 
 
 @dataclass(frozen=True)
-class Figures:
+class TrialStats:
     iterations: int = 0
     last_iteration: int | None = None
     # Over all cases and ranks.
     latency: Latency | None = None
-    series: tuple[SeriesFigures, ...] = ()
+    series: tuple[SeriesStats, ...] = ()
     # The fields of the `open` record.
     opened: Mapping[str, Any] = field(default_factory=dict)
     # The fields of each `result` record, and the JSON objects that are no heartbeats.

@@ -13,15 +13,15 @@ from triage.planning.settings import Settings
 from triage.text.errors import UserError
 
 
-class Gathered(dict[str, Any]):
+class MergedSettings(dict[str, Any]):
     """Settings with nothing left beneath them. `repro`, if present, is a script's path."""
 
 
 def gather(settings: Settings) -> Settings:
-    if isinstance(settings, Gathered):
+    if isinstance(settings, MergedSettings):
         return settings
     if "repro" not in settings:
-        return Gathered(settings)
+        return MergedSettings(settings)
     path = _locate(settings["repro"], Path())
     if is_plan_file(path):
         written = (
@@ -31,11 +31,11 @@ def gather(settings: Settings) -> Settings:
         )
         settings = _overlay(written, {key: value for key, value in settings.items() if key != "repro"})
         if "repro" not in settings:
-            return Gathered(settings)
+            return MergedSettings(settings)
         plan_file, path = path, _locate(settings["repro"], path.parent)
         if is_plan_file(path):
             raise UserError(f"{plan_file}: 'repro' names another plan. Name a script or a shipped repro.")
-    return Gathered(_overlay(read_repro(path).settings, settings), repro=os.path.abspath(path))
+    return MergedSettings(_overlay(read_repro(path).settings, settings), repro=os.path.abspath(path))
 
 
 def _locate(name: str, folder: Path) -> Path:

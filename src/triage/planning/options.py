@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["switch", "text", "texts", "words", "count", "seconds", "factors", "arms"]
+OptionKind = Literal["switch", "text", "texts", "words", "count", "seconds", "factors", "arms"]
 
 
 @dataclass(frozen=True)
 class Option:
     key: str
-    kind: Kind
+    kind: OptionKind
     help: str
     # None for a setting that only a file can hold; empty for a switch.
     metavar: str | None = None

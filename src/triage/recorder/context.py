@@ -22,7 +22,7 @@ from triage.session.journal_file import JournalReader, JournalWriter
 from triage.session.layout import JOURNAL, read_header
 from triage.session.model import Session
 from triage.session.replay import apply
-from triage.session.schedule_state import Course
+from triage.session.schedule_state import ScheduleState
 
 _LOOK_SECONDS = 0.05
 # Only readers need these, and a night's worth would add up.
@@ -41,14 +41,14 @@ class Halt(Exception):
     """No further trial may start. Its text says why."""
 
 
-class Desk:
+class RecorderContext:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.disk = Disk(folder)
         header = read_header(folder)
-        self.session = Session(folder, "folder", "recording", header, Course(header.plan))
+        self.session = Session(folder, "folder", "recording", header, ScheduleState(header.plan))
         # How often each has been asked of this recorder.
-        self.asked: Counter[Action] = Counter()
+        self.requests: Counter[Action] = Counter()
         self._signalled: list[Request] = []
         for record in JournalReader(folder / JOURNAL).read_new():
             self._remember(record)
@@ -61,7 +61,7 @@ class Desk:
     @property
     def interruptions(self) -> int:
         """Rises whenever the user wants the running trial ended."""
-        return self.asked["stop"] + self.asked["toggle"]
+        return self.requests["stop"] + self.requests["toggle"]
 
     def write(self, record: Record) -> None:
         """Never raises: on a full disk the trial must still be stopped."""
@@ -75,7 +75,7 @@ class Desk:
 
     def notice(self, text: str, trial: int | None = None) -> None:
         if not any((each.text, each.trial) == (text, trial) for each in self.session.notices):
-            self.write(journal.Noticed(time.time(), text, trial))
+            self.write(journal.NoteAdded(time.time(), text, trial))
 
     def ask_to_stop(self) -> None:
         """Safe in a signal handler."""
@@ -86,7 +86,7 @@ class Desk:
         for request in (*take_requests(self.folder), *signalled):
             if request.action == "toggle" and self.plan.arm(request.arm or "") is None:
                 request = replace(request, arm=other_arm(self.session))
-            self.asked[request.action] += 1
+            self.requests[request.action] += 1
             self.write(journal.Requested(time.time(), request))
 
     def wait(self, until: Callable[[], bool], seconds: float = math.inf) -> bool:

@@ -15,7 +15,7 @@ import psutil
 from triage.devices.probe import kill_helper, spawn_helper
 from triage.model.journal import HookRan
 from triage.model.plan import Hook, fill_shell
-from triage.recorder.context import Desk
+from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
 from triage.recorder.trial.command import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.session.layout import trial_member
@@ -26,11 +26,13 @@ from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
 
-def run_hook(desk: Desk, hook: Hook, trial: Trial, device: str, give_up: Callable[[], bool]) -> HookRan:
+def run_hook(
+    context: RecorderContext, hook: Hook, trial: Trial, device: str, give_up: Callable[[], bool]
+) -> HookRan:
     """`give_up` is asked at every look, so it can also keep watch."""
-    plan, arm = desk.plan, desk.plan.arm(trial.arm)
+    plan, arm = context.plan, context.plan.arm(trial.arm)
     assert arm is not None
-    folder = desk.folder / trial_member(trial.number)
+    folder = context.folder / trial_member(trial.number)
     command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder))
     variables = {
         "TRIAGE_PID": str(trial.child.pid) if trial.child else "",
@@ -41,19 +43,19 @@ def run_hook(desk: Desk, hook: Hook, trial: Trial, device: str, give_up: Callabl
         TTNN_LOGS: os.environ.get(TTNN_LOGS, str(folder)),
     }
     log, began = _fresh_log(folder, hook), time.monotonic()
-    with desk.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
+    with context.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
         sync_files(folder)
         try:
             with log.open("ab") as output:
                 env = environment_with({**arm.env, **variables})
                 pid = spawn_helper(["/bin/sh", "-c", command], output.fileno(), output.fileno(), env)
-            status = _await_exit(desk, pid, give_up)
+            status = _await_exit(context, pid, give_up)
             said = next((line for line in reversed(last_lines(FileSource(log), 20)) if line.strip()), "")
         except OSError as error:
             status, said = 126, f"it could not be started: {error.strerror}"
-    seconds, member = round(time.monotonic() - began, 3), str(log.relative_to(desk.folder))
+    seconds, member = round(time.monotonic() - began, 3), str(log.relative_to(context.folder))
     ran = HookRan(time.time(), trial.number, hook, command, seconds, status, member, one_line(said))
-    desk.write(ran)
+    context.write(ran)
     return ran
 
 
@@ -71,11 +73,11 @@ def _fresh_log(folder: Path, hook: Hook) -> Path:
     return next(folder / name for name in names if not (folder / name).exists())
 
 
-def _await_exit(desk: Desk, pid: int, give_up: Callable[[], bool]) -> int | None:
+def _await_exit(context: RecorderContext, pid: int, give_up: Callable[[], bool]) -> int | None:
     def has_exited() -> bool:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
-    desk.wait(lambda: give_up() or has_exited(), desk.plan.hook_timeout)
+    context.wait(lambda: give_up() or has_exited(), context.plan.hook_timeout)
     if has_exited():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     # `sudo` and `timeout` move their command to a process group of its own.

@@ -13,14 +13,14 @@ from triage.analysis.summary import summarise
 from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
 from triage.model.requests import Action
-from triage.recorder.context import Desk, Halt
+from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.device.locks import holder_of
 from triage.recorder.device.monitor import Cards
 from triage.recorder.device.reset import Cleaner, NeedsReset
 from triage.recorder.process.orphans import orphans_of
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
-from triage.recorder.provenance.environment import take_facts
+from triage.recorder.provenance.environment import read_environment
 from triage.recorder.provenance.inputs import Inputs
 from triage.recorder.scheduler import next_trial, settlement
 from triage.recorder.trial.command import describe_trial
@@ -35,38 +35,38 @@ from triage.text.sanitize import one_line
 _GO_ON: set[Action] = {"toggle", "alternate", "rerun", "resume", "release", "add-value", "set-trials"}
 
 
-def run_campaign(desk: Desk, is_new: bool, attended: bool) -> None:
-    earlier_ending = desk.session.ending
-    desk.take_requests()
-    is_to_close = earlier_ending is None and desk.asked["stop"]
-    if not (is_new or is_to_close or _GO_ON & set(desk.asked)):
+def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
+    earlier_ending = context.session.ending
+    context.take_requests()
+    is_to_close = earlier_ending is None and context.requests["stop"]
+    if not (is_new or is_to_close or _GO_ON & set(context.requests)):
         return
-    desk.write(journal.RecorderStarted(time.time(), os.getpid()))
-    remember_conclusion(desk.folder, summarise(desk.session).conclusion.text, ended=False)
+    context.write(journal.RecorderStarted(time.time(), os.getpid()))
+    remember_conclusion(context.folder, summarise(context.session).conclusion.text, ended=False)
     why: journal.EndReason
     try:
-        _close_interrupted_trial(desk)
+        _close_interrupted_trial(context)
         was_told_to_reset = earlier_ending is not None and earlier_ending.why == "needs-reset"
-        _run_on_the_device(desk, attended, was_told_to_reset)
-        is_cut_short = desk.session.course.stopped and desk.asked["stop"]
+        _run_on_the_device(context, attended, was_told_to_reset)
+        is_cut_short = context.session.schedule.stopped and context.requests["stop"]
         why, text = (
-            ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(desk))
+            ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(context))
         )
     except (Halt, UserError) as halt:
         why = "needs-reset" if isinstance(halt, NeedsReset) else "halted"
-        text = f"{halt} Then go on with `triage resume {desk.folder.name}`."
+        text = f"{halt} Then go on with `triage resume {context.folder.name}`."
     except Exception as error:
         traceback.print_exc()
         why, text = "halted", f"The recorder failed ({one_line(repr(error))}); see {layout.RECORDER_LOG}."
-        text = desk.disk.shortage() or text
+        text = context.disk.shortage() or text
         with contextlib.suppress(Halt):
-            _close_interrupted_trial(desk)
-    desk.disk.give_up_reserve()
-    desk.write(journal.RecorderEnded(time.time(), why, text))
+            _close_interrupted_trial(context)
+    context.disk.give_up_reserve()
+    context.write(journal.RecorderEnded(time.time(), why, text))
 
 
-def _finishing_text(desk: Desk) -> str:
-    pinned = desk.session.course.pinned
+def _finishing_text(context: RecorderContext) -> str:
+    pinned = context.session.schedule.pinned
     return (
         f"The plan has run out for {pinned}, on which the session stays."
         if pinned
@@ -74,94 +74,97 @@ def _finishing_text(desk: Desk) -> str:
     )
 
 
-def _close_interrupted_trial(desk: Desk) -> None:
-    trial, plan = desk.session.trials[-1] if desk.session.trials else None, desk.plan
-    if trial is None or (trial.end and not desk.session.dirty):
+def _close_interrupted_trial(context: RecorderContext) -> None:
+    trial, plan = context.session.trials[-1] if context.session.trials else None, context.plan
+    if trial is None or (trial.end and not context.session.dirty):
         return
-    stopper = Stopper(lambda: orphans_of(trial), desk.wait)
+    stopper = Stopper(lambda: orphans_of(trial), context.wait)
     if orphans := name_processes(process.pid for process in orphans_of(trial)):
-        desk.notice(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
+        context.notice(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
         stopper.interrupt_the_rest(patience(plan))
     survivors = stopper.kill(patience(plan)) if orphans else []
     if trial.end is None:
         reader = heartbeat_reader(
-            desk.folder, trial.number, parse_overrides(plan.map, plan.pattern), keep_rows=False
+            context.folder, trial.number, parse_overrides(plan.map, plan.pattern), keep_rows=False
         )
         reader.finish()
-        desk.write(interruption(trial, reader.snapshot()))
+        context.write(interruption(trial, reader.snapshot()))
     if survivors:
         raise Halt(f"{name_processes(each.pid for each in survivors)} survived SIGKILL. Reboot the host.")
 
 
-def _run_on_the_device(desk: Desk, attended: bool, was_told_to_reset: bool) -> None:
-    if next_trial(desk.session) is None:
+def _run_on_the_device(context: RecorderContext, attended: bool, was_told_to_reset: bool) -> None:
+    if next_trial(context.session) is None:
         return
     try:
-        os.chdir(desk.plan.cwd)
+        os.chdir(context.plan.cwd)
     except OSError as error:
         raise Halt(
-            f"Cannot enter the working directory {desk.plan.cwd}: {error.strerror}. Restore it."
+            f"Cannot enter the working directory {context.plan.cwd}: {error.strerror}. Restore it."
         ) from None
-    cards = Cards(desk.plan)
+    cards = Cards(context.plan)
     try:
-        if _take_locks(desk, cards):
-            _record_the_machine(desk, cards)
-            cleaner = Cleaner(desk, cards, attended)
-            if was_told_to_reset and (desk.asked["resume"] or desk.asked["release"]):
+        if _take_locks(context, cards):
+            _record_the_machine(context, cards)
+            cleaner = Cleaner(context, cards, attended)
+            if was_told_to_reset and (context.requests["resume"] or context.requests["release"]):
                 cleaner.accept_users_reset()
             cleaner.reset_if_dirty()
-            _run_trials(desk, cards, cleaner)
+            _run_trials(context, cards, cleaner)
     finally:
         cards.locks.release()
 
 
-def _take_locks(desk: Desk, cards: Cards) -> bool:
+def _take_locks(context: RecorderContext, cards: Cards) -> bool:
     if busy := cards.locks.take():
-        with desk.waiting("device", f"Waiting for the device, which is locked by {holder_of(busy)}."):
-            desk.wait(lambda: next_trial(desk.session) is None or cards.locks.take() is None)
-        if next_trial(desk.session) is None:
+        with context.waiting("device", f"Waiting for the device, which is locked by {holder_of(busy)}."):
+            context.wait(lambda: next_trial(context.session) is None or cards.locks.take() is None)
+        if next_trial(context.session) is None:
             return False
-    cards.locks.sign(desk.folder)
+    cards.locks.sign(context.folder)
     return True
 
 
-def _record_the_machine(desk: Desk, cards: Cards) -> None:
-    with contextlib.suppress(OSError), (desk.folder / layout.ENVIRONMENTS).open("a") as file:
+def _record_the_machine(context: RecorderContext, cards: Cards) -> None:
+    with contextlib.suppress(OSError), (context.folder / layout.ENVIRONMENTS).open("a") as file:
         file.write(json.dumps(dict(os.environ)) + "\n")
-    earlier, facts = desk.session.facts, take_facts(desk.plan, desk.folder, cards.devices, cards.gaps)
+    earlier, facts = (
+        context.session.environment,
+        read_environment(context.plan, context.folder, cards.devices, cards.gaps),
+    )
     changed = [
         name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(facts, name)
     ]
-    if desk.session.trials and changed:
-        last = desk.session.trials[-1].number
-        desk.notice(
+    if context.session.trials and changed:
+        last = context.session.trials[-1].number
+        context.notice(
             f"The environment changed after trial {last} ({', '.join(changed)}); the journal has both."
         )
-    desk.write(journal.FactsTaken(time.time(), facts))
+    context.write(journal.EnvironmentRecorded(time.time(), facts))
 
 
-def _run_trials(desk: Desk, cards: Cards, cleaner: Cleaner) -> None:
-    plan, inputs = desk.plan, Inputs(desk)
-    has_iterated = any(trial.end and trial.end.phase != "startup" for trial in desk.session.trials)
+def _run_trials(context: RecorderContext, cards: Cards, cleaner: Cleaner) -> None:
+    plan, inputs = context.plan, Inputs(context)
+    has_iterated = any(trial.end and trial.end.phase != "startup" for trial in context.session.trials)
     sends_heartbeats = plan.shipped or has_iterated or any("{jsonl}" in word for word in plan.command)
-    while _may_start_a_trial(desk, cleaner) and (asked := next_trial(desk.session)):
-        start = describe_trial(desk.session, asked, cleaner.leaves_dirt)
-        aftermath = TrialRun(desk, cards, start, inputs.save(start.trial)).run(sends_heartbeats)
-        sends_heartbeats |= aftermath.sent_heartbeats
-        desk.disk.note_trial(desk.folder / layout.trial_member(start.trial))
-        if settled := settlement(desk.session):
-            desk.write(journal.PlanSettled(time.time(), settled))
-        remember_conclusion(desk.folder, summarise(desk.session).conclusion.text, ended=False)
-        cleaner.after_trial(aftermath)
+    while _may_start_a_trial(context, cleaner) and (queued := next_trial(context.session)):
+        start = describe_trial(context.session, queued, cleaner.follows_dirty_exit)
+        outcome = TrialRun(context, cards, start, inputs.save(start.trial)).run(sends_heartbeats)
+        sends_heartbeats |= outcome.sent_heartbeats
+        context.disk.note_trial(context.folder / layout.trial_member(start.trial))
+        if settled := settlement(context.session):
+            context.write(journal.PlanSettled(time.time(), settled))
+        remember_conclusion(context.folder, summarise(context.session).conclusion.text, ended=False)
+        cleaner.after_trial(outcome)
         # A trial's objects live long enough to escape Python's frequent collections, and would pile up.
         gc.collect()
 
 
-def _may_start_a_trial(desk: Desk, cleaner: Cleaner) -> bool:
-    desk.take_requests()
-    if desk.session.course.paused and next_trial(desk.session):
-        with desk.waiting("pause", "Paused. The device stays locked."):
-            desk.wait(lambda: not desk.session.course.paused)
-    if (shortage := desk.disk.shortage()) and (next_trial(desk.session) or desk.disk.is_full):
+def _may_start_a_trial(context: RecorderContext, cleaner: Cleaner) -> bool:
+    context.take_requests()
+    if context.session.schedule.paused and next_trial(context.session):
+        with context.waiting("pause", "Paused. The device stays locked."):
+            context.wait(lambda: not context.session.schedule.paused)
+    if (shortage := context.disk.shortage()) and (next_trial(context.session) or context.disk.is_full):
         raise Halt(f"{shortage} Free some space.")
-    return next_trial(desk.session) is not None and cleaner.prepare()
+    return next_trial(context.session) is not None and cleaner.prepare()

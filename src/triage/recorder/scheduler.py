@@ -4,30 +4,30 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from triage.analysis.stats.pairwise import widest_contest
+from triage.analysis.stats.pairwise import widest_pair
 from triage.analysis.tally import tallies_of
 from triage.session.model import Session
-from triage.session.schedule_state import Asked
+from triage.session.schedule_state import QueuedTrial
 
 
-def next_trial(session: Session) -> Asked | None:
-    course, plan = session.course, session.plan
-    if course.asked or course.stopped:
-        return next(iter(course.asked), None)
+def next_trial(session: Session) -> QueuedTrial | None:
+    schedule, plan = session.schedule, session.plan
+    if schedule.queued or schedule.stopped:
+        return next(iter(schedule.queued), None)
     counts = {tally.arm.name: tally.counted for tally in tallies_of(session)}
-    arms = [course.pinned] if course.pinned else list(counts)
+    arms = [schedule.pinned] if schedule.pinned else list(counts)
     round_number = min(counts[arm] for arm in arms)
     if round_number >= plan.trials:
         return None
     # Every other round runs backwards, so that a machine that drifts favours no arm.
     order = reversed(arms) if round_number % 2 else iter(arms)
-    return Asked(next(arm for arm in order if counts[arm] == round_number), extra=False)
+    return QueuedTrial(next(arm for arm in order if counts[arm] == round_number), extra=False)
 
 
 def other_arm(session: Session) -> str:
     """The one after the arm that is running, or is about to."""
     names = [arm.name for arm in session.plan.arms]
-    toggled = (asked.arm for asked in session.course.asked if not asked.extra)
+    toggled = (queued.arm for queued in session.schedule.queued if not queued.extra)
     current = next(toggled, session.trials[-1].arm if session.trials else names[0])
     return names[(names.index(current) + 1) % len(names)]
 
@@ -35,7 +35,7 @@ def other_arm(session: Session) -> str:
 def settlement(session: Session) -> str | None:
     """Why the trial that has just ended is the last one that is needed."""
     last = session.trials[-1]
-    if session.course.stopped:
+    if session.schedule.stopped:
         return None
     if session.plan.until_fail and last.failed:
         return f"Stopped at the first failure, in trial {last.number} (--until-fail)."
@@ -47,5 +47,5 @@ def settlement(session: Session) -> str | None:
 
 
 def _is_decided(session: Session) -> bool:
-    contest = widest_contest(tallies_of(session), "sequential")
-    return contest is not None and contest.decided
+    pairwise = widest_pair(tallies_of(session), "sequential")
+    return pairwise is not None and pairwise.decided

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from triage.analysis.summary import summarise
-from triage.analysis.trial_stats import figures_of
-from triage.model.journal import Noticed, parse_record, record_line
-from triage.model.serialization import ShapeError, encode
+from triage.analysis.trial_stats import stats_of
+from triage.model.journal import NoteAdded, parse_record, record_line
+from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
 from triage.report.packing.raw_files import pack_raw_files
@@ -23,7 +23,7 @@ from triage.report.packing.trimming import share_room
 from triage.report.packing.writer import ZipWriter
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records
-from triage.report.report_data import Material, Privacy, material_of, replacements
+from triage.report.report_data import Privacy, ReportData, replacements, report_of
 from triage.report.summary_json import summary_json
 from triage.report.templates import full_report
 from triage.session import layout
@@ -136,7 +136,7 @@ def _write(
             replaced=replacements(records.redactor),
             unchecked=tuple(packed.unchecked),
         )
-        _add_reports(writer, _as_bundled(material_of(reader, session, records), manifest, top))
+        _add_reports(writer, _as_bundled(report_of(reader, session, records), manifest, top))
         manifest = replace(manifest, members=dict(writer.hashes))
         writer.add(layout.MANIFEST, [_json(manifest)])
     return manifest
@@ -148,35 +148,35 @@ def _add_records(writer: ZipWriter, reader: SessionReader, session: Session, rec
     journal = FileSource(reader.folder / layout.JOURNAL).read(0, reader.journal_bytes)
     writer.add(layout.JOURNAL, (_journal_line(line, records) for line in journal.split(b"\n") if line))
     for trial in session.trials:
-        figures = json.dumps(encode(records.clean(figures_of(trial))))
-        writer.add(f"{layout.trial_member(trial.number)}/{layout.FIGURES}", [figures.encode() + b"\n"])
+        stats = json.dumps(encode(records.clean(stats_of(trial))))
+        writer.add(f"{layout.trial_member(trial.number)}/{layout.TRIAL_STATS}", [stats.encode() + b"\n"])
 
 
 def _journal_line(line: bytes, records: Records) -> bytes:
     try:
         record = parse_record(line)
-    except ShapeError:
+    except DecodeError:
         return b"damaged record\n"
     return record_line(records.clean(record)) if record else b""
 
 
-def _as_bundled(material: Material, manifest: Manifest, top: str) -> Material:
+def _as_bundled(report: ReportData, manifest: Manifest, top: str) -> ReportData:
     """As a reader of the bundle will see it."""
-    session = material.session
-    trimmed = tuple(Noticed(session.header.created, sentence) for sentence in manifest.trimmed)
+    session = report.session
+    trimmed = tuple(NoteAdded(session.header.created, sentence) for sentence in manifest.trimmed)
     state = "snapshot" if manifest.live else session.state
     session = replace(
         session, path=Path(f"{top}.zip"), kind="bundle", state=state, notices=trimmed + session.notices
     )
     return replace(
-        material, summary=summarise(session), replaced=manifest.replaced, unchecked=manifest.unchecked
+        report, summary=summarise(session), replaced=manifest.replaced, unchecked=manifest.unchecked
     )
 
 
-def _add_reports(writer: ZipWriter, material: Material) -> None:
-    writer.add(layout.SUMMARY, [_json(summary_json(material.summary))])
-    writer.add(MARKDOWN, [markdown(full_report(material)).encode()])
-    writer.add(PAGE, [page(material).encode()])
+def _add_reports(writer: ZipWriter, report: ReportData) -> None:
+    writer.add(layout.SUMMARY, [_json(summary_json(report.summary))])
+    writer.add(MARKDOWN, [markdown(full_report(report)).encode()])
+    writer.add(PAGE, [page(report).encode()])
 
 
 def _json(value: object) -> bytes:

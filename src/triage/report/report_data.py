@@ -35,7 +35,7 @@ class Privacy:
 
 
 @dataclass(frozen=True)
-class Material:
+class ReportData:
     summary: Summary
     # The end of the output of each example trial, by trial number and then by stream.
     tails: Mapping[int, Mapping[str, str]]
@@ -53,22 +53,22 @@ class Material:
         return self.summary.session
 
 
-def gather(reader: Reader, privacy: Privacy) -> Material:
+def gather(reader: Reader, privacy: Privacy) -> ReportData:
     session = reader.read_all()
     records = privacy.records(session, reader.folder)
-    material = material_of(reader, session, records)
+    report = report_of(reader, session, records)
     manifest: Manifest | None = reader.manifest if isinstance(reader, SessionReader) else None
     if manifest is None:
-        return material
+        return report
     return replace(
-        material,
-        redacted=material.redacted or manifest.redacted,
-        replaced=records.clean(manifest.replaced) + material.replaced,
+        report,
+        redacted=report.redacted or manifest.redacted,
+        replaced=records.clean(manifest.replaced) + report.replaced,
         unchecked=records.clean(manifest.unchecked),
     )
 
 
-def material_of(reader: Reader, session: Session, records: Records) -> Material:
+def report_of(reader: Reader, session: Session, records: Records) -> ReportData:
     redactor = records.redactor
     tails = {
         trial.number: {
@@ -77,7 +77,7 @@ def material_of(reader: Reader, session: Session, records: Records) -> Material:
         }
         for trial in example_trials(session)
     }
-    return Material(
+    return ReportData(
         summary=summarise(records.session(session)),
         tails=tails,
         script=_script(reader.folder, session, redactor),

@@ -22,9 +22,9 @@ class SavedReport:
 
 def save_report(reader: Reader) -> SavedReport:
     """Beside what it reports on, or in a temporary folder where that cannot be written."""
-    material = gather(reader, Privacy())
-    text = markdown(full_report(material))
-    source = material.session.path.resolve()
+    report = gather(reader, Privacy())
+    text = markdown(full_report(report))
+    source = report.session.path.resolve()
     name = f"{'stdin' if source.name == '-' else source.name.removesuffix('.zip')}.report.md"
     try:
         return _saved(source.with_name(name), text)

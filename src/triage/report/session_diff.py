@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.session_diff import Comparison, Row, Section, compare
+from triage.analysis.session_diff import Comparison, DiffRow, DiffSection, compare
 from triage.analysis.summary import Summary, summarise
 from triage.logs.open_any import open_reader
 from triage.model.serialization import encode
@@ -82,7 +82,7 @@ def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(one_line(text, 1000), _WIDTH, initial_indent="   ", subsequent_indent="   ")
 
 
-def _section_lines(section: Section, letters: Sequence[str]) -> Iterator[str]:
+def _section_lines(section: DiffSection, letters: Sequence[str]) -> Iterator[str]:
     if not section.rows:
         yield f"   {section.empty}"
         return
@@ -96,7 +96,7 @@ def _section_lines(section: Section, letters: Sequence[str]) -> Iterator[str]:
         yield f" {'*' if differs else ' '} {'   '.join(padded)}".rstrip()
 
 
-def _stacked(row: Row, letters: Sequence[str]) -> Iterator[str]:
+def _stacked(row: DiffRow, letters: Sequence[str]) -> Iterator[str]:
     """For a table that is too wide: a line for each different value."""
     yield f" {'*' if row.differs else ' '} {row.label}"
     for value in dict.fromkeys(row.cells):

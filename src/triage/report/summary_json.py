@@ -11,10 +11,10 @@ from triage.analysis.hang_sites import same_place_text
 from triage.analysis.notes import trial_notes
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.evidence import Evidence
 from triage.model.serialization import encode
-from triage.model.trial_stats import Latency, SeriesFigures
+from triage.model.trial_stats import Latency, SeriesStats
 from triage.session.layout import FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial
 
@@ -51,7 +51,7 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             ],
             "trials": [_trial(trial, session) for trial in session.trials],
             "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
-            "environment": session.facts,
+            "environment": session.environment,
             "inputs": session.inputs,
         }
     )
@@ -88,7 +88,7 @@ def _arm(arm: ArmSummary) -> Json:
 
 
 def _trial(trial: Trial, session: Session) -> Json:
-    figures, end = figures_of(trial), trial.end
+    stats, end = stats_of(trial), trial.end
     return {
         "number": trial.number,
         "arm": trial.arm,
@@ -97,23 +97,23 @@ def _trial(trial: Trial, session: Session) -> Json:
         "reason": end and end.reason,
         "exit_code": end and end.exit_code,
         "signal": end and end.signal,
-        "iterations": figures.iterations,
-        "last_iteration": figures.last_iteration,
-        "latency_ms": _latency(figures.latency),
+        "iterations": stats.iterations,
+        "last_iteration": stats.last_iteration,
+        "latency_ms": _latency(stats.latency),
         "digests": [
             {**encode(group), **{key: value for key, value in _names(series).items() if value is not None}}
-            for series in figures.series
+            for series in stats.series
             for group in series.digests
         ],
         "stalls": [_stall(stall) for stall in trial.stalls],
         "same_place": same_place_text(trial, session.trials),
         "dumps": [{"cause": evidence.cause, **_evidence([evidence])} for evidence in trial.dumps],
-        "cases": [_series(series) for series in figures.series],
-        "open": figures.opened or None,
-        "results": figures.results,
-        "objects": figures.objects,
-        "mapping": figures.mapping,
-        "malformed": {"count": figures.malformed, "example": figures.malformed_example},
+        "cases": [_series(series) for series in stats.series],
+        "open": stats.opened or None,
+        "results": stats.results,
+        "objects": stats.objects,
+        "mapping": stats.mapping,
+        "malformed": {"count": stats.malformed, "example": stats.malformed_example},
         "notes": trial_notes(trial, session),
         "started": trial.start.t,
         "ended": end and end.t,
@@ -128,11 +128,11 @@ def _trial(trial: Trial, session: Session) -> Json:
     }
 
 
-def _names(series: SeriesFigures) -> Json:
+def _names(series: SeriesStats) -> Json:
     return {"case": series.case, "rank": series.rank}
 
 
-def _series(series: SeriesFigures) -> Json:
+def _series(series: SeriesStats) -> Json:
     return {
         **_names(series),
         "iterations": series.iterations,

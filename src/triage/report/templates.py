@@ -7,42 +7,42 @@ from itertools import chain
 
 from triage.analysis.summary import Summary
 from triage.report.document import Block, Bullets, Code, Document, Paragraph, document
-from triage.report.report_data import Material
+from triage.report.report_data import ReportData
 from triage.report.sections import evidence, findings, machine, measures, reproduction
 from triage.text.humanize import listed, plural
 
 RATES, LATENCY, DIGESTS, RESULTS = "Failure rates", "Latency", "Digests", "Results"
 
 
-def full_report(material: Material, text_pictures: bool = True) -> Document:
-    summary, session = material.summary, material.session
+def full_report(report: ReportData, text_pictures: bool = True) -> Document:
+    summary, session = report.summary, report.session
     pictures = measures.text_pictures(summary) if text_pictures else ()
     return document(
         findings.title(session),
         ("", findings.lead(summary)),
         (RATES, findings.rates(summary, strips=text_pictures)),
-        ("Where it is stuck", evidence.stuck(material)),
-        ("How to reproduce", reproduction.steps(material)),
+        ("Where it is stuck", evidence.stuck(report)),
+        ("How to reproduce", reproduction.steps(report)),
         ("Notes", findings.notes(summary)),
         (RESULTS, chain(pictures, measures.results(summary))),
         (DIGESTS, measures.digests(summary)),
         (LATENCY, measures.latency(summary)),
         ("Trials", findings.trials(summary)),
-        ("Output of trials that went wrong", evidence.diagnostics(material)),
-        ("Hooks", evidence.hook_runs(material)),
+        ("Output of trials that went wrong", evidence.diagnostics(report)),
+        ("Hooks", evidence.hook_runs(report)),
         ("Machine", chain(machine.hardware(session), machine.software(session))),
         ("Command and environment", chain(reproduction.as_it_ran(session), machine.variables(session))),
         ("Inputs", machine.inputs(session)),
-        ("About this report", _about(material)),
+        ("About this report", _about(report)),
     )
 
 
-def tt_metal_report(material: Material) -> Document:
+def tt_metal_report(report: ReportData) -> Document:
     """The fields of tt-metal's detailed bug form."""
-    summary, session = material.summary, material.session
-    observed = chain(findings.lead(summary), evidence.stuck(material), _bits(summary))
-    steps = chain(reproduction.steps(material), reproduction.as_it_ran(session), machine.variables(session))
-    logs = chain(_attachment(material), findings.notes(summary), evidence.diagnostics(material))
+    summary, session = report.summary, report.session
+    observed = chain(findings.lead(summary), evidence.stuck(report), _bits(summary))
+    steps = chain(reproduction.steps(report), reproduction.as_it_ran(session), machine.variables(session))
+    logs = chain(_attachment(report), findings.notes(summary), evidence.diagnostics(report))
     return document(
         "",
         ("Component / Area", [Paragraph(_component(summary))]),
@@ -54,32 +54,32 @@ def tt_metal_report(material: Material) -> Document:
         ("Frequency", chain(findings.rates(summary), _health(summary))),
         ("Software Versions", _or(machine.software(session), "Not recorded.")),
         ("Hardware Details", _or(machine.hardware(session), "Not recorded.")),
-        ("Logs & Diagnostics", chain(logs, evidence.hook_runs(material), _about(material))),
+        ("Logs & Diagnostics", chain(logs, evidence.hook_runs(report), _about(report))),
     )
 
 
-def pytorch_report(material: Material) -> Document:
+def pytorch_report(report: ReportData) -> Document:
     """The fields of PyTorch's bug form."""
-    summary, session = material.summary, material.session
+    summary, session = report.summary, report.session
     description = chain(
         findings.lead(summary),
         findings.rates(summary),
-        evidence.stuck(material),
+        evidence.stuck(report),
         [Paragraph(f"Expected: {_EXPECTED}")],
-        _example(material),
-        reproduction.steps(material),
+        _example(report),
+        reproduction.steps(report),
         findings.notes(summary),
         _bits(summary),
-        evidence.diagnostics(material),
-        _attachment(material),
+        evidence.diagnostics(report),
+        _attachment(report),
     )
     versions = chain(
-        machine.software(session), machine.hardware(session), machine.variables(session), _about(material)
+        machine.software(session), machine.hardware(session), machine.variables(session), _about(report)
     )
     return document("", ("Describe the bug", description), ("Versions", versions))
 
 
-TEMPLATES: dict[str, Callable[[Material], Document]] = {
+TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
     "tt-metal": tt_metal_report,
     "pytorch": pytorch_report,
 }
@@ -93,10 +93,10 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
     return filled[0].blocks if filled else [Paragraph(otherwise)]
 
 
-def _about(material: Material) -> Iterator[Block]:
-    yield Paragraph(findings.provenance(material.session))
-    yield from measures.mapping(material.summary)
-    yield from machine.redaction(material)
+def _about(report: ReportData) -> Iterator[Block]:
+    yield Paragraph(findings.provenance(report.session))
+    yield from measures.mapping(report.summary)
+    yield from machine.redaction(report)
 
 
 def _bits(summary: Summary) -> Iterator[Block]:
@@ -106,18 +106,18 @@ def _bits(summary: Summary) -> Iterator[Block]:
     yield from measures.results(summary)
 
 
-def _attachment(material: Material) -> Iterator[Block]:
-    if material.bundle:
-        yield Paragraph(f"The bundle {material.bundle} has the script, the raw output and the stacks.")
+def _attachment(report: ReportData) -> Iterator[Block]:
+    if report.bundle:
+        yield Paragraph(f"The bundle {report.bundle} has the script, the raw output and the stacks.")
 
 
-def _example(material: Material) -> Iterator[Block]:
-    if material.script:
-        helpers = sum(file.role == "helper" for file in material.session.inputs)
+def _example(report: ReportData) -> Iterator[Block]:
+    if report.script:
+        helpers = sum(file.role == "helper" for file in report.session.inputs)
         yield Paragraph(
             f"The script (the bundle has its {plural(helpers, 'helper file')}):" if helpers else "The script:"
         )
-        yield Code(material.script, "python")
+        yield Code(report.script, "python")
 
 
 def _component(summary: Summary) -> str:

@@ -133,7 +133,7 @@ def _about_stand_ins(plan: Plan) -> Iterator[str]:
 
 
 def _about_variables(session: Session) -> Iterator[str]:
-    for name, value in session.facts.variables.items():
+    for name, value in session.environment.variables.items():
         if os.environ.get(name) != value and not re.search(f"{SECRET_STAND_IN}|{STAND_IN}", value):
             here = "has another value" if name in os.environ else "is not set"
             yield f"The recording inherited {name}={value}, which {here} here."

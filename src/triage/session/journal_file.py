@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from triage.model.journal import Record, parse_record, record_line
-from triage.model.serialization import ShapeError
+from triage.model.serialization import DecodeError
 from triage.text.source import FileSource
 
 
@@ -45,6 +45,6 @@ class JournalReader:
         for line in filter(None, whole.split(b"\n")):
             try:
                 records.append(parse_record(line))
-            except ShapeError:
+            except DecodeError:
                 self.damaged += 1
         return [record for record in records if record is not None]

@@ -30,7 +30,7 @@ LISTING = f"{PRIVATE}/listing.json"
 # Only in a bundle.
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
-FIGURES = "figures.json"
+TRIAL_STATS = "figures.json"
 
 HEARTBEATS, STDOUT, STDERR = "heartbeats.jsonl", "stdout", "stderr"
 STREAMS = (HEARTBEATS, STDOUT, STDERR)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from triage.model.environment import Facts, InputFile
+from triage.model.environment import Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import (
@@ -14,7 +14,7 @@ from triage.model.journal import (
     VALID,
     ChildStarted,
     HookRan,
-    Noticed,
+    NoteAdded,
     RecorderEnded,
     Requested,
     StallFlagged,
@@ -25,11 +25,11 @@ from triage.model.journal import (
 )
 from triage.model.plan import Plan
 from triage.model.stacks import Stack
-from triage.model.trial_stats import Figures
+from triage.model.trial_stats import TrialStats
 from triage.session.layout import Header
-from triage.session.schedule_state import Course
+from triage.session.schedule_state import ScheduleState
 
-Kind = Literal["folder", "bundle", "file"]
+SessionKind = Literal["folder", "bundle", "file"]
 # "following" is a bare log that may still grow; "snapshot" is a bundle of a session that was live.
 State = Literal["recording", "ended", "interrupted", "following", "snapshot"]
 # Shared, so that the recorder, which keeps no heartbeats, keeps no figures for each trial either.
@@ -60,7 +60,7 @@ class Trial:
     hooks: tuple[HookRan, ...] = ()
     heartbeats: Heartbeats = _NO_HEARTBEATS
     # From a bundle, whose raw files may be trimmed.
-    stored_figures: Figures | None = None
+    stored_stats: TrialStats | None = None
 
     @property
     def number(self) -> int:
@@ -98,18 +98,18 @@ class Trial:
 class Session:
     # As the user named it.
     path: Path
-    kind: Kind
+    kind: SessionKind
     state: State
     # Holds the plan as it was written; `plan` is as it stands.
     header: Header
-    course: Course
+    schedule: ScheduleState
     trials: tuple[Trial, ...] = ()
-    facts: Facts = field(default_factory=Facts)
+    environment: Environment = field(default_factory=Environment)
     # A file that changed in mid-session is listed again, with its new hash.
     inputs: tuple[InputFile, ...] = ()
     # The user's changes of course and notes, and what triage noticed.
     requests: tuple[Requested, ...] = ()
-    notices: tuple[Noticed, ...] = ()
+    notices: tuple[NoteAdded, ...] = ()
     waiting: WaitBegan | None = None
     ending: RecorderEnded | None = None
     # A dirty ending that no reset has followed.
@@ -121,7 +121,7 @@ class Session:
 
     @property
     def plan(self) -> Plan:
-        return self.course.plan
+        return self.schedule.plan
 
     @property
     def running(self) -> Trial | None:

@@ -13,13 +13,13 @@ from triage.heartbeats.reader import HeartbeatReader
 from triage.model import journal
 from triage.model.heartbeats import Heartbeats
 from triage.model.serialization import decode
-from triage.model.trial_stats import Figures
+from triage.model.trial_stats import TrialStats
 from triage.session import layout
 from triage.session.journal_file import JournalReader
 from triage.session.liveness import recorder_alive, still_running
-from triage.session.model import Kind, Session, State, Trial
+from triage.session.model import Session, SessionKind, State, Trial
 from triage.session.replay import apply
-from triage.session.schedule_state import Course
+from triage.session.schedule_state import ScheduleState
 from triage.session.unzip import Manifest, read_manifest, unpack
 from triage.text.source import FileSource, Source
 
@@ -58,10 +58,10 @@ class SessionReader:
         except BaseException:
             self.close()
             raise
-        self._trusts_figures = self.manifest is not None and not maps and pattern is None
+        self._trusts_stats = self.manifest is not None and not maps and pattern is None
         self._journal = JournalReader(self.folder / layout.JOURNAL)
-        kind: Kind = "bundle" if self.manifest else "folder"
-        self._recorded = self._shown = Session(path, kind, "ended", header, Course(header.plan))
+        kind: SessionKind = "bundle" if self.manifest else "folder"
+        self._recorded = self._shown = Session(path, kind, "ended", header, ScheduleState(header.plan))
         self._readers: dict[int, HeartbeatReader] = {}
         self._finished: dict[int, Heartbeats] = {}
         self._trials: dict[int, tuple[Trial, Trial]] = {}
@@ -138,17 +138,18 @@ class SessionReader:
         heartbeats = reader.snapshot() if reader else self._finished.get(trial.number, trial.heartbeats)
         recorded, shown = self._trials.get(trial.number, (None, trial))
         if recorded is not trial or shown.heartbeats is not heartbeats:
-            stored = shown.stored_figures if recorded else self._stored_figures(trial.number)
-            shown = replace(trial, heartbeats=heartbeats, stored_figures=stored)
+            stored = shown.stored_stats if recorded else self._stored_stats(trial.number)
+            shown = replace(trial, heartbeats=heartbeats, stored_stats=stored)
             self._trials[trial.number] = (trial, shown)
         return shown
 
-    def _stored_figures(self, trial: int) -> Figures | None:
-        if not self._trusts_figures:
+    def _stored_stats(self, trial: int) -> TrialStats | None:
+        if not self._trusts_stats:
             return None
         try:
             return decode(
-                Figures, json.loads((self.folder / layout.trial_member(trial) / layout.FIGURES).read_bytes())
+                TrialStats,
+                json.loads((self.folder / layout.trial_member(trial) / layout.TRIAL_STATS).read_bytes()),
             )
         except (OSError, ValueError, RecursionError):
             return None
@@ -172,7 +173,7 @@ class SessionReader:
                 )
         created = session.header.created
         return replace(
-            session, notices=(*(journal.Noticed(created, note) for note in notes), *session.notices)
+            session, notices=(*(journal.NoteAdded(created, note) for note in notes), *session.notices)
         )
 
 

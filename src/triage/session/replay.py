@@ -9,7 +9,7 @@ from triage.model import journal
 from triage.model.evidence import Evidence
 from triage.model.journal import Record
 from triage.session.model import Session, Stall, Trial
-from triage.session.schedule_state import steer
+from triage.session.schedule_state import after_request
 
 
 def apply(session: Session, record: Record) -> Session:
@@ -18,17 +18,17 @@ def apply(session: Session, record: Record) -> Session:
             return replace(session, ending=None, waiting=None)
         case journal.RecorderEnded():
             return replace(session, ending=record, waiting=None)
-        case journal.FactsTaken():
-            return replace(session, facts=record.facts)
+        case journal.EnvironmentRecorded():
+            return replace(session, environment=record.facts)
         case journal.InputsSaved():
             return replace(session, inputs=(*session.inputs, *record.files))
         case journal.Requested():
-            course = steer(session.course, record.request)
-            return replace(session, course=course, requests=(*session.requests, record))
+            schedule = after_request(session.schedule, record.request)
+            return replace(session, schedule=schedule, requests=(*session.requests, record))
         case journal.PlanSettled():
-            session = replace(session, course=replace(session.course, stopped=True))
-            return apply(session, journal.Noticed(record.t, record.text))
-        case journal.Noticed():
+            session = replace(session, schedule=replace(session.schedule, stopped=True))
+            return apply(session, journal.NoteAdded(record.t, record.text))
+        case journal.NoteAdded():
             return replace(session, notices=(*session.notices, record))
         case journal.WaitBegan():
             return replace(session, waiting=record)
@@ -44,12 +44,12 @@ def apply(session: Session, record: Record) -> Session:
 
 
 def _with_new_trial(session: Session, start: journal.TrialStarted) -> Session:
-    course = session.course
-    if course.plan.arm(start.arm) is None or (session.trials and start.trial <= session.trials[-1].number):
+    schedule = session.schedule
+    if schedule.plan.arm(start.arm) is None or (session.trials and start.trial <= session.trials[-1].number):
         return session
-    if course.asked and course.asked[0].arm == start.arm:
-        course = replace(course, asked=course.asked[1:])
-    return replace(session, course=course, trials=(*session.trials, Trial(start)))
+    if schedule.queued and schedule.queued[0].arm == start.arm:
+        schedule = replace(schedule, queued=schedule.queued[1:])
+    return replace(session, schedule=schedule, trials=(*session.trials, Trial(start)))
 
 
 def _with_trial_record(session: Session, number: int, record: Record) -> Session:

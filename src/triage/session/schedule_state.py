@@ -9,7 +9,7 @@ from triage.model.requests import Request
 
 
 @dataclass(frozen=True)
-class Asked:
+class QueuedTrial:
     """A trial that the user asked for by name."""
 
     arm: str
@@ -17,9 +17,9 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Course:
+class ScheduleState:
     plan: Plan
-    asked: tuple[Asked, ...] = ()
+    queued: tuple[QueuedTrial, ...] = ()
     # The arm that the session stays on.
     pinned: str | None = None
     paused: bool = False
@@ -28,40 +28,44 @@ class Course:
     altered: bool = False
 
 
-def steer(course: Course, request: Request) -> Course:
-    plan, arm, number = course.plan, request.arm or "", request.number or 0
+def after_request(schedule: ScheduleState, request: Request) -> ScheduleState:
+    plan, arm, number = schedule.plan, request.arm or "", request.number or 0
     match request.action:
         case "toggle" if plan.arm(arm):
-            reruns = [asked for asked in course.asked if asked.extra]
-            return replace(course, asked=(Asked(arm, False), *reruns), pinned=arm, paused=False, altered=True)
+            reruns = [queued for queued in schedule.queued if queued.extra]
+            return replace(
+                schedule, queued=(QueuedTrial(arm, False), *reruns), pinned=arm, paused=False, altered=True
+            )
         case "rerun" if plan.arm(arm):
-            return replace(course, asked=(*course.asked, Asked(arm, True)), paused=False, altered=True)
+            return replace(
+                schedule, queued=(*schedule.queued, QueuedTrial(arm, True)), paused=False, altered=True
+            )
         case "alternate":
-            return replace(course, pinned=None, stopped=False, paused=False)
+            return replace(schedule, pinned=None, stopped=False, paused=False)
         case "stop":
-            return replace(course, asked=(), stopped=True, paused=False)
+            return replace(schedule, queued=(), stopped=True, paused=False)
         case "pause":
-            return replace(course, paused=True)
+            return replace(schedule, paused=True)
         case "resume" if number:
-            return _replanned(replace(course, pinned=None), replace(plan, trials=plan.trials + int(number)))
+            return _replanned(replace(schedule, pinned=None), replace(plan, trials=plan.trials + int(number)))
         case "resume":
             # Going on after a pause keeps the arm; finishing a plan needs all of them.
             return replace(
-                course, pinned=course.pinned if course.paused else None, stopped=False, paused=False
+                schedule, pinned=schedule.pinned if schedule.paused else None, stopped=False, paused=False
             )
         case "hold" | "no-hold":
-            return replace(course, plan=replace(plan, hold=request.action == "hold"))
+            return replace(schedule, plan=replace(plan, hold=request.action == "hold"))
         case "set-trials" if number >= 1:
-            return _replanned(course, replace(plan, trials=int(number)))
+            return _replanned(schedule, replace(plan, trials=int(number)))
         case "set-stall" if number > 0:
-            return replace(course, plan=replace(plan, stall=number), altered=True)
+            return replace(schedule, plan=replace(plan, stall=number), altered=True)
         case "add-value" if added := arms_with_value(plan, request.text or ""):
-            return _replanned(course, replace(plan, arms=(*plan.arms, *added)))
-    return course
+            return _replanned(schedule, replace(plan, arms=(*plan.arms, *added)))
+    return schedule
 
 
-def _replanned(course: Course, plan: Plan) -> Course:
-    return replace(course, plan=plan, stopped=False, altered=True)
+def _replanned(schedule: ScheduleState, plan: Plan) -> ScheduleState:
+    return replace(schedule, plan=plan, stopped=False, altered=True)
 
 
 def arms_with_value(plan: Plan, assignment: str) -> tuple[Arm, ...]:

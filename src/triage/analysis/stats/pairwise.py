@@ -14,7 +14,7 @@ Test = Literal["fisher", "sequential"]
 
 
 @dataclass(frozen=True)
-class Contest:
+class PairwiseTest:
     """The two arms that are furthest apart."""
 
     worse: Tally
@@ -29,7 +29,7 @@ class Contest:
         return self.p <= ALPHA
 
 
-def widest_contest(tallies: Sequence[Tally], test: Test) -> Contest | None:
+def widest_pair(tallies: Sequence[Tally], test: Test) -> PairwiseTest | None:
     """Arms with no valid trial sit out, but still count in the correction, as they may yet join."""
     pairs = len(tallies) * (len(tallies) - 1) // 2
     entrants = [(tally, tally.outcomes, tally.rate) for tally in tallies if tally.outcomes]
@@ -42,5 +42,5 @@ def widest_contest(tallies: Sequence[Tally], test: Test) -> Contest | None:
         worse, better = (
             (one, other) if (lead if test == "sequential" and p < 1 else gap) >= 0 else (other, one)
         )
-        ranked.append(((p, -abs(gap)), Contest(worse, better, test, min(p * pairs, 1.0), pairs)))
+        ranked.append(((p, -abs(gap)), PairwiseTest(worse, better, test, min(p * pairs, 1.0), pairs)))
     return min(ranked, key=lambda entry: entry[0])[1] if ranked else None

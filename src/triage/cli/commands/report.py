@@ -69,9 +69,7 @@ def _prose(reader: Reader, arguments: Namespace) -> str:
     from triage.report.report_data import gather
     from triage.report.templates import TEMPLATES, full_report
 
-    material = gather(reader, privacy_of(arguments))
+    report = gather(reader, privacy_of(arguments))
     return (
-        page(material)
-        if arguments.html
-        else markdown(TEMPLATES.get(arguments.template, full_report)(material))
+        page(report) if arguments.html else markdown(TEMPLATES.get(arguments.template, full_report)(report))
     )

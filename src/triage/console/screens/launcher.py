@@ -114,7 +114,8 @@ class LauncherScreen(KeyedScreen):
     def action_choose(self) -> None:
         if repro := self._repro:
             self.go(
-                f"Starting {repro.name}…", partial(navigation.started, view.settings_of(repro), self._sessions)
+                f"Starting {repro.name}…",
+                partial(navigation.started, view.settings_of(repro), self._sessions),
             )
         elif entry := self._entry:
             self.go(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))

@@ -15,7 +15,7 @@ from textual.containers import Horizontal, Vertical
 from triage.analysis.summary import Summary
 from triage.console import keys
 from triage.console.alarms import should_ring
-from triage.console.jump_targets import Kind, Moment, next_moment
+from triage.console.jump_targets import Moment, TargetKind, next_moment
 from triage.console.pager import Output
 from triage.console.poller import Watcher
 from triage.console.screens.base import KeyedScreen
@@ -155,7 +155,7 @@ class SessionScreen(KeyedScreen):
         else:
             self.tell('This trial has no other case or rank. Iterations name theirs with "case" or "rank".')
 
-    def action_jump(self, kind: Kind) -> None:
+    def action_jump(self, kind: TargetKind) -> None:
         def arrive(moment: Moment | None) -> None:
             if moment:
                 self._choose(Choice(moment.trial, moment.case, "Output", moment))

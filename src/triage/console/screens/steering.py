@@ -38,7 +38,7 @@ class Steering:
         self._screen.console.open_screen(question, lambda arm: self._switch(arm) if arm else None)
 
     def alternate(self) -> None:
-        if self._session.course.pinned or self._session.course.stopped:
+        if self._session.schedule.pinned or self._session.schedule.stopped:
             self._ask(Request("alternate"), "Alternating again, from the next trial.")
         else:
             self._screen.tell("The arms alternate already. t stays on one.")
@@ -68,7 +68,7 @@ class Steering:
             self._screen.tell("No trial is running, so there is no stack to dump.")
 
     def pause(self) -> None:
-        if self._look.live and not self._session.course.paused:
+        if self._look.live and not self._session.schedule.paused:
             self._ask(Request("pause"), "Pausing after this trial. p goes on.")
         elif self._session.ending and self._session.ending.why == "finished":
             self._screen.tell("The plan has run out. r adds a trial, and R raises the count.")

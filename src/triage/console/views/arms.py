@@ -51,7 +51,7 @@ def _count(rate: Rate) -> str:
 
 
 def _caption(look: Look) -> Span:
-    if pinned := look.session.course.pinned:
+    if pinned := look.session.schedule.pinned:
         return Span(f"staying on {look.label(pinned)}", "warn")
     return Span("failed, 95% interval", "dim")
 
@@ -60,14 +60,14 @@ def _strip(look: Look, arm: ArmSummary, room: int) -> Line:
     """The latest trials, then a dot for each that is still planned."""
     trials = arm.tally.trials
     shown = trials if len(trials) <= room else trials[len(trials) - max(room - 1, 0) :]
-    signs = [
+    marks = [
         Span(mark.sign, mark.ink + " selected" * (trial is look.trial), select(trial))
         for trial in shown
         if (mark := mark_of(trial))
     ]
     planned = look.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials[-1:])
     dots = PLANNED.sign * min(planned, room - len(shown) - 1) if look.session.state == "recording" else ""
-    return [Span("…" * (len(shown) < len(trials)), "dim"), *signs, Span(dots, PLANNED.ink)]
+    return [Span("…" * (len(shown) < len(trials)), "dim"), *marks, Span(dots, PLANNED.ink)]
 
 
 def _details(look: Look, arm: ArmSummary) -> str:

@@ -79,11 +79,11 @@ class Canvas:
     def lines(self) -> list[Line]:
         return [self._line(*row) for row in zip(self._signs.tolist(), self._inks.tolist(), strict=True)]
 
-    def _line(self, signs: list[str], inks: list[int]) -> Line:
+    def _line(self, scanner: list[str], inks: list[int]) -> Line:
         line, start = [], 0
         for ink, run in groupby(inks):
             end = start + len(list(run))
-            line.append(Span("".join(signs[start:end]), self._ink_names[ink]))
+            line.append(Span("".join(scanner[start:end]), self._ink_names[ink]))
             start = end
         return line
 

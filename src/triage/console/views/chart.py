@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triage.console.downsample import Floats, Window, envelope, extent, joined, positions, times_in
-from triage.console.jump_targets import Rows, change_rows, stall_rows
+from triage.console.jump_targets import RowNumbers, change_rows, stall_rows
 from triage.console.styled_text import Line, Page, Span, gap, paragraph, width_of
 from triage.console.view_state import Look
 from triage.console.views.axes import Scale, iteration_axis, time_axis, with_labels
@@ -76,7 +76,7 @@ def _curves(look: Look) -> list[_Curve]:
     curves = [
         _Curve(trial, series, look.arm_ink(trial.arm), trial.arm == selected)
         for trial in look.compared
-        if (series := look.series(trial)) and (figures := look.figures(trial)) and figures.latency
+        if (series := look.series(trial)) and (stats := look.stats(trial)) and stats.latency
     ]
     return sorted(curves, key=lambda curve: curve.in_front)[-_MOST_CURVES:]
 
@@ -90,9 +90,9 @@ def _plot(look: Look, curves: list[_Curve], window: Window, view: ChartView, can
             for curve, (low, high) in zip(curves, envelopes, strict=True)
         ]
     )
-    signs = _mark_moments(look, curves[-1], window, canvas)
+    marks = _mark_moments(look, curves[-1], window, canvas)
     rows = with_labels(canvas.lines(), lambda share: milliseconds(scale.value(share)), _LABELS)
-    return [*rows, [gap(_LABELS), *iteration_axis(window, canvas.width, signs)]]
+    return [*rows, [gap(_LABELS), *iteration_axis(window, canvas.width, marks)]]
 
 
 def _layer(curve: _Curve, canvas: Canvas, low: Floats, high: Floats) -> Layer:
@@ -110,7 +110,7 @@ def _mark_moments(look: Look, curve: _Curve, window: Window, canvas: Canvas) -> 
         return {}
     x, moment = positions(curve.series), look.choice.moment
 
-    def cells(at: Rows) -> list[int]:
+    def cells(at: RowNumbers) -> list[int]:
         inside = at[(at >= window.first) & (at <= window.last)] - window.first
         found: list[int] = np.unique(
             np.minimum(inside * canvas.width // window.length, canvas.width - 1)
@@ -120,10 +120,10 @@ def _mark_moments(look: Look, curve: _Curve, window: Window, canvas: Canvas) -> 
     for cell in cells(x[stall_rows(curve.trial, curve.series)]):
         canvas.rule(cell, "┊", "warn")
         canvas.label(cell, "stall", "warn")
-    signs = dict.fromkeys(cells(x[change_rows(curve.series)]), Span("≠", "bold changed"))
+    marks = dict.fromkeys(cells(x[change_rows(curve.series)]), Span("≠", "bold changed"))
     if moment and moment.stream and (moment.trial, moment.case) == (curve.trial.number, look.case):
-        signs |= dict.fromkeys(cells(x[moment.row : moment.row + 1]), Span("▲", "bold accent"))
-    return signs
+        marks |= dict.fromkeys(cells(x[moment.row : moment.row + 1]), Span("▲", "bold accent"))
+    return marks
 
 
 def _histogram(curves: list[_Curve], window: Window, view: ChartView, canvas: Canvas) -> list[Line]:
@@ -153,10 +153,10 @@ def _title(view: ChartView, width: int) -> Line:
 
 
 def _caption(look: Look, room: int) -> Line:
-    figures = look.figures(look.trial) if look.trial else None
-    if figures is None or figures.latency is None:
+    stats = look.stats(look.trial) if look.trial else None
+    if stats is None or stats.latency is None:
         return ()
-    shown = {"p50": figures.latency.p50, "p99": figures.latency.p99, "max": figures.latency.max}
+    shown = {"p50": stats.latency.p50, "p99": stats.latency.p99, "max": stats.latency.max}
     while shown and len(" ".join(f"{name} {milliseconds(ms)}" for name, ms in shown.items())) > room:
         del shown[next(name for name in ("p99", "p50", "max") if name in shown)]
     return [
@@ -186,9 +186,9 @@ def _legend(look: Look, curves: list[_Curve], view: ChartView) -> Line:
 
 
 def _why_empty(look: Look) -> str:
-    figures = look.figures(look.trial) if look.trial else None
-    if figures and figures.latency:
+    stats = look.stats(look.trial) if look.trial else None
+    if stats and stats.latency:
         return "This trial's heartbeats were trimmed from the bundle. Its figures are kept."
-    if figures:
+    if stats:
         return "The iterations carry no time. Name its key with --map ms=KEY."
     return 'Each iteration\'s time is drawn here, once the repro prints lines such as {"i": 0, "ms": 12.3}.'

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from triage.analysis.session_diff import Comparison, Row, Section
+from triage.analysis.session_diff import Comparison, DiffRow, DiffSection
 from triage.console.styled_text import Line, Span, bullets, fit, gap, stacked, wrap
 
 ABOUT = (
@@ -39,7 +39,9 @@ def _sessions(comparison: Comparison, width: int) -> list[Line]:
     return lines
 
 
-def _section(found: Section, letters: Sequence[str], only_differences: bool, widths: list[int]) -> list[Line]:
+def _section(
+    found: DiffSection, letters: Sequence[str], only_differences: bool, widths: list[int]
+) -> list[Line]:
     heading = [Span(found.title, "heading")]
     rows = [row for row in found.rows if row.differs or not only_differences]
     if not rows:
@@ -48,7 +50,7 @@ def _section(found: Section, letters: Sequence[str], only_differences: bool, wid
     return [heading, *names, *(line for row in rows for line in _row(row, widths))]
 
 
-def _row(row: Row, widths: list[int]) -> list[Line]:
+def _row(row: DiffRow, widths: list[int]) -> list[Line]:
     cells = [
         Span("none", "dim") if cell is None else Span(cell, "changed" * row.differs) for cell in row.cells
     ]

@@ -14,7 +14,7 @@ from triage.console.view_state import Look
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select
 from triage.model.heartbeats import Series
-from triage.model.trial_stats import SeriesFigures
+from triage.model.trial_stats import SeriesStats
 from triage.session.model import Trial
 
 ABOUT = (
@@ -51,18 +51,18 @@ def digests(look: Look, roomy: bool, width: int, _height: int) -> Page:
 def _history(
     look: Look, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
 ) -> Line:
-    figures = look.figures(trial) if trial else None
+    stats = look.stats(trial) if trial else None
     state = Span(*_STATES[arm.digests.state])
-    if trial is None or figures is None or not figures.digests:
+    if trial is None or stats is None or not stats.digests:
         return spread([Span("no check yet" if look.live else "no checks", "dim")], [state], width)
     usual = arm.digests.usual.get(look.case)
-    note = [gap(1), _change(figures, letters, width >= _WIDE) or state]
+    note = [gap(1), _change(stats, letters, width >= _WIDE) or state]
     number = [Span(f"#{trial.number:<{len(str(len(look.session.trials)))}} ", "dim", select(trial))] * (
         width >= _WIDE
     )
     series, room = look.series(trial), width - width_of([*number, *note])
-    values = _checks(series, usual, room) if series else [group.value for group in figures.digests]
-    most = max(each.checks for each in map(look.figures, look.compared) if each)
+    values = _checks(series, usual, room) if series else [group.value for group in stats.digests]
+    most = max(each.checks for each in map(look.stats, look.compared) if each)
     space = " " * (2 * most <= min(room, width * 2 // 3))
     checks = [
         Span(letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
@@ -81,11 +81,11 @@ def _checks(series: Series, usual: str | None, room: int) -> list[str]:
     return [series.digests[group].value for group in groups[: max(room, 0)].tolist()]
 
 
-def _change(figures: SeriesFigures, letters: Mapping[str, str], wide: bool) -> Span | None:
-    if figures.distinct_digests > 1:
-        odd = min(reversed(figures.digests[:2]), key=lambda group: group.count)
+def _change(stats: SeriesStats, letters: Mapping[str, str], wide: bool) -> Span | None:
+    if stats.distinct_digests > 1:
+        odd = min(reversed(stats.digests[:2]), key=lambda group: group.count)
         return Span(f"{letters.get(odd.value, '*')} {'first seen ' * wide}at {odd.first}", "bold changed")
-    return Span(f"MISMATCH at {figures.mismatch.iteration}", "bold changed") if figures.mismatch else None
+    return Span(f"MISMATCH at {stats.mismatch.iteration}", "bold changed") if stats.mismatch else None
 
 
 def _merged(spans: list[Span]) -> Line:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 
 from triage.analysis.results import cell_text
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
 from triage.console.view_state import Look
 from triage.model.plan import Plan
@@ -40,18 +40,18 @@ def trial_command(trial: Trial, plan: Plan) -> str:
 
 
 def _trial(trial: Trial, session: Session, width: int) -> list[Line]:
-    figures = figures_of(trial)
+    stats = stats_of(trial)
     command = (
         {"runs": trial_command(trial, session.plan), "in": session.plan.cwd} if trial.start.command else {}
     )
     changed = {name: "(removed)" if value is None else value for name, value in trial.start.env.items()}
-    mapping = {"stream": trial.heartbeats.stream or "none yet", **figures.mapping}
-    opened = {key: cell_text(value) for key, value in figures.opened.items() if key not in ("ev", "t")}
+    mapping = {"stream": trial.heartbeats.stream or "none yet", **stats.mapping}
+    opened = {key: cell_text(value) for key, value in stats.opened.items() if key not in ("ev", "t")}
     return stacked(
         _listing("Command", command, width),
         [
             *_listing("Heartbeats are read from", mapping, width),
-            *bullets(figures.warnings, width, "warn", "!"),
+            *bullets(stats.warnings, width, "warn", "!"),
         ],
         _listing("Variables that triage set", changed, width),
         _listing("The repro opened with", opened, width),
@@ -78,8 +78,11 @@ def _machine(session: Session, width: int) -> list[Line]:
         file.path: f"{file.role}, {size(file.size)}, sha256 {file.sha256[:16]}" for file in session.inputs
     }
     return stacked(
-        section("Could not be read", bullets(session.facts.gaps, width, "warn", "!")),
-        *(_listing(name.capitalize(), facts, width) for name, facts in session.facts.sections().items()),
+        section("Could not be read", bullets(session.environment.gaps, width, "warn", "!")),
+        *(
+            _listing(name.capitalize(), facts, width)
+            for name, facts in session.environment.sections().items()
+        ),
         _listing("Files", files, width),
     )
 

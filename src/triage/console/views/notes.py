@@ -51,12 +51,12 @@ def _arm_text(arm: ArmSummary) -> str:
 
 
 def _digest_values(look: Look) -> list[tuple[str, Span]]:
-    figures = look.figures(look.trial) if look.trial else None
+    stats = look.stats(look.trial) if look.trial else None
     letters = digest_letters(look.session.trials).get(look.case, {})
     return [
         (
             letters.get(group.value, "*"),
             Span(f"{group.value}  {plural(group.count, 'check')} from iteration {group.first}"),
         )
-        for group in (figures.digests if figures else ())
+        for group in (stats.digests if stats else ())
     ]

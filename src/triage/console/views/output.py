@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from triage.console.pager import STREAM_ORDER, Output, Place
+from triage.console.pager import STREAM_ORDER, Output, Position
 from triage.console.styled_text import Line, Page, Span, gap, inked, paragraph, spread
 from triage.session.layout import HEARTBEATS
 from triage.session.line_index import last_lines
@@ -22,7 +22,7 @@ _WARNING = re.compile(r"warn", re.IGNORECASE)
 _JUDGED_LENGTH = 300
 
 
-def output(source: Output, trial: Trial, place: Place, is_counted: bool, width: int, height: int) -> Page:
+def output(source: Output, trial: Trial, place: Position, is_counted: bool, width: int, height: int) -> Page:
     """The last row names the streams, so the text has one fewer."""
     stream, rows = source.stream_at(trial, place), text_rows(height)
     index = source.index(trial.number, stream)
@@ -45,7 +45,7 @@ def text_rows(height: int) -> int:
     return max(height - 1, 1)
 
 
-def _line(text: str, number: int | None, digits: int, place: Place) -> Line:
+def _line(text: str, number: int | None, digits: int, place: Position) -> Line:
     head = text[:_JUDGED_LENGTH]
     ink = "bad" if _TROUBLE.search(head) else "warn" if _WARNING.search(head) else ""
     pieces = re.split(f"({re.escape(place.query)})", text, flags=re.IGNORECASE) if place.query else [text]
@@ -70,7 +70,7 @@ def _streams(sizes: dict[str, int], shown: str) -> Line:
     return line
 
 
-def _position(trial: Trial, place: Place, width: int) -> Line:
+def _position(trial: Trial, place: Position, width: int) -> Line:
     if place.remark:
         return [Span(f" {place.remark}"[: width * 2 // 3], "warn")]
     if trial.end:

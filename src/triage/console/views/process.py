@@ -41,7 +41,7 @@ def _tree(trial: Trial, width: int) -> list[Line]:
         [Span(name, "dim") for name in ("pid", "state", "CPU", "memory", "threads", "waits in", "command")]
     ]
     for depth, each in _in_tree_order(evidence.processes):
-        figures = (
+        readings = (
             f"{each.cpu_percent:.0f}%",
             size(each.memory_bytes),
             str(each.threads),
@@ -51,7 +51,7 @@ def _tree(trial: Trial, width: int) -> list[Line]:
             "  " * (depth - 1) + "└ " * (depth > 0) + f"rank {each.rank}: " * bool(each.rank) + each.command
         )
         rows.append(
-            [Span(str(each.pid), "bold"), Span(each.activity, "warn"), *map(Span, figures), Span(command)]
+            [Span(str(each.pid), "bold"), Span(each.activity, "warn"), *map(Span, readings), Span(command)]
         )
     return section(f"Processes at {time_of_day(evidence.t)}", table(rows, right=(0, 2, 3, 4)))
 

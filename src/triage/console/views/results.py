@@ -5,9 +5,9 @@ from __future__ import annotations
 from triage.analysis.results import (
     PRINTED,
     DivergencePoint,
-    Row,
+    ResultRow,
+    ResultTable,
     Rung,
-    Table,
     cell_text,
     divergence_by_arm,
     is_failure,
@@ -15,7 +15,7 @@ from triage.analysis.results import (
     tables_of,
 )
 from triage.analysis.stats.proportions import percent
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, paragraph, section, stacked, table
 from triage.console.view_state import Look
 from triage.console.views.marks import arm_label
@@ -30,21 +30,21 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def results(look: Look, width: int) -> list[Line]:
-    figures = figures_of(look.trial) if look.trial else None
-    tables = tables_of(figures) if figures else ()
-    if figures is None or not tables:
+    stats = stats_of(look.trial) if look.trial else None
+    tables = tables_of(stats) if stats else ()
+    if stats is None or not tables:
         example = '{"ev": "result", "table": "sizes", "ok": true, "size": 64}'
         return paragraph(f"Tables appear here when the repro prints rows such as {example}.", width, "dim")
     left_out = len(tables) - _MOST_TABLES
     return stacked(
         section("Coordinates that differ between runs, by size", _divergence(look, width)),
-        section("Stages, in the chain's order", table([_rung(rung) for rung in stage_ladder(figures)])),
+        section("Stages, in the chain's order", table([_rung(rung) for rung in stage_ladder(stats)])),
         *map(_table, tables[:_MOST_TABLES]),
         [[Span(f"{left_out} more tables are in the Output tab.", "dim")]] * (left_out > 0),
     )
 
 
-def _table(found: Table) -> list[Line]:
+def _table(found: ResultTable) -> list[Line]:
     is_checked = found.name != PRINTED
     columns = [name for name in found.columns if name != "ok" or not is_checked]
     failed = [row for row in found.rows if is_checked and is_failure(row)]
@@ -65,7 +65,7 @@ def _table(found: Table) -> list[Line]:
     return section(found.name + count, lines)
 
 
-def _sign(row: Row, is_checked: bool) -> Span:
+def _sign(row: ResultRow, is_checked: bool) -> Span:
     if not is_checked or "ok" not in row:
         return Span("")
     return Span("✗", "bad") if is_failure(row) else Span("✓", "good")

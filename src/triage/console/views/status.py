@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, clip, gap, inked, spread, width_of, wrap
 from triage.console.view_state import Look
 from triage.console.views.bars import top_bar
@@ -83,7 +83,7 @@ def reason(look: Look) -> Line:
 
 
 def _running(look: Look, trial: Trial) -> str:
-    last, phase = figures_of(trial).last_iteration, trial.heartbeats.phase()
+    last, phase = stats_of(trial).last_iteration, trial.heartbeats.phase()
     text = f" in {phase}" + (", no iteration yet" if last is None else f", iteration {last}")
     if not look.live:
         return f"{text}, when this was saved"
@@ -124,7 +124,7 @@ def _banner(look: Look) -> Line:
         (word, ink, remedy), text = _WAITS["reset"], session.ending.text
     elif session.ending and session.ending.why == "halted":
         word, ink, remedy, text = "HALTED", "chip-bad", "p tries again", session.ending.text
-    elif session.ending and session.ending.why == "finished" and session.course.pinned:
+    elif session.ending and session.ending.why == "finished" and session.schedule.pinned:
         word, ink, remedy, text = "■", "dim", "a alternates again", session.ending.text
     else:
         return ()
@@ -150,13 +150,15 @@ def _state(look: Look) -> Line:
 
 
 def _modes(look: Look) -> Line:
-    course = look.session.course
-    words = ["hold"] * course.plan.hold + ["pausing"] * (course.paused and look.session.running is not None)
+    schedule = look.session.schedule
+    words = ["hold"] * schedule.plan.hold + ["pausing"] * (
+        schedule.paused and look.session.running is not None
+    )
     return inked([Span(f"{word}  ") for word in words if look.steerable], "warn")
 
 
 def _device(session: Session) -> list[Line]:
-    devices = session.facts.devices
+    devices = session.environment.devices
     names = (
         [[Span((devices[0].name or devices[0].vendor) + f" +{len(devices) - 1}" * (len(devices) > 1))]]
         if devices

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rich.cells import cell_len
 
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
 from triage.console.view_state import Look
 from triage.console.views.bars import title
@@ -40,7 +40,7 @@ def trials(look: Look, first: int, width: int, height: int) -> Page:
             _state(look, trial),
             Span("*" * has_note, "warn"),
         ]
-        line = spread(left, _figures(trial, width), width - 2)
+        line = spread(left, _trial_stats(trial, width), width - 2)
         lines.append(row(line, width, trial is look.trial, select(trial)))
     below = max(len(every) - first - height, 0)
     return Page(lines, title("Trials"), _caption(look), above=first, below=below)
@@ -51,12 +51,12 @@ def _state(look: Look, trial: Trial) -> Span:
     return Span(mark.word + (stalled_for(look, stall) if stall and not trial.end else ""), mark.ink)
 
 
-def _figures(trial: Trial, width: int) -> Line:
-    figures = figures_of(trial)
+def _trial_stats(trial: Trial, width: int) -> Line:
+    stats = stats_of(trial)
     if trial.open_stall and not trial.end:
-        return [Span("" if figures.last_iteration is None else f" at {figures.last_iteration}")]
-    median = f" {milliseconds(figures.latency.p50)} ms" if figures.latency else ""
-    return [Span(f" {figures.iterations or ''}"), Span(median.rjust(11 if width >= _WIDE else 8), "dim")]
+        return [Span("" if stats.last_iteration is None else f" at {stats.last_iteration}")]
+    median = f" {milliseconds(stats.latency.p50)} ms" if stats.latency else ""
+    return [Span(f" {stats.iterations or ''}"), Span(median.rjust(11 if width >= _WIDE else 8), "dim")]
 
 
 def _caption(look: Look) -> Line:

@@ -10,7 +10,7 @@ from functools import partial
 from textual.message import Message
 
 from triage.console.jump_targets import Moment
-from triage.console.pager import STREAM_ORDER, Output, Place
+from triage.console.pager import STREAM_ORDER, Output, Position
 from triage.console.styled_text import Line, Page, Span, paragraph
 from triage.console.view_state import TABS, Look, Tab
 from triage.console.views import environment, notes, output, process, results, stack
@@ -30,7 +30,7 @@ _ABOUT = dict(
 )
 
 # From a place in a trial's output, with so many rows in view, to another.
-Step = Callable[[Trial, Place, int], Place]
+Step = Callable[[Trial, Position, int], Position]
 
 
 class Tabs(SessionPane):
@@ -41,7 +41,7 @@ class Tabs(SessionPane):
         super().__init__(id="tabs", classes="joins-below", in_thread=True)
         self._source = source
         # Only the drawing thread changes the place, by the steps that keys have left for it.
-        self._place = Place()
+        self._place = Position()
         self._steps: list[Step] = []
         self._drawn_sizes: dict[str, int] = {}
         self._has_more = False
@@ -55,7 +55,7 @@ class Tabs(SessionPane):
         before = self.look
         is_other_trial = before is None or _number(before) != _number(look)
         if is_other_trial:
-            self._steps = [lambda _trial, place, _rows: Place(query=place.query)]
+            self._steps = [lambda _trial, place, _rows: Position(query=place.query)]
         if is_other_trial or (before and before.tab != look.tab):
             self.top = self.left = 0
         self.about = _ABOUT[look.tab]
@@ -89,7 +89,7 @@ class Tabs(SessionPane):
             self.action_find(False)
 
     def follow(self) -> None:
-        self._step(lambda _trial, place, _rows: Place(place.stream, query=place.query))
+        self._step(lambda _trial, place, _rows: Position(place.stream, query=place.query))
 
     def action_find(self, backwards: bool) -> None:
         self._step(
@@ -102,7 +102,7 @@ class Tabs(SessionPane):
         self._step(lambda trial, place, _rows: self._source.next_stream(trial, place))
 
     def action_stream(self, position: int) -> None:
-        self._step(lambda _trial, place, _rows: Place(STREAM_ORDER[position], query=place.query))
+        self._step(lambda _trial, place, _rows: Position(STREAM_ORDER[position], query=place.query))
 
     def action_move(self, lines: int) -> None:
         self.post_message(self.Scrolled())

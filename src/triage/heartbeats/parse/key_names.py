@@ -34,11 +34,11 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
-class Meaning(NamedTuple):
-    """`doubt` orders the keys that could fill one field; from GUESS up, the name alone makes no iteration."""
+class KeyMeaning(NamedTuple):
+    """Of the keys for one field, the lowest `priority` wins. From GUESS up, it makes no iteration."""
 
     field: str
-    doubt: int = 0
+    priority: int = 0
     unit: str | None = None
     may_be_total: bool = False
 
@@ -50,37 +50,39 @@ LIST_INDEX = GUESS + _COUNTERS.index("batch")
 OTHER_HASH = "hash"
 
 
-def meaning_of(key: str) -> Meaning | None:
+def meaning_of(key: str) -> KeyMeaning | None:
     spaced = _CAMEL_HUMP.sub(" ", key).replace("/", " per ").lower()
     words = [word for word in _SEPARATORS.split(spaced) if word]
     if not words:
         return None
     name = "_".join(words)
     if name in _LABELS:
-        return Meaning(_LABELS[name], list(_LABELS).index(name))
+        return KeyMeaning(_LABELS[name], list(_LABELS).index(name))
     if name in _CLOCKS or words[0] in _CLOCKS[1:3]:
-        return Meaning("t")
+        return KeyMeaning("t")
     return _as_counter(words) or _as_hash(words) or _as_duration(words)
 
 
-def _as_counter(words: list[str]) -> Meaning | None:
+def _as_counter(words: list[str]) -> KeyMeaning | None:
     name = "_".join(words[:-1] if len(words) > 1 and words[-1] in _COUNTER_SUFFIXES else words)
     if name not in _COUNTERS or words == ["run", "id"]:
         return None
-    return Meaning("i", _COUNTERS.index(name) + (0 if name in STRONG_COUNTERS else GUESS))
+    return KeyMeaning("i", _COUNTERS.index(name) + (0 if name in STRONG_COUNTERS else GUESS))
 
 
-def _as_hash(words: list[str]) -> Meaning | None:
+def _as_hash(words: list[str]) -> KeyMeaning | None:
     kinds = [word for word in words if word in HASH_WORDS]
     rest = set(words) - set(kinds)
     if not kinds or (words[-1] not in kinds and not rest <= _OUTPUT_WORDS | _NO_OUTPUT):
         return None
     if rest & _NO_OUTPUT:
-        return Meaning(OTHER_HASH)
-    return Meaning("digest", HASH_WORDS.index(kinds[0]) + 20 * bool(rest) if rest <= _OUTPUT_WORDS else GUESS)
+        return KeyMeaning(OTHER_HASH)
+    return KeyMeaning(
+        "digest", HASH_WORDS.index(kinds[0]) + 20 * bool(rest) if rest <= _OUTPUT_WORDS else GUESS
+    )
 
 
-def _as_duration(words: list[str]) -> Meaning | None:
+def _as_duration(words: list[str]) -> KeyMeaning | None:
     unit = unit_named(words[-1]) or unit_named(words[0])
     stem = [word for word in words if not unit_named(word) and word != "in"]
     if words[-2:-1] == ["per"] and unit_named(words[-1]):
@@ -91,7 +93,7 @@ def _as_duration(words: list[str]) -> Meaning | None:
         unit = unit or "s"
     if (core or unit) and words != ["s"] and all(word in _DURATION_WORDS for word in core):
         # A key that states its unit beats one that does not, and a duration beats what may be a total.
-        return Meaning("ms", len(stem) + 10 * may_be_total + 20 * (unit is None), unit, may_be_total)
+        return KeyMeaning("ms", len(stem) + 10 * may_be_total + 20 * (unit is None), unit, may_be_total)
     if unit and stem and _NO_DURATION.isdisjoint(stem):
-        return Meaning("ms", GUESS, unit, may_be_total)
+        return KeyMeaning("ms", GUESS, unit, may_be_total)
     return None

@@ -19,26 +19,26 @@ from triage.heartbeats.parse.json_scan import (
 )
 from triage.heartbeats.parse.plain_text import PlainLine, match_pattern, match_plain, pairs_in
 from triage.heartbeats.parse.rank_prefix import tagged_rank
-from triage.heartbeats.parse.schema import Shape, ShapeFinder, flattened
-from triage.heartbeats.rows import FEWEST_LINES, Iteration, Lane, Tier, Total
+from triage.heartbeats.parse.schema import Schema, SchemaFinder, flattened
+from triage.heartbeats.rows import FEWEST_LINES, Confidence, Iteration, SeriesKey, Total
 from triage.text.sanitize import ESCAPE_SEQUENCE, decode_narrow, one_line
 
 TOO_LONG = f"Records longer than {LONGEST_LINE >> 20} MiB were skipped; the raw output still has them."
 TOO_DEEP = f"Records nested deeper than {DEEPEST_NESTING} were skipped; the raw output still has them."
 
-_MOST_SHAPES = 256
+_MOST_SCHEMAS = 256
 _MOST_WARNINGS = 8
 
 
-class Found(NamedTuple):
-    """A JSON object that is no iteration. With a `tier`, it is one unless a surer tier turns up."""
+class JsonObject(NamedTuple):
+    """A JSON object that is no iteration. With a `confidence`, it is one unless a surer tier turns up."""
 
     fields: dict[str, Any]
     rank: str | None
     offset: int
     # Where the line that completed it starts, which is its place among the iterations.
     position: int
-    tier: Tier | None = None
+    confidence: Confidence | None = None
 
 
 @dataclass
@@ -51,14 +51,18 @@ class Reading:
     unit: str = "ms"
     total: Total = Total.NO
 
-    def note(self, shape: Shape) -> None:
-        if "ms" in shape.keys and "ms" not in self.mapping:
-            self.duration_key, self.unit, self.total = one_line(shape.keys["ms"], 60), shape.unit, shape.total
+    def note(self, schema: Schema) -> None:
+        if "ms" in schema.keys and "ms" not in self.mapping:
+            self.duration_key, self.unit, self.total = (
+                one_line(schema.keys["ms"], 60),
+                schema.unit,
+                schema.total,
+            )
             is_plain = self.duration_key in ("ms", f"X {self.unit}") and self.duration_key.endswith(self.unit)
             self.mapping["ms"] = self.duration_key if is_plain else f"{self.duration_key} ({self.unit})"
-        for name, key in shape.keys.items():
+        for name, key in schema.keys.items():
             self.mapping.setdefault(name, one_line(key, 60))
-        fresh = [warning for warning in shape.warnings if warning not in self.warnings]
+        fresh = [warning for warning in schema.warnings if warning not in self.warnings]
         self.warnings = (self.warnings + fresh)[:_MOST_WARNINGS]
 
 
@@ -66,27 +70,29 @@ class LineParser:
     """Collects what its lines hold until `StreamParser` takes it."""
 
     def __init__(self, overrides: Overrides) -> None:
-        self.iterations: dict[Lane, tuple[list[int], list[Iteration]]] = defaultdict(lambda: ([], []))
-        self.found: list[Found] = []
-        self.readings: dict[Tier, Reading] = defaultdict(Reading)
+        self.iterations: dict[SeriesKey, tuple[list[int], list[Iteration]]] = defaultdict(lambda: ([], []))
+        self.found: list[JsonObject] = []
+        self.readings: dict[Confidence, Reading] = defaultdict(Reading)
         self.malformed = 0
         self.malformed_example: str | None = None
         self.limits_passed: list[str] = []
-        self.shapes = ShapeFinder(overrides)
+        self.schemas = SchemaFinder(overrides)
         self._overrides = overrides
-        self._kept: Counter[Shape] = Counter()
-        self._noted: set[Shape] = set()
+        self._kept: Counter[Schema] = Counter()
+        self._noted: set[Schema] = set()
         self._indented: IndentedObject | None = None
 
     @property
     def is_inside_object(self) -> bool:
         return self._indented is not None
 
-    def has_room_for(self, shape: Shape) -> bool:
+    def has_room_for(self, schema: Schema) -> bool:
         """Whether another object of this shape would be kept whole, besides being an iteration."""
-        if shape not in self._kept and len(self._kept) >= _MOST_SHAPES:
+        if schema not in self._kept and len(self._kept) >= _MOST_SCHEMAS:
             return False
-        return self._kept[shape] < (FEWEST_LINES[Tier.TABULAR] if shape.tier == Tier.TABULAR else 1)
+        return self._kept[schema] < (
+            FEWEST_LINES[Confidence.TABULAR] if schema.confidence == Confidence.TABULAR else 1
+        )
 
     def parse(self, raw: bytes, offset: int) -> None:
         if len(raw) > LONGEST_LINE:
@@ -121,7 +127,7 @@ class LineParser:
             return
         objects, start, _, is_broken = scan_line(line)
         if not objects and not is_broken and (printed := python_dict_in(line)):
-            is_heartbeat = "ev" in printed or self.shapes.find(flattened(printed))
+            is_heartbeat = "ev" in printed or self.schemas.find(flattened(printed))
             objects, start = [printed] if is_heartbeat else [], line.index("{")
         if not objects and not is_broken and self._parse_plain(line, offset):
             return
@@ -136,14 +142,14 @@ class LineParser:
             self._count_malformed(line)
 
     def _is_iteration(self, objects: list[dict[str, Any]]) -> bool:
-        return len(objects) == 1 and self.shapes.find(flattened(objects[0])) is not None
+        return len(objects) == 1 and self.schemas.find(flattened(objects[0])) is not None
 
     def _parse_plain(self, line: str, offset: int) -> bool:
         if self._overrides.maps and not line.lstrip().startswith('"'):
             pairs = pairs_in(line)
             is_mapped = any(mapped.key in pairs for mapped in self._overrides.maps)
-            if is_mapped and (shape := self.shapes.find(pairs)):
-                self._add_iteration(shape, shape.read(pairs, tagged_rank(line, len(line))), offset)
+            if is_mapped and (schema := self.schemas.find(pairs)):
+                self._add_iteration(schema, schema.read(pairs, tagged_rank(line, len(line))), offset)
                 return True
         if plain := match_plain(line):
             self._add_plain(plain, line, offset)
@@ -166,26 +172,26 @@ class LineParser:
         return True
 
     def _add_plain(self, plain: PlainLine, line: str, offset: int) -> None:
-        iteration = plain.shape.read(plain.values(line), tagged_rank(line, len(line)))
-        self._add_iteration(plain.shape, iteration, offset)
+        iteration = plain.schema.read(plain.values(line), tagged_rank(line, len(line)))
+        self._add_iteration(plain.schema, iteration, offset)
 
     def _add_object(self, record: dict[str, Any], rank: str | None, offset: int, position: int) -> None:
         values = flattened(record)
-        shape = self.shapes.find(values)
-        if shape is None:
-            self.found.append(Found(record, as_label(record.get("rank")) or rank, offset, position))
+        schema = self.schemas.find(values)
+        if schema is None:
+            self.found.append(JsonObject(record, as_label(record.get("rank")) or rank, offset, position))
             return
         # A summary or a table can look like iterations. The first lines are kept, in case they were none.
-        if shape.tier != Tier.NATIVE and self.has_room_for(shape):
-            self._kept[shape] += 1
-            self.found.append(Found(record, rank, offset, position, shape.tier))
-        self._add_iteration(shape, shape.read(values, rank), position)
+        if schema.confidence != Confidence.NATIVE and self.has_room_for(schema):
+            self._kept[schema] += 1
+            self.found.append(JsonObject(record, rank, offset, position, schema.confidence))
+        self._add_iteration(schema, schema.read(values, rank), position)
 
-    def _add_iteration(self, shape: Shape, iteration: Iteration, offset: int) -> None:
-        if shape not in self._noted and len(self._noted) < _MOST_SHAPES:
-            self._noted.add(shape)
-            self.readings[shape.tier].note(shape)
-        offsets, iterations = self.iterations[iteration.lane]
+    def _add_iteration(self, schema: Schema, iteration: Iteration, offset: int) -> None:
+        if schema not in self._noted and len(self._noted) < _MOST_SCHEMAS:
+            self._noted.add(schema)
+            self.readings[schema.confidence].note(schema)
+        offsets, iterations = self.iterations[iteration.series_key]
         offsets.append(offset)
         iterations.append(iteration)
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from triage.heartbeats.overrides import group_field, unit_named
 from triage.heartbeats.parse.key_names import HASH_WORDS
-from triage.heartbeats.parse.rank_prefix import Span
-from triage.heartbeats.parse.schema import Shape, no_unit
-from triage.heartbeats.rows import DIGEST, Tier, Total
+from triage.heartbeats.parse.rank_prefix import TextRange
+from triage.heartbeats.parse.schema import Schema, no_unit
+from triage.heartbeats.rows import DIGEST, Confidence, Total
 
 # Text past this is not searched, which bounds what a regular expression can cost.
 LONGEST_PLAIN_LINE = 2000
@@ -70,8 +70,8 @@ _WAITS = ("eta", "remaining", "sleep", "sleeping", "wait", "waiting", "timeout")
 class PlainLine(NamedTuple):
     """A line's shape, and where in the line each of the shape's keys has its value."""
 
-    shape: Shape
-    spans: dict[str, Span]
+    schema: Schema
+    spans: dict[str, TextRange]
 
     def values(self, line: str) -> dict[str, str]:
         return {key: line[start:end] for key, (start, end) in self.spans.items()}
@@ -101,7 +101,7 @@ def match_plain(line: str) -> PlainLine | None:
         if name in lowered and (match := label.search(line)):
             found[name] = name, match.span(1)
     keys = tuple([(name, key) for name, (key, _) in found.items()])
-    return PlainLine(_plain_shape(keys, unit), dict(found.values()))
+    return PlainLine(_plain_schema(keys, unit), dict(found.values()))
 
 
 def match_pattern(pattern: re.Pattern[str], line: str) -> PlainLine | None:
@@ -109,7 +109,7 @@ def match_pattern(pattern: re.Pattern[str], line: str) -> PlainLine | None:
     if match is None:
         return None
     spans = {name: match.span(name) for name, text in match.groupdict().items() if text is not None}
-    return PlainLine(_pattern_shape(tuple(spans)), spans)
+    return PlainLine(_pattern_schema(tuple(spans)), spans)
 
 
 def pairs_in(line: str) -> dict[str, str]:
@@ -159,11 +159,11 @@ def _is_announcement(line: str, counter: re.Match[str]) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _plain_shape(named_keys: tuple[tuple[str, str], ...], unit: str | None) -> Shape:
+def _plain_schema(named_keys: tuple[tuple[str, str], ...], unit: str | None) -> Schema:
     keys = dict(named_keys)
     duration = keys.get("ms", "")
-    return Shape(
-        tier=Tier.TEXT if duration or "digest" in keys else Tier.ANNOUNCED,
+    return Schema(
+        confidence=Confidence.TEXT if duration or "digest" in keys else Confidence.ANNOUNCED,
         keys=keys,
         hashes={DIGEST: keys["digest"]} if "digest" in keys else {},
         unit=unit or "s",
@@ -175,8 +175,10 @@ def _plain_shape(named_keys: tuple[tuple[str, str], ...], unit: str | None) -> S
 
 
 @lru_cache(maxsize=256)
-def _pattern_shape(groups: tuple[str, ...]) -> Shape:
+def _pattern_schema(groups: tuple[str, ...]) -> Schema:
     meanings = {group: meaning for group in groups if (meaning := group_field(group))}
     keys = {name: group for group, (name, _) in meanings.items()}
     unit = meanings[keys["ms"]][1] if "ms" in keys else None
-    return Shape(Tier.PATTERN, keys, {DIGEST: keys["digest"]} if "digest" in keys else {}, unit or "ms")
+    return Schema(
+        Confidence.PATTERN, keys, {DIGEST: keys["digest"]} if "digest" in keys else {}, unit or "ms"
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-Span = tuple[int, int]
+TextRange = tuple[int, int]
 
 _LONGEST_PREFIX = 2000
 _RANK_TAG = re.compile(
@@ -15,7 +15,7 @@ _RANK_TAG = re.compile(
 )
 
 
-def rank_span(line: str, end: int) -> Span | None:
+def rank_span(line: str, end: int) -> TextRange | None:
     """Where a launcher's tag, before `end`, has the rank's number."""
     match = _RANK_TAG.search(line, 0, min(end, _LONGEST_PREFIX)) if end else None
     return match.span(match.lastindex or 0) if match else None

@@ -18,8 +18,8 @@ from triage.heartbeats.parse.coerce import (
     as_time,
     is_time_of_day,
 )
-from triage.heartbeats.parse.key_names import GUESS, LIST_INDEX, OTHER_HASH, Meaning, meaning_of
-from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Iteration, Lane, Tier, Total
+from triage.heartbeats.parse.key_names import GUESS, LIST_INDEX, OTHER_HASH, KeyMeaning, meaning_of
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Confidence, Iteration, SeriesKey, Total
 from triage.model.heartbeats import PHASES
 from triage.text.sanitize import one_line
 
@@ -36,10 +36,10 @@ _CLOCK_OR_DURATION = ("time", "wall_time", "walltime", "time_s", "time_ms", "Tim
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class Schema:
     """How to read one kind of line."""
 
-    tier: Tier
+    confidence: Confidence
     # Field to key; the key of a nested value is its dotted path.
     keys: Mapping[str, str]
     # Name in `Iteration.texts` to key.
@@ -53,7 +53,7 @@ class Shape:
         case = as_label(values[keys["case"]]) if "case" in keys else None
         rank = as_label(values[keys["rank"]]) if "rank" in keys else None
         return Iteration(
-            Lane(self.tier, case, rank or tagged_rank),
+            SeriesKey(self.confidence, case, rank or tagged_rank),
             as_counter(values[keys["i"]]) if "i" in keys else NO_COUNTER,
             as_milliseconds(values[keys["ms"]], MILLISECONDS_PER[self.unit]) if "ms" in keys else math.nan,
             as_time(values[keys["t"]]) if "t" in keys else math.nan,
@@ -61,14 +61,14 @@ class Shape:
         )
 
 
-class ShapeFinder:
+class SchemaFinder:
     """Remembers its answer for each set of keys, since a script prints few."""
 
     def __init__(self, overrides: Overrides) -> None:
         self._maps = overrides.maps
-        self._known: dict[tuple[object, ...], Shape | None] = {}
+        self._known: dict[tuple[object, ...], Schema | None] = {}
 
-    def find(self, values: Mapping[str, Any]) -> Shape | None:
+    def find(self, values: Mapping[str, Any]) -> Schema | None:
         """The shape of a flattened object, or None when it is no iteration."""
         kind = _kind_of(values)
         is_native = kind == "iter" and "ev" in values
@@ -80,44 +80,48 @@ class ShapeFinder:
             if len(self._known) >= _MOST_CACHED:
                 self._known.clear()
             self._known[signature] = self._choose(self._meanings(values, clocks), is_native, values)
-        shape = self._known[signature]
-        if shape and shape.tier == Tier.COUNTED and as_counter(values[shape.keys["i"]]) == NO_COUNTER:
+        schema = self._known[signature]
+        if (
+            schema
+            and schema.confidence == Confidence.COUNTED
+            and as_counter(values[schema.keys["i"]]) == NO_COUNTER
+        ):
             return None
-        return shape
+        return schema
 
     def _may_be_iteration(self, kind: str, values: Mapping[str, Any]) -> bool:
         is_mapped = any(mapped.key in values for mapped in self._maps)
         return kind in _ITERATION_KINDS or (kind not in _MILESTONES and (is_mapped or "ev" not in values))
 
-    def _meanings(self, values: Mapping[str, Any], clocks: tuple[str, ...]) -> dict[str, Meaning]:
+    def _meanings(self, values: Mapping[str, Any], clocks: tuple[str, ...]) -> dict[str, KeyMeaning]:
         meanings = {}
         for key in values:
             leaf = key.rpartition(".")[2]
-            guess = Meaning("t", 1) if key in clocks else meaning_of(leaf) or _meaning_of_path(key)
+            guess = KeyMeaning("t", 1) if key in clocks else meaning_of(leaf) or _meaning_of_path(key)
             told = next((mapped for mapped in self._maps if mapped.key in (key, leaf)), None)
             if told:
                 unit = told.unit or (guess.unit if guess else None) or "ms"
-                meanings[key] = Meaning(told.field, -1, unit)
+                meanings[key] = KeyMeaning(told.field, -1, unit)
             elif guess and all(mapped.field != guess.field for mapped in self._maps):
                 meanings[key] = guess
         return meanings
 
     def _choose(
-        self, meanings: dict[str, Meaning], is_native: bool, values: Mapping[str, Any]
-    ) -> Shape | None:
+        self, meanings: dict[str, KeyMeaning], is_native: bool, values: Mapping[str, Any]
+    ) -> Schema | None:
         rivals = _best_keys(meanings, is_native)
         keys = {name: candidates[0] for name, candidates in rivals.items()}
-        tier = Tier.NATIVE if is_native else _foreign_tier(keys, meanings, values)
-        if tier is None:
+        confidence = Confidence.NATIVE if is_native else _foreign_confidence(keys, meanings, values)
+        if confidence is None:
             return None
-        duration = meanings[keys["ms"]] if "ms" in keys else Meaning("ms", unit="ms")
+        duration = meanings[keys["ms"]] if "ms" in keys else KeyMeaning("ms", unit="ms")
         warnings = [_rivalry(name, candidates) for name, candidates in rivals.items() if len(candidates) > 1]
         if duration.unit is None and not _states_its_unit(values[keys["ms"]]):
             warnings.append(no_unit(keys["ms"]))
         is_total = any(mapped.total for mapped in self._maps)
         total = Total.YES if is_total else Total.MAYBE if duration.may_be_total else Total.NO
         hashes = _hash_keys(keys, meanings, MISMATCH in values)
-        return Shape(tier, keys, hashes, duration.unit or "s", total, tuple(warnings))
+        return Schema(confidence, keys, hashes, duration.unit or "s", total, tuple(warnings))
 
 
 def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, Any]:
@@ -150,43 +154,45 @@ def _states_its_unit(value: object) -> bool:
     return math.isfinite(as_milliseconds(value, math.nan))
 
 
-def _meaning_of_path(key: str) -> Meaning | None:
+def _meaning_of_path(key: str) -> KeyMeaning | None:
     """For {"latency_ms": {"value": 3}}, where the outer key has the meaning."""
     outer, _, leaf = key.rpartition(".")
     return meaning_of(outer.rpartition(".")[2]) if leaf == "value" else None
 
 
-def _best_keys(meanings: Mapping[str, Meaning], is_native: bool) -> dict[str, list[str]]:
+def _best_keys(meanings: Mapping[str, KeyMeaning], is_native: bool) -> dict[str, list[str]]:
     """For each field, the keys that share the least doubt."""
     by_field: dict[str, dict[tuple[int, int], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, meaning in meanings.items():
         # The native form has its own names, so a far-fetched one there is something else.
-        if meaning.field != OTHER_HASH and not (is_native and meaning.doubt >= _least_far_fetched(meaning)):
-            by_field[meaning.field][meaning.doubt, key.count(".")].append(key)
+        if meaning.field != OTHER_HASH and not (
+            is_native and meaning.priority >= _least_far_fetched(meaning)
+        ):
+            by_field[meaning.field][meaning.priority, key.count(".")].append(key)
     return {name: ranked[min(ranked)] for name, ranked in by_field.items()}
 
 
-def _least_far_fetched(meaning: Meaning) -> int:
+def _least_far_fetched(meaning: KeyMeaning) -> int:
     return 20 if meaning.field == "digest" else GUESS
 
 
-def _foreign_tier(
-    keys: Mapping[str, str], meanings: Mapping[str, Meaning], values: Mapping[str, Any]
-) -> Tier | None:
-    doubt = {name: meanings[key].doubt for name, key in keys.items()}
-    is_declared = min(doubt.values(), default=0) < 0 or _kind_of(values) in _ITERATION_KINDS
+def _foreign_confidence(
+    keys: Mapping[str, str], meanings: Mapping[str, KeyMeaning], values: Mapping[str, Any]
+) -> Confidence | None:
+    priority = {name: meanings[key].priority for name, key in keys.items()}
+    is_declared = min(priority.values(), default=0) < 0 or _kind_of(values) in _ITERATION_KINDS
     has_columns = not is_declared and not _BYSTANDERS.issuperset(values.keys() - meanings.keys())
-    if "i" in keys and not (has_columns and doubt["i"] >= LIST_INDEX):
-        stands_alone = doubt["i"] < 0 or (doubt["i"] < GUESS and "." not in keys["i"])
-        return Tier.COUNTED if stands_alone or "ms" in keys or "digest" in keys else None
-    if doubt.get("ms", GUESS) < GUESS or ("ms" in keys and "i" in keys):
-        return Tier.TABULAR if has_columns else Tier.UNCOUNTED
+    if "i" in keys and not (has_columns and priority["i"] >= LIST_INDEX):
+        stands_alone = priority["i"] < 0 or (priority["i"] < GUESS and "." not in keys["i"])
+        return Confidence.COUNTED if stands_alone or "ms" in keys or "digest" in keys else None
+    if priority.get("ms", GUESS) < GUESS or ("ms" in keys and "i" in keys):
+        return Confidence.TABULAR if has_columns else Confidence.UNCOUNTED
     # A hash beside other things is more often some file's than an iteration's.
-    return Tier.UNCOUNTED if doubt.get("digest", GUESS) < GUESS and not has_columns else None
+    return Confidence.UNCOUNTED if priority.get("digest", GUESS) < GUESS and not has_columns else None
 
 
 def _hash_keys(
-    keys: Mapping[str, str], meanings: Mapping[str, Meaning], has_mismatch: bool
+    keys: Mapping[str, str], meanings: Mapping[str, KeyMeaning], has_mismatch: bool
 ) -> dict[str, str]:
     hashes = {DIGEST: keys["digest"]} if "digest" in keys else {}
     others = [key for key, meaning in meanings.items() if meaning.field in ("digest", OTHER_HASH)]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.json_scan import LONGEST_LINE
-from triage.heartbeats.parse.line import Found, LineParser
-from triage.heartbeats.rows import Lane, Rows, in_stream_order, rows_from
+from triage.heartbeats.parse.line import JsonObject, LineParser
+from triage.heartbeats.rows import Rows, SeriesKey, in_stream_order, rows_from
 from triage.heartbeats.vectorized.parser import BulkParser
 
 _FEWEST_BULK_BYTES = 4096
@@ -17,8 +17,8 @@ _FEWEST_BULK_BYTES = 4096
 class Batch(NamedTuple):
     """What some bytes completed. Lanes come in the order of their first rows."""
 
-    rows: dict[Lane, Rows]
-    found: list[Found]
+    rows: dict[SeriesKey, Rows]
+    found: list[JsonObject]
 
 
 class StreamParser:
@@ -54,7 +54,7 @@ class StreamParser:
         return batch
 
     def _parse(self, data: bytes, offset: int) -> Batch:
-        parts: dict[Lane, list[Rows]] = defaultdict(list)
+        parts: dict[SeriesKey, list[Rows]] = defaultdict(list)
         if self._bulk and len(data) >= _FEWEST_BULK_BYTES:
             self._bulk.parse(data, offset, parts)
         else:
@@ -62,11 +62,11 @@ class StreamParser:
                 if line:
                     self.lines.parse(line, offset)
                 offset += len(line) + 1
-        for lane, (offsets, iterations) in self.lines.iterations.items():
-            parts[lane].append(rows_from(offsets, iterations))
+        for series_key, (offsets, iterations) in self.lines.iterations.items():
+            parts[series_key].append(rows_from(offsets, iterations))
         self.lines.iterations.clear()
         found, self.lines.found = self.lines.found, []
-        rows = [(lane, in_stream_order(pieces)) for lane, pieces in parts.items()]
+        rows = [(series_key, in_stream_order(pieces)) for series_key, pieces in parts.items()]
         if len(rows) > 1:
             rows.sort(key=lambda item: item[1].offset[0])
         return Batch(dict(rows), found)

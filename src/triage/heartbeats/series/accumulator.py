@@ -12,23 +12,23 @@ from triage.heartbeats import notes
 from triage.heartbeats.overrides import FIELDS, Overrides
 from triage.heartbeats.parse.line import Reading
 from triage.heartbeats.parse.stream import Batch, StreamParser
-from triage.heartbeats.rows import Tier
+from triage.heartbeats.rows import Confidence
 from triage.heartbeats.series.events import EventLog
-from triage.heartbeats.series.index import Lanes, surest_tier
+from triage.heartbeats.series.index import SeriesIndex, highest_confidence
 from triage.model.heartbeats import Event, Heartbeats, Series
 
 LAST_RESORT = "stderr"
 
 
-class Collector:
+class Accumulator:
     """`streams` are in order of preference: at most two, and then standard error."""
 
     def __init__(self, streams: Sequence[str], overrides: Overrides, keep_rows: bool) -> None:
         self._overrides = overrides
         self._keep_rows = keep_rows
         self._parsers = {stream: StreamParser(overrides) for stream in streams}
-        self._main = Lanes([stream for stream in streams if stream != LAST_RESORT], keep_rows)
-        self._last_resort = Lanes([stream for stream in streams if stream == LAST_RESORT], keep_rows)
+        self._main = SeriesIndex([stream for stream in streams if stream != LAST_RESORT], keep_rows)
+        self._last_resort = SeriesIndex([stream for stream in streams if stream == LAST_RESORT], keep_rows)
         self._events = EventLog(keep_rows)
         self._ordered_events: tuple[object, tuple[Event, ...]] = (None, ())
         self._snapshot = Heartbeats()
@@ -63,47 +63,49 @@ class Collector:
         return self._snapshot
 
     def _main_has_heartbeats(self) -> bool:
-        return self._main.tier is not None or any(
+        return self._main.confidence is not None or any(
             stream in self._events.streams_with_heartbeats for stream in self._main.streams
         )
 
     def _add(self, stream: str, batch: Batch, growth: float) -> None:
-        lanes = self._last_resort if stream == LAST_RESORT else self._main
+        index = self._last_resort if stream == LAST_RESORT else self._main
         if batch.found:
-            self._add_events(stream, batch, lanes.counts[stream])
+            self._add_events(stream, batch, index.counts[stream])
         readings = self._parsers[stream].lines.readings
-        for lane, rows in lanes.within_limit(batch.rows).items():
-            lanes.add(stream, lane, rows, readings[lane.tier].total, growth)
+        for series_key, rows in index.within_limit(batch.rows).items():
+            index.add(stream, series_key, rows, readings[series_key.confidence].total, growth)
         self._is_stale |= bool(batch.rows or batch.found)
 
-    def _add_events(self, stream: str, batch: Batch, earlier: Counter[Tier]) -> None:
+    def _add_events(self, stream: str, batch: Batch, earlier: Counter[Confidence]) -> None:
         positions = [found.position for found in batch.found]
-        before = {tier: np.full(len(positions), count) for tier, count in earlier.items()}
-        for lane, rows in batch.rows.items():
-            before[lane.tier] = before.get(lane.tier, 0) + np.searchsorted(rows.offset, positions)
-        columns = {tier: counts.tolist() for tier, counts in before.items()}
+        before = {confidence: np.full(len(positions), count) for confidence, count in earlier.items()}
+        for series_key, rows in batch.rows.items():
+            before[series_key.confidence] = before.get(series_key.confidence, 0) + np.searchsorted(
+                rows.offset, positions
+            )
+        columns = {confidence: counts.tolist() for confidence, counts in before.items()}
         for index, found in enumerate(batch.found):
-            counts = {tier: column[index] for tier, column in columns.items()}
-            tier = surest_tier(counts)
-            self._events.add(stream, found, 0 if tier is None else counts[tier])
+            counts = {confidence: column[index] for confidence, column in columns.items()}
+            confidence = highest_confidence(counts)
+            self._events.add(stream, found, 0 if confidence is None else counts[confidence])
 
     def _build(self) -> Heartbeats:
         uses_last_resort = not self._main_has_heartbeats()
-        lanes = self._last_resort if uses_last_resort else self._main
+        index = self._last_resort if uses_last_resort else self._main
         streams = list(self._parsers) if uses_last_resort else self._main.streams
-        tier = lanes.tier
-        series = self._never_going_back(lanes.series(tier), (uses_last_resort, tier))
+        confidence = index.confidence
+        series = self._never_going_back(index.series(confidence), (uses_last_resort, confidence))
         total = sum(each.count for each in series)
-        reading = self._reading(lanes, tier)
-        events = self._events_of(streams, lanes, tier, total)
+        reading = self._reading(index, confidence)
+        events = self._events_of(streams, index, confidence, total)
         # A broken record that went to two streams is one broken record.
         noisiest = max((self._parsers[name].lines for name in streams), key=lambda each: each.malformed)
         warnings = [
             *reading.warnings,
-            *notes.about_total(reading, lanes.totals(tier)),
-            *notes.about_unused(self._overrides, reading, tier),
-            *notes.about_set_aside(lanes.set_aside(tier), total),
-            *notes.about_table(0 if series else self._main.most[Tier.TABULAR]),
+            *notes.about_total(reading, index.totals(confidence)),
+            *notes.about_unused(self._overrides, reading, confidence),
+            *notes.about_set_aside(index.set_aside(confidence), total),
+            *notes.about_table(0 if series else self._main.most[Confidence.TABULAR]),
             *notes.about_own_events(() if series else events),
             *notes.about_limits(
                 series, self._events.dropped(streams, True), self._events.dropped(streams, False)
@@ -114,16 +116,16 @@ class Collector:
             series=series,
             events=events,
             stream=series[0].stream if series else None,
-            mapping=self._mapping(reading, lanes, tier) if series else {},
+            mapping=self._mapping(reading, index, confidence) if series else {},
             warnings=tuple(dict.fromkeys(warnings)),
             malformed=noisiest.malformed,
             malformed_example=noisiest.malformed_example,
             results_dropped=self._events.dropped(streams, True),
         )
 
-    def _reading(self, lanes: Lanes, tier: Tier | None) -> Reading:
-        readings = [self._parsers[stream].lines.readings for stream in lanes.streams]
-        used = [each[tier] for each in readings if tier is not None and tier in each]
+    def _reading(self, index: SeriesIndex, confidence: Confidence | None) -> Reading:
+        readings = [self._parsers[stream].lines.readings for stream in index.streams]
+        used = [each[confidence] for each in readings if confidence is not None and confidence in each]
         if used and used[0] == used[-1]:
             return used[0]
         mapping = {name: key for reading in reversed(used) for name, key in reading.mapping.items()}
@@ -131,23 +133,25 @@ class Collector:
         return replace(timed, mapping=mapping, warnings=[text for each in used for text in each.warnings])
 
     @staticmethod
-    def _mapping(reading: Reading, lanes: Lanes, tier: Tier | None) -> dict[str, str]:
+    def _mapping(reading: Reading, index: SeriesIndex, confidence: Confidence | None) -> dict[str, str]:
         mapping = {"i": "order of arrival"} | reading.mapping
-        if any(total.is_total for total in lanes.totals(tier)):
+        if any(total.is_total for total in index.totals(confidence)):
             mapping["ms"] = f"{reading.duration_key} ({reading.unit}, running total)"
         return {name: mapping[name] for name in FIELDS if name in mapping}
 
     def _events_of(
-        self, streams: list[str], lanes: Lanes, tier: Tier | None, total: int
+        self, streams: list[str], index: SeriesIndex, confidence: Confidence | None, total: int
     ) -> tuple[Event, ...]:
-        key = (self._events.version, len(streams), tier)
+        key = (self._events.version, len(streams), confidence)
         if self._ordered_events[0] != key:
-            events = self._events.in_order(streams, tier) if self._keep_rows else tuple(self._events.arrived)
+            events = (
+                self._events.in_order(streams, confidence) if self._keep_rows else tuple(self._events.arrived)
+            )
             self._ordered_events = (key, events)
         events = self._ordered_events[1]
-        if not self._keep_rows or tier is None:
+        if not self._keep_rows or confidence is None:
             return events
-        held = {stream: counts[tier] for stream, counts in lanes.counts.items()}
+        held = {stream: counts[confidence] for stream, counts in index.counts.items()}
         return _with_endings_last(events, held, total) if min(held.values()) < total else events
 
     def _never_going_back(self, series: tuple[Series, ...], basis: object) -> tuple[Series, ...]:

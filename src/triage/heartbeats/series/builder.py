@@ -24,7 +24,7 @@ _NO_COLUMNS = Columns(NO_TEXT.rows, np.empty(0), np.empty(0), NO_TEXT.rows, NO_T
 _YEAR_5000 = 1e11
 
 
-class Track:
+class SeriesBuilder:
     def __init__(
         self, case: str | None, rank: str | None, stream: str | None, keep_rows: bool = True
     ) -> None:
@@ -57,7 +57,7 @@ class Track:
         self._series = None
         return advancing
 
-    def tells_as_much_as(self, other: Track) -> bool:
+    def tells_as_much_as(self, other: SeriesBuilder) -> bool:
         """Whether a copy of some of these iterations could add nothing to them."""
         return (
             self.count >= other.count
@@ -149,9 +149,9 @@ def rows_of(series: Series) -> Rows:
 
 
 def series_from(rows: Rows, like: Series) -> Series:
-    track = Track(like.case, like.rank, like.stream)
-    track.add(rows)
-    return track.series()
+    builder = SeriesBuilder(like.case, like.rank, like.stream)
+    builder.add(rows)
+    return builder.series()
 
 
 def _in_seconds(t: NDArray[np.float64]) -> NDArray[np.float64]:

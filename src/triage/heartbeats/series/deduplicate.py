@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triage.heartbeats.rows import NO_COUNTER, Rows, joined, text_column
-from triage.heartbeats.series.builder import Track, rows_of, series_from
+from triage.heartbeats.series.builder import SeriesBuilder, rows_of, series_from
 from triage.model.heartbeats import Series
 
 Counters = NDArray[np.int64]
@@ -48,11 +48,11 @@ class _Unmatched:
         self.length = 0
 
 
-class Twins:
+class Deduplicator:
     """Counts, as rows arrive and in bounded memory, how many advances the two tracks share."""
 
     def __init__(self, keep_rows: bool) -> None:
-        self.tracks: dict[int, Track] = {}
+        self.builders: dict[int, SeriesBuilder] = {}
         self._keep_rows = keep_rows
         self._unmatched = (_Unmatched(), _Unmatched())
         self._shared = 0
@@ -71,7 +71,7 @@ class Twins:
         if not self._keep_rows and not mine.length and theirs.highest_forgotten != NO_COUNTER:
             # With no rows to look back on, whatever lags this far is taken for a copy.
             is_late = fresh <= theirs.highest_forgotten
-            self._shared += min(int(is_late.sum()), self.tracks[1 - side].advances - self._shared)
+            self._shared += min(int(is_late.sum()), self.builders[1 - side].advances - self._shared)
             fresh = fresh[~is_late]
         if theirs.length and len(fresh):
             fresh = self._cancel(fresh, side, window)
@@ -79,10 +79,10 @@ class Twins:
             mine.extend(fresh, window)
 
     def series(self) -> Series:
-        if len(self.tracks) == 1:
-            return next(iter(self.tracks.values())).series()
+        if len(self.builders) == 1:
+            return next(iter(self.builders.values())).series()
         if self._series is None:
-            self._series = self._merge(self.tracks[0], self.tracks[1])
+            self._series = self._merge(self.builders[0], self.builders[1])
         return self._series
 
     def _cancel(self, counters: Counters, side: int, window: int) -> Counters:
@@ -100,7 +100,7 @@ class Twins:
             theirs.extend(waiting, window)
         return counters
 
-    def _merge(self, preferred: Track, other: Track) -> Series:
+    def _merge(self, preferred: SeriesBuilder, other: SeriesBuilder) -> Series:
         for whole, part in ((preferred, other), (other, preferred)):
             if part.advances == self._shared and whole.tells_as_much_as(part):
                 return whole.series()

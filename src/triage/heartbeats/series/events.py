@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from triage.heartbeats.parse.coerce import as_kind, as_time
-from triage.heartbeats.parse.line import Found
-from triage.heartbeats.rows import Tier
+from triage.heartbeats.parse.line import JsonObject
+from triage.heartbeats.rows import Confidence
 from triage.model.heartbeats import PHASES, Event
 
 MOST_EVENTS = 20_000
@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
     # A hash of the fields, and how many equal records came before it in its stream.
     identity: tuple[int, int]
     event: Event
-    tier: Tier | None
+    confidence: Confidence | None
 
 
 class EventLog:
@@ -46,11 +46,11 @@ class EventLog:
         # By stream, and by whether they are result rows.
         self._dropped: Counter[tuple[str, bool]] = Counter()
 
-    def add(self, stream: str, found: Found, iterations_before: int) -> None:
+    def add(self, stream: str, found: JsonObject, iterations_before: int) -> None:
         kind = as_kind(found.fields.get("ev"))
         if kind in PHASES or kind == "result":
             self.streams_with_heartbeats.add(stream)
-        if found.tier is not None and not self._keep_rows:
+        if found.confidence is not None and not self._keep_rows:
             return
         account = (stream, _account_of(kind, found))
         if not self._has_room(account):
@@ -60,16 +60,20 @@ class EventLog:
         self._kept[account] += 1
         self._kept_bytes[account] += len(text)
         event = Event(kind, found.fields, found.rank, stream, found.offset, iterations_before)
-        self._keep(event, hash(text), found.tier)
+        self._keep(event, hash(text), found.confidence)
 
     def dropped(self, streams: Sequence[str], results: bool) -> int:
         return max((self._dropped[stream, results] for stream in streams), default=0)
 
-    def in_order(self, streams: Sequence[str], tier: Tier | None) -> tuple[Event, ...]:
+    def in_order(self, streams: Sequence[str], confidence: Confidence | None) -> tuple[Event, ...]:
         """An order that depends on the streams alone, not on when they were read."""
         merged: list[_Entry] = []
         for stream in streams:
-            entries = [entry for entry in self._entries[stream] if entry.tier is None or entry.tier != tier]
+            entries = [
+                entry
+                for entry in self._entries[stream]
+                if entry.confidence is None or entry.confidence != confidence
+            ]
             merged = _interleave(merged, entries) if merged and entries else merged or entries
         return tuple([entry.event for entry in merged])
 
@@ -79,18 +83,18 @@ class EventLog:
             and self._kept_bytes[account] < MOST_EVENT_BYTES // self._share
         )
 
-    def _keep(self, event: Event, fingerprint: int, tier: Tier | None) -> None:
+    def _keep(self, event: Event, fingerprint: int, confidence: Confidence | None) -> None:
         identity = (fingerprint, self._occurrences[event.stream, fingerprint])
         self._occurrences[event.stream, fingerprint] += 1
         self.version += 1
         if self._keep_rows:
-            self._entries[event.stream].append(_Entry(identity, event, tier))
+            self._entries[event.stream].append(_Entry(identity, event, confidence))
         elif identity not in self._identities:
             self._identities.add(identity)
             self.arrived.append(event)
 
 
-def _account_of(kind: str | None, found: Found) -> str:
+def _account_of(kind: str | None, found: JsonObject) -> str:
     """Each has a limit of its own, so that a flood of one kind costs no phase and no first failure."""
     if kind == "result":
         return "failure" if found.fields.get("ok", True) in (False, "false") else "result"

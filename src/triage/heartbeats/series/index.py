@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from triage.heartbeats.rows import FEWEST_LINES, MISMATCH, Lane, Rows, Tier, Total, in_stream_order
-from triage.heartbeats.series.builder import Track
-from triage.heartbeats.series.deduplicate import Twins
+from triage.heartbeats.rows import FEWEST_LINES, MISMATCH, Confidence, Rows, SeriesKey, Total, in_stream_order
+from triage.heartbeats.series.builder import SeriesBuilder
+from triage.heartbeats.series.deduplicate import Deduplicator
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import Series
 
@@ -20,80 +20,104 @@ _LEAD_WITH_ROWS = 1 << 20
 _LEAD_WITHOUT_ROWS = 1 << 15
 
 
-def surest_tier(counts: Mapping[Tier, int]) -> Tier | None:
+def highest_confidence(counts: Mapping[Confidence, int]) -> Confidence | None:
     """A single line of a surer kind, such as a closing summary, does not overrule a loop."""
-    seen = [tier for tier, count in counts.items() if count >= FEWEST_LINES.get(tier, 1)]
-    return max(seen, key=lambda tier: (tier >= Tier.NATIVE or counts[tier] > 1, tier), default=None)
+    seen = [confidence for confidence, count in counts.items() if count >= FEWEST_LINES.get(confidence, 1)]
+    return max(
+        seen,
+        key=lambda confidence: (confidence >= Confidence.NATIVE or counts[confidence] > 1, confidence),
+        default=None,
+    )
 
 
-class Lanes:
+class SeriesIndex:
     def __init__(self, streams: Sequence[str], keep_rows: bool) -> None:
         self.streams = list(streams)
-        self.counts: dict[str, Counter[Tier]] = {stream: Counter() for stream in streams}
+        self.counts: dict[str, Counter[Confidence]] = {stream: Counter() for stream in streams}
         # The lines of each tier in the stream that has most of them.
-        self.most: Counter[Tier] = Counter()
+        self.most: Counter[Confidence] = Counter()
         # The tier whose lines are the iterations.
-        self.tier: Tier | None = None
+        self.confidence: Confidence | None = None
         self._keep_rows = keep_rows
-        self._twins: dict[Lane, Twins] = {}
+        self._copies: dict[SeriesKey, Deduplicator] = {}
         # For each lane, its most preferred stream and its turn in that stream.
-        self._order: dict[Lane, tuple[int, int]] = {}
-        self._tracks_made = 0
+        self._order: dict[SeriesKey, tuple[int, int]] = {}
+        self._builders_made = 0
 
-    def within_limit(self, batch: dict[Lane, Rows]) -> dict[Lane, Rows]:
+    def within_limit(self, batch: dict[SeriesKey, Rows]) -> dict[SeriesKey, Rows]:
         """Lanes past the limit share one. Their digests may rightly differ, so those are left out."""
-        room = MOST_SERIES - len(self._twins)
+        room = MOST_SERIES - len(self._copies)
         if len(batch) <= room:
             return batch
-        parts: dict[Lane, list[Rows]] = defaultdict(list)
-        for lane, rows in batch.items():
-            room -= lane not in self._twins
-            if lane in self._twins or room >= 0:
-                parts[lane].append(rows)
+        parts: dict[SeriesKey, list[Rows]] = defaultdict(list)
+        for series_key, rows in batch.items():
+            room -= series_key not in self._copies
+            if series_key in self._copies or room >= 0:
+                parts[series_key].append(rows)
             else:
                 texts = {key: column for key, column in rows.texts.items() if key == MISMATCH}
-                parts[Lane(lane.tier, OTHER_CASES, None)].append(replace(rows, texts=texts))
-        return {lane: in_stream_order(pieces) for lane, pieces in parts.items()}
+                parts[SeriesKey(series_key.confidence, OTHER_CASES, None)].append(replace(rows, texts=texts))
+        return {series_key: in_stream_order(pieces) for series_key, pieces in parts.items()}
 
-    def add(self, stream: str, lane: Lane, rows: Rows, total: Total, growth: float) -> None:
+    def add(self, stream: str, series_key: SeriesKey, rows: Rows, total: Total, growth: float) -> None:
         side = self.streams.index(stream)
-        twins = self._twins.get(lane) or self._twins.setdefault(lane, Twins(self._keep_rows))
-        if side not in twins.tracks:
-            twins.tracks[side] = Track(lane.case, lane.rank, stream, self._keep_rows)
-            self._tracks_made += 1
-            place = (side, self._tracks_made)
-            self._order[lane] = min(self._order.get(lane, place), place)
-        advancing = twins.tracks[side].add(rows, total, growth)
-        self.counts[stream][lane.tier] += len(rows)
-        self.most[lane.tier] = max(self.most[lane.tier], self.counts[stream][lane.tier])
-        if lane.tier != self.tier:
-            self.tier = surest_tier(self.most)
+        copies = self._copies.get(series_key) or self._copies.setdefault(
+            series_key, Deduplicator(self._keep_rows)
+        )
+        if side not in copies.builders:
+            copies.builders[side] = SeriesBuilder(series_key.case, series_key.rank, stream, self._keep_rows)
+            self._builders_made += 1
+            place = (side, self._builders_made)
+            self._order[series_key] = min(self._order.get(series_key, place), place)
+        advancing = copies.builders[side].add(rows, total, growth)
+        self.counts[stream][series_key.confidence] += len(rows)
+        self.most[series_key.confidence] = max(
+            self.most[series_key.confidence], self.counts[stream][series_key.confidence]
+        )
+        if series_key.confidence != self.confidence:
+            self.confidence = highest_confidence(self.most)
         if len(self.streams) > 1:
             lead = _LEAD_WITH_ROWS if self._keep_rows else _LEAD_WITHOUT_ROWS
-            twins.note(side, advancing, max(lead // len(self._twins), 1))
+            copies.note(side, advancing, max(lead // len(self._copies), 1))
 
-    def set_aside(self, tier: Tier | None) -> int:
+    def set_aside(self, confidence: Confidence | None) -> int:
         """The most lines of any other tier that could well be a loop."""
         counts = self.most
-        return max((counts[other] for other in counts if other != tier and other > Tier.TABULAR), default=0)
+        return max(
+            (counts[other] for other in counts if other != confidence and other > Confidence.TABULAR),
+            default=0,
+        )
 
-    def series(self, tier: Tier | None) -> tuple[Series, ...]:
-        lanes = sorted((lane for lane in self._twins if lane.tier == tier), key=self._order.__getitem__)
-        return tuple(self._twins[lane].series() for lane in lanes if not self._is_untagged_copy(lane))
+    def series(self, confidence: Confidence | None) -> tuple[Series, ...]:
+        index = sorted(
+            (series_key for series_key in self._copies if series_key.confidence == confidence),
+            key=self._order.__getitem__,
+        )
+        return tuple(
+            self._copies[series_key].series()
+            for series_key in index
+            if not self._is_untagged_copy(series_key)
+        )
 
-    def totals(self, tier: Tier | None) -> list[RunningTotal]:
-        chosen = (twins for lane, twins in self._twins.items() if lane.tier == tier)
-        return [track.total for twins in chosen for track in twins.tracks.values() if track.total]
+    def totals(self, confidence: Confidence | None) -> list[RunningTotal]:
+        chosen = (
+            copies for series_key, copies in self._copies.items() if series_key.confidence == confidence
+        )
+        return [builder.total for copies in chosen for builder in copies.builders.values() if builder.total]
 
-    def _is_untagged_copy(self, lane: Lane) -> bool:
+    def _is_untagged_copy(self, series_key: SeriesKey) -> bool:
         """A launcher tags what ranks print, but not the same records as they write them to the file."""
-        tracks = self._twins[lane].tracks
-        if lane.rank is not None or list(tracks) != [0] or not self.counts[self.streams[-1]][lane.tier]:
+        builders = self._copies[series_key].builders
+        if (
+            series_key.rank is not None
+            or list(builders) != [0]
+            or not self.counts[self.streams[-1]][series_key.confidence]
+        ):
             return False
         return any(
-            other[:2] == lane[:2]
-            and list(twins.tracks) == [1]
-            and twins.tracks[1].first_row == tracks[0].first_row
-            for other, twins in self._twins.items()
+            other[:2] == series_key[:2]
+            and list(copies.builders) == [1]
+            and copies.builders[1].first_row == builders[0].first_row
+            for other, copies in self._copies.items()
             if other.rank is not None
         )

@@ -17,18 +17,18 @@ from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.json_scan import LONGEST_LINE
 from triage.heartbeats.parse.line import LineParser
 from triage.heartbeats.parse.plain_text import HINTS
-from triage.heartbeats.rows import Lane, Rows, Tier
-from triage.heartbeats.vectorized.infer_template import learn_layout
-from triage.heartbeats.vectorized.template import Layout, Lines
+from triage.heartbeats.rows import Confidence, Rows, SeriesKey
+from triage.heartbeats.vectorized.infer_template import infer_template
+from triage.heartbeats.vectorized.template import Lines, LineTemplate
 
 Indices = NDArray[np.intp]
 
-_LONGEST_LAID_OUT = 1024
+_LONGEST_TEMPLATE = 1024
 # Fewer lines than this are read sooner one by one.
 _FEWEST_LINES = 16
 _FEWEST_TO_LEARN_FROM = 48
-_MOST_LAYOUTS_A_LENGTH = 12
-_MOST_WASTED_LESSONS = 3
+_MOST_TEMPLATES_PER_LENGTH = 12
+_MOST_FAILED_ATTEMPTS = 3
 _SCRATCH_PER_BYTE = 8
 
 
@@ -37,9 +37,9 @@ class BulkParser:
         self._general = general
         # What the user's keys make of plain text cannot be foreseen from one line.
         self._reads_plain = not overrides.maps
-        self._layouts: dict[int, list[Layout]] = defaultdict(list)
+        self._templates: dict[int, list[LineTemplate]] = defaultdict(list)
 
-    def parse(self, data: bytes, offset: int, parts: dict[Lane, list[Rows]]) -> None:
+    def parse(self, data: bytes, offset: int, parts: dict[SeriesKey, list[Rows]]) -> None:
         """`data` is whole lines. Rows go to `parts`, and all else to the general parser."""
         _keep_freed_memory(_SCRATCH_PER_BYTE * len(data))
         buffer = np.frombuffer(data, np.uint8)
@@ -64,34 +64,43 @@ class BulkParser:
         is_chatter[np.searchsorted(ends, _places_of_words(data.lower()))] = False
         return is_chatter
 
-    def _read_alike(self, lines: Lines, offsets: Indices, parts: dict[Lane, list[Rows]]) -> NDArray[np.bool_]:
+    def _read_alike(
+        self, lines: Lines, offsets: Indices, parts: dict[SeriesKey, list[Rows]]
+    ) -> NDArray[np.bool_]:
         """Reads the lines, all of one length, that fit some layout, and says which those were."""
-        known = self._layouts[lines.shape[1]]
+        known = self._templates[lines.shape[1]]
         is_taken = np.zeros(len(lines), bool)
         waiting = np.arange(len(lines))
-        untried, wasted = known[::-1], 0
-        while len(waiting) >= (1 if untried else _FEWEST_TO_LEARN_FROM) and wasted < _MOST_WASTED_LESSONS:
+        untried, failed_attempts = known[::-1], 0
+        while (
+            len(waiting) >= (1 if untried else _FEWEST_TO_LEARN_FROM)
+            and failed_attempts < _MOST_FAILED_ATTEMPTS
+        ):
             is_new = not untried
             if is_new:
-                layout = learn_layout(lines[0].tobytes(), self._general.shapes, self._reads_plain)
+                template = infer_template(lines[0].tobytes(), self._general.schemas, self._reads_plain)
                 lines, waiting = lines[1:], waiting[1:]
-                if layout and layout.shape.tier == Tier.TABULAR and self._general.has_room_for(layout.shape):
+                if (
+                    template
+                    and template.schema.confidence == Confidence.TABULAR
+                    and self._general.has_room_for(template.schema)
+                ):
                     break
             else:
-                layout = untried.pop()
-            fits = layout.matches(lines) if layout else np.zeros(0, bool)
+                template = untried.pop()
+            fits = template.matches(lines) if template else np.zeros(0, bool)
             count = np.count_nonzero(fits)
-            if layout and count:
-                for lane, rows in layout.read(
+            if template and count:
+                for series_key, rows in template.read(
                     lines if count == len(lines) else lines[fits], offsets[waiting[fits]]
                 ):
-                    parts[lane].append(rows)
+                    parts[series_key].append(rows)
                 is_taken[waiting[fits]] = True
                 lines, waiting = lines[~fits], waiting[~fits]
-            if is_new and layout and count >= _FEWEST_LINES:
-                known[:] = [*known[1 - _MOST_LAYOUTS_A_LENGTH :], layout]
+            if is_new and template and count >= _FEWEST_LINES:
+                known[:] = [*known[1 - _MOST_TEMPLATES_PER_LENGTH :], template]
             elif is_new:
-                wasted += 1
+                failed_attempts += 1
         return is_taken
 
     def _parse_rest(
@@ -120,7 +129,7 @@ def _keep_freed_memory(size: int) -> None:
 
 
 def _by_length(lengths: Indices) -> list[tuple[int, Indices]]:
-    short = np.where(lengths > _LONGEST_LAID_OUT, 0, lengths).astype(np.uint16)
+    short = np.where(lengths > _LONGEST_TEMPLATE, 0, lengths).astype(np.uint16)
     order, counts = np.argsort(short, kind="stable"), np.bincount(short)
     ends = np.cumsum(counts)
     common = np.flatnonzero(counts >= _FEWEST_LINES).tolist()

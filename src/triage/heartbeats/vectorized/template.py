@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from triage.heartbeats.overrides import MILLISECONDS_PER
 from triage.heartbeats.parse.coerce import as_milliseconds, as_time
-from triage.heartbeats.parse.schema import Shape
-from triage.heartbeats.rows import NO_COUNTER, Lane, Rows
+from triage.heartbeats.parse.schema import Schema
+from triage.heartbeats.rows import NO_COUNTER, Rows, SeriesKey
 
 # One row a line, one column a byte.
 Lines = NDArray[np.uint8]
@@ -24,10 +24,10 @@ _EXACT_DIGITS = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LineTemplate:
     example: bytes
-    shape: Shape
-    lane_of: Callable[[bytes], Lane]
+    schema: Schema
+    series_key_of: Callable[[bytes], SeriesKey]
     # Each byte lies in lowest..lowest + spread.
     lowest: NDArray[np.uint8]
     spread: NDArray[np.uint8]
@@ -47,8 +47,8 @@ class Layout:
             is_match &= self.word_bytes.take(lines[:, self.word_columns]).all(axis=1)
         return is_match
 
-    def read(self, lines: Lines, offsets: NDArray[np.int64]) -> Iterator[tuple[Lane, Rows]]:
-        scale = MILLISECONDS_PER[self.shape.unit]
+    def read(self, lines: Lines, offsets: NDArray[np.int64]) -> Iterator[tuple[SeriesKey, Rows]]:
+        scale = MILLISECONDS_PER[self.schema.unit]
         counter = self.numbers.get("i")
         rows = Rows(
             offsets,
@@ -58,13 +58,13 @@ class Layout:
             {name: _strings(lines[:, where]).astype(object) for name, where in self.hashes.items()},
         )
         if not len(self.label_columns):
-            yield self.lane_of(self.example), rows
+            yield self.series_key_of(self.example), rows
             return
         labels = _strings(lines[:, self.label_columns])
         order = np.argsort(labels, kind="stable")
         labels = labels[order]
         for members in np.split(order, np.flatnonzero(labels[1:] != labels[:-1]) + 1):
-            yield self.lane_of(lines[members[0]].tobytes()), rows.take(members)
+            yield self.series_key_of(lines[members[0]].tobytes()), rows.take(members)
 
     def _floats(
         self, lines: Lines, name: str, scale: float, read: Callable[[str], float]

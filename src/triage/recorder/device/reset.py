@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from triage.devices.probe import ProbeError
 from triage.model.journal import DeviceCleaned
-from triage.recorder.context import Desk, Halt
+from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.device.monitor import Cards
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
-from triage.recorder.trial.runner import Aftermath
+from triage.recorder.trial.runner import TrialOutcome
 
 _PROBE_INTERVAL = 0.5
 _LONGEST_COMEBACK = 60.0
@@ -22,29 +22,29 @@ class NeedsReset(Halt):
 
 
 class Cleaner:
-    def __init__(self, desk: Desk, cards: Cards, attended: bool) -> None:
-        self._desk, self._cards, self._attended = desk, cards, attended
+    def __init__(self, context: RecorderContext, cards: Cards, attended: bool) -> None:
+        self._context, self._cards, self._attended = context, cards, attended
         self._was_just_reset = False
         # Such as a monitoring daemon. They stop a reset, but no trial.
         self._holders_at_start = self._holders()
         if self._holders_at_start:
-            desk.notice(
+            context.notice(
                 f"The device was already held by {name_processes(self._holders_at_start)} at the start."
             )
 
     @property
-    def leaves_dirt(self) -> bool:
+    def follows_dirty_exit(self) -> bool:
         """Whether the next trial follows a dirty ending that may matter to it."""
-        return self._desk.session.dirty and (self._desk.plan.no_reset or self._cards.can_wedge)
+        return self._context.session.dirty and (self._context.plan.no_reset or self._cards.can_wedge)
 
-    def after_trial(self, aftermath: Aftermath) -> None:
-        trial = self._desk.session.trials[-1]
-        if aftermath.survivors:
+    def after_trial(self, outcome: TrialOutcome) -> None:
+        trial = self._context.session.trials[-1]
+        if outcome.survivors:
             raise Halt(
-                f"{name_processes(aftermath.survivors)} of trial {trial.number} survived SIGKILL, as one in "
+                f"{name_processes(outcome.survivors)} of trial {trial.number} survived SIGKILL, as one in "
                 "uninterruptible sleep does, and may hold the device. Reset the card or reboot the host."
             )
-        complaint = aftermath.messages.get("no-device") or aftermath.messages.get("dirty")
+        complaint = outcome.messages.get("no-device") or outcome.messages.get("dirty")
         was_just_reset, self._was_just_reset = self._was_just_reset, False
         if was_just_reset and complaint and trial.verdict == "setup":
             raise Halt(
@@ -53,61 +53,65 @@ class Cleaner:
         self.reset_if_dirty()
 
     def reset_if_dirty(self) -> None:
-        desk = self._desk
+        context = self._context
         if (
-            not desk.session.dirty
-            or desk.plan.reset is None
+            not context.session.dirty
+            or context.plan.reset is None
             or not self._await_free(set(), "It was not reset")
         ):
             return
         # A reset that is cut short can leave the card worse off, so it takes a second stop.
-        stops = max(desk.asked["stop"], 1)
+        stops = max(context.requests["stop"], 1)
         ran = run_hook(
-            desk, "reset", desk.session.trials[-1], self._cards.ids, lambda: desk.asked["stop"] > stops
+            context,
+            "reset",
+            context.session.trials[-1],
+            self._cards.ids,
+            lambda: context.requests["stop"] > stops,
         )
-        if failure := failure_of(ran, desk.plan.hook_timeout):
+        if failure := failure_of(ran, context.plan.hook_timeout):
             raise Halt(f"The device may still be dirty: {failure}.")
         if trouble := self._await_comeback():
             raise Halt(f"The reset exited 0, but the card did not come back: {trouble} (see {ran.log}).")
         self._was_just_reset = True
-        desk.write(DeviceCleaned(time.time(), "hook"))
+        context.write(DeviceCleaned(time.time(), "hook"))
 
     def prepare(self) -> bool:
         """Says whether a trial may start; else the user has stopped the plan meanwhile."""
-        desk = self._desk
+        context = self._context
         if not self._await_free(self._holders_at_start, "No trial was started"):
             return False
-        if not (desk.session.dirty and self._cards.can_wedge) or desk.plan.no_reset:
+        if not (context.session.dirty and self._cards.can_wedge) or context.plan.no_reset:
             return True
         text = (
-            f"Trial {desk.session.trials[-1].number} ended dirty, which can leave the card wedged. "
+            f"Trial {context.session.trials[-1].number} ended dirty, which can leave the card wedged. "
             f"Reset it (tt-smi -r {self._cards.ids.replace(',', ' ')})"
         )
         if not self._attended:
             raise NeedsReset(f"{text}, or give --reset CMD or --no-reset next time.")
-        releases, stops = desk.asked["release"], desk.asked["stop"]
-        with desk.waiting("reset", f"{text}, then press h or run `triage release`."):
-            desk.wait(lambda: desk.asked["release"] > releases or desk.asked["stop"] > stops)
-        if desk.asked["stop"] == stops:
+        releases, stops = context.requests["release"], context.requests["stop"]
+        with context.waiting("reset", f"{text}, then press h or run `triage release`."):
+            context.wait(lambda: context.requests["release"] > releases or context.requests["stop"] > stops)
+        if context.requests["stop"] == stops:
             self.accept_users_reset()
-        return desk.asked["stop"] == stops
+        return context.requests["stop"] == stops
 
     def accept_users_reset(self) -> None:
         if trouble := self._cards.trouble():
             raise NeedsReset(f"The card has not come back: {trouble}. Reset it again.")
-        self._desk.write(DeviceCleaned(time.time(), "user"))
+        self._context.write(DeviceCleaned(time.time(), "user"))
 
     def _await_free(self, tolerated: set[int], consequence: str) -> bool:
         """A workload can outlive the client that we stopped, as in a container. It is never ours to kill."""
-        desk, stops = self._desk, self._desk.asked["stop"]
+        context, stops = self._context, self._context.requests["stop"]
         if not (holders := self._holders() - tolerated):
             return True
         text = f"The device is still held by {name_processes(holders)}"
-        with desk.waiting("device", f"{text}."):
+        with context.waiting("device", f"{text}."):
             is_free = self._probe_until(
-                lambda: not self._holders() - tolerated, desk.plan.allowance("teardown")
+                lambda: not self._holders() - tolerated, context.plan.allowance("teardown")
             )
-        if not is_free and desk.asked["stop"] == stops:
+        if not is_free and context.requests["stop"] == stops:
             raise Halt(f"{text}. {consequence}: end that process, or give --no-lock to share the device.")
         return is_free
 
@@ -118,18 +122,18 @@ class Cleaner:
             troubles.append(self._cards.trouble())
             return troubles[-1] is None
 
-        plan = self._desk.plan
+        plan = self._context.plan
         if not is_back():
-            with self._desk.waiting("device", f"Waiting for the card to come back: {troubles[-1]}."):
+            with self._context.waiting("device", f"Waiting for the card to come back: {troubles[-1]}."):
                 self._probe_until(
                     is_back, min(plan.hook_timeout, plan.allowance("teardown"), _LONGEST_COMEBACK)
                 )
         return troubles[-1]
 
     def _probe_until(self, condition: Callable[[], bool], seconds: float) -> bool:
-        desk, stops, deadline = self._desk, self._desk.asked["stop"], time.monotonic() + seconds
-        while time.monotonic() < deadline and not desk.wait(
-            lambda: desk.asked["stop"] > stops, _PROBE_INTERVAL
+        context, stops, deadline = self._context, self._context.requests["stop"], time.monotonic() + seconds
+        while time.monotonic() < deadline and not context.wait(
+            lambda: context.requests["stop"] > stops, _PROBE_INTERVAL
         ):
             if condition():
                 return True
@@ -137,7 +141,7 @@ class Cleaner:
 
     def _holders(self) -> set[int]:
         try:
-            return set() if self._desk.plan.no_lock else self._cards.holders()
+            return set() if self._context.plan.no_lock else self._cards.holders()
         except ProbeError as error:
-            self._desk.notice(f"Who holds the device could not be checked: {error}.")
+            self._context.notice(f"Who holds the device could not be checked: {error}.")
             return set()

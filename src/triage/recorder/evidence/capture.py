@@ -14,9 +14,9 @@ from triage.devices.probe import Background, ProbeError
 from triage.model.evidence import Evidence
 from triage.model.journal import EvidenceTaken
 from triage.model.stacks import Frame, Stack, parse_dumps
-from triage.recorder.context import Desk
+from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
-from triage.recorder.evidence.snapshot import Scene, examine
+from triage.recorder.evidence.snapshot import CaptureTarget, examine
 from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.command import agent_folder
@@ -30,11 +30,11 @@ _LONGEST_LINE = 500
 _EXAMINATION_SECONDS = 30.0
 
 
-class Witness:
+class EvidenceCapture:
     def __init__(
-        self, desk: Desk, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
+        self, context: RecorderContext, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
     ) -> None:
-        self._desk, self._trial, self._watchdog = desk, trial, watchdog
+        self._context, self._trial, self._watchdog = context, trial, watchdog
         self._source_copies = source_copies
         self._taken = 0
         # Of the latest stall.
@@ -43,16 +43,18 @@ class Witness:
     def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], None]) -> None:
         """`look` keeps watch meanwhile."""
         stall = self._watchdog.stall
-        agents = None if self._desk.plan.no_stacks else agent_folder(self._desk.folder)
-        scene = Scene(child.tree(), agents, stall.ranks if stall else (), Path.cwd(), self._source_copies)
+        agents = None if self._context.plan.no_stacks else agent_folder(self._context.folder)
+        target = CaptureTarget(
+            child.tree(), agents, stall.ranks if stall else (), Path.cwd(), self._source_copies
+        )
         evidence = self._from_output(cause)
-        work = Background(lambda: examine(scene, evidence))
+        work = Background(lambda: examine(target, evidence))
 
         def is_done() -> bool:
             look()
             return work.done
 
-        self._desk.wait(is_done, _EXAMINATION_SECONDS)
+        self._context.wait(is_done, _EXAMINATION_SECONDS)
         try:
             evidence = work.result("the look at its processes", 0)
         except ProbeError as error:
@@ -69,7 +71,7 @@ class Witness:
             self.stuck_at = stack.place
             self._keep(replace(self._from_output("stall"), stacks=(stack,)))
 
-    def take_last_words(self) -> None:
+    def take_exit_evidence(self) -> None:
         stack = fatal_stack(self._watchdog.tail(STDERR))
         self._keep(replace(self._from_output("exit"), stacks=(self._with_sources(stack),) if stack else ()))
 
@@ -79,7 +81,7 @@ class Witness:
     def _from_output(self, cause: Literal["stall", "request", "exit"]) -> Evidence:
         streams = (FileSource(self._watchdog.folder / name) for name in (STDOUT, STDERR))
         lines = tuple(line[:_LONGEST_LINE] for source in streams for line in last_lines(source, _LAST_LINES))
-        return Evidence(time.time(), cause, last_lines=lines, warnings=self._watchdog.signs.warnings)
+        return Evidence(time.time(), cause, last_lines=lines, warnings=self._watchdog.scanner.warnings)
 
     def _keep(self, evidence: Evidence) -> None:
         self._taken += 1
@@ -89,5 +91,5 @@ class Witness:
                 (folder / "stacks").mkdir(exist_ok=True)
                 name = "-".join(map(str, filter(None, [f"{self._taken:02d}", evidence.cause, stack.pid])))
                 (folder / "stacks" / f"{name}.txt").write_text(stack.raw + "\n", "utf-8", "replace")
-        self._desk.write(EvidenceTaken(time.time(), self._trial, evidence))
+        self._context.write(EvidenceTaken(time.time(), self._trial, evidence))
         sync_files(folder)

@@ -28,7 +28,7 @@ _NO_AGENT = (
 
 
 @dataclass(frozen=True)
-class Scene:
+class CaptureTarget:
     processes: Sequence[psutil.Process]
     # None when stacks are turned off.
     agent_folder: Path | None
@@ -37,29 +37,31 @@ class Scene:
     source_copies: Mapping[Path, Path]
 
 
-def examine(scene: Scene, evidence: Evidence) -> Evidence:
+def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     """It can block on a stuck process, so call it in the background."""
-    sampler = ProcessSampler(scene.processes)
-    pids = [process.pid for process in scene.processes]
-    stacks = dump_through_agents(pids, scene.agent_folder) if scene.agent_folder else {}
+    sampler = ProcessSampler(target.processes)
+    pids = [process.pid for process in target.processes]
+    stacks = dump_through_agents(pids, target.agent_folder) if target.agent_folder else {}
     states = sampler.states()
     gaps = (
-        _fill_in_with_py_spy(scene, stacks) if scene.agent_folder else ["stack capture is off (--no-stacks)"]
+        _fill_in_with_py_spy(target, stacks)
+        if target.agent_folder
+        else ["stack capture is off (--no-stacks)"]
     )
     by_pid = {state.pid: state for state in states}
-    ordered = sorted(stacks, key=lambda pid: _innocence(stacks[pid], by_pid, scene.stalled_ranks))
+    ordered = sorted(stacks, key=lambda pid: _suspect_order(stacks[pid], by_pid, target.stalled_ranks))
     first = {pid: position for position, pid in enumerate(ordered)}
     return replace(
         evidence,
-        stacks=tuple(with_sources(stacks[pid], scene.cwd, scene.source_copies) for pid in ordered),
+        stacks=tuple(with_sources(stacks[pid], target.cwd, target.source_copies) for pid in ordered),
         processes=tuple(sorted(states, key=lambda state: first.get(state.pid, len(first)))),
         gaps=tuple(gaps),
     )
 
 
-def _fill_in_with_py_spy(scene: Scene, stacks: dict[int, Stack]) -> list[str]:
+def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> list[str]:
     pythons = [
-        process.pid for process in scene.processes if process.pid not in stacks and _is_python(process)
+        process.pid for process in target.processes if process.pid not in stacks and _is_python(process)
     ]
     gaps = [f"pid {pid}: {_NO_AGENT}" for pid in pythons[_MOST_PY_SPY_DUMPS:]]
     for pid in pythons[:_MOST_PY_SPY_DUMPS]:
@@ -76,7 +78,9 @@ def _is_python(process: psutil.Process) -> bool:
     return False
 
 
-def _innocence(stack: Stack, states: Mapping[int, ProcessState], ranks: tuple[str, ...]) -> tuple[int, ...]:
+def _suspect_order(
+    stack: Stack, states: Mapping[int, ProcessState], ranks: tuple[str, ...]
+) -> tuple[int, ...]:
     """Low for the process that holds the others up: a launcher waits for it, and an idle worker for work."""
     state, frames = states.get(stack.pid or 0), stack.threads[0].frames
     in_waiting_module = bool(frames) and _WAITING_MODULES.search(frames[0].file) is not None

@@ -15,7 +15,7 @@ import psutil
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import read_value
 from triage.devices.vendors import VENDORS
-from triage.model.environment import Device, Facts
+from triage.model.environment import Device, Environment
 from triage.model.plan import Plan
 from triage.planning.interpreters import describe_interpreter
 from triage.recorder.disk import free_bytes
@@ -29,7 +29,9 @@ _PREFIXES = (
 _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
 
 
-def take_facts(plan: Plan, folder: Path, devices: tuple[Device, ...], device_gaps: tuple[str, ...]) -> Facts:
+def read_environment(
+    plan: Plan, folder: Path, devices: tuple[Device, ...], device_gaps: tuple[str, ...]
+) -> Environment:
     gaps = list(device_gaps)
     interpreter: dict[str, str | None] = {"path": plan.python, "version": None} if plan.python else {}
     packages: dict[str, str] = {}
@@ -39,7 +41,7 @@ def take_facts(plan: Plan, folder: Path, devices: tuple[Device, ...], device_gap
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
-    return Facts(
+    return Environment(
         _host(folder), interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps)
     )
 

@@ -14,24 +14,24 @@ from triage.model.environment import InputFile
 from triage.model.journal import InputsSaved
 from triage.model.plan import Plan, fill
 from triage.planning.script_imports import imports_of
-from triage.recorder.context import Desk
+from triage.recorder.context import RecorderContext
 from triage.session.layout import INPUTS
 from triage.text.humanize import listed
 
-Role = Literal["script", "helper", "argument", "attachment"]
+InputRole = Literal["script", "helper", "argument", "attachment"]
 
 
 class Inputs:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._sources = list(_sources(desk.plan))
+    def __init__(self, context: RecorderContext) -> None:
+        self._context = context
+        self._sources = list(_sources(context.plan))
         # An argument may be a file that every trial writes, so these are looked at once.
-        self._unseen = list(_other_files(desk.plan, {path for _, _, path in self._sources}))
+        self._unseen = list(_other_files(context.plan, {path for _, _, path in self._sources}))
 
     def save(self, trial: int) -> dict[Path, Path]:
         """Stores what is new or has changed. Returns where each source's copy lies."""
-        desk = self._desk
-        known = {(each.role, each.path): each for each in desk.session.inputs}
+        context = self._context
+        known = {(each.role, each.path): each for each in context.session.inputs}
         fresh, copies = [], {}
         for role, name, path in [*self._sources, *self._unseen]:
             with contextlib.suppress(OSError):
@@ -40,23 +40,23 @@ class Inputs:
                     file = self._stored(role, name, path, f"{INPUTS}/from-trial-{trial}" if file else INPUTS)
                     fresh.append(file)
                 if file.stored:
-                    copies[path] = desk.folder / file.stored
+                    copies[path] = context.folder / file.stored
         self._unseen = []
         if fresh:
-            desk.write(InputsSaved(time.time(), tuple(fresh)))
+            context.write(InputsSaved(time.time(), tuple(fresh)))
         if changed := [each.path for each in fresh if (each.role, each.path) in known]:
-            desk.notice(
+            context.notice(
                 f"{listed(changed)} changed before trial {trial}, so the trials did not all run the same."
             )
         return copies
 
-    def _stored(self, role: Role, name: str, path: Path, folder: str) -> InputFile:
+    def _stored(self, role: InputRole, name: str, path: Path, folder: str) -> InputFile:
         if role == "argument":
             return InputFile(name, role, path.stat().st_size, sha256_of(path))
         member = f"{folder}/attached/{_inside(name)}" if role == "attachment" else f"{folder}/script/{name}"
         if role == "script":
             member = f"{folder}/script/{path.name}"
-        copy = self._desk.folder / member
+        copy = self._context.folder / member
         copy.parent.mkdir(parents=True, exist_ok=True)
         with path.open("rb") as original, copy.open("wb") as file:
             while piece := original.read(1 << 18):
@@ -72,7 +72,7 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _sources(plan: Plan) -> Iterator[tuple[Role, str, Path]]:
+def _sources(plan: Plan) -> Iterator[tuple[InputRole, str, Path]]:
     if plan.script is None:
         return
     script = Path(plan.script).resolve()
@@ -87,7 +87,7 @@ def _sources(plan: Plan) -> Iterator[tuple[Role, str, Path]]:
             yield "helper", str(helper.relative_to(script.parent)), helper
 
 
-def _other_files(plan: Plan, sources: set[Path]) -> Iterator[tuple[Role, str, Path]]:
+def _other_files(plan: Plan, sources: set[Path]) -> Iterator[tuple[InputRole, str, Path]]:
     yield from (("attachment", name, Path(name).resolve()) for name in plan.attach)
     listed_already = sources | {Path(name).resolve() for name in plan.attach}
     words = (fill(word, arm.factors) for arm in plan.arms for word in plan.command[1:])

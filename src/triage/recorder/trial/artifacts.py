@@ -15,7 +15,7 @@ from triage.recorder.trial.command import placeholders
 from triage.text.humanize import size
 
 
-class Collector:
+class ArtifactCollector:
     """Made before the trial starts, to tell its files from older ones."""
 
     def __init__(self, plan: Plan, start: TrialStarted, folder: Path) -> None:

@@ -13,7 +13,7 @@ from triage.model.plan import Arm, Plan, fill
 from triage.recorder.evidence.agent_dump import agent_variables
 from triage.session.layout import HEARTBEATS, PRIVATE, trial_member
 from triage.session.model import Session
-from triage.session.schedule_state import Asked
+from triage.session.schedule_state import QueuedTrial
 
 # Marks every process of a trial, so that they can be found after their recorder has died.
 TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
@@ -35,15 +35,15 @@ def placeholders(plan: Plan, arm: Arm, index: int, folder: Path) -> dict[str, st
     }
 
 
-def describe_trial(session: Session, asked: Asked, after_dirty: bool) -> TrialStarted:
-    plan, arm = session.plan, session.plan.arm(asked.arm)
+def describe_trial(session: Session, queued: QueuedTrial, after_dirty: bool) -> TrialStarted:
+    plan, arm = session.plan, session.plan.arm(queued.arm)
     assert arm is not None
     number = session.trials[-1].number + 1 if session.trials else 1
     index = sum(trial.arm == arm.name for trial in session.trials)
     folder = session.path / trial_member(number)
     command = tuple(fill(word, placeholders(plan, arm, index, folder)) for word in plan.command)
     env = _changes(plan, arm, folder, session.path)
-    return TrialStarted(time.time(), number, arm.name, index, command, env, asked.extra, after_dirty)
+    return TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, after_dirty)
 
 
 def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:

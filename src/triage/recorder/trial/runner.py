@@ -12,18 +12,18 @@ from pathlib import Path
 from triage.analysis.pytest_hint import silence_hint
 from triage.analysis.verdicts import Ending, Judgement, judge, waiting_text
 from triage.devices.system import out_of_memory_kills
-from triage.devices.vendor import Meaning
+from triage.devices.vendor import MessageKind
 from triage.model import journal
 from triage.model.plan import Hook
-from triage.recorder.context import Desk
+from triage.recorder.context import RecorderContext
 from triage.recorder.device.monitor import PROBE_SECONDS, Cards
 from triage.recorder.disk import sync_files
-from triage.recorder.evidence.capture import Witness
+from triage.recorder.evidence.capture import EvidenceCapture
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, signal_name
-from triage.recorder.trial.artifacts import Collector
+from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.command import agent_folder, environment_with
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT
@@ -35,38 +35,38 @@ _LONGEST_PAUSE = 0.1
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class TrialOutcome:
     """What the next trial depends on."""
 
     sent_heartbeats: bool = False
     survivors: tuple[int, ...] = ()
-    messages: Mapping[Meaning, str] = field(default_factory=dict)
+    messages: Mapping[MessageKind, str] = field(default_factory=dict)
 
 
 class TrialRun:
     def __init__(
-        self, desk: Desk, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
+        self, context: RecorderContext, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
     ) -> None:
-        self._desk, self._cards, self._start, self._number = desk, cards, start, start.trial
-        self._asked_before, self._interruptions_before = desk.asked.copy(), desk.interruptions
-        self._dumps_taken, self._releases_before_stall = desk.asked["dump"], desk.asked["release"]
-        self._watchdog = Watchdog(desk, start.trial)
-        self._witness = Witness(desk, start.trial, self._watchdog, copies)
+        self._context, self._cards, self._start, self._number = context, cards, start, start.trial
+        self._requests_before, self._interruptions_before = context.requests.copy(), context.interruptions
+        self._dumps_taken, self._releases_before_stall = context.requests["dump"], context.requests["release"]
+        self._watchdog = Watchdog(context, start.trial)
+        self._evidence = EvidenceCapture(context, start.trial, self._watchdog, copies)
         self._child: Child | None = None
         self._exited_at = math.inf
         self._is_stopping = False
 
-    def run(self, sends_heartbeats: bool) -> Aftermath:
-        desk, folder = self._desk, self._watchdog.folder
+    def run(self, sends_heartbeats: bool) -> TrialOutcome:
+        context, folder = self._context, self._watchdog.folder
         folder.mkdir(parents=True, exist_ok=True)
-        desk.write(self._start)
+        context.write(self._start)
         failure = self._hook("before")
         if failure or self._is_interrupted:
             stopped = Judgement("stopped", "startup", "stopped by the user before it started")
             return self._end_unstarted(
                 stopped if self._is_interrupted else Judgement("setup", "startup", failure or "")
             )
-        collector, memory_kills = Collector(desk.plan, self._start, folder), out_of_memory_kills()
+        collector, memory_kills = ArtifactCollector(context.plan, self._start, folder), out_of_memory_kills()
         try:
             child = self._launch()
         except OSError as error:
@@ -77,7 +77,7 @@ class TrialRun:
             self._watch(child)
             ending = self._bring_to_an_end(child, stopper)
         finally:
-            survivors = tuple(process.pid for process in stopper.kill(patience(desk.plan)))
+            survivors = tuple(process.pid for process in stopper.kill(patience(context.plan)))
         ending = replace(
             self._completed(ending, child),
             signals_sent=frozenset(
@@ -87,41 +87,41 @@ class TrialRun:
             out_of_memory=out_of_memory_kills() > memory_kills,
         )
         for problem in collector.collect():
-            desk.notice(problem, self._number)
-        self._end(ending, left_dirt=bool(stopper.sent and not ending.signals_sent))
-        return Aftermath(ending.has_heartbeats, survivors, ending.messages)
+            context.notice(problem, self._number)
+        self._end(ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
+        return TrialOutcome(ending.has_heartbeats, survivors, ending.messages)
 
     @property
     def _is_interrupted(self) -> bool:
-        return self._desk.interruptions > self._interruptions_before
+        return self._context.interruptions > self._interruptions_before
 
     def _launch(self) -> Child:
-        agents = agent_folder(self._desk.folder)
+        agents = agent_folder(self._context.folder)
         shutil.rmtree(agents, ignore_errors=True)
         agents.mkdir(exist_ok=True)
         child = self._child = Child(
             self._start.command, environment_with(self._start.env), self._watchdog.folder
         )
         self._watchdog.progress.restart(time.monotonic())
-        self._desk.write(
+        self._context.write(
             journal.ChildStarted(time.time(), self._number, child.pid, process_identity(child.pid))
         )
         return child
 
     def _watch(self, child: Child) -> None:
         """Until it has exited, has hung, or must be stopped."""
-        desk, watchdog, began = self._desk, self._watchdog, time.monotonic()
-        while not (self._has_ended(child) or self._is_interrupted or desk.disk.is_full):
+        context, watchdog, began = self._context, self._watchdog, time.monotonic()
+        while not (self._has_ended(child) or self._is_interrupted or context.disk.is_full):
             if child.status is None and watchdog.flag_stall():
                 self._attend_to_stall(child)
-            elif desk.asked["dump"] > self._dumps_taken:
+            elif context.requests["dump"] > self._dumps_taken:
                 self._take_asked_dump(child)
             elif child.status is None and watchdog.is_hung:
-                if not desk.plan.hold or (watchdog.stall and watchdog.stall.waiting) or self._hold(child):
+                if not context.plan.hold or (watchdog.stall and watchdog.stall.waiting) or self._hold(child):
                     return
             else:
                 # A short trial is seen to end at once, and a long one costs little.
-                desk.pause(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
+                context.pause(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 self._cards.start_poll()
                 self._look()
 
@@ -132,63 +132,65 @@ class TrialRun:
         progress, now = self._watchdog.progress, time.monotonic()
         self._exited_at = min(self._exited_at, now)
         quiet_since = max(self._exited_at, progress.latest if progress.has_heartbeats else 0)
-        return not child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._desk.plan.stall)
+        return not child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._context.plan.stall)
 
     def _attend_to_stall(self, child: Child) -> None:
-        stall, self._releases_before_stall = self._watchdog.stall, self._desk.asked["release"]
+        stall, self._releases_before_stall = self._watchdog.stall, self._context.requests["release"]
         self._cards.start_poll(at_once=True)
-        self._witness.examine(child, "stall", self._look)
+        self._evidence.examine(child, "stall", self._look)
         if stall and stall.waiting:
-            self._desk.notice(f"It was {waiting_text(stall.waiting)}.", self._number)
+            self._context.notice(f"It was {waiting_text(stall.waiting)}.", self._number)
             return
         self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
         if self._watchdog.stall and child.status is None and (failure := self._hook("on-stall")):
-            self._desk.notice(f"At a stall, {failure}.", self._number)
+            self._context.notice(f"At a stall, {failure}.", self._number)
 
     def _take_asked_dump(self, child: Child) -> None:
-        self._dumps_taken = self._desk.asked["dump"]
-        self._witness.examine(child, "request", self._look)
+        self._dumps_taken = self._context.requests["dump"]
+        self._evidence.examine(child, "request", self._look)
 
     def _hold(self, child: Child) -> bool:
         """Says whether the user has let it go; else it has recovered or exited by itself."""
-        desk, releases = self._desk, self._releases_before_stall
+        context, releases = self._context, self._releases_before_stall
 
         def is_released() -> bool:
-            return desk.asked["release"] > releases or not desk.plan.hold or self._is_interrupted
+            return context.requests["release"] > releases or not context.plan.hold or self._is_interrupted
 
         def is_over() -> bool:
-            if desk.asked["dump"] > self._dumps_taken:
+            if context.requests["dump"] > self._dumps_taken:
                 self._take_asked_dump(child)
             return is_released() or self._watchdog.stall is None or child.status is not None
 
         text = (
             f"Trial {self._number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
         )
-        with desk.waiting("hold", text):
+        with context.waiting("hold", text):
             self._wait(is_over, math.inf)
         return is_released()
 
     def _bring_to_an_end(self, child: Child, stopper: Stopper) -> Ending:
         """Returns how things stood before any signal."""
-        desk, watchdog = self._desk, self._watchdog
+        context, watchdog = self._context, self._watchdog
         self._look()
         self._is_stopping = True
         ending = Ending(watchdog.heartbeats, stall=watchdog.stall, stalled_seconds=watchdog.stalled_seconds)
         if child.status is not None:
             if leftovers := [process.pid for process in child.tree()]:
-                desk.notice(f"It left {name_processes(leftovers)} running, which triage ended.", self._number)
-                stopper.interrupt_the_rest(patience(desk.plan))
+                context.notice(
+                    f"It left {name_processes(leftovers)} running, which triage ended.", self._number
+                )
+                stopper.interrupt_the_rest(patience(context.plan))
             return self._with_status(ending, child)
-        is_healthy = watchdog.stall is None and not desk.disk.is_full
-        seconds = desk.plan.allowance("teardown") if is_healthy else patience(desk.plan)
-        stops = max(desk.asked["stop"], self._asked_before["stop"] + 1)
+        is_healthy = watchdog.stall is None and not context.disk.is_full
+        seconds = context.plan.allowance("teardown") if is_healthy else patience(context.plan)
+        stops = max(context.requests["stop"], self._requests_before["stop"] + 1)
         text = f"Stopping trial {self._number}: it has {duration(seconds)} to close the device."
-        with desk.waiting("stopping", text + " Stop again to kill it." * is_healthy):
-            stopper.interrupt(child.pid, seconds, give_up=lambda: desk.asked["stop"] > stops)
+        with context.waiting("stopping", text + " Stop again to kill it." * is_healthy):
+            stopper.interrupt(child.pid, seconds, give_up=lambda: context.requests["stop"] > stops)
             if child.status is not None:
-                stopper.interrupt_the_rest(patience(desk.plan))
+                stopper.interrupt_the_rest(patience(context.plan))
             elif is_healthy:
-                self._witness.examine(child, "request", self._look)
+                self._evidence.examine(child, "request", self._look)
         return replace(ending, stopped_by_user=self._is_interrupted)
 
     def _completed(self, ending: Ending, child: Child) -> Ending:
@@ -199,20 +201,20 @@ class TrialRun:
         if ending.exit_code is not None or ending.signal is not None:
             # It left by itself, so its stall was no hang; a wait for the device may still explain it.
             if stall and ending.exit_code == 0:
-                self._desk.write(journal.StallRecovered(time.time(), self._number))
+                self._context.write(journal.StallRecovered(time.time(), self._number))
             stall = stall if stall and stall.waiting and ending.exit_code else None
         elif stall:
-            self._witness.take_own_dump()
+            self._evidence.take_own_dump()
         return replace(
             self._with_status(ending, child),
             heartbeats=watchdog.heartbeats,
             stdout=watchdog.tail(STDOUT),
             stderr=watchdog.tail(STDERR),
-            messages=watchdog.signs.messages,
+            messages=watchdog.scanner.messages,
             stall=stall,
-            stuck_at=self._witness.stuck_at,
+            stuck_at=self._evidence.stuck_at,
             peak_memory_bytes=child.peak_memory_bytes,
-            silence_hint=silence_hint(self._desk.plan.command),
+            silence_hint=silence_hint(self._context.plan.command),
         )
 
     @staticmethod
@@ -221,36 +223,36 @@ class TrialRun:
             return replace(ending, signal=signal_name(-child.status))
         return replace(ending, exit_code=child.status)
 
-    def _end(self, ending: Ending, left_dirt: bool) -> None:
+    def _end(self, ending: Ending, killed_leftovers: bool) -> None:
         judgement = judge(ending)
-        if self._desk.disk.is_full and judgement.verdict not in ("crash", "mismatch", "pass"):
+        if self._context.disk.is_full and judgement.verdict not in ("crash", "mismatch", "pass"):
             reason = "the disk filled up, so its output is incomplete"
             judgement = Judgement("interrupted", judgement.phase, reason, judgement.dirty)
         if judgement.verdict in journal.FAILED and ending.stall is None:
-            self._witness.take_last_words()
+            self._evidence.take_exit_evidence()
         sync_files(self._watchdog.folder)
         verdict, phase, reason, dirty = judgement.verdict, judgement.phase, judgement.reason, judgement.dirty
-        status = (ending.exit_code, ending.signal, dirty or left_dirt, ending.peak_memory_bytes)
-        self._desk.write(journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status))
+        status = (ending.exit_code, ending.signal, dirty or killed_leftovers, ending.peak_memory_bytes)
+        self._context.write(journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status))
 
-    def _end_unstarted(self, judgement: Judgement) -> Aftermath:
-        self._desk.write(
+    def _end_unstarted(self, judgement: Judgement) -> TrialOutcome:
+        self._context.write(
             journal.TrialEnded(time.time(), self._number, judgement.verdict, "startup", judgement.reason)
         )
-        return Aftermath()
+        return TrialOutcome()
 
     def _hook(self, hook: Hook) -> str | None:
         """Returns how it failed."""
-        desk, trial = self._desk, self._desk.session.trials[-1]
-        if hook not in desk.plan.hooks:
+        context, trial = self._context, self._context.session.trials[-1]
+        if hook not in context.plan.hooks:
             return None
         ran = run_hook(
-            desk, hook, trial, self._cards.ids, lambda: self._look_then(lambda: self._is_interrupted)
+            context, hook, trial, self._cards.ids, lambda: self._look_then(lambda: self._is_interrupted)
         )
-        return failure_of(ran, desk.plan.hook_timeout)
+        return failure_of(ran, context.plan.hook_timeout)
 
     def _wait(self, until: Callable[[], bool], seconds: float) -> bool:
-        return self._desk.wait(lambda: self._look_then(until), seconds)
+        return self._context.wait(lambda: self._look_then(until), seconds)
 
     def _look_then(self, condition: Callable[[], bool]) -> bool:
         self._look()
@@ -263,4 +265,4 @@ class TrialRun:
             if not self._is_stopping:
                 self._watchdog.read()
         for telemetry in self._cards.finished_poll():
-            self._desk.write(journal.TelemetryRead(time.time(), self._number, telemetry))
+            self._context.write(journal.TelemetryRead(time.time(), self._number, telemetry))

@@ -20,7 +20,7 @@ from triage.text.sanitize import wide_encoding
 from triage.text.source import FileSource
 
 # "failure" is any trial that neither passed nor was stopped while healthy.
-Role = Literal["script", "attachment", "failure", "pass"]
+MemberRole = Literal["script", "attachment", "failure", "pass"]
 
 _BLOCK = 1 << 20
 _SAMPLE = 32 << 10
@@ -38,7 +38,7 @@ class Member:
     source: FileSource
     # When it was listed. A live trial's file may have grown since.
     size: int
-    role: Role
+    role: MemberRole
     # Offsets of the evidence within it.
     landmarks: tuple[int, ...] = ()
 
@@ -104,7 +104,7 @@ def _walk(top: Path) -> Iterator[tuple[Path, os.stat_result | None]]:
             yield path, None
 
 
-def _role(name: str, trial: Trial | None) -> Role:
+def _role(name: str, trial: Trial | None) -> MemberRole:
     if trial is None:
         return "attachment" if name.startswith(f"{layout.INPUTS}/attached/") else "script"
     return "pass" if trial.verdict in ("pass", "stopped") else "failure"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from triage.report.packing.members import Member, Role
+from triage.report.packing.members import Member, MemberRole
 from triage.report.redaction.redactor import OVERLAP, Redactor
 
 _WHOLE = 1 << 62
 # Room is granted in this order, each time up to so many bytes a file. What comes last is trimmed first.
-_GRANTS: tuple[tuple[Role, int], ...] = (
+_GRANTS: tuple[tuple[MemberRole, int], ...] = (
     ("script", 1 << 20),
     ("failure", 256 << 10),
     ("script", _WHOLE),

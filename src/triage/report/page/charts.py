@@ -10,7 +10,7 @@ import numpy as np
 
 from triage.analysis.results import divergence_by_arm
 from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup
@@ -35,7 +35,7 @@ def latency(summary: Summary) -> Iterator[Markup]:
                         Curve(arm.tally.label, ink, points, ending)
                     )
     trimmed = any(
-        trial.heartbeats.iterations < figures_of(trial).iterations for trial in summary.session.trials
+        trial.heartbeats.iterations < stats_of(trial).iterations for trial in summary.session.trials
     )
     promise = "Iterations trimmed from the bundle are missing." if trimmed else "No spike is averaged away."
     for case, curves in list(by_case.items())[:_MOST_CASES]:

@@ -10,7 +10,7 @@ from triage.report import templates
 from triage.report.document import Block, Bullets, Code, Paragraph, Section, Subheading, Table
 from triage.report.page import charts, strips
 from triage.report.page.markup import Markup, element
-from triage.report.report_data import Material
+from triage.report.report_data import ReportData
 
 _MOST_ROWS = 2000
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?( ?(s|min|h|B|kB|MB|GB))?|")
@@ -23,24 +23,24 @@ _HEAD = Markup(
 )
 
 
-def page(material: Material) -> str:
-    summary = material.summary
-    report = templates.full_report(material, text_pictures=False)
+def page(report: ReportData) -> str:
+    summary = report.summary
+    document = templates.full_report(report, text_pictures=False)
     pictures = {
         templates.RATES: strips.trial_strip(summary),
         templates.DIGESTS: strips.digest_history(summary),
         templates.RESULTS: [*charts.divergence(summary), *strips.stage_ladders(summary)],
         templates.LATENCY: charts.latency(summary),
     }
-    lead, *sections = report.sections
+    lead, *sections = document.sections
     links = [element("a", section.title, href=f"#{_anchor(section)}") for section in sections]
     body = element(
         "body",
-        element("header", element("h1", report.title), map(_block, lead.blocks), element("nav", links)),
+        element("header", element("h1", document.title), map(_block, lead.blocks), element("nav", links)),
         element("main", (_section(section, list(pictures.get(section.title, ()))) for section in sections)),
     )
     style = Markup(resources.files("triage.report.page").joinpath("style.css").read_text(encoding="utf-8"))
-    head = element("head", _HEAD, element("title", report.title), element("style", style))
+    head = element("head", _HEAD, element("title", document.title), element("style", style))
     return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from triage.analysis.digests import digest_letters
 from triage.analysis.results import stage_ladder
 from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.heartbeats import DigestGroup, Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element
@@ -88,7 +88,7 @@ def _checks(series: Series, letters: Mapping[str, str], usual: str | None) -> It
 def stage_ladders(summary: Summary) -> Iterator[Markup]:
     for trial in telling_results(summary):
         rows = []
-        for rung in stage_ladder(figures_of(trial))[:_MOST_TRIALS]:
+        for rung in stage_ladder(stats_of(trial))[:_MOST_TRIALS]:
             kind = "bad" if not rung.ok else "odd" if rung.drift or rung.isolated_drift else "good"
             is_first = rung.first_drift or rung.first_isolated_drift
             box = element("span", "≠" if rung.drift else "=", class_=kind)

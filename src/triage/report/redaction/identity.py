@@ -15,7 +15,7 @@ from triage.report.redaction.finders import Finder, by_regex, word_start
 from triage.report.redaction.secrets import as_bytes, spellings
 
 STAND_IN = r"(?:/home/)?user-[0-9a-f]{6}|host-[0-9a-f]{6}"
-# By the keys of `Facts.host`.
+# By the keys of `Environment.host`.
 DESCRIPTIONS = {"home": "the home folder", "user": "the user name", "name": "the host name"}
 
 # Accounts and machines are often named after things that a log or a script speaks of too.
@@ -41,7 +41,7 @@ _WORD_END = rb"(?![a-z0-9])"
 
 
 def local_host() -> dict[str, str | None]:
-    """This machine, keyed as `Facts.host` is."""
+    """This machine, keyed as `Environment.host` is."""
     user = os.environ.get("USER")
     with contextlib.suppress(KeyError):
         user = pwd.getpwuid(os.getuid()).pw_name

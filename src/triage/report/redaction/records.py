@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
-from triage.model.environment import Facts, InputFile
+from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan
 from triage.model.plan import Plan
@@ -51,7 +51,7 @@ class Records:
             theirs = _UNFIT_IN_A_NAME.sub("_", self.redactor.text(name[len(ours) :]))
             chosen = ours + "/".join(map(_shortened, theirs.split("/")))
             # Some file systems ignore case.
-            while chosen.casefold() in self._taken or chosen == ours + layout.FIGURES:
+            while chosen.casefold() in self._taken or chosen == ours + layout.TRIAL_STATS:
                 chosen += "~"
             self._taken.add(chosen.casefold())
             self._members[name] = chosen
@@ -88,12 +88,12 @@ class Records:
             case HookRan():
                 return {"log": self.member(record.log)}
             case Trial():
-                figures = self.clean(figures_of(record))
-                return {"stored_figures": figures, "heartbeats": self._for_charts(record.heartbeats)}
+                stats = self.clean(stats_of(record))
+                return {"stored_stats": stats, "heartbeats": self._for_charts(record.heartbeats)}
             case Plan() if self.redactor.active:
                 # A pattern gives away what it hides.
                 return {"redact": ()}
-            case Facts() if self.redactor.active:
+            case Environment() if self.redactor.active:
                 return {"host": {key: self._host_fact(key, value) for key, value in record.host.items()}}
         return {}
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from triage.report.redaction import identity
-from triage.report.redaction.finders import Block, Finder
+from triage.report.redaction.finders import Finder, MultilineSecret
 from triage.report.redaction.json_lines import JsonLine, Piece
 from triage.report.redaction.secrets import as_bytes
 from triage.text.sanitize import printable
@@ -26,7 +26,7 @@ _LONGEST_LINE = 16 << 20
 _MOST_NUMBERED = 10_000
 
 
-class Span(NamedTuple):
+class Redaction(NamedTuple):
     start: int
     end: int
     # Where the context that it was known by starts.
@@ -41,7 +41,7 @@ class Redactor:
         self._finders = finders
         self._digests = digests
         self._numbers: dict[bytes, int] = {}
-        self._texts: dict[tuple[str, str | None], tuple[str, list[Span]]] = {}
+        self._texts: dict[tuple[str, str | None], tuple[str, list[Redaction]]] = {}
         # Replacements so far, by what was replaced and its stand-in.
         self.counts: Counter[tuple[str, str]] = Counter()
 
@@ -72,7 +72,7 @@ class Redactor:
 
     def holds_secret(self, data: bytes) -> bool:
         """For a binary file, which a replacement would break."""
-        block = Block(data)
+        block = MultilineSecret(data)
         return any(any(each.search(block)) for each in self._finders if each.kind in ("secret", "pattern"))
 
     def private_range(self, data: bytes, position: int) -> tuple[int, int]:
@@ -95,7 +95,7 @@ class Redactor:
             lines[number] = _COLOUR.sub(b"", lines[number])
         return b"\n".join(lines)
 
-    def _text(self, text: str, key: str | None) -> tuple[str, list[Span]]:
+    def _text(self, text: str, key: str | None) -> tuple[str, list[Redaction]]:
         before = b"" if key is None else b'"%s": "' % as_bytes(key)
         data = before + as_bytes(text)
         spans = [
@@ -112,24 +112,26 @@ class Redactor:
             spans += more
         return text, spans
 
-    def _spans(self, data: bytes) -> list[Span]:
+    def _spans(self, data: bytes) -> list[Redaction]:
         """In order, with those that overlap made one."""
-        block = Block(data)
+        block = MultilineSecret(data)
         found = [
-            Span(start, end, lead, each) for each in self._finders for lead, start, end in each.search(block)
+            Redaction(start, end, lead, each)
+            for each in self._finders
+            for lead, start, end in each.search(block)
         ]
-        spans: list[Span] = []
+        spans: list[Redaction] = []
         for span in sorted(found, key=lambda span: (span.start, -span.end)):
             if self._stays(data, span):
                 continue
             if spans and span.start < spans[-1].end:
                 last = spans.pop()
                 finder = span.finder if last.finder.kind == "name" and span.end > last.end else last.finder
-                span = Span(last.start, max(last.end, span.end), min(last.lead, span.lead), finder)
+                span = Redaction(last.start, max(last.end, span.end), min(last.lead, span.lead), finder)
             spans.append(span)
         return spans
 
-    def _stays(self, data: bytes, span: Span) -> bool:
+    def _stays(self, data: bytes, span: Redaction) -> bool:
         """A stand-in stays, and so does a digest, unless it is the value of a known secret."""
         if _STAND_IN.fullmatch(data, span.start, span.end):
             return True
@@ -141,7 +143,7 @@ class Redactor:
             before is not None and after is not None and data[before.start() : after.end()] in self._digests
         )
 
-    def _replace(self, data: bytes, spans: Sequence[Span], is_json: bool) -> bytes:
+    def _replace(self, data: bytes, spans: Sequence[Redaction], is_json: bool) -> bytes:
         edits: list[tuple[Piece, bytes]] = []
         lines = _Lines(data, is_json)
         for span in spans:
@@ -152,7 +154,7 @@ class Redactor:
                 self._count([span])
         return _edited(data, edits) if edits else data
 
-    def _stand_in(self, data: bytes, span: Span) -> bytes:
+    def _stand_in(self, data: bytes, span: Redaction) -> bytes:
         if span.finder.stand_in:
             return span.finder.stand_in.encode()
         value = span.finder.value or data[span.start : span.end]
@@ -160,7 +162,7 @@ class Redactor:
             return b"REDACTED"
         return b"REDACTED_%d" % self._numbers.setdefault(value, len(self._numbers) + 1)
 
-    def _count(self, spans: Iterable[Span]) -> None:
+    def _count(self, spans: Iterable[Redaction]) -> None:
         for span in spans:
             self.counts[span.finder.what, span.finder.stand_in or "REDACTED_n"] += 1
 
@@ -173,7 +175,7 @@ class _Lines:
         self._start = self._end = -1
         self._line = JsonLine(b"", False)
 
-    def pieces(self, span: Span) -> list[Piece]:
+    def pieces(self, span: Redaction) -> list[Piece]:
         pieces, start = [], span.start
         while start < span.end:
             if start > self._end:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from triage.analysis.digests import named_hashes
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import identity_finders, local_host
 from triage.report.redaction.redactor import Redactor
@@ -25,7 +25,7 @@ def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] 
     """`folder` holds the session's files, if it has any; `patterns` add to the plan's own."""
     environments = [*_recorded_environments(folder), os.environ]
     candidates = [*_named_in_session(session), *(pair for each in environments for pair in each.items())]
-    hosts = [session.facts.host, local_host(), *map(_host_in, environments)]
+    hosts = [session.environment.host, local_host(), *map(_host_in, environments)]
     finders = [
         *secret_finders(candidates),
         *shape_finders(),
@@ -64,7 +64,7 @@ def _host_in(environment: Mapping[str, str]) -> dict[str, str | None]:
 
 def _named_in_session(session: Session) -> Iterator[Named]:
     plan, starts = session.plan, [trial.start for trial in session.trials]
-    tables: list[Mapping[str, str | None]] = [session.facts.variables, *(start.env for start in starts)]
+    tables: list[Mapping[str, str | None]] = [session.environment.variables, *(start.env for start in starts)]
     for table in (*(arm.env for arm in plan.arms), *(arm.values for arm in plan.arms), *tables):
         yield from ((name, value) for name, value in table.items() if value)
     for command in dict.fromkeys([plan.command, *(start.command for start in starts)]):
@@ -75,9 +75,9 @@ def _named_in_session(session: Session) -> Iterator[Named]:
 
 def _hashes(session: Session) -> Iterator[str]:
     yield from (file.sha256 for file in session.inputs)
-    yield from filter(None, session.facts.git.values())
+    yield from filter(None, session.environment.git.values())
     for trial in session.trials:
-        figures = figures_of(trial)
-        yield from (value for values in named_hashes(figures).values() for value in values)
-        yield from (series.mismatch.expected for series in figures.series if series.mismatch)
+        stats = stats_of(trial)
+        yield from (value for values in named_hashes(stats).values() for value in values)
+        yield from (series.mismatch.expected for series in stats.series if series.mismatch)
         yield from (group.value for series in trial.heartbeats.series for group in series.digests)

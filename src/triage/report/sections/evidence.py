@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.hang_sites import Place
+from triage.analysis.hang_sites import HangSite
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.journal import HookRan
 from triage.model.stacks import Stack, ThreadStack
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
-from triage.report.report_data import Material
+from triage.report.report_data import ReportData
 from triage.report.sections.findings import verdict_word
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
@@ -20,8 +20,8 @@ _MOST_STACKS = 4
 _MOST_THREADS = 8
 
 
-def stuck(material: Material) -> Iterator[Block]:
-    session, places = material.session, material.summary.places
+def stuck(report: ReportData) -> Iterator[Block]:
+    session, places = report.session, report.summary.places
     hangs = sum(len(place.trials) for place in places)
     for place in places[:_MOST_PLACES]:
         yield Paragraph(_place_text(place, hangs, session))
@@ -34,7 +34,7 @@ def stuck(material: Material) -> Iterator[Block]:
             yield from _captured(trial)
 
 
-def _place_text(place: Place, hangs: int, session: Session) -> str:
+def _place_text(place: HangSite, hangs: int, session: Session) -> str:
     arms = Counter(session.plan.label(trial.arm) for trial in place.trials)
     numbers = listed((str(trial.number) for trial in place.trials), 10)
     which = f"{len(place.trials)} of {plural(hangs, 'hang')} (trial{'s' * (len(place.trials) > 1)} {numbers}"
@@ -99,21 +99,21 @@ def _last_readings(trial: Trial) -> Iterator[str]:
         yield f"Last reading of device {device}: {last.problem or readings or 'missing'}."
 
 
-def diagnostics(material: Material) -> Iterator[Block]:
-    for number, tails in material.tails.items():
-        if trial := material.session.trial(number):
+def diagnostics(report: ReportData) -> Iterator[Block]:
+    for number, tails in report.tails.items():
+        if trial := report.session.trial(number):
             yield Subheading(f"Trial {number}, {trial.arm}: {verdict_word(trial)}")
             yield Paragraph(trial.end.reason if trial.end else "")
             if trial.dumps and trial.verdict != "hang":
                 yield from _captured(trial)
             # A bare log is one stream under every name.
             for tail, name in {tail: name for name, tail in tails.items() if tail}.items():
-                yield Paragraph(f"The end of its {'output' if material.session.kind == 'file' else name}:")
+                yield Paragraph(f"The end of its {'output' if report.session.kind == 'file' else name}:")
                 yield Code(tail)
 
 
-def hook_runs(material: Material) -> Iterator[Block]:
-    runs = [run for trial in material.session.trials for run in trial.hooks]
+def hook_runs(report: ReportData) -> Iterator[Block]:
+    runs = [run for trial in report.session.trials for run in trial.hooks]
     rows = [
         (run.trial, run.hook, _hook_ending(run), duration(run.seconds), run.last_line, run.log)
         for run in runs

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.journal import Verdict
 from triage.report.document import Block, Bullets, Paragraph, table
 from triage.session.model import Session, Trial
@@ -88,7 +88,7 @@ def trials(summary: Summary) -> Iterator[Block]:
             session.plan.label(trial.arm),
             verdict_word(trial),
             trial.end and trial.end.phase,
-            figures_of(trial).iterations or None,
+            stats_of(trial).iterations or None,
             duration(trial.end.t - trial.start.t) if trial.end and session.kind != "file" else None,
             trial.end and trial.end.reason,
         )

@@ -10,7 +10,7 @@ from triage.analysis import results as result_tables
 from triage.analysis.digests import digest_letters
 from triage.analysis.results import Rung, cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
 from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import figures_of
+from triage.analysis.trial_stats import stats_of
 from triage.model.trial_stats import series_name
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.session.model import Trial
@@ -49,7 +49,7 @@ def digests(summary: Summary) -> Iterator[Block]:
 def _digest_rows(arm: ArmSummary, letters: dict[str, dict[str, str]]) -> Iterator[tuple[object, ...]]:
     seen: dict[tuple[str, str], list[tuple[int, int, int]]] = defaultdict(list)
     for trial in arm.tally.trials:
-        for series in figures_of(trial).series:
+        for series in stats_of(trial).series:
             for group in series.digests:
                 key = series_name(series.case, series.rank), group.value
                 seen[key].append((trial.number, group.first, group.count))
@@ -63,15 +63,13 @@ def telling_results(summary: Summary) -> list[Trial]:
     """For each arm, its first failed trial that has results, else its latest that has any."""
     chosen = []
     for arm in summary.arms:
-        having = [
-            trial for trial in arm.tally.trials if figures_of(trial).results or figures_of(trial).objects
-        ]
+        having = [trial for trial in arm.tally.trials if stats_of(trial).results or stats_of(trial).objects]
         chosen += [trial for trial in having if trial.failed][:1] or having[-1:]
     return chosen
 
 
 def results(summary: Summary) -> Iterator[Block]:
-    found = ((trial, each) for trial in telling_results(summary) for each in tables_of(figures_of(trial)))
+    found = ((trial, each) for trial in telling_results(summary) for each in tables_of(stats_of(trial)))
     for trial, each in islice(found, _MOST_TABLES):
         yield Subheading(f"{each.name}: {trial.arm}, trial {trial.number}")
         if each.name == result_tables.PRINTED:
@@ -95,7 +93,7 @@ def text_pictures(summary: Summary) -> Iterator[Block]:
         ]
         yield Code("\n".join(["Coordinates that differ, by arm and size", *lines]))
     for trial in telling_results(summary):
-        if rungs := stage_ladder(figures_of(trial)):
+        if rungs := stage_ladder(stats_of(trial)):
             width = max(len(rung.stage) for rung in rungs)
             lines = [
                 f"{'≠' if rung.drift else '='} {rung.stage:{width}}  {rung_text(rung)}" for rung in rungs
@@ -122,7 +120,7 @@ def _bar(part: float, whole: float) -> str:
 
 def mapping(summary: Summary) -> Iterator[Block]:
     shown = Counter(
-        ", ".join(f"{field} from {key}" for field, key in figures_of(trial).mapping.items())
+        ", ".join(f"{field} from {key}" for field, key in stats_of(trial).mapping.items())
         for trial in summary.session.trials
     )
     for text, _ in shown.most_common(3):

@@ -13,21 +13,21 @@ from triage.planning.relocate import original_place, relocated
 from triage.planning.settings import Settings, parse_script_block
 from triage.planning.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
-from triage.report.report_data import Material
+from triage.report.report_data import ReportData
 from triage.session.model import Session
 from triage.text.errors import UserError
 from triage.text.humanize import duration, plural
 
 
-def steps(material: Material) -> Iterator[Block]:
-    session = material.session
-    if material.bundle is None:
+def steps(report: ReportData) -> Iterator[Block]:
+    session = report.session
+    if report.bundle is None:
         return
     stored = {original_place(file, session.plan): file.stored for file in session.inputs[::-1] if file.stored}
     plan = relocated(session.plan, stored)
     yield Paragraph("With triage and the bundle:")
-    yield Code(shlex.join(["triage", "rerun", material.bundle]), "sh")
-    if settings := _settings(session.plan, material.script):
+    yield Code(shlex.join(["triage", "rerun", report.bundle]), "sh")
+    if settings := _settings(session.plan, report.script):
         yield Paragraph("The plan, as a command line:")
         yield Code(command_line(settings), "sh")
     yield Paragraph(
