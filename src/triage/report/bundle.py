@@ -54,7 +54,7 @@ def write_bundle(
         raise UserError(f"{folder} is no session folder. Name one that `triage list` shows.")
     target = _target(folder, output, privacy)
     try:
-        with _turn(folder), contextlib.closing(SessionReader(folder)) as reader:
+        with _folder_lock(folder), contextlib.closing(SessionReader(folder)) as reader:
             with _replacing(target, 0o666 if privacy.redact else 0o600) as file:
                 manifest = _write_to_fit(file, reader, privacy, most_bytes)
             return Bundled(target, target.stat().st_size, manifest)
@@ -78,7 +78,7 @@ def _target(folder: Path, output: Path | None, privacy: Privacy) -> Path:
 
 
 @contextlib.contextmanager
-def _turn(folder: Path) -> Iterator[None]:
+def _folder_lock(folder: Path) -> Iterator[None]:
     """One writer at a time, or a slow snapshot could replace the bundle of the finished session."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

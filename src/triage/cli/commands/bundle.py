@@ -41,17 +41,17 @@ def run(arguments: Namespace) -> int:
     most_bytes = int(arguments.max_size * 1e6)
     folder = locate(arguments.session, arguments.sessions)
     bundled = write_bundle(folder, arguments.output, privacy_of(arguments), most_bytes)
-    for line in _account(bundled, most_bytes):
+    for line in _summary_lines(bundled, most_bytes):
         print(one_line(line, 1000), file=sys.stderr)
     print(bundled.path)
     return 0
 
 
-def _account(bundled: Bundled, most_bytes: int) -> Iterator[str]:
+def _summary_lines(bundled: Bundled, most_bytes: int) -> Iterator[str]:
     from triage.text.humanize import listed, plural, size
 
     manifest = bundled.manifest
-    snapshot = ", of a session that is still recording" * manifest.live
+    snapshot = ", of a session that is still recording" if manifest.live else ""
     yield f"Bundled {plural(len(manifest.members), 'file')} in {size(bundled.size)}{snapshot}."
     if bundled.size > most_bytes:
         yield f"That is over {size(most_bytes)}: the journal, the figures and the reports are never trimmed."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import stat
 import zlib
@@ -16,7 +17,6 @@ import numpy as np
 from triage.analysis.results import is_failure
 from triage.session import layout
 from triage.session.model import Session, Trial
-from triage.text.sanitize import wide_encoding
 from triage.text.source import FileSource
 
 # "failure" is any trial that neither passed nor was stopped while healthy.
@@ -27,7 +27,7 @@ _SAMPLE = 32 << 10
 _MOST_SAMPLES = 16
 # However well logs pack, a bundle must not unpack to more than its reader accepts.
 _LEAST_RATIO = 1 / 20
-_MOST_LANDMARKS = 16
+_MOST_OFFSETS = 16
 _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 256)])
 
 
@@ -40,13 +40,14 @@ class Member:
     size: int
     role: MemberRole
     # Offsets of the evidence within it.
-    landmarks: tuple[int, ...] = ()
+    evidence: tuple[int, ...] = ()
 
     @cached_property
     def is_text(self) -> bool:
         head = self.source.read(0, _SAMPLE)
         if self.role in ("failure", "pass") and self.name.split("/", 2)[-1] in layout.STREAMS:
-            return wide_encoding(head) is None
+            # A log that was truncated under its writer starts with a run of NULs.
+            return json.detect_encoding(head.lstrip(b"\0")).startswith("utf-8")
         return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) * 50 <= len(head)
 
     @property
@@ -85,8 +86,8 @@ def list_members(folder: Path, session: Session) -> tuple[list[Member], list[str
             if status is None:
                 skipped.append(name)
                 continue
-            landmarks = tuple(sorted(set(_landmarks(trial, path.name)))[:_MOST_LANDMARKS]) if trial else ()
-            members.append(Member(name, FileSource(path), status.st_size, _role(name, trial), landmarks))
+            offsets = tuple(sorted(set(_evidence_offsets(trial, path.name)))[:_MOST_OFFSETS]) if trial else ()
+            members.append(Member(name, FileSource(path), status.st_size, _role(name, trial), offsets))
     return members, skipped
 
 
@@ -110,7 +111,7 @@ def _role(name: str, trial: Trial | None) -> MemberRole:
     return "pass" if trial.verdict in ("pass", "stopped") else "failure"
 
 
-def _landmarks(trial: Trial, stream: str) -> Iterator[int]:
+def _evidence_offsets(trial: Trial, stream: str) -> Iterator[int]:
     """Changed digests, stalls and failed results. A hang or a crash is at the end, which is always kept."""
     for series in trial.heartbeats.series:
         if (series.stream or trial.heartbeats.stream) == stream:

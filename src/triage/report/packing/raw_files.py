@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -15,7 +16,6 @@ from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.session.unzip import Omission
 from triage.text.errors import UserError
 from triage.text.humanize import listed, size
-from triage.text.sanitize import wide_encoding
 
 _SENTENCES = {
     "cut": "To fit the size limit, the middle was trimmed from {}. Figures are those of the whole session.",
@@ -71,7 +71,7 @@ def _searchable(member: Member) -> Iterator[bytes]:
     """Its bytes, and then its text if it is a gzipped or UTF-16 log."""
     yield from member.blocks(0, member.size)
     head = member.source.read(0, HEAD_BYTES)
-    if is_gzip(head) or wide_encoding(head):
+    if is_gzip(head) or not json.detect_encoding(head).startswith("utf-8"):
         unpacker = Unpacker(member.name)
         # It may turn out to be no text after all.
         with contextlib.suppress(UserError):

@@ -51,14 +51,12 @@ def share_room(members: Sequence[Member], room: float) -> dict[Member, int]:
 
 
 def kept_ranges(member: Member, length: int, redactor: Redactor) -> list[Range]:
-    """The start, the end and the surroundings of each landmark: about `length` bytes of whole lines."""
+    """The start, the end and what surrounds the evidence: about `length` bytes of whole lines."""
     if length >= member.size:
         return [(0, member.size)]
-    reach = length // 8 // len(member.landmarks) if member.landmarks else 0
-    tail = length - length // 4 - 2 * reach * len(member.landmarks)
-    around = [
-        (max(offset - reach, 0), offset + max(reach, _LONGEST_LINE_KEPT_WHOLE)) for offset in member.landmarks
-    ]
+    reach = length // 8 // len(member.evidence) if member.evidence else 0
+    tail = length - length // 4 - 2 * reach * len(member.evidence)
+    around = [(max(at - reach, 0), at + max(reach, _LONGEST_LINE_KEPT_WHOLE)) for at in member.evidence]
     ranges: list[Range] = []
     for start, end in sorted([(0, length // 4), *around, (member.size - tail, member.size)]):
         start, end = _clean_cut(member, start, redactor)[0], _clean_cut(member, end, redactor)[1]
@@ -87,7 +85,7 @@ def redacted_ranges(member: Member, ranges: Sequence[Range], redactor: Redactor)
         if start > done:
             is_jsonl = member.name.endswith(".jsonl")
             marker = b'{"ev": "trimmed", "bytes": %d}\n' if is_jsonl else b"[triage left out %d bytes here]\n"
-            yield b"\n" * (not last.endswith(b"\n")) + marker % (start - done)
+            yield (b"" if last.endswith(b"\n") else b"\n") + marker % (start - done)
         for block in redactor.stream(member.blocks(start, end), is_json=member.name.endswith(".json")):
             last = block or last
             yield block

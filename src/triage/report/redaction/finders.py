@@ -30,7 +30,7 @@ _LARGE_BLOCK = 4096
 Found = tuple[int, int, int]
 
 
-class MultilineSecret:
+class SearchBlock:
     """Bytes under search, with what every finder would otherwise work out again."""
 
     def __init__(self, data: bytes) -> None:
@@ -38,8 +38,8 @@ class MultilineSecret:
         self._has_byte: dict[int, bool] = {}
 
     @cached_property
-    def lowered(self) -> MultilineSecret:
-        return MultilineSecret(self.data.lower())
+    def lowered(self) -> SearchBlock:
+        return SearchBlock(self.data.lower())
 
     def may_hold(self, needle: bytes) -> bool:
         """Heartbeats use few characters, so looking for single bytes cheaply rules out most needles."""
@@ -53,7 +53,7 @@ class MultilineSecret:
         return True
 
 
-Search = Callable[[MultilineSecret], Iterable[Found]]
+Search = Callable[[SearchBlock], Iterable[Found]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ def word_start(literal: bytes, within: bytes = rb"A-Za-z0-9") -> bytes:
 def by_regex(needle: bytes, regex: bytes, any_case: bool = False) -> Search:
     """Every match holds `needle`. The last group that matched is the private part, else all of it."""
 
-    def search(block: MultilineSecret) -> Iterator[Found]:
+    def search(block: SearchBlock) -> Iterator[Found]:
         block = block.lowered if any_case else block
         if block.may_hold(needle):
             # Compiled at first need: most never are, and a command's start-up would pay for all.
@@ -93,7 +93,7 @@ def by_value(value: bytes) -> Search:
     """Also finds a value that was cut short, as by a reason's ellipsis or the end of a growing file."""
     head = value[:_SHORTEST_PART]
 
-    def search(block: MultilineSecret) -> Iterator[Found]:
+    def search(block: SearchBlock) -> Iterator[Found]:
         data = block.data
         start = data.find(head) if block.may_hold(head) else -1
         while start >= 0:
@@ -122,7 +122,7 @@ def pattern_finder(pattern: str, position: int) -> Finder:
     return Finder(f"matches of --redact pattern {position}", "pattern", partial(_search_pattern, compiled))
 
 
-def _search_pattern(pattern: re.Pattern[str], block: MultilineSecret) -> Iterator[Found]:
+def _search_pattern(pattern: re.Pattern[str], block: SearchBlock) -> Iterator[Found]:
     text = block.data.decode(errors="surrogateescape")
     character = byte = 0
     for found in pattern.finditer(text):

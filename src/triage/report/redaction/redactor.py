@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from triage.report.redaction import identity
-from triage.report.redaction.finders import Finder, MultilineSecret
+from triage.report.redaction.finders import Finder, SearchBlock
 from triage.report.redaction.json_lines import JsonLine, Piece
 from triage.report.redaction.secrets import as_bytes
 from triage.text.sanitize import printable
@@ -29,8 +29,8 @@ _MOST_NUMBERED = 10_000
 class Redaction(NamedTuple):
     start: int
     end: int
-    # Where the context that it was known by starts.
-    lead: int
+    # The start of the label or other text that it was known by.
+    context: int
     finder: Finder
 
 
@@ -65,20 +65,20 @@ class Redactor:
             if not cut and len(data) > _LONGEST_LINE:
                 cut = len(data) - OVERLAP
             spans = self._spans(data) if cut else []
-            cut = next((span.end for span in spans if span.lead < cut < span.end), cut)
+            cut = next((span.end for span in spans if span.context < cut < span.end), cut)
             yield self._replace(data[:cut], [span for span in spans if span.end <= cut], is_json)
             held = data[cut:]
         yield self._replace(held, self._spans(held), is_json)
 
     def holds_secret(self, data: bytes) -> bool:
         """For a binary file, which a replacement would break."""
-        block = MultilineSecret(data)
+        block = SearchBlock(data)
         return any(any(each.search(block)) for each in self._finders if each.kind in ("secret", "pattern"))
 
     def private_range(self, data: bytes, position: int) -> tuple[int, int]:
         """The find that a cut at `position` would split, or else the empty range there."""
-        split = (span for span in self._spans(data) if span.lead < position < span.end)
-        return next(((span.lead, span.end) for span in split), (position, position))
+        split = (span for span in self._spans(data) if span.context < position < span.end)
+        return next(((span.context, span.end) for span in split), (position, position))
 
     def _uncoloured(self, data: bytes) -> bytes:
         """Drops the colour codes of a line only where they split a secret, as `grep --color` does."""
@@ -89,7 +89,7 @@ class Redactor:
         number = done = 0
         for span in self._spans(plain):
             number, done = number + plain.count(b"\n", done, span.start), span.start
-            if plain[span.lead : span.end] not in lines[number]:
+            if plain[span.context : span.end] not in lines[number]:
                 numbers.add(number)
         for number in numbers:
             lines[number] = _COLOUR.sub(b"", lines[number])
@@ -114,11 +114,11 @@ class Redactor:
 
     def _spans(self, data: bytes) -> list[Redaction]:
         """In order, with those that overlap made one."""
-        block = MultilineSecret(data)
+        block = SearchBlock(data)
         found = [
-            Redaction(start, end, lead, each)
+            Redaction(start, end, context, each)
             for each in self._finders
-            for lead, start, end in each.search(block)
+            for context, start, end in each.search(block)
         ]
         spans: list[Redaction] = []
         for span in sorted(found, key=lambda span: (span.start, -span.end)):
@@ -127,7 +127,7 @@ class Redactor:
             if spans and span.start < spans[-1].end:
                 last = spans.pop()
                 finder = span.finder if last.finder.kind == "name" and span.end > last.end else last.finder
-                span = Redaction(last.start, max(last.end, span.end), min(last.lead, span.lead), finder)
+                span = Redaction(last.start, max(last.end, span.end), min(last.context, span.context), finder)
             spans.append(span)
         return spans
 
