@@ -152,13 +152,11 @@ def check_heartbeats(data: bytes, rng: random.Random) -> None:
     if sum(run.heartbeats.iterations for run in runs) != whole.iterations:
         raise AssertionError("splitting into runs changed the number of iterations")
     streams = {"heartbeats.jsonl": data[rng.randrange(len(data) + 1) :], "stdout": data, "stderr": data[:999]}
-    _read(streams, overrides, 5000, keep_rows=rng.random() < 0.5)
+    _read(streams, overrides, 5000)
 
 
-def _read(streams: dict[str, bytes], overrides: Overrides, piece: int, keep_rows: bool = True) -> Heartbeats:
-    reader = HeartbeatReader(
-        {name: BytesSource(data) for name, data in streams.items()}, overrides, keep_rows
-    )
+def _read(streams: dict[str, bytes], overrides: Overrides, piece: int) -> Heartbeats:
+    reader = HeartbeatReader({name: BytesSource(data) for name, data in streams.items()}, overrides)
     while reader.poll(piece):
         reader.snapshot()
     reader.finish()

@@ -13,20 +13,24 @@ from triage.cli.parser import build_parser, flags_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The commands run as written, but for one trial an arm. A shipped repro, which has tests of its own and
-# takes minutes, only has its plan made and its arguments parsed.
+# The commands run as written, but for one trial an arm. A shipped repro has tests of its own and takes
+# minutes, so it ends as soon as it has parsed its arguments.
 SHIM = f"""#!{sys.executable}
-import sys
+import os, sys
 from triage.cli.main import main
 words = sys.argv
 if words[1:2] == ["run"] and words[2] in ("stage-drift", "grid-sample-trace", "naf-sampler"):
-    words += ["--help"] if "--" in words else ["--", "--help"]
+    os.environ["PYTHONPATH"] = os.path.abspath("parse_only")
 if words[1:2] == ["run"] or "--trials" in words:
     at = words.index("--") if "--" in words else len(words)
     words[at:at] = ["--trials", "1"]
 if words[1:2] == ["rerun"]:
     words.append("--yes")
 sys.exit(main())
+"""
+PARSE_ONLY = """import argparse, sys
+parse = argparse.ArgumentParser.parse_args
+argparse.ArgumentParser.parse_args = lambda *words: sys.exit(not parse(*words))
 """
 
 
@@ -46,6 +50,8 @@ def set_the_scene(bench, page):
     for name, language in (("op.py", "python"), ("product.py", "python"), ("plan.toml", "toml")):
         if f"as `{name}`" in page.read_text():
             (bench.folder / name).write_text(blocks(page, language)[0])
+    (bench.folder / "parse_only").mkdir()
+    (bench.folder / "parse_only/sitecustomize.py").write_text(PARSE_ONLY)
     (bench.folder / "bin/triage").write_text(SHIM)
     (bench.folder / "bin/triage").chmod(0o755)
     bench.tool("python", f'exec {sys.executable} "$@"')
@@ -57,14 +63,23 @@ def set_the_scene(bench, page):
         shutil.copy(example, bench.folder / "sessions")
 
 
+def shell(bench, command):
+    env = {**os.environ, **bench.env, "VIRTUAL_ENV": sys.prefix}
+    return subprocess.run(["bash", "-c", command], cwd=bench.folder, env=env, capture_output=True, text=True)
+
+
+def test_a_wrong_flag_of_a_shipped_repro_would_fail_a_page(bench):
+    set_the_scene(bench, ROOT / "docs/repros.md")
+    done = shell(bench, "triage run grid-sample-trace -- --itres 500")
+    assert done.returncode == 125
+    assert "--itres" in done.stdout
+
+
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(bench, page):
     set_the_scene(bench, page)
-    env = {**os.environ, **bench.env, "VIRTUAL_ENV": sys.prefix}
     for command in commands(page):
-        done = subprocess.run(
-            ["bash", "-c", command], cwd=bench.folder, env=env, capture_output=True, text=True
-        )
+        done = shell(bench, command)
         # `open` has read its input by the time that it asks for a terminal.
         assert done.returncode == 0 or "The console needs a terminal" in done.stderr, (command, done.stderr)
 

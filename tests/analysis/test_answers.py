@@ -5,6 +5,10 @@ import subprocess
 from report.commands import TRIAGE
 from workbench import QUICK, verdicts
 
+from triage.model.heartbeats import DigestGroup
+from triage.model.journal import TrialMeasured
+from triage.session.journal_file import JournalReader
+
 
 def test_one_of_ten_against_none_does_not_call_the_other_arm_fixed(bench):
     command = ["sh", "-c", "[ {arm}{trial} != a4 ]"]
@@ -95,3 +99,16 @@ def test_git_bisect_skips_a_commit_that_cannot_run_and_finds_the_first_hang(benc
     git("bisect", "run", *TRIAGE, "run", *QUICK, "--", *command)
     assert git("rev-parse", "refs/bisect/bad") == commits[5]
     assert f"git bisect skip {commits[3]}" in git("bisect", "log")
+
+
+def test_the_journal_has_each_trials_statistics_and_digests(bench):
+    summary = bench.run(
+        command=bench.script("print('Iteration 0: 2 ms hash=abcd\\nIteration 1: 4 ms hash=abcd')")
+    )
+    records = JournalReader(bench.folder / summary["session"] / "journal.jsonl").read_new()
+    (stats,) = [record.stats for record in records if isinstance(record, TrialMeasured)]
+    assert (stats.iterations, stats.latency.p50, stats.series[0].digests) == (
+        2,
+        3,
+        (DigestGroup("abcd", 2, 0),),
+    )

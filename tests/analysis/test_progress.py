@@ -13,7 +13,7 @@ PLAN = Plan("", (), (Arm("default"),), stall=10)
 
 def lag_after(tmp_path, *timed_records):
     log, progress = tmp_path / "log", Progress(0)
-    reader = HeartbeatReader({"stdout": FileSource(log)}, parse_overrides((), None), keep_rows=False)
+    reader = HeartbeatReader({"stdout": FileSource(log)}, parse_overrides((), None))
     for now, record in timed_records:
         with log.open("a") as file:
             file.write(json.dumps(record) + "\n")

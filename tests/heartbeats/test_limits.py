@@ -5,14 +5,11 @@ from collections import Counter
 import pytest
 from heartbeat_reading import beat, jsonl, read
 
-from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.json_scan import DEEPEST_NESTING, LONGEST_LINE
-from triage.heartbeats.reader import HeartbeatReader
 from triage.heartbeats.series.builder import MOST_DIGESTS
 from triage.heartbeats.series.events import MOST_EVENTS
 from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES
 from triage.model.heartbeats import OTHER_VALUES
-from triage.text.source import BytesSource
 
 
 @pytest.mark.parametrize(
@@ -75,17 +72,13 @@ def test_cases_past_the_limit_are_pooled_without_a_false_mismatch():
     assert (pooled.case, pooled.count, pooled.digests) == (OTHER_CASES, 5, ())
 
 
-def test_without_rows_no_flood_is_kept_whole():
-    flood = jsonl({"ev": "result", "ok": False}, {"ev": "captured"}, {"level": "info"}) * 2000
-    reader = HeartbeatReader(
-        {"stdout": BytesSource((flood + jsonl({"ev": "done"})).encode())}, Overrides(), False
-    )
-    reader.finish()
-    heartbeats = reader.snapshot()
+def test_no_flood_is_kept_whole():
+    flood = jsonl({"ev": "result", "ok": False}, {"ev": "captured"}, {"level": "info"}) * (MOST_EVENTS + 5)
+    heartbeats = read(flood + jsonl({"ev": "done"}))
     kinds = Counter(event.kind for event in heartbeats.events)
     assert kinds["done"] == 1
-    assert max(kinds.values()) < 1000
-    assert kinds["result"] + heartbeats.results_dropped == 2000
+    assert max(kinds.values()) == MOST_EVENTS
+    assert kinds["result"] + heartbeats.results_dropped == MOST_EVENTS + 5
 
 
 def test_a_flood_of_results_loses_no_failure_and_no_phase():

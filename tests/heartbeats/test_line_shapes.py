@@ -262,3 +262,11 @@ def test_a_loop_under_an_event_name_of_its_own_is_pointed_out():
     assert '"replay"' in warning
     assert "--map i=i" in warning
     assert read(own + b'{"ev": "iter", "i": 0, "ms": 1}\n').warnings == ()
+
+
+@pytest.mark.parametrize(
+    "line", ["Iteration 3: 12500 µs case={}", '{{"i": 3, "Latency (µs)": 12500, "case": "{}"}}']
+)
+def test_a_log_saved_as_windows_1252_keeps_its_unit_and_its_cases(line):
+    heartbeats = read("".join(line.format(case) + "\n" for case in "éè").encode("cp1252"))
+    assert [series.columns.ms.tolist() for series in heartbeats.series] == [[12.5], [12.5]]

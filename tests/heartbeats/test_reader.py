@@ -38,19 +38,17 @@ class Trial:
         with open(self.folder / stream, "a") as file:
             file.write(text)
 
-    def reader(self, keep_rows=True):
-        return HeartbeatReader(
-            {name: FileSource(self.folder / name) for name in STREAMS}, Overrides(), keep_rows
-        )
+    def reader(self):
+        return HeartbeatReader({name: FileSource(self.folder / name) for name in STREAMS}, Overrides())
 
-    def finished(self, keep_rows=True):
-        reader = self.reader(keep_rows)
+    def finished(self):
+        reader = self.reader()
         reader.finish()
         return reader.snapshot()
 
-    def watch(self, texts, rng, keep_rows):
+    def watch(self, texts, rng):
         """Writes the streams in random pieces, and returns a snapshot from after each."""
-        reader, left, snapshots = self.reader(keep_rows), dict(texts), []
+        reader, left, snapshots = self.reader(), dict(texts), []
         while left:
             stream, length = rng.choice(sorted(left)), rng.randrange(1, 400)
             self.write(stream, left[stream][:length])
@@ -74,7 +72,7 @@ def advances(heartbeats):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("way", WAYS_TO_WRITE_ONE_RUN)
 def test_each_record_counts_once_and_live_reading_ends_as_the_files_read(trial, way, seed):
-    snapshots = trial.watch(WAYS_TO_WRITE_ONE_RUN[way], random.Random(seed), keep_rows=True)
+    snapshots = trial.watch(WAYS_TO_WRITE_ONE_RUN[way], random.Random(seed))
     (series,) = snapshots[-1].series
     assert series.columns.i.tolist() == list(range(60))
     assert series.columns.ms.tolist() == [each["ms"] for each in BEATS]
@@ -83,27 +81,14 @@ def test_each_record_counts_once_and_live_reading_ends_as_the_files_read(trial, 
         ("open", 0),
         ("done", 60),
     ]
+    assert (series.count, series.advances, series.last) == (60, 60, 59)
     assert everything_in(snapshots[-1]) == everything_in(trial.finished())
     assert list(map(advances, snapshots)) == sorted(map(advances, snapshots))
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("way", WAYS_TO_WRITE_ONE_RUN)
-def test_without_rows_progress_only_grows_and_events_only_append(trial, way, seed):
-    snapshots = trial.watch(WAYS_TO_WRITE_ONE_RUN[way], random.Random(seed), keep_rows=False)
-    last = snapshots[-1]
-    (series,) = last.series
-    assert (series.count, series.advances, series.last, len(series.columns.i)) == (60, 60, 59, 0)
-    assert series.digests[0].value == "aa"
-    assert sorted(event.kind for event in last.events) == ["done", "open"]
-    assert list(map(advances, snapshots)) == sorted(map(advances, snapshots))
-    assert all(each.events == last.events[: len(each.events)] for each in snapshots)
-
-
-@pytest.mark.parametrize("keep_rows", [True, False])
-def test_a_copy_that_comes_very_late_is_no_progress(trial, keep_rows):
+def test_a_copy_that_comes_very_late_is_no_progress(trial):
     text = "".join(f'{{"ev": "iter", "i": {i}}}\n' for i in range(100_000))
-    reader = trial.reader(keep_rows)
+    reader = trial.reader()
     trial.write(STDOUT, text)
     reader.poll()
     trial.write(FILE, text)
@@ -115,7 +100,7 @@ def test_a_copy_that_comes_very_late_is_no_progress(trial, keep_rows):
 
 
 def test_stderr_gives_way_without_taking_progress_back(trial):
-    reader = trial.reader(keep_rows=False)
+    reader = trial.reader()
     seen = []
     for stream, records in [
         (STDERR, BEATS[:9]),
@@ -140,7 +125,7 @@ def test_ranks_tagged_on_stdout_are_not_counted_again_from_the_file(trial):
 def test_equal_results_in_one_stream_are_all_kept(trial):
     for stream in (FILE, STDOUT):
         trial.write(stream, jsonl({"ev": "result", "ok": True}) * 3)
-    assert len(trial.finished().events) == len(trial.finished(keep_rows=False).events) == 3
+    assert len(trial.finished().events) == 3
 
 
 def test_a_snapshot_never_changes_and_is_reused_until_there_is_news(trial):

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from triage.planning.build import make_plan
-from triage.planning.catalog import find_repros, what_is_missing
+from triage.planning.catalog import find_repros
+from triage.planning.needs import what_is_missing
 from triage.planning.script_imports import imports_of
 from triage.planning.settings import check_settings
 from triage.text.errors import UserError

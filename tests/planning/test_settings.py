@@ -31,9 +31,16 @@ def parsed(text):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_plan_reads_the_same_however_it_was_saved(encoding, line_end):
     assert parse_plan_file(PLAN.replace("\n", line_end).encode(encoding), "plan.toml") == SETTINGS
+
+
+def test_a_plan_that_is_no_utf8_runs_unless_that_would_change_what_it_runs():
+    plan = '# 5 µs\ndescription = "café"\ncommand = "echo {}"\n'
+    assert parse_plan_file(plan.format("a").encode("cp1252"), "plan.toml")["command"] == ["echo", "a"]
+    with pytest.raises(UserError, match=r"'command'.*Save the file as UTF-8"):
+        parse_plan_file(plan.format("é").encode("cp1252"), "plan.toml")
 
 
 @pytest.mark.parametrize(

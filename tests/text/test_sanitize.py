@@ -10,7 +10,7 @@ PLAN = 'name = "café"\ntrials = 3\n'
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     "encoding",
-    ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"],
+    ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(encoding, line_end):
     assert decode_text(PLAN.replace("\n", line_end).encode(encoding)) == PLAN

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from triage.analysis.digests import ArmDigests
-from triage.analysis.stats.pairwise import PairwiseTest, Test, widest_pair
+from triage.analysis.pairwise import PairwiseTest, Test, widest_pair
 from triage.analysis.stats.proportions import (
     ALPHA,
     clean_trials_needed,
@@ -47,7 +47,9 @@ def conclude(session: Session, tallies: Sequence[Tally], digests: Mapping[str, A
     text = conclusion.text
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         text += f"; {plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
-    return replace(conclusion, text=one_line(f"{'Simulated: ' * session.plan.simulated}{text}.", 1000))
+    if session.plan.simulated:
+        text = f"Simulated: {text}"
+    return replace(conclusion, text=one_line(f"{text}.", 1000))
 
 
 def _unmarked(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
@@ -71,10 +73,10 @@ def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
     if session.kind == "file" and not any(end.verdict for end in ends):
         return "The log does not show how its run ended, so there is no verdict"
     whose = f" of {listed(tally.label for tally in empty)}" if len(tallies) > 1 else ""
-    text = f"No valid trial{whose}" + " yet" * (session.state in ("recording", "snapshot"))
+    text = f"No valid trial{whose}" + (" yet" if session.state in ("recording", "snapshot") else "")
     if ends:
         telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
-        verdict = f"{telling.verdict}: " * (not telling.reason.startswith(f"{telling.verdict} "))
+        verdict = f"{telling.verdict}: " if not telling.reason.startswith(f"{telling.verdict} ") else ""
         text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
     others = [tally for tally in tallies if tally.outcomes]
     return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
@@ -91,9 +93,9 @@ def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests
     counts = {tally.rate.valid for tally in tallies}
     scope = plural(min(counts), "trial")
     if len(tallies) > 1:
-        scope = f"{'at least ' * (len(counts) > 1)}{scope} per arm"
+        scope = f"at least {scope} per arm" if len(counts) > 1 else f"{scope} per arm"
     bound = f"a failure rate above {percent(rate_ruled_out(min(counts)))}"
-    only = "only " * (min(counts) < 5)
+    only = "only " if min(counts) < 5 else ""
     return Conclusion(
         "no-failures", f"No failures in {scope}, which rules out {only}{bound} (95%, one-sided)"
     )

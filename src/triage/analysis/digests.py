@@ -79,7 +79,7 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
             "unchecked", "one check, and nothing to compare it with" if totals else "no digests", usual
         )
     return ArmDigests(
-        "stable", f"all {sum(totals)} checks agree" + " within their case" * (len(totals) > 1), usual
+        "stable", f"all {sum(totals)} checks agree" + (" within their case" if len(totals) > 1 else ""), usual
     )
 
 
@@ -87,9 +87,10 @@ def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
     where = f" in {name}" if name else ""
     (usual, most), (odd, few), *_ = sorted(trials_by_value.items(), key=lambda item: -len(item[1]))
     if len(most) == len(few):
+        more = " and more" if len(trials_by_value) > 2 else ""
         return (
             f"{len(trials_by_value)} different digests{where}, none in the majority: "
-            f"{usual} in trial {most[0]}, {odd} in trial {few[0]}{' and more' * (len(trials_by_value) > 2)}"
+            f"{usual} in trial {most[0]}, {odd} in trial {few[0]}{more}"
         )
     which = f"trial {few[0]} is" if len(few) == 1 else f"trials {listed(map(str, few))} are"
     return f"{which} the odd one out{where}, with {odd} against {usual} in {plural(len(most), 'trial')}"
@@ -107,8 +108,9 @@ def differences_across_arms(arms: Mapping[str, ArmDigests]) -> list[str]:
         return []
     (name, by_value), *others = differing
     values = "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
-    more = f", and in {plural(len(others), 'more case')}" * bool(others)
-    return [f"The arms' digests differ{f' in {name}' * bool(name)} ({values}){more}."]
+    more = f", and in {plural(len(others), 'more case')}" if others else ""
+    where = f" in {name}" if name else ""
+    return [f"The arms' digests differ{where} ({values}){more}."]
 
 
 def digest_letters(trials: Iterable[Trial]) -> dict[str, dict[str, str]]:

@@ -102,7 +102,7 @@ def latency_ratios(samples: Samples, plan: Plan, fixed_count: bool) -> tuple[Lat
         is_apart = interval is not None and not interval[0] <= 1 <= interval[1]
         winner = (arm if ratio < 1 else baseline) if fixed_count and is_apart else None
         text = _ratio_text(plan, series, arm, baseline, ratio, interval)
-        verdict = f"{plan.label(winner)} is faster" if winner else "no winner" + " yet" * is_apart
+        verdict = f"{plan.label(winner)} is faster" if winner else "no winner" + (" yet" if is_apart else "")
         ratios.append(LatencyRatio(series, arm, baseline, ratio, interval, winner, f"{text}: {verdict}."))
     return tuple(ratios)
 
@@ -157,8 +157,9 @@ def drift_warnings(samples: Samples) -> list[str]:
     warnings = []
     if drifts:
         trial, drift = max(drifts.items(), key=lambda item: abs(math.log(item[1])))
+        noun = "trials" if len(drifts) > 1 else "trial"
         warnings.append(
-            f"Latency drifts within trial{'s' * (len(drifts) > 1)} {listed(map(str, sorted(drifts)))}: "
+            f"Latency drifts within {noun} {listed(map(str, sorted(drifts)))}: "
             f"the last third of trial {trial} takes {drift:.2f} times as long as its first."
         )
     changes = [change for by_arm in samples.values() if (change := _change_across(by_arm))]

@@ -53,7 +53,7 @@ def _spike_note(stats: TrialStats) -> list[str]:
     latency, series = max(spiky, key=lambda pair: pair[0].spikes[0].ms)
     tallest, name = latency.spikes[0], series_name(series.case, series.rank)
     count = plural(sum(each.spike_count for each, _ in spiky), "latency spike")
-    where = f"iteration {tallest.iteration}" + f" of {name}" * bool(name)
+    where = f"iteration {tallest.iteration}" + (f" of {name}" if name else "")
     return [f"{count}; the tallest took {tallest.ms:.4g} ms at {where}."]
 
 

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from triage.devices.vendor import MessageKind
-from triage.devices.vendors import MESSAGES
+from triage.devices.messages import MESSAGES, MessageKind
 from triage.text.sanitize import one_line
 
 _NEEDLES = {text.encode(): meaning for text, meaning in MESSAGES.items()}

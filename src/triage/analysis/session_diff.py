@@ -124,7 +124,10 @@ def _results(summary: Summary) -> Cells:
                 first, *rest = [f"{key} {cell_text(row[key])}" for key in table.columns if key in row] or [""]
                 label = f"{arm.name}: {table.name}, {first}" if rest else f"{arm.name}: {table.name}"
                 seen[label] += 1
-                yield label + f" ({seen[label]})" * (seen[label] > 1), one_line(", ".join(rest) or first, 600)
+                yield (
+                    label + (f" ({seen[label]})" if seen[label] > 1 else ""),
+                    one_line(", ".join(rest) or first, 600),
+                )
 
 
 def _environment(summary: Summary) -> Cells:

@@ -49,7 +49,7 @@ class ArmSummary:
         parts = [f"{count} {verdict} in {phase}" for (verdict, phase), count in self.tally.failures.items()]
         for verdict, count in self.tally.not_valid.items():
             clean = f" after {plural(self.stopped_iterations, 'clean iteration')}"
-            parts.append(f"{count} {verdict}{clean * (verdict == 'stopped')}")
+            parts.append(f"{count} {verdict}{clean}" if verdict == "stopped" else f"{count} {verdict}")
         return ", ".join(parts)
 
 

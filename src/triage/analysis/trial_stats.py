@@ -1,4 +1,4 @@
-"""Boils a trial's heartbeats down to its figures."""
+"""A trial's statistics, from its heartbeats."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from triage.analysis.digests import change_within
 from triage.analysis.error_line import decisive_line, exception_in, pytest_ran_nothing
 from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.trial_stats import last_iteration
-from triage.devices.vendor import MessageKind
+from triage.devices.messages import MessageKind
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged, Verdict
 from triage.model.plan import Phase
@@ -117,10 +117,13 @@ def _hang(ending: Ending) -> str | None:
         return None
     who = f"{'rank' if len(stall.ranks) == 1 else 'ranks'} {listed(stall.ranks)}: " if stall.ranks else ""
     what = "progress" if ending.has_heartbeats else "output"
-    moments = {"startup": " before the first iteration" * ending.has_heartbeats, "teardown": " after done"}
+    moments = {
+        "startup": (" before the first iteration" if ending.has_heartbeats else ""),
+        "teardown": " after done",
+    }
     text = f"{who}no {what} for {duration(ending.stalled_seconds)}"
     text += moments.get(stall.phase, _after(stall.last_iteration)) + _at(ending.stuck_at)
-    text += "; ended by the user" * ending.stopped_by_user
+    text += "; ended by the user" if ending.stopped_by_user else ""
     return f"{text}; {ending.silence_hint}" if ending.silence_hint else text
 
 
@@ -129,14 +132,16 @@ def _crash(ending: Ending) -> str | None:
         return None
     stack, name = fatal_stack(ending.stderr), ending.signal or _SHELL_STATUSES.get(ending.exit_code or 0)
     if name and name not in ending.signals_sent:
-        text = f"died of {name}" + f" (exit {ending.exit_code} from its shell)" * (ending.signal is None)
+        text = f"died of {name}" + (
+            f" (exit {ending.exit_code} from its shell)" if ending.signal is None else ""
+        )
     elif stack and stack.header and not ending.was_killed:
         text = stack.header
     else:
         return None
     text += _after(last_iteration(ending.heartbeats)) + _at(stack.place if stack else None)
     if name == "SIGKILL":
-        text += "; the system counted an out of memory kill" * ending.out_of_memory
+        text += "; the system counted an out of memory kill" if ending.out_of_memory else ""
         text += f"; peak memory {size(ending.peak_memory_bytes)}" if ending.peak_memory_bytes else ""
     elif name == "SIGABRT" and (said := exception_in(ending.stderr)):
         text += f"; {said}"
@@ -155,7 +160,9 @@ def _mismatch(heartbeats: Heartbeats) -> str | None:
     """A failing result comes first, since the repro knows more of it than that two digests differ."""
     rows = [event.fields for event in heartbeats.events if event.kind == "result"]
     if failures := list(filter(is_failure, rows)):
-        return _failure_text(failures[-1]) + f" ({len(failures)} failing results)" * (len(failures) > 1)
+        return _failure_text(failures[-1]) + (
+            f" ({len(failures)} failing results)" if len(failures) > 1 else ""
+        )
     changes = (
         change_within(series_name(each.case, each.rank), each.digests, each.mismatch, len(each.digests))
         for each in heartbeats.series
@@ -210,7 +217,7 @@ def _without_findings(ending: Ending) -> tuple[Verdict | None, str]:
     heartbeats = ending.heartbeats
     iterations = plural(heartbeats.iterations, "iteration")
     if ending.signals_sent and ending.stopped_by_user:
-        killed = "; it did not leave on SIGINT and was killed" * ending.was_killed
+        killed = "; it did not leave on SIGINT and was killed" if ending.was_killed else ""
         return (
             "stopped",
             f"stopped by the user after {plural(heartbeats.iterations, 'clean iteration')}{killed}",

@@ -76,12 +76,12 @@ class _ProgressPrinter:
             overrides = parse_overrides(session.plan.map, session.plan.pattern)
             self._reading = (
                 trial.number,
-                heartbeat_reader(session.path, trial.number, overrides, keep_rows=False),
+                heartbeat_reader(session.path, trial.number, overrides),
             )
         self._reading[1].poll(1 << 62)
         iterations = self._reading[1].snapshot().iterations
         state = "stalled" if trial.open_stall else "running"
-        where = f", {plural(iterations, 'iteration')} so far" * bool(iterations)
+        where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
         self.say(
             f"{_title(session, trial.number)}: {state}, {duration(time.time() - trial.start.t)} in{where}"
         )
@@ -105,7 +105,7 @@ def _title(session: Session, number: int) -> str:
     plan, trial = session.plan, session.trial(number)
     planned = max(plan.trials * len(plan.arms), number)
     arm = f" {trial.arm}" if trial and len(plan.arms) > 1 else ""
-    return f"[{number}/{planned}]{arm}" + " (simulated)" * plan.simulated
+    return f"[{number}/{planned}]{arm}" + (" (simulated)" if plan.simulated else "")
 
 
 @contextlib.contextmanager

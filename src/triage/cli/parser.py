@@ -68,7 +68,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         near = difflib.get_close_matches(unknown[0].partition("=")[0], flags_of(parser), n=1, cutoff=0.75)
         hints = [
             f". Did you mean {near[0]}?" if near else ".",
-            " A repro's own arguments go after --." * takes_trailing,
+            (" A repro's own arguments go after --." if takes_trailing else ""),
         ]
         raise UserError(
             f"`triage {name}` does not take {unknown[0]}{''.join(hints)} See `triage {name} --help`."

@@ -55,7 +55,7 @@ def _take_over_signals(context: RecorderContext) -> None:
             signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGHUP, lambda *_: None)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: context.ask_to_stop())
+        signal.signal(number, lambda *_: context.requests.add_stop())
 
 
 def _write_bundle(context: RecorderContext) -> None:
@@ -71,7 +71,7 @@ def _write_bundle(context: RecorderContext) -> None:
         write_bundle(context.folder)
     # Whatever went wrong, the session itself is whole, and its reader must learn why there is no bundle.
     except Exception as error:
-        context.write(
+        context.journal.write(
             NoteAdded(time.time(), f"The bundle was not written; `triage bundle` tries again. {error}")
         )
     remember_conclusion(context.folder, read_summary(context.folder).conclusion.text, ended=True)

@@ -13,7 +13,8 @@ from triage.cli.headless import follow, say
 from triage.cli.outcome import print_outcome
 from triage.logs.open_any import read_summary
 from triage.model.plan import Plan
-from triage.planning.build import gather, make_plan
+from triage.planning.build import make_plan
+from triage.planning.merge_settings import gather
 from triage.planning.settings import check_settings
 from triage.recorder.client import start_session
 from triage.session.layout import sessions_folder

@@ -9,21 +9,8 @@ from collections.abc import Sequence
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
-from triage.devices.vendor import MessageKind, Readings, Survey, Vendor
+from triage.devices.vendor import Readings, Survey, Vendor
 from triage.model.environment import Device
-
-MESSAGES: dict[str, MessageKind] = {
-    "No CUDA GPUs are available": "no-device",
-    "no CUDA-capable device is detected": "no-device",
-    "Found no NVIDIA driver": "no-device",
-    "is/are busy or unavailable": "no-device",
-    "Torch not compiled with CUDA enabled": "setup",
-    "CUDA driver version is insufficient": "setup",
-    "no kernel image is available": "setup",
-    "the launch timed out and was terminated": "hang",
-    "Watchdog caught collective operation timeout": "hang",
-    "uncorrectable ECC error encountered": "dirty",
-}
 
 _TOOL = "nvidia-smi"
 # With persistence mode off, the first query has to wake every card.
@@ -88,7 +75,6 @@ def _check_alive(card: Device) -> None:
 
 NVIDIA = Vendor(
     name="nvidia",
-    messages=MESSAGES,
     variable_prefixes=("CUDA_", "CUBLAS_", "CUDNN_", "NCCL_", "NVIDIA_", "TORCH_", "PYTORCH_"),
     hang_variables={
         "CUDA_LAUNCH_BLOCKING": "makes every launch synchronous, which hides races",

@@ -99,7 +99,7 @@ def run_probe(words: Sequence[str], seconds: float) -> str:
         raise ProbeTimeout(f"{name} timed out after {seconds:g} s")
     if status:
         said = (answers[err].strip() or answers[out].strip()).rpartition("\n")[2]
-        raise ProbeError(f"{name} exited {status}" + f": {one_line(said)}" * bool(said))
+        raise ProbeError(f"{name} exited {status}" + (f": {one_line(said)}" if said else ""))
     return answers[out]
 
 

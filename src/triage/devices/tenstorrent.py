@@ -11,22 +11,8 @@ from typing import Any
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
-from triage.devices.vendor import MessageKind, Readings, Survey, Vendor
+from triage.devices.vendor import Readings, Survey, Vendor
 from triage.model.environment import Device
-
-MESSAGES: dict[str, MessageKind] = {
-    "No chips detected in the cluster": "no-device",
-    "No core coordinate found at location": "setup",
-    "sfpi not found": "setup",
-    "Not supported for slow dispatch": "setup",
-    "TIMEOUT: device timeout": "hang",
-    "potential hang detected": "hang",
-    "Waiting for lock '": "lock-wait",
-    "Waiting for KMD lock": "lock-wait",
-    "Try resetting the board": "dirty",
-    "the board should be reset": "dirty",
-    "you should reset the board": "dirty",
-}
 
 _TOOL = "tt-smi"
 _TOOL_SECONDS = 20.0
@@ -98,9 +84,8 @@ def _survey(may_disturb: bool) -> Survey:
         problem = str(error)
     except (ValueError, AttributeError, TypeError):
         problem = f"{_TOOL} printed no snapshot that could be read"
-    return Survey(
-        cards, (f"{problem}; cards are numbered in the order of their bus addresses",) * bool(cards)
-    )
+    gap = f"{problem}; cards are numbered in the order of their bus addresses"
+    return Survey(cards, (gap,) if cards else ())
 
 
 def _with_snapshot(card: Device, snapshot: dict[str, Any]) -> Device:
@@ -143,7 +128,6 @@ def _check_alive(card: Device) -> None:
 
 TENSTORRENT = Vendor(
     name="tenstorrent",
-    messages=MESSAGES,
     variable_prefixes=("TT_", "TTNN_", "ARCH_NAME", "WH_ARCH_YAML", "MESH_DEVICE"),
     hang_variables={
         "TT_METAL_WATCHER": "turns the watcher on, even when it is 0, which changes timing",

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from triage.model.environment import Device
 
-MessageKind = Literal["no-device", "setup", "hang", "lock-wait", "dirty"]
 Readings = dict[str, float | None]
 
 
@@ -23,8 +21,6 @@ class Vendor:
     """Its functions raise ProbeError, and may block on a sick driver."""
 
     name: str
-    # Literal text in a runtime's output.
-    messages: Mapping[str, MessageKind]
     variable_prefixes: tuple[str, ...]
     # Variables that change whether or how a hang shows, each with its effect.
     hang_variables: Mapping[str, str]

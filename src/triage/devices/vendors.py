@@ -15,8 +15,6 @@ from triage.text.errors import UserError
 
 VENDORS = {vendor.name: vendor for vendor in (TENSTORRENT, NVIDIA)}
 NO_VENDOR = "none"
-# A child's words count whether or not its card can be seen from here, as from outside a container.
-MESSAGES = {text: meaning for vendor in VENDORS.values() for text, meaning in vendor.messages.items()}
 
 _SURVEY_SECONDS = 30.0
 

@@ -16,9 +16,10 @@ from triage.devices.vendor import Vendor
 from triage.devices.vendors import VENDORS, survey_cards
 from triage.model.environment import Device
 from triage.planning.interpreters import choose_python, describe_interpreter, find_nvcc, known_pythons
+from triage.recorder.command import agent_variables
 from triage.recorder.device.monitor import PROBE_SECONDS
 from triage.recorder.disk import free_bytes
-from triage.recorder.evidence.agent_dump import agent_variables, dump_through_agents
+from triage.recorder.evidence.agent_dump import dump_through_agents
 from triage.recorder.evidence.py_spy import dump_through_py_spy, find_py_spy
 from triage.recorder.process.sampling import name_processes
 from triage.text.humanize import listed, size

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from triage.heartbeats.accumulator import Accumulator
 from triage.heartbeats.overrides import Overrides
-from triage.heartbeats.series.accumulator import Accumulator
 from triage.model.heartbeats import Heartbeats
 from triage.text.source import Source
 
-# A piece and the arrays made from it stay in the processor's cache. The recorder's save memory too.
-_PIECE_WITH_ROWS = 1 << 20
-_PIECE_WITHOUT_ROWS = 1 << 18
+# A piece and the arrays made from it stay in the processor's cache.
+_PIECE = 1 << 20
 _MOST_GROWTH = 1024.0
 
 
 class HeartbeatReader:
     """One thread polls and takes snapshots; a snapshot may go to any other."""
 
-    def __init__(self, sources: Mapping[str, Source], overrides: Overrides, keep_rows: bool = True) -> None:
+    def __init__(self, sources: Mapping[str, Source], overrides: Overrides) -> None:
         self._sources = dict(sources)
-        self._accumulator = Accumulator(list(sources), overrides, keep_rows)
-        self._piece = _PIECE_WITH_ROWS if keep_rows else _PIECE_WITHOUT_ROWS
+        self._accumulator = Accumulator(list(sources), overrides)
         self._read = dict.fromkeys(sources, 0)
         self._sizes = dict.fromkeys(sources, 0)
         self._measure()
@@ -61,7 +59,7 @@ class HeartbeatReader:
                 return True
             # Taking the stream that is furthest behind keeps copies of a record close together.
             stream = min(waiting, key=lambda name: self._read[name] / self._sizes[name])
-            budget -= self._read_piece(stream, min(budget, self._piece))
+            budget -= self._read_piece(stream, min(budget, _PIECE))
         return False
 
     def _waiting(self) -> list[str]:

@@ -58,7 +58,7 @@ class Iteration(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Iterations of one lane. A column of `texts` holds None in the rows that lack that hash."""
+    """Iterations of one series. A column of `texts` holds None in the rows that lack that hash."""
 
     offset: NDArray[np.int64]
     i: NDArray[np.int64]

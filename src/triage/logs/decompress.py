@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import json
 import zlib
 from collections.abc import Iterator
 
 from triage.text.errors import UserError
-from triage.text.sanitize import wide_encoding
 
 UNPACKED_LIMIT = 4 << 30
 HEAD_BYTES = 4096
@@ -22,6 +22,12 @@ _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 
 def is_gzip(head: bytes) -> bool:
     return head.startswith(_GZIP_MAGIC)
+
+
+def wide_encoding(head: bytes) -> str | None:
+    """None for UTF-8, which is read as it is. A log truncated under its writer starts with NULs."""
+    encoding = json.detect_encoding(head)
+    return None if encoding.startswith("utf-8") or head.startswith(bytes(4)) else encoding
 
 
 def require_text(head: bytes, name: str) -> None:
@@ -99,7 +105,7 @@ class Unpacker:
             self._text_head = None
             if encoding := wide_encoding(data):
                 self._decoder = codecs.getincrementaldecoder(encoding)("replace")
-                data = self._decoder.decode(data).removeprefix("\ufeff").encode()
+                data = self._decoder.decode(data).encode()
             require_text(data, self._name)
             return data
         return self._decoder.decode(data).encode() if self._decoder else data

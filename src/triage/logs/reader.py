@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from triage.analysis.output_scanner import OutputScanner
-from triage.analysis.progress import Progress
+from triage.analysis.stalls import StallDetector
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.logs.split_runs import Run, split_runs
@@ -17,16 +17,17 @@ from triage.logs.tail import follow_file
 from triage.logs.trial import LogRun, trial_of
 from triage.logs.verdict import has_closed, has_finished
 from triage.model.heartbeats import Heartbeats
-from triage.model.journal import NoteAdded, StallFlagged
+from triage.model.journal import NoteAdded, Record
 from triage.model.plan import Arm, Plan
 from triage.session.layout import FORMAT, STDOUT, Header
 from triage.session.model import Session, Stall, Trial
+from triage.session.replay import stalls_after
 from triage.session.schedule_state import ScheduleState, arm_name
 from triage.text.source import BytesSource, Source
 
 DEFAULT_STALL = Plan.stall
 
-_NEWS_BYTES = 1 << 14
+_RECENT_BYTES = 1 << 14
 # A log full of dumps or warnings is dear to judge again, so such a look is followed by a rest.
 _CHEAP_SECONDS, _REST_PER_COST, _LONGEST_REST = 0.02, 10, 1.0
 
@@ -63,7 +64,7 @@ class BareLogReader:
         self._shown = Session(
             path, "file", "following", Header(FORMAT, self._log.modified, "", plan), ScheduleState(plan)
         )
-        self._progress = Progress(self._log.modified)
+        self._detector = StallDetector(1, self._log.modified)
         self._has_caught_up = False
         self._split: tuple[object, list[Run]] = (None, [])
         self._stalls: dict[int, tuple[Stall, ...]] = {}
@@ -130,27 +131,26 @@ class BareLogReader:
         now = time.time()
         seen = now if self._has_caught_up else min(self._log.modified, now)
         if number not in self._stalls:
-            self._stalls[number], self._progress = (), Progress(seen)
-        self._progress.observe(heartbeats, seen)
-        if not self._progress.has_heartbeats and self._has_new_output(read):
-            self._progress.restart(seen)
+            self._stalls[number], self._detector = (), StallDetector(number, seen)
+        detector, plan = self._detector, self._shown.plan
+        detector.observe(
+            heartbeats, not detector.progress.has_heartbeats and self._has_new_output(read), seen
+        )
         self._has_caught_up, self._bytes_judged = True, read
-        lag, stalls = self._progress.lag(self._shown.plan), self._stalls[number]
-        is_flagged = bool(stalls) and stalls[-1].recovered_at is None
         # Whether the process has exited cannot be seen, so silence after its last record says nothing.
-        is_stalled = now >= lag.deadline and not (has_closed(heartbeats) or has_finished(heartbeats))
-        if is_flagged and not is_stalled:
-            self._stalls[number] = (*stalls[:-1], replace(stalls[-1], recovered_at=now))
-        elif is_stalled and not is_flagged and not self._is_finished:
-            flagged = StallFlagged(now, number, lag.phase, lag.since, lag.last_iteration, lag.ranks)
-            self._stalls[number] = (*stalls, Stall(flagged))
+        has_ended = self._is_finished or has_closed(heartbeats) or has_finished(heartbeats)
+        record: Record | None = detector.recovery(plan, now, now)
+        if not has_ended and detector.is_due(plan, now):
+            record = detector.flag(plan, now, now)
+        if record:
+            self._stalls[number] = stalls_after(self._stalls[number], record)
 
     def _has_new_output(self, read: int) -> bool:
-        start = max(self._bytes_judged, read - _NEWS_BYTES)
+        start = max(self._bytes_judged, read - _RECENT_BYTES)
         if start >= read:
             return False
         # Half a line of a dump would pass for output, so the line is taken from its start.
-        before = self._log.read(max(start - _NEWS_BYTES, 0), min(start, _NEWS_BYTES)).rpartition(b"\n")[2]
+        before = self._log.read(max(start - _RECENT_BYTES, 0), min(start, _RECENT_BYTES)).rpartition(b"\n")[2]
         return OutputScanner().feed(STDOUT, before + self._log.read(start, read - start)).has_output
 
     def _trial(self, number: int, run: Run, read: int) -> Trial:

@@ -11,9 +11,8 @@ import threading
 import time
 from collections.abc import Iterable
 
-from triage.logs.decompress import HEAD_BYTES, UNPACKED_LIMIT, Unpacker, is_gzip, require_text
+from triage.logs.decompress import HEAD_BYTES, UNPACKED_LIMIT, Unpacker, is_gzip, require_text, wide_encoding
 from triage.text.errors import UserError
-from triage.text.sanitize import wide_encoding
 
 _PIECE = 1 << 20
 _LANDMARK = 256

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from triage.analysis.error_line import exception_in
 from triage.analysis.verdicts import Ending, Judgement, judge
-from triage.devices.vendor import MessageKind
+from triage.devices.messages import MessageKind
 from triage.model.heartbeats import Heartbeats
 from triage.model.stacks import Stack
 from triage.text.humanize import plural

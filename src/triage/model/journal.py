@@ -12,6 +12,7 @@ from triage.model.evidence import Evidence, Telemetry
 from triage.model.plan import Hook, Phase
 from triage.model.requests import Request
 from triage.model.serialization import DecodeError, decode, encode
+from triage.model.trial_stats import TrialStats
 
 Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
@@ -161,6 +162,15 @@ class DeviceCleaned:
 
 
 @dataclass(frozen=True, slots=True)
+class TrialMeasured:
+    """What the recorder read of a trial's iterations. Results can be many, so they stay in the streams."""
+
+    t: float
+    trial: int
+    stats: TrialStats
+
+
+@dataclass(frozen=True, slots=True)
 class TrialEnded:
     t: float
     trial: int
@@ -192,6 +202,7 @@ Record = (
     | TelemetryRead
     | HookRan
     | DeviceCleaned
+    | TrialMeasured
     | TrialEnded
 )
 
@@ -214,6 +225,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "telemetry-read": TelemetryRead,
     "hook-ran": HookRan,
     "device-cleaned": DeviceCleaned,
+    "trial-measured": TrialMeasured,
     "trial-ended": TrialEnded,
 }
 _TAGS = {kind: tag for tag, kind in RECORD_TYPES.items()}

@@ -1,4 +1,4 @@
-"""A trial's heartbeats boiled down. A bundle stores them, so they hold where raw files are trimmed."""
+"""A trial's statistics. A bundle stores them, so they hold where raw files are trimmed."""
 
 from __future__ import annotations
 

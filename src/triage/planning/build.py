@@ -25,8 +25,6 @@ from triage.planning.script_imports import imports_of
 from triage.planning.settings import Settings
 from triage.text.errors import UserError
 
-__all__ = ["gather", "make_plan"]
-
 _PYTHON = re.compile(r"python[\d.]*")
 _SCRIPT_SUFFIXES = (".py", ".sh")
 

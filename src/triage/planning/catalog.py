@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,24 +49,6 @@ def read_repro(path: Path) -> Repro:
 
 def is_plan_file(path: Path) -> bool:
     return ".toml" in path.name.lower()
-
-
-def what_is_missing(repro: Repro) -> str | None:
-    """Why this machine cannot run it. Slow, since it asks interpreters."""
-    # Imported here, to keep the launcher's first frame quick.
-    from triage.devices.tenstorrent import TENSTORRENT
-    from triage.planning.build import make_plan
-    from triage.planning.interpreters import unmet_needs
-    from triage.text.humanize import listed
-
-    try:
-        plan = make_plan({"repro": str(repro.path)})
-    except UserError as error:
-        return str(error)
-    unmet = unmet_needs(plan.python or sys.executable, plan.needs)
-    if plan.vendor == TENSTORRENT.name and not TENSTORRENT.is_installed():
-        unmet.append("a Tenstorrent card")
-    return f"needs {listed(unmet)}" if unmet else None
 
 
 def _listed(path: Path) -> Repro:

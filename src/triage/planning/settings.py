@@ -63,6 +63,8 @@ def check_settings(table: Mapping[str, Any], origin: str) -> Settings:
         key = given.replace("_", "-")
         _require_known(key, OPTION_BY_KEY, origin)
         settings[key] = _check_value(OPTION_BY_KEY[key], value, origin)
+        if key not in ("name", "description") and "\ufffd" in str(value):
+            raise UserError(f"{origin}: {key!r} has a character that is not UTF-8. Save the file as UTF-8.")
     return settings
 
 
@@ -96,7 +98,11 @@ def _parse_toml(text: str, origin: str) -> dict[str, Any]:
         repr(table)
         return table
     except (ValueError, RecursionError) as error:
-        hint = ' Use straight quotes (").' if re.search("[“”‘’]", text) else " Correct that line."
+        hint = (
+            ' Use straight quotes ("), and UTF-8.'
+            if re.search("[“”‘’\ufffd]", text)
+            else " Correct that line."
+        )
         raise UserError(f"{origin} is not valid TOML: {error}.{hint}") from None
 
 

@@ -48,7 +48,7 @@ class Disk:
     def shortage(self) -> str | None:
         for folder in self._watched:
             free = free_bytes(folder)
-            needed = _LEAST_ROOM + self._largest_trial * (folder == self._folder)
+            needed = _LEAST_ROOM + (self._largest_trial if folder == self._folder else 0)
             if free < needed or self._refused_a_write:
                 return (
                     f"The disk is full: {size(free)} is free in {folder}, and a trial needs {size(needed)}."

@@ -15,9 +15,9 @@ import psutil
 from triage.devices.probe import kill_helper, spawn_helper
 from triage.model.journal import HookRan
 from triage.model.plan import Hook, fill_shell
+from triage.recorder.command import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
-from triage.recorder.trial.command import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.session.layout import trial_member
 from triage.session.line_index import last_lines
 from triage.session.model import Trial
@@ -43,7 +43,7 @@ def run_hook(
         TTNN_LOGS: os.environ.get(TTNN_LOGS, str(folder)),
     }
     log, began = _fresh_log(folder, hook), time.monotonic()
-    with context.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
+    with context.journal.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
         sync_files(folder)
         try:
             with log.open("ab") as output:
@@ -55,7 +55,7 @@ def run_hook(
             status, said = 126, f"it could not be started: {error.strerror}"
     seconds, member = round(time.monotonic() - began, 3), str(log.relative_to(context.folder))
     ran = HookRan(time.time(), trial.number, hook, command, seconds, status, member, one_line(said))
-    context.write(ran)
+    context.journal.write(ran)
     return ran
 
 
@@ -64,7 +64,9 @@ def failure_of(ran: HookRan, deadline: float) -> str | None:
         return None
     cut_short = f"timed out after {duration(deadline)}" if ran.seconds >= deadline else "was stopped"
     how = cut_short if ran.exit_code is None else f"failed with exit {ran.exit_code}"
-    return f"the {ran.hook} hook {how}" + f": {ran.last_line}" * bool(ran.last_line) + f" (see {ran.log})"
+    return (
+        f"the {ran.hook} hook {how}" + (f": {ran.last_line}" if ran.last_line else "") + f" (see {ran.log})"
+    )
 
 
 def _fresh_log(folder: Path, hook: Hook) -> Path:
@@ -77,7 +79,7 @@ def _await_exit(context: RecorderContext, pid: int, give_up: Callable[[], bool])
     def has_exited() -> bool:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
-    context.wait(lambda: give_up() or has_exited(), context.plan.hook_timeout)
+    context.requests.wait(lambda: give_up() or has_exited(), context.plan.hook_timeout)
     if has_exited():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     # `sudo` and `timeout` move their command to a process group of its own.

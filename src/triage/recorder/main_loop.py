@@ -13,6 +13,7 @@ from triage.analysis.summary import summarise
 from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
 from triage.model.requests import Action
+from triage.recorder.command import describe_trial
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.device.locks import holder_of
 from triage.recorder.device.monitor import Cards
@@ -23,7 +24,6 @@ from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.provenance.environment import read_environment
 from triage.recorder.provenance.inputs import Inputs
 from triage.recorder.scheduler import next_trial, settlement
-from triage.recorder.trial.command import describe_trial
 from triage.recorder.trial.runner import TrialRun
 from triage.session import layout
 from triage.session.listing import remember_conclusion
@@ -37,18 +37,18 @@ _GO_ON: set[Action] = {"toggle", "alternate", "rerun", "resume", "release", "add
 
 def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
     earlier_ending = context.session.ending
-    context.take_requests()
-    is_to_close = earlier_ending is None and context.requests["stop"]
-    if not (is_new or is_to_close or _GO_ON & set(context.requests)):
+    context.requests.take()
+    is_to_close = earlier_ending is None and context.requests.counts["stop"]
+    if not (is_new or is_to_close or _GO_ON & set(context.requests.counts)):
         return
-    context.write(journal.RecorderStarted(time.time(), os.getpid()))
+    context.journal.write(journal.RecorderStarted(time.time(), os.getpid()))
     remember_conclusion(context.folder, summarise(context.session).conclusion.text, ended=False)
     why: journal.EndReason
     try:
         _close_interrupted_trial(context)
         was_told_to_reset = earlier_ending is not None and earlier_ending.why == "needs-reset"
         _run_on_the_device(context, attended, was_told_to_reset)
-        is_cut_short = context.session.schedule.stopped and context.requests["stop"]
+        is_cut_short = context.session.schedule.stopped and context.requests.counts["stop"]
         why, text = (
             ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(context))
         )
@@ -62,7 +62,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
         with contextlib.suppress(Halt):
             _close_interrupted_trial(context)
     context.disk.give_up_reserve()
-    context.write(journal.RecorderEnded(time.time(), why, text))
+    context.journal.write(journal.RecorderEnded(time.time(), why, text))
 
 
 def _finishing_text(context: RecorderContext) -> str:
@@ -78,17 +78,15 @@ def _close_interrupted_trial(context: RecorderContext) -> None:
     trial, plan = context.session.trials[-1] if context.session.trials else None, context.plan
     if trial is None or (trial.end and not context.session.dirty):
         return
-    stopper = Stopper(lambda: orphans_of(trial), context.wait)
+    stopper = Stopper(lambda: orphans_of(trial), context.requests.wait)
     if orphans := name_processes(process.pid for process in orphans_of(trial)):
-        context.notice(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
+        context.journal.note(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
         stopper.interrupt_the_rest(patience(plan))
     survivors = stopper.kill(patience(plan)) if orphans else []
     if trial.end is None:
-        reader = heartbeat_reader(
-            context.folder, trial.number, parse_overrides(plan.map, plan.pattern), keep_rows=False
-        )
+        reader = heartbeat_reader(context.folder, trial.number, parse_overrides(plan.map, plan.pattern))
         reader.finish()
-        context.write(interruption(trial, reader.snapshot()))
+        context.journal.write(interruption(trial, reader.snapshot()))
     if survivors:
         raise Halt(f"{name_processes(each.pid for each in survivors)} survived SIGKILL. Reboot the host.")
 
@@ -107,7 +105,9 @@ def _run_on_the_device(context: RecorderContext, attended: bool, was_told_to_res
         if _take_locks(context, cards):
             _record_the_machine(context, cards)
             cleaner = Cleaner(context, cards, attended)
-            if was_told_to_reset and (context.requests["resume"] or context.requests["release"]):
+            if was_told_to_reset and (
+                context.requests.counts["resume"] or context.requests.counts["release"]
+            ):
                 cleaner.accept_users_reset()
             cleaner.reset_if_dirty()
             _run_trials(context, cards, cleaner)
@@ -117,8 +117,10 @@ def _run_on_the_device(context: RecorderContext, attended: bool, was_told_to_res
 
 def _take_locks(context: RecorderContext, cards: Cards) -> bool:
     if busy := cards.locks.take():
-        with context.waiting("device", f"Waiting for the device, which is locked by {holder_of(busy)}."):
-            context.wait(lambda: next_trial(context.session) is None or cards.locks.take() is None)
+        with context.journal.waiting(
+            "device", f"Waiting for the device, which is locked by {holder_of(busy)}."
+        ):
+            context.requests.wait(lambda: next_trial(context.session) is None or cards.locks.take() is None)
         if next_trial(context.session) is None:
             return False
     cards.locks.sign(context.folder)
@@ -128,19 +130,17 @@ def _take_locks(context: RecorderContext, cards: Cards) -> bool:
 def _record_the_machine(context: RecorderContext, cards: Cards) -> None:
     with contextlib.suppress(OSError), (context.folder / layout.ENVIRONMENTS).open("a") as file:
         file.write(json.dumps(dict(os.environ)) + "\n")
-    earlier, facts = (
-        context.session.environment,
-        read_environment(context.plan, context.folder, cards.devices, cards.gaps),
-    )
+    earlier = context.session.environment
+    current = read_environment(context.plan, context.folder, cards.devices, cards.gaps)
     changed = [
-        name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(facts, name)
+        name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(current, name)
     ]
     if context.session.trials and changed:
         last = context.session.trials[-1].number
-        context.notice(
+        context.journal.note(
             f"The environment changed after trial {last} ({', '.join(changed)}); the journal has both."
         )
-    context.write(journal.EnvironmentRecorded(time.time(), facts))
+    context.journal.write(journal.EnvironmentRecorded(time.time(), current))
 
 
 def _run_trials(context: RecorderContext, cards: Cards, cleaner: Cleaner) -> None:
@@ -153,18 +153,18 @@ def _run_trials(context: RecorderContext, cards: Cards, cleaner: Cleaner) -> Non
         sends_heartbeats |= outcome.sent_heartbeats
         context.disk.note_trial(context.folder / layout.trial_member(start.trial))
         if settled := settlement(context.session):
-            context.write(journal.PlanSettled(time.time(), settled))
+            context.journal.write(journal.PlanSettled(time.time(), settled))
         remember_conclusion(context.folder, summarise(context.session).conclusion.text, ended=False)
-        cleaner.after_trial(outcome)
+        cleaner.after_trial(outcome.survivors, outcome.messages)
         # A trial's objects live long enough to escape Python's frequent collections, and would pile up.
         gc.collect()
 
 
 def _may_start_a_trial(context: RecorderContext, cleaner: Cleaner) -> bool:
-    context.take_requests()
+    context.requests.take()
     if context.session.schedule.paused and next_trial(context.session):
-        with context.waiting("pause", "Paused. The device stays locked."):
-            context.wait(lambda: not context.session.schedule.paused)
+        with context.journal.waiting("pause", "Paused. The device stays locked."):
+            context.requests.wait(lambda: not context.session.schedule.paused)
     if (shortage := context.disk.shortage()) and (next_trial(context.session) or context.disk.is_full):
         raise Halt(f"{shortage} Free some space.")
     return next_trial(context.session) is not None and cleaner.prepare()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from triage.analysis.stats.pairwise import widest_pair
+from triage.analysis.pairwise import widest_pair
 from triage.analysis.tally import tallies_of
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial

@@ -32,7 +32,7 @@ from triage.session.schedule_state import ScheduleState
 SessionKind = Literal["folder", "bundle", "file"]
 # "following" is a bare log that may still grow; "snapshot" is a bundle of a session that was live.
 State = Literal["recording", "ended", "interrupted", "following", "snapshot"]
-# Shared, so that the recorder, which keeps no heartbeats, keeps no figures for each trial either.
+# Shared, so that the recorder, which keeps no heartbeats, spends nothing on them.
 _NO_HEARTBEATS = Heartbeats()
 
 
@@ -59,7 +59,7 @@ class Trial:
     telemetry: tuple[Telemetry, ...] = ()
     hooks: tuple[HookRan, ...] = ()
     heartbeats: Heartbeats = _NO_HEARTBEATS
-    # From a bundle, whose raw files may be trimmed.
+    # From the journal, or from a bundle, whose raw files may be trimmed.
     stored_stats: TrialStats | None = None
 
     @property
@@ -107,7 +107,7 @@ class Session:
     environment: Environment = field(default_factory=Environment)
     # A file that changed in mid-session is listed again, with its new hash.
     inputs: tuple[InputFile, ...] = ()
-    # The user's changes of course and notes, and what triage noticed.
+    # The user's changes and notes, and what triage noticed.
     requests: tuple[Requested, ...] = ()
     notices: tuple[NoteAdded, ...] = ()
     waiting: WaitBegan | None = None

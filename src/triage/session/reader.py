@@ -58,7 +58,7 @@ class SessionReader:
         except BaseException:
             self.close()
             raise
-        self._trusts_stats = self.manifest is not None and not maps and pattern is None
+        self._is_reread = bool(maps) or pattern is not None
         self._journal = JournalReader(self.folder / layout.JOURNAL)
         kind: SessionKind = "bundle" if self.manifest else "folder"
         self._recorded = self._shown = Session(path, kind, "ended", header, ScheduleState(header.plan))
@@ -138,18 +138,23 @@ class SessionReader:
         heartbeats = reader.snapshot() if reader else self._finished.get(trial.number, trial.heartbeats)
         recorded, shown = self._trials.get(trial.number, (None, trial))
         if recorded is not trial or shown.heartbeats is not heartbeats:
-            stored = shown.stored_stats if recorded else self._stored_stats(trial.number)
+            stored = self._stored_stats(trial)
             shown = replace(trial, heartbeats=heartbeats, stored_stats=stored)
             self._trials[trial.number] = (trial, shown)
         return shown
 
-    def _stored_stats(self, trial: int) -> TrialStats | None:
-        if not self._trusts_stats:
+    def _stored_stats(self, trial: Trial) -> TrialStats | None:
+        if self._is_reread:
             return None
+        if self.manifest is None:
+            # The journal's statistics lack the results, so they stand in only until the streams are read.
+            return None if trial.number in self._finished else trial.stored_stats
         try:
             return decode(
                 TrialStats,
-                json.loads((self.folder / layout.trial_member(trial) / layout.TRIAL_STATS).read_bytes()),
+                json.loads(
+                    (self.folder / layout.trial_member(trial.number) / layout.TRIAL_STATS).read_bytes()
+                ),
             )
         except (OSError, ValueError, RecursionError):
             return None
@@ -177,11 +182,9 @@ class SessionReader:
         )
 
 
-def heartbeat_reader(
-    folder: Path, trial: int, overrides: Overrides, keep_rows: bool = True
-) -> HeartbeatReader:
+def heartbeat_reader(folder: Path, trial: int, overrides: Overrides) -> HeartbeatReader:
     sources = {name: FileSource(folder / layout.trial_member(trial) / name) for name in layout.STREAMS}
-    return HeartbeatReader(sources, overrides, keep_rows)
+    return HeartbeatReader(sources, overrides)
 
 
 def interruption(trial: Trial, heartbeats: Heartbeats) -> journal.TrialEnded:
@@ -189,5 +192,5 @@ def interruption(trial: Trial, heartbeats: Heartbeats) -> journal.TrialEnded:
     stall = trial.open_stall
     times = [trial.start.t, *(each.t for each in trial.evidence), *(each.t for each in trial.telemetry)]
     times += [each.t for each in trial.hooks]
-    reason = "the recorder or the host died" + " during a stall" * (stall is not None)
+    reason = "the recorder or the host died" + (" during a stall" if stall else "")
     return journal.TrialEnded(max(times), trial.number, "interrupted", heartbeats.phase(), reason, dirty=True)

@@ -61,20 +61,27 @@ def _with_trial_record(session: Session, number: int, record: Record) -> Session
     return session
 
 
+def stalls_after(stalls: tuple[Stall, ...], record: Record) -> tuple[Stall, ...]:
+    if isinstance(record, journal.StallFlagged):
+        return (*stalls, Stall(record))
+    is_open = stalls and stalls[-1].recovered_at is None
+    return (*stalls[:-1], replace(stalls[-1], recovered_at=record.t)) if is_open else stalls
+
+
 def _changes(trial: Trial, record: Record) -> dict[str, Any]:
     match record:
         case journal.ChildStarted():
             return {"child": record}
         case journal.TrialEnded():
             return {"end": record}
+        case journal.TrialMeasured():
+            return {"stored_stats": record.stats}
         case journal.HookRan():
             return {"hooks": (*trial.hooks, record)}
         case journal.TelemetryRead():
             return {"telemetry": (*trial.telemetry, record.telemetry)}
-        case journal.StallFlagged():
-            return {"stalls": (*trial.stalls, Stall(record))}
-        case journal.StallRecovered() if trial.open_stall:
-            return {"stalls": (*trial.stalls[:-1], replace(trial.open_stall, recovered_at=record.t))}
+        case journal.StallFlagged() | journal.StallRecovered():
+            return {"stalls": stalls_after(trial.stalls, record)}
         case journal.EvidenceTaken():
             return _with_evidence(trial, record.evidence)
     return {}

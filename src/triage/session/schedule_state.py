@@ -1,4 +1,4 @@
-"""The plan as it stands after the user's changes of course."""
+"""The plan as it stands after the user's requests."""
 
 from __future__ import annotations
 

@@ -2,23 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-# Which of four bytes are zero in ASCII text.
-_ZERO_PATTERNS = {
-    (False, True, True, True): "utf-32-le",
-    (True, True, True, False): "utf-32-be",
-    (False, True, False, True): "utf-16-le",
-    (True, False, True, False): "utf-16-be",
-}
 
 ESCAPE_SEQUENCE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours and cursor moves
@@ -34,32 +19,9 @@ _INVISIBLE = re.compile("[\x07\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 codec of text that starts like this, or None for any other."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    sample = head[:256]
-    quads = [tuple(byte == 0 for byte in sample[at : at + 4]) for at in range(0, len(sample) - 3, 4)]
-    for pattern, encoding in _ZERO_PATTERNS.items():
-        if quads.count(pattern) * 2 > len(quads):
-            return encoding
-    return None
-
-
 def decode_text(data: bytes) -> str:
     """A small file's text, with no byte-order mark and with every line ending in a newline."""
-    encoding = wide_encoding(data)
-    text = data.decode(encoding, "replace") if encoding else decode_narrow(data.removeprefix(codecs.BOM_UTF8))
-    return _with_newlines(text.lstrip("\ufeff"))
-
-
-def decode_narrow(data: bytes) -> str:
-    """UTF-8, or else the Windows code page."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return _with_newlines(data.decode(json.detect_encoding(data), "replace"))
 
 
 def printable(text: str) -> str:
@@ -83,3 +45,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def _with_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_narrow(data: bytes) -> str:  # TEMP
+    return data.decode(errors="replace")

@@ -44,7 +44,7 @@ class KeyMeaning(NamedTuple):
 
 
 GUESS = 100
-# From this doubt up, a counter as often numbers the rows of a table.
+# From this priority up, a counter as often numbers the rows of a table.
 LIST_INDEX = GUESS + _COUNTERS.index("batch")
 # A hash that is compared between hosts, but is not the output's digest.
 OTHER_HASH = "hash"
@@ -78,7 +78,7 @@ def _as_hash(words: list[str]) -> KeyMeaning | None:
     if rest & _NO_OUTPUT:
         return KeyMeaning(OTHER_HASH)
     return KeyMeaning(
-        "digest", HASH_WORDS.index(kinds[0]) + 20 * bool(rest) if rest <= _OUTPUT_WORDS else GUESS
+        "digest", HASH_WORDS.index(kinds[0]) + (20 if rest else 0) if rest <= _OUTPUT_WORDS else GUESS
     )
 
 
@@ -93,7 +93,9 @@ def _as_duration(words: list[str]) -> KeyMeaning | None:
         unit = unit or "s"
     if (core or unit) and words != ["s"] and all(word in _DURATION_WORDS for word in core):
         # A key that states its unit beats one that does not, and a duration beats what may be a total.
-        return KeyMeaning("ms", len(stem) + 10 * may_be_total + 20 * (unit is None), unit, may_be_total)
+        return KeyMeaning(
+            "ms", len(stem) + (10 if may_be_total else 0) + (0 if unit else 20), unit, may_be_total
+        )
     if unit and stem and _NO_DURATION.isdisjoint(stem):
         return KeyMeaning("ms", GUESS, unit, may_be_total)
     return None

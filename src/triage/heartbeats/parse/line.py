@@ -21,7 +21,7 @@ from triage.heartbeats.parse.plain_text import PlainLine, match_pattern, match_p
 from triage.heartbeats.parse.rank_prefix import tagged_rank
 from triage.heartbeats.parse.schema import Schema, SchemaFinder, flattened
 from triage.heartbeats.rows import FEWEST_LINES, Confidence, Iteration, SeriesKey, Total
-from triage.text.sanitize import ESCAPE_SEQUENCE, decode_narrow, one_line
+from triage.text.sanitize import ESCAPE_SEQUENCE, one_line
 
 TOO_LONG = f"Records longer than {LONGEST_LINE >> 20} MiB were skipped; the raw output still has them."
 TOO_DEEP = f"Records nested deeper than {DEEPEST_NESTING} were skipped; the raw output still has them."
@@ -31,7 +31,7 @@ _MOST_WARNINGS = 8
 
 
 class JsonObject(NamedTuple):
-    """A JSON object that is no iteration. With a `confidence`, it is one unless a surer tier turns up."""
+    """A JSON object that is no iteration. With a `confidence`, it is one until surer lines turn up."""
 
     fields: dict[str, Any]
     rank: str | None
@@ -43,7 +43,7 @@ class JsonObject(NamedTuple):
 
 @dataclass
 class Reading:
-    """How the lines of one tier were read. The first line to show a field decides what is said of it."""
+    """How the lines of one confidence were read. The first line with a field decides what is said of it."""
 
     mapping: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -87,7 +87,7 @@ class LineParser:
         return self._indented is not None
 
     def has_room_for(self, schema: Schema) -> bool:
-        """Whether another object of this shape would be kept whole, besides being an iteration."""
+        """Whether another object of this schema would be kept whole, besides being an iteration."""
         if schema not in self._kept and len(self._kept) >= _MOST_SCHEMAS:
             return False
         return self._kept[schema] < (
@@ -98,7 +98,8 @@ class LineParser:
         if len(raw) > LONGEST_LINE:
             self.skip_long_line(raw)
             return
-        line = decode_narrow(raw)
+        # Bytes that are no UTF-8 stay distinct, so two cases never merge. 0xB5 is the unit's µ in Latin-1.
+        line = raw.decode(errors="surrogateescape").replace("\udcb5", "µ")
         if "\x1b" in line:
             line = ESCAPE_SEQUENCE.sub("", line)
         line = line.lstrip("\ufeff\0")
@@ -113,7 +114,7 @@ class LineParser:
             self._continues_object(line, offset)
 
     def skip_long_line(self, head: bytes) -> None:
-        self._count_malformed(decode_narrow(head[:400]), TOO_LONG)
+        self._count_malformed(head[:400].decode(errors="replace"), TOO_LONG)
 
     def finish(self) -> None:
         """An indented object that is still open will not be completed."""

@@ -68,7 +68,7 @@ _WAITS = ("eta", "remaining", "sleep", "sleeping", "wait", "waiting", "timeout")
 
 
 class PlainLine(NamedTuple):
-    """A line's shape, and where in the line each of the shape's keys has its value."""
+    """A line's schema, and where in the line each of the schema's keys has its value."""
 
     schema: Schema
     spans: dict[str, TextRange]

@@ -69,7 +69,7 @@ class SchemaFinder:
         self._known: dict[tuple[object, ...], Schema | None] = {}
 
     def find(self, values: Mapping[str, Any]) -> Schema | None:
-        """The shape of a flattened object, or None when it is no iteration."""
+        """The schema of a flattened object, or None when it is no iteration."""
         kind = _kind_of(values)
         is_native = kind == "iter" and "ev" in values
         if kind and not is_native and not self._may_be_iteration(kind, values):
@@ -161,7 +161,7 @@ def _meaning_of_path(key: str) -> KeyMeaning | None:
 
 
 def _best_keys(meanings: Mapping[str, KeyMeaning], is_native: bool) -> dict[str, list[str]]:
-    """For each field, the keys that share the least doubt."""
+    """For each field, the keys that share the lowest priority number."""
     by_field: dict[str, dict[tuple[int, int], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, meaning in meanings.items():
         # The native form has its own names, so a far-fetched one there is something else.

@@ -1,4 +1,4 @@
-"""One lane of one stream, growing into a Series."""
+"""The rows of one case and rank in one stream, growing into a Series."""
 
 from __future__ import annotations
 
@@ -16,25 +16,20 @@ MOST_DIGESTS = 4096
 OTHER_HASHES_SHOWN = 4
 NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
 
-_MOST_DIGESTS_WITHOUT_ROWS = 64
 _MOST_HASH_KEYS = 32
 _FEW_ROWS = 64
-_NO_COLUMNS = Columns(NO_TEXT.rows, np.empty(0), np.empty(0), NO_TEXT.rows, NO_TEXT.rows, NO_TEXT.codes)
 # No time in seconds is this large, so such a one is in milliseconds, or finer.
 _YEAR_5000 = 1e11
 
 
 class SeriesBuilder:
-    def __init__(
-        self, case: str | None, rank: str | None, stream: str | None, keep_rows: bool = True
-    ) -> None:
+    def __init__(self, case: str | None, rank: str | None, stream: str | None) -> None:
         self.count = self.advances = 0
         self.last = NO_COUNTER
-        # The first row's counter, duration and time, which tell a copy of this track under another name.
+        # The first row's counter, duration and time, which tell a copy of this series under another name.
         self.first_row = b""
         self.total: RunningTotal | None = None
         self._case, self._rank, self._stream = case, rank, stream
-        self._keep_rows = keep_rows
         self._is_timed = False
         self._mismatch: Mismatch | None = None
         self._hashes: dict[str, HashTally] = {}
@@ -42,20 +37,17 @@ class SeriesBuilder:
         self._ms, self._t = GrowingArray(np.float64), GrowingArray(np.float64)
         self._series: Series | None = None
 
-    def add(self, rows: Rows, total: Total = Total.NO, growth: float = 1.0) -> NDArray[np.int64]:
-        """Returns the counters of the rows that are progress."""
+    def add(self, rows: Rows, total: Total = Total.NO, growth: float = 1.0) -> None:
         i, advancing = (rows.i, rows.i) if self._counts_on(rows.i) else self._numbered(rows.i)
         if not self.count:
             self.first_row = i[:1].tobytes() + rows.ms[:1].tobytes() + rows.t[:1].tobytes()
         self._is_timed = self._is_timed or not np.isnan(rows.ms).all()
         self._add_hashes(rows, i, growth)
-        if self._keep_rows:
-            self._add_columns(replace(rows, i=i), total, growth)
+        self._add_columns(replace(rows, i=i), total, growth)
         self.count += len(i)
         self.advances += len(advancing)
         self.last = int(i[-1])
         self._series = None
-        return advancing
 
     def tells_as_much_as(self, other: SeriesBuilder) -> bool:
         """Whether a copy of some of these iterations could add nothing to them."""
@@ -89,8 +81,6 @@ class SeriesBuilder:
         return self._series
 
     def _columns(self) -> Columns:
-        if not self._keep_rows:
-            return _NO_COLUMNS
         texts = {key: tally.column() for key, tally in self._hashes.items()}
         digests = texts.get(DIGEST, NO_TEXT)
         ms = self.total.durations() if self.total and self.total.is_total else self._ms.view()
@@ -129,8 +119,7 @@ class SeriesBuilder:
             if not len(where) or not has_room:
                 continue
             if key not in self._hashes:
-                most = MOST_DIGESTS if self._keep_rows else _MOST_DIGESTS_WITHOUT_ROWS
-                self._hashes[key] = HashTally(most, self._keep_rows)
+                self._hashes[key] = HashTally(MOST_DIGESTS)
             self._hashes[key].add(column[where].tolist(), where + self.count, i[where], growth)
             if key == MISMATCH and self._mismatch is None:
                 digest = rows.texts[DIGEST][where[0]] if DIGEST in rows.texts else None
@@ -140,7 +129,7 @@ class SeriesBuilder:
 
 
 def rows_of(series: Series) -> Rows:
-    """Rows from which a Track would build the series again."""
+    """Rows from which a builder would build the series again."""
     columns = series.columns
     texts = {key: np.empty(len(columns.i), object) for key in columns.texts}
     for key, text in columns.texts.items():

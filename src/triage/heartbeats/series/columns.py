@@ -38,11 +38,10 @@ class GrowingArray:
 class HashTally:
     """The values of one hash: how often each came, and in which rows."""
 
-    def __init__(self, most_values: int, keep_rows: bool) -> None:
+    def __init__(self, most_values: int) -> None:
         self.groups: list[DigestGroup] = []
         self.checks = 0
         self._most_values = most_values
-        self._keep_rows = keep_rows
         self._codes_by_value: dict[bytes, int] = {}
         self._rows = GrowingArray(np.int64)
         self._codes = GrowingArray(np.int32)
@@ -58,9 +57,8 @@ class HashTally:
                 value = values[first].decode() if code < self._most_values else OTHER_VALUES
                 self.groups.append(DigestGroup(value, count, int(i[first])))
         self.checks += len(values)
-        if self._keep_rows:
-            self._rows.extend(rows, growth)
-            self._codes.extend(codes, growth)
+        self._rows.extend(rows, growth)
+        self._codes.extend(codes, growth)
 
     def has_every_value_of(self, other: HashTally) -> bool:
         return self.checks >= other.checks and self._codes_by_value.keys() >= other._codes_by_value.keys()

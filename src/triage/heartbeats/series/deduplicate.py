@@ -1,124 +1,49 @@
-"""One lane as two streams tell it. An iteration that both hold counts once."""
+"""One series as two streams tell it. An iteration that both hold counts once."""
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.heartbeats.rows import NO_COUNTER, Rows, joined, text_column
+from triage.heartbeats.rows import Rows, joined, text_column
 from triage.heartbeats.series.builder import SeriesBuilder, rows_of, series_from
 from triage.model.heartbeats import Series
 
 Counters = NDArray[np.int64]
 
 
-class _Unmatched:
-    """The latest counters of one stream that the other has not shown yet."""
-
-    def __init__(self) -> None:
-        self.highest_forgotten = NO_COUNTER
-        self.length = 0
-        self._pieces: deque[Counters] = deque()
-
-    def extend(self, counters: Counters, window: int) -> None:
-        self._pieces.append(counters)
-        self.length += len(counters)
-        if len(self._pieces) > 64 or self.length > 2 * window:
-            kept = self.take()
-            if len(kept) > window:
-                self.highest_forgotten = max(self.highest_forgotten, int(kept[:-window].max()))
-            self._pieces.append(kept[-window:].copy())
-            self.length = len(self._pieces[0])
-
-    def is_just(self, counters: Counters) -> bool:
-        """The usual case, told cheaply: one poll brought the same lines in both streams."""
-        is_one_piece = len(self._pieces) == 1 and self.highest_forgotten == NO_COUNTER
-        return is_one_piece and self._pieces[0].tobytes() == counters.tobytes()
-
-    def take(self) -> Counters:
-        counters = np.concatenate(self._pieces) if self._pieces else np.empty(0, np.int64)
-        self.clear()
-        return counters
-
-    def clear(self) -> None:
-        self._pieces.clear()
-        self.length = 0
-
-
 class Deduplicator:
-    """Counts, as rows arrive and in bounded memory, how many advances the two tracks share."""
-
-    def __init__(self, keep_rows: bool) -> None:
+    def __init__(self) -> None:
+        # By side: 0 is the preferred stream.
         self.builders: dict[int, SeriesBuilder] = {}
-        self._keep_rows = keep_rows
-        self._unmatched = (_Unmatched(), _Unmatched())
-        self._shared = 0
-        self._series: Series | None = None
-
-    def note(self, side: int, advancing: Counters, window: int) -> None:
-        """Side 0 is the preferred stream. `window` is how far one may lead the other."""
-        self._series = None
-        mine, theirs = self._unmatched[side], self._unmatched[1 - side]
-        if theirs.is_just(advancing):
-            self._shared += len(advancing)
-            mine.clear()
-            theirs.clear()
-            return
-        fresh = advancing
-        if not self._keep_rows and not mine.length and theirs.highest_forgotten != NO_COUNTER:
-            # With no rows to look back on, whatever lags this far is taken for a copy.
-            is_late = fresh <= theirs.highest_forgotten
-            self._shared += min(int(is_late.sum()), self.builders[1 - side].advances - self._shared)
-            fresh = fresh[~is_late]
-        if theirs.length and len(fresh):
-            fresh = self._cancel(fresh, side, window)
-        if len(fresh):
-            mine.extend(fresh, window)
+        # For each side, how many of its rows the other is known to hold, and within how many of its own.
+        self._found = {0: (0, 0), 1: (0, 0)}
+        self._merged: tuple[list[Series], Series] | None = None
 
     def series(self) -> Series:
         if len(self.builders) == 1:
             return next(iter(self.builders.values())).series()
-        if self._series is None:
-            self._series = self._merge(self.builders[0], self.builders[1])
-        return self._series
+        for side in (1, 0):
+            if self._is_copy(side):
+                return self.builders[1 - side].series()
+        both = sorted((self.builders[side].series() for side in (0, 1)), key=lambda series: -series.count)
+        if self._merged is None or self._merged[0] != both:
+            self._merged = (both, _merge_rows(*both))
+        return self._merged[1]
 
-    def _cancel(self, counters: Counters, side: int, window: int) -> Counters:
-        """Both streams keep their order, so whatever precedes a match can never be matched later."""
-        theirs = self._unmatched[1 - side]
-        waiting = theirs.take()
-        mine_at, theirs_at = _matches(counters, waiting)
-        self._shared += len(mine_at)
-        if len(mine_at):
-            self._unmatched[side].clear()
-            counters, waiting = counters[mine_at.max() + 1 :], waiting[theirs_at.max() + 1 :]
-            if not len(waiting):
-                theirs.highest_forgotten = NO_COUNTER
-        if len(waiting):
-            theirs.extend(waiting, window)
-        return counters
-
-    def _merge(self, preferred: SeriesBuilder, other: SeriesBuilder) -> Series:
-        for whole, part in ((preferred, other), (other, preferred)):
-            if part.advances == self._shared and whole.tells_as_much_as(part):
-                return whole.series()
-        base, extra = sorted((preferred.series(), other.series()), key=lambda series: -series.count)
-        return _merge_rows(base, extra) if self._keep_rows else self._merge_totals(base, extra)
-
-    def _merge_totals(self, base: Series, extra: Series) -> Series:
-        advances = base.advances + extra.advances - self._shared
-        known = {group.value for group in base.digests}
-        return replace(
-            base,
-            count=advances + max(base.count - base.advances, extra.count - extra.advances),
-            advances=advances,
-            last=base.last if extra.advances == self._shared else max(base.last, extra.last),
-            digests=base.digests + tuple(group for group in extra.digests if group.value not in known),
-            mismatch=base.mismatch or extra.mismatch,
-            other_hashes={**extra.other_hashes, **base.other_hashes},
-        )
+    def _is_copy(self, side: int) -> bool:
+        """The usual case, in which one stream adds nothing. Only rows that are new are compared."""
+        part, whole = self.builders[side], self.builders[1 - side]
+        if not whole.tells_as_much_as(part):
+            return False
+        found, within = self._found[side]
+        fresh = part.series().columns.i[found:]
+        places = _matches(fresh, whole.series().columns.i[within:])[1]
+        if 0 < len(fresh) == len(places):
+            self._found[side] = (part.count, within + int(places.max()) + 1)
+        return len(fresh) == len(places)
 
 
 def _merge_rows(base: Series, extra: Series) -> Series:

@@ -17,8 +17,6 @@ from triage.model.heartbeats import PHASES, Event
 MOST_EVENTS = 20_000
 MOST_EVENT_BYTES = 8 << 20
 
-# The recorder needs only to see that events come.
-_SHARE_WITHOUT_ROWS = 32
 _PLACE_IN_RUN = {"open": 0, "captured": 1, "done": 3, "closed": 4}
 
 
@@ -30,15 +28,10 @@ class _Entry(NamedTuple):
 
 
 class EventLog:
-    def __init__(self, keep_rows: bool) -> None:
-        # Every kept event, the first time that any stream showed it.
-        self.arrived: list[Event] = []
+    def __init__(self) -> None:
         self.streams_with_heartbeats: set[str] = set()
         self.version = 0
-        self._keep_rows = keep_rows
-        self._share = 1 if keep_rows else _SHARE_WITHOUT_ROWS
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
-        self._identities: set[tuple[int, int]] = set()
         self._occurrences: Counter[tuple[str, int]] = Counter()
         # By stream and account.
         self._kept: Counter[tuple[str, str]] = Counter()
@@ -50,8 +43,6 @@ class EventLog:
         kind = as_kind(found.fields.get("ev"))
         if kind in PHASES or kind == "result":
             self.streams_with_heartbeats.add(stream)
-        if found.confidence is not None and not self._keep_rows:
-            return
         account = (stream, _account_of(kind, found))
         if not self._has_room(account):
             self._dropped[stream, kind == "result"] += 1
@@ -78,20 +69,13 @@ class EventLog:
         return tuple([entry.event for entry in merged])
 
     def _has_room(self, account: tuple[str, str]) -> bool:
-        return (
-            self._kept[account] < MOST_EVENTS // self._share
-            and self._kept_bytes[account] < MOST_EVENT_BYTES // self._share
-        )
+        return self._kept[account] < MOST_EVENTS and self._kept_bytes[account] < MOST_EVENT_BYTES
 
     def _keep(self, event: Event, fingerprint: int, confidence: Confidence | None) -> None:
         identity = (fingerprint, self._occurrences[event.stream, fingerprint])
         self._occurrences[event.stream, fingerprint] += 1
         self.version += 1
-        if self._keep_rows:
-            self._entries[event.stream].append(_Entry(identity, event, confidence))
-        elif identity not in self._identities:
-            self._identities.add(identity)
-            self.arrived.append(event)
+        self._entries[event.stream].append(_Entry(identity, event, confidence))
 
 
 def _account_of(kind: str | None, found: JsonObject) -> str:

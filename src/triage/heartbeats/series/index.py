@@ -1,4 +1,4 @@
-"""The tracks of one or two streams, and which of them are the trial's iterations."""
+"""The series of one or two streams, and which of them are the trial's iterations."""
 
 from __future__ import annotations
 
@@ -15,10 +15,6 @@ from triage.model.heartbeats import Series
 MOST_SERIES = 1024
 OTHER_CASES = "(other cases)"
 
-# How many counters, over all lanes, are remembered while one stream leads the other.
-_LEAD_WITH_ROWS = 1 << 20
-_LEAD_WITHOUT_ROWS = 1 << 15
-
 
 def highest_confidence(counts: Mapping[Confidence, int]) -> Confidence | None:
     """A single line of a surer kind, such as a closing summary, does not overrule a loop."""
@@ -31,21 +27,20 @@ def highest_confidence(counts: Mapping[Confidence, int]) -> Confidence | None:
 
 
 class SeriesIndex:
-    def __init__(self, streams: Sequence[str], keep_rows: bool) -> None:
+    def __init__(self, streams: Sequence[str]) -> None:
         self.streams = list(streams)
         self.counts: dict[str, Counter[Confidence]] = {stream: Counter() for stream in streams}
-        # The lines of each tier in the stream that has most of them.
+        # The lines of each confidence in the stream that has most of them.
         self.most: Counter[Confidence] = Counter()
-        # The tier whose lines are the iterations.
+        # The confidence whose lines are the iterations.
         self.confidence: Confidence | None = None
-        self._keep_rows = keep_rows
         self._copies: dict[SeriesKey, Deduplicator] = {}
-        # For each lane, its most preferred stream and its turn in that stream.
+        # For each series, its most preferred stream and its turn in that stream.
         self._order: dict[SeriesKey, tuple[int, int]] = {}
         self._builders_made = 0
 
     def within_limit(self, batch: dict[SeriesKey, Rows]) -> dict[SeriesKey, Rows]:
-        """Lanes past the limit share one. Their digests may rightly differ, so those are left out."""
+        """Series past the limit share one. Their digests may rightly differ, so those are left out."""
         room = MOST_SERIES - len(self._copies)
         if len(batch) <= room:
             return batch
@@ -61,27 +56,22 @@ class SeriesIndex:
 
     def add(self, stream: str, series_key: SeriesKey, rows: Rows, total: Total, growth: float) -> None:
         side = self.streams.index(stream)
-        copies = self._copies.get(series_key) or self._copies.setdefault(
-            series_key, Deduplicator(self._keep_rows)
-        )
+        copies = self._copies.get(series_key) or self._copies.setdefault(series_key, Deduplicator())
         if side not in copies.builders:
-            copies.builders[side] = SeriesBuilder(series_key.case, series_key.rank, stream, self._keep_rows)
+            copies.builders[side] = SeriesBuilder(series_key.case, series_key.rank, stream)
             self._builders_made += 1
             place = (side, self._builders_made)
             self._order[series_key] = min(self._order.get(series_key, place), place)
-        advancing = copies.builders[side].add(rows, total, growth)
+        copies.builders[side].add(rows, total, growth)
         self.counts[stream][series_key.confidence] += len(rows)
         self.most[series_key.confidence] = max(
             self.most[series_key.confidence], self.counts[stream][series_key.confidence]
         )
         if series_key.confidence != self.confidence:
             self.confidence = highest_confidence(self.most)
-        if len(self.streams) > 1:
-            lead = _LEAD_WITH_ROWS if self._keep_rows else _LEAD_WITHOUT_ROWS
-            copies.note(side, advancing, max(lead // len(self._copies), 1))
 
     def set_aside(self, confidence: Confidence | None) -> int:
-        """The most lines of any other tier that could well be a loop."""
+        """The most lines of any other confidence that could well be a loop."""
         counts = self.most
         return max(
             (counts[other] for other in counts if other != confidence and other > Confidence.TABULAR),

@@ -1,7 +1,7 @@
 """The fast path: many lines at once, with no Python object for a line.
 
-Lines of one length are the rows of a matrix. Those that fit a known layout are read by column, and only
-the rest go through the general path. The line that teaches a layout is among the rest, so the general
+Lines of one length are the rows of a matrix. Those that fit a known template are read by column, and only
+the rest go through the general path. A template's own example is among the rest, so the general
 path sees the first of every kind.
 """
 
@@ -67,7 +67,7 @@ class BulkParser:
     def _read_alike(
         self, lines: Lines, offsets: Indices, parts: dict[SeriesKey, list[Rows]]
     ) -> NDArray[np.bool_]:
-        """Reads the lines, all of one length, that fit some layout, and says which those were."""
+        """Reads the lines, all of one length, that fit some template, and says which those were."""
         known = self._templates[lines.shape[1]]
         is_taken = np.zeros(len(lines), bool)
         waiting = np.arange(len(lines))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import platform
 import re
 import signal
@@ -11,9 +10,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triage.model.stacks import AGENT_FOLDER, Stack, parse_dumps
+from triage.model.stacks import Stack, parse_dumps
 
-_FOLDER = Path(__file__).parents[2] / "agent" / AGENT_FOLDER
 _END_OF_DUMP = b"\nend of dump\n"
 _ANSWER_SECONDS = 0.3
 _LONGEST_DUMP_SECONDS = 2.0
@@ -34,13 +32,6 @@ class _Agent:
         with self.file.open("rb") as file:
             file.seek(self.start)
             return file.read()
-
-
-def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
-    return {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_FOLDER), python_path])),
-        "TRIAGE_STACKS": str(folder),
-    }
 
 
 def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.process.tree import is_living
-from triage.recorder.trial.command import TRIAL_MARKER
 from triage.session.liveness import still_running
 from triage.session.model import Trial
 

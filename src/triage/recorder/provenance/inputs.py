@@ -43,9 +43,9 @@ class Inputs:
                     copies[path] = context.folder / file.stored
         self._unseen = []
         if fresh:
-            context.write(InputsSaved(time.time(), tuple(fresh)))
+            context.journal.write(InputsSaved(time.time(), tuple(fresh)))
         if changed := [each.path for each in fresh if (each.role, each.path) in known]:
-            context.notice(
+            context.journal.note(
                 f"{listed(changed)} changed before trial {trial}, so the trials did not all run the same."
             )
         return copies

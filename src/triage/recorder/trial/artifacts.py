@@ -10,8 +10,8 @@ from pathlib import Path
 
 from triage.model.journal import TrialStarted
 from triage.model.plan import Plan, fill
+from triage.recorder.command import placeholders
 from triage.recorder.disk import free_bytes
-from triage.recorder.trial.command import placeholders
 from triage.text.humanize import size
 
 

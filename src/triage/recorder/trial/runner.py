@@ -10,21 +10,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from triage.analysis.pytest_hint import silence_hint
+from triage.analysis.trial_stats import measure
 from triage.analysis.verdicts import Ending, Judgement, judge, waiting_text
+from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
-from triage.devices.vendor import MessageKind
 from triage.model import journal
 from triage.model.plan import Hook
+from triage.recorder.command import agent_folder, environment_with
 from triage.recorder.context import RecorderContext
 from triage.recorder.device.monitor import PROBE_SECONDS, Cards
 from triage.recorder.disk import sync_files
-from triage.recorder.evidence.capture import EvidenceCapture
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, signal_name
 from triage.recorder.trial.artifacts import ArtifactCollector
-from triage.recorder.trial.command import agent_folder, environment_with
+from triage.recorder.trial.capture import EvidenceCapture
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT
 from triage.session.liveness import process_identity
@@ -48,8 +49,9 @@ class TrialRun:
         self, context: RecorderContext, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
     ) -> None:
         self._context, self._cards, self._start, self._number = context, cards, start, start.trial
-        self._requests_before, self._interruptions_before = context.requests.copy(), context.interruptions
-        self._dumps_taken, self._releases_before_stall = context.requests["dump"], context.requests["release"]
+        requests = context.requests
+        self._interruptions, self._stops = requests.watch("stop", "toggle"), requests.watch("stop")
+        self._dumps_requested, self._releases = requests.watch("dump"), requests.watch("release")
         self._watchdog = Watchdog(context, start.trial)
         self._evidence = EvidenceCapture(context, start.trial, self._watchdog, copies)
         self._child: Child | None = None
@@ -59,7 +61,7 @@ class TrialRun:
     def run(self, sends_heartbeats: bool) -> TrialOutcome:
         context, folder = self._context, self._watchdog.folder
         folder.mkdir(parents=True, exist_ok=True)
-        context.write(self._start)
+        context.journal.write(self._start)
         failure = self._hook("before")
         if failure or self._is_interrupted:
             stopped = Judgement("stopped", "startup", "stopped by the user before it started")
@@ -87,13 +89,13 @@ class TrialRun:
             out_of_memory=out_of_memory_kills() > memory_kills,
         )
         for problem in collector.collect():
-            context.notice(problem, self._number)
+            context.journal.note(problem, self._number)
         self._end(ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
         return TrialOutcome(ending.has_heartbeats, survivors, ending.messages)
 
     @property
     def _is_interrupted(self) -> bool:
-        return self._context.interruptions > self._interruptions_before
+        return self._interruptions() > 0
 
     def _launch(self) -> Child:
         agents = agent_folder(self._context.folder)
@@ -103,7 +105,7 @@ class TrialRun:
             self._start.command, environment_with(self._start.env), self._watchdog.folder
         )
         self._watchdog.progress.restart(time.monotonic())
-        self._context.write(
+        self._context.journal.write(
             journal.ChildStarted(time.time(), self._number, child.pid, process_identity(child.pid))
         )
         return child
@@ -114,14 +116,14 @@ class TrialRun:
         while not (self._has_ended(child) or self._is_interrupted or context.disk.is_full):
             if child.status is None and watchdog.flag_stall():
                 self._attend_to_stall(child)
-            elif context.requests["dump"] > self._dumps_taken:
+            elif self._dumps_requested():
                 self._take_asked_dump(child)
             elif child.status is None and watchdog.is_hung:
                 if not context.plan.hold or (watchdog.stall and watchdog.stall.waiting) or self._hold(child):
                     return
             else:
                 # A short trial is seen to end at once, and a long one costs little.
-                context.pause(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
+                context.requests.sleep(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 self._cards.start_poll()
                 self._look()
 
@@ -135,36 +137,36 @@ class TrialRun:
         return not child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._context.plan.stall)
 
     def _attend_to_stall(self, child: Child) -> None:
-        stall, self._releases_before_stall = self._watchdog.stall, self._context.requests["release"]
+        stall, self._releases = self._watchdog.stall, self._context.requests.watch("release")
         self._cards.start_poll(at_once=True)
         self._evidence.examine(child, "stall", self._look)
         if stall and stall.waiting:
-            self._context.notice(f"It was {waiting_text(stall.waiting)}.", self._number)
+            self._context.journal.note(f"It was {waiting_text(stall.waiting)}.", self._number)
             return
         self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
         if self._watchdog.stall and child.status is None and (failure := self._hook("on-stall")):
-            self._context.notice(f"At a stall, {failure}.", self._number)
+            self._context.journal.note(f"At a stall, {failure}.", self._number)
 
     def _take_asked_dump(self, child: Child) -> None:
-        self._dumps_taken = self._context.requests["dump"]
+        self._dumps_requested = self._context.requests.watch("dump")
         self._evidence.examine(child, "request", self._look)
 
     def _hold(self, child: Child) -> bool:
         """Says whether the user has let it go; else it has recovered or exited by itself."""
-        context, releases = self._context, self._releases_before_stall
+        context = self._context
 
         def is_released() -> bool:
-            return context.requests["release"] > releases or not context.plan.hold or self._is_interrupted
+            return self._releases() > 0 or not context.plan.hold or self._is_interrupted
 
         def is_over() -> bool:
-            if context.requests["dump"] > self._dumps_taken:
+            if self._dumps_requested():
                 self._take_asked_dump(child)
             return is_released() or self._watchdog.stall is None or child.status is not None
 
         text = (
             f"Trial {self._number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
         )
-        with context.waiting("hold", text):
+        with context.journal.waiting("hold", text):
             self._wait(is_over, math.inf)
         return is_released()
 
@@ -176,17 +178,17 @@ class TrialRun:
         ending = Ending(watchdog.heartbeats, stall=watchdog.stall, stalled_seconds=watchdog.stalled_seconds)
         if child.status is not None:
             if leftovers := [process.pid for process in child.tree()]:
-                context.notice(
+                context.journal.note(
                     f"It left {name_processes(leftovers)} running, which triage ended.", self._number
                 )
                 stopper.interrupt_the_rest(patience(context.plan))
             return self._with_status(ending, child)
         is_healthy = watchdog.stall is None and not context.disk.is_full
         seconds = context.plan.allowance("teardown") if is_healthy else patience(context.plan)
-        stops = max(context.requests["stop"], self._requests_before["stop"] + 1)
+        stops = max(self._stops(), 1)
         text = f"Stopping trial {self._number}: it has {duration(seconds)} to close the device."
-        with context.waiting("stopping", text + " Stop again to kill it." * is_healthy):
-            stopper.interrupt(child.pid, seconds, give_up=lambda: context.requests["stop"] > stops)
+        with context.journal.waiting("stopping", text + (" Stop again to kill it." if is_healthy else "")):
+            stopper.interrupt(child.pid, seconds, give_up=lambda: self._stops() > stops)
             if child.status is not None:
                 stopper.interrupt_the_rest(patience(context.plan))
             elif is_healthy:
@@ -201,7 +203,7 @@ class TrialRun:
         if ending.exit_code is not None or ending.signal is not None:
             # It left by itself, so its stall was no hang; a wait for the device may still explain it.
             if stall and ending.exit_code == 0:
-                self._context.write(journal.StallRecovered(time.time(), self._number))
+                self._context.journal.write(journal.StallRecovered(time.time(), self._number))
             stall = stall if stall and stall.waiting and ending.exit_code else None
         elif stall:
             self._evidence.take_own_dump()
@@ -231,12 +233,16 @@ class TrialRun:
         if judgement.verdict in journal.FAILED and ending.stall is None:
             self._evidence.take_exit_evidence()
         sync_files(self._watchdog.folder)
+        stats = replace(measure(ending.heartbeats), results=(), objects=())
+        self._context.journal.write(journal.TrialMeasured(time.time(), self._number, stats))
         verdict, phase, reason, dirty = judgement.verdict, judgement.phase, judgement.reason, judgement.dirty
         status = (ending.exit_code, ending.signal, dirty or killed_leftovers, ending.peak_memory_bytes)
-        self._context.write(journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status))
+        self._context.journal.write(
+            journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status)
+        )
 
     def _end_unstarted(self, judgement: Judgement) -> TrialOutcome:
-        self._context.write(
+        self._context.journal.write(
             journal.TrialEnded(time.time(), self._number, judgement.verdict, "startup", judgement.reason)
         )
         return TrialOutcome()
@@ -252,7 +258,7 @@ class TrialRun:
         return failure_of(ran, context.plan.hook_timeout)
 
     def _wait(self, until: Callable[[], bool], seconds: float) -> bool:
-        return self._context.wait(lambda: self._look_then(until), seconds)
+        return self._context.requests.wait(lambda: self._look_then(until), seconds)
 
     def _look_then(self, condition: Callable[[], bool]) -> bool:
         self._look()
@@ -265,4 +271,4 @@ class TrialRun:
             if not self._is_stopping:
                 self._watchdog.read()
         for telemetry in self._cards.finished_poll():
-            self._context.write(journal.TelemetryRead(time.time(), self._number, telemetry))
+            self._context.journal.write(journal.TelemetryRead(time.time(), self._number, telemetry))

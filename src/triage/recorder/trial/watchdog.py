@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 
 from triage.analysis.output_scanner import OutputScanner, ScanResult
-from triage.analysis.progress import Progress
+from triage.analysis.stalls import StallDetector
 from triage.analysis.verdicts import lock_holder
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.heartbeats import Heartbeats
-from triage.model.journal import StallFlagged, StallRecovered
+from triage.model.journal import StallFlagged
 from triage.recorder.context import RecorderContext
 from triage.session.layout import STDERR, STDOUT, STREAMS, trial_member
 from triage.session.reader import heartbeat_reader
@@ -22,8 +22,6 @@ from triage.text.source import FileSource
 _BYTES_A_LOOK = 4 << 20
 _PIECE = 1 << 18
 _TAIL_BYTES = 1 << 18
-# A lock is often had at once, and that is no wait worth showing.
-_LOCK_WAIT_SECONDS = 1.0
 
 
 class Watchdog:
@@ -31,13 +29,12 @@ class Watchdog:
         self._context, self._trial = context, trial
         self.folder: Path = context.folder / trial_member(trial)
         overrides = parse_overrides(context.plan.map, context.plan.pattern)
-        self._reader = heartbeat_reader(context.folder, trial, overrides, keep_rows=False)
+        self._reader = heartbeat_reader(context.folder, trial, overrides)
         self._sources = {name: FileSource(self.folder / name) for name in STREAMS}
         self._scanned = dict.fromkeys(STREAMS, 0)
-        self.progress = Progress(time.monotonic())
+        self._detector = StallDetector(trial, time.monotonic())
+        self.progress = self._detector.progress
         self.scanner = OutputScanner()
-        self.stall: StallFlagged | None = None
-        self._stalled_since = 0.0
         self._lock_wait: str | None = None
         self._lock_holder: int | None = None
 
@@ -46,43 +43,33 @@ class Watchdog:
         return self._reader.snapshot()
 
     @property
+    def stall(self) -> StallFlagged | None:
+        return self._detector.stall
+
+    @property
     def stalled_seconds(self) -> float:
-        return time.monotonic() - self._stalled_since
+        return time.monotonic() - self._detector.stalled_since
 
     @property
     def is_hung(self) -> bool:
-        plan = self._context.plan
-        return (
-            self.stall is not None
-            and time.monotonic() >= self.progress.lag(plan).deadline + plan.grace_seconds
-        )
+        return self._detector.is_hung(self._context.plan, time.monotonic())
 
     def read(self) -> None:
         """Takes in what has been written, and ends a stall that this shows to be over."""
-        is_due = time.monotonic() >= self.progress.lag(self._context.plan).deadline
+        plan = self._context.plan
         # The next heartbeat may lie behind a burst of output, so nothing is judged with bytes unread.
-        self._read(math.inf if is_due else _BYTES_A_LOOK)
-        if self.stall:
-            lag = self.progress.lag(self._context.plan)
-            if lag.since > self._stalled_since and lag.deadline > time.monotonic():
-                self.stall = None
-                self._context.write(StallRecovered(time.time(), self._trial))
+        self._read(math.inf if time.monotonic() >= self.progress.lag(plan).deadline else _BYTES_A_LOOK)
+        if recovery := self._detector.recovery(plan, time.monotonic(), time.time()):
+            self._context.journal.write(recovery)
 
     def flag_stall(self) -> bool:
         """Says whether one has just begun."""
-        now, lag = time.monotonic(), self.progress.lag(self._context.plan)
-        waits = self._lock_wait is not None and now >= lag.since + _LOCK_WAIT_SECONDS
-        if (self.stall and (self.stall.waiting or not waits)) or (now < lag.deadline and not waits):
+        plan, now = self._context.plan, time.monotonic()
+        if self._detector.is_due(plan, now, self._lock_wait):
+            self.read()
+        if not self._detector.is_due(plan, now, self._lock_wait):
             return False
-        self.read()
-        if self.progress.lag(self._context.plan).since > lag.since:
-            return False
-        self._stalled_since, t = lag.since, time.time()
-        since = t - (now - lag.since)
-        self.stall = StallFlagged(
-            t, self._trial, lag.phase, since, lag.last_iteration, lag.ranks, self._lock_wait
-        )
-        self._context.write(self.stall)
+        self._context.journal.write(self._detector.flag(plan, time.monotonic(), time.time(), self._lock_wait))
         return True
 
     def finish(self) -> None:
@@ -98,11 +85,8 @@ class Watchdog:
         scans = [each for stream in STREAMS for each in self._scan(stream, budget)]
         self._reader.poll(int(min(budget, 1 << 62)))
         now = time.monotonic()
-        moved = self.progress.observe(self.heartbeats, now)
-        is_chatter = any(each.has_output and not (each.lock_wait and self._lock_wait) for each in scans)
-        if is_chatter and not self.progress.has_heartbeats:
-            moved = self.progress.restart(now)
-        self._follow_lock_wait(scans, moved, now)
+        has_output = any(each.has_output and not (each.lock_wait and self._lock_wait) for each in scans)
+        self._follow_lock_wait(scans, self._detector.observe(self.heartbeats, has_output, now), now)
 
     def _scan(self, stream: str, budget: float) -> list[ScanResult]:
         source, scans = self._sources[stream], []

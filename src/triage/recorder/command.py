@@ -10,7 +10,7 @@ from pathlib import Path
 
 from triage.model.journal import TrialStarted
 from triage.model.plan import Arm, Plan, fill
-from triage.recorder.evidence.agent_dump import agent_variables
+from triage.model.stacks import AGENT_FOLDER
 from triage.session.layout import HEARTBEATS, PRIVATE, trial_member
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
@@ -22,6 +22,14 @@ TTNN_LOGS = "TT_METAL_LOGS_PATH"
 
 def agent_folder(session_folder: Path) -> Path:
     return session_folder / PRIVATE / "stacks"
+
+
+def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
+    agent = Path(__file__).parents[1] / "agent" / AGENT_FOLDER
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(agent), python_path])),
+        "TRIAGE_STACKS": str(folder),
+    }
 
 
 def placeholders(plan: Plan, arm: Arm, index: int, folder: Path) -> dict[str, str]:

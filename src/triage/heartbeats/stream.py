@@ -15,7 +15,7 @@ _FEWEST_BULK_BYTES = 4096
 
 
 class Batch(NamedTuple):
-    """What some bytes completed. Lanes come in the order of their first rows."""
+    """What some bytes completed. Series come in the order of their first rows."""
 
     rows: dict[SeriesKey, Rows]
     found: list[JsonObject]

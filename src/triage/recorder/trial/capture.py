@@ -14,12 +14,12 @@ from triage.devices.probe import Background, ProbeError
 from triage.model.evidence import Evidence
 from triage.model.journal import EvidenceTaken
 from triage.model.stacks import Frame, Stack, parse_dumps
+from triage.recorder.command import agent_folder
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.snapshot import CaptureTarget, examine
 from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.tree import Child
-from triage.recorder.trial.command import agent_folder
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT
 from triage.session.line_index import last_lines
@@ -54,7 +54,7 @@ class EvidenceCapture:
             look()
             return work.done
 
-        self._context.wait(is_done, _EXAMINATION_SECONDS)
+        self._context.requests.wait(is_done, _EXAMINATION_SECONDS)
         try:
             evidence = work.result("the look at its processes", 0)
         except ProbeError as error:
@@ -91,5 +91,5 @@ class EvidenceCapture:
                 (folder / "stacks").mkdir(exist_ok=True)
                 name = "-".join(map(str, filter(None, [f"{self._taken:02d}", evidence.cause, stack.pid])))
                 (folder / "stacks" / f"{name}.txt").write_text(stack.raw + "\n", "utf-8", "replace")
-        self._context.write(EvidenceTaken(time.time(), self._trial, evidence))
+        self._context.journal.write(EvidenceTaken(time.time(), self._trial, evidence))
         sync_files(folder)

@@ -11,10 +11,10 @@ import numpy as np
 from triage.heartbeats import notes
 from triage.heartbeats.overrides import FIELDS, Overrides
 from triage.heartbeats.parse.line import Reading
-from triage.heartbeats.parse.stream import Batch, StreamParser
 from triage.heartbeats.rows import Confidence
 from triage.heartbeats.series.events import EventLog
 from triage.heartbeats.series.index import SeriesIndex, highest_confidence
+from triage.heartbeats.stream import Batch, StreamParser
 from triage.model.heartbeats import Event, Heartbeats, Series
 
 LAST_RESORT = "stderr"
@@ -23,13 +23,12 @@ LAST_RESORT = "stderr"
 class Accumulator:
     """`streams` are in order of preference: at most two, and then standard error."""
 
-    def __init__(self, streams: Sequence[str], overrides: Overrides, keep_rows: bool) -> None:
+    def __init__(self, streams: Sequence[str], overrides: Overrides) -> None:
         self._overrides = overrides
-        self._keep_rows = keep_rows
         self._parsers = {stream: StreamParser(overrides) for stream in streams}
-        self._main = SeriesIndex([stream for stream in streams if stream != LAST_RESORT], keep_rows)
-        self._last_resort = SeriesIndex([stream for stream in streams if stream == LAST_RESORT], keep_rows)
-        self._events = EventLog(keep_rows)
+        self._main = SeriesIndex([stream for stream in streams if stream != LAST_RESORT])
+        self._last_resort = SeriesIndex([stream for stream in streams if stream == LAST_RESORT])
+        self._events = EventLog()
         self._ordered_events: tuple[object, tuple[Event, ...]] = (None, ())
         self._snapshot = Heartbeats()
         self._is_stale = False
@@ -144,12 +143,9 @@ class Accumulator:
     ) -> tuple[Event, ...]:
         key = (self._events.version, len(streams), confidence)
         if self._ordered_events[0] != key:
-            events = (
-                self._events.in_order(streams, confidence) if self._keep_rows else tuple(self._events.arrived)
-            )
-            self._ordered_events = (key, events)
+            self._ordered_events = (key, self._events.in_order(streams, confidence))
         events = self._ordered_events[1]
-        if not self._keep_rows or confidence is None:
+        if confidence is None:
             return events
         held = {stream: counts[confidence] for stream, counts in index.counts.items()}
         return _with_endings_last(events, held, total) if min(held.values()) < total else events

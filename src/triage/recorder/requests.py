@@ -1,0 +1,56 @@
+"""The user's requests as the recorder takes them, also while it waits for something else."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from triage.model.journal import Requested
+from triage.model.requests import Action, Request
+from triage.recorder.journal import Journal
+from triage.recorder.scheduler import other_arm
+from triage.session.inbox import take_requests
+
+_POLL_SECONDS = 0.05
+
+
+class RequestQueue:
+    def __init__(self, journal: Journal) -> None:
+        # How often each has been asked of this recorder.
+        self.counts: Counter[Action] = Counter()
+        self._journal = journal
+        self._signalled: list[Request] = []
+
+    def add_stop(self) -> None:
+        """Safe in a signal handler."""
+        self._signalled.append(Request("stop"))
+
+    def take(self) -> None:
+        signalled, self._signalled = self._signalled, []
+        for request in (*take_requests(self._journal.session.path), *signalled):
+            session = self._journal.session
+            if request.action == "toggle" and session.plan.arm(request.arm or "") is None:
+                request = replace(request, arm=other_arm(session))
+            self.counts[request.action] += 1
+            self._journal.write(Requested(time.time(), request))
+
+    def watch(self, *actions: Action) -> Callable[[], int]:
+        """Returns a function that counts the requests for these actions from now on."""
+        before = self.counts.copy()
+        return lambda: sum(self.counts[action] - before[action] for action in actions)
+
+    def wait(self, until: Callable[[], object], seconds: float = math.inf) -> bool:
+        """Says whether the condition came to hold in time."""
+        deadline = time.monotonic() + seconds
+        while not until():
+            if time.monotonic() >= deadline:
+                return False
+            self.sleep()
+        return True
+
+    def sleep(self, seconds: float = _POLL_SECONDS) -> None:
+        time.sleep(seconds)
+        self.take()
