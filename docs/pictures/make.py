@@ -31,7 +31,7 @@ def save(user: User, name: str) -> None:
 
 
 def shows_late_stall(user: User) -> bool:
-    is_late = len(user.app.screen.look.session.trials) > TRIALS_BEFORE
+    is_late = len(user.app.screen.state.session.trials) > TRIALS_BEFORE
     return is_late and all(words in user.text for words in ("▲ STALLED", "Same place", "┊"))
 
 

@@ -61,9 +61,8 @@ class User:
             await self.pilot._wait_for_screen()
 
     async def settled(self) -> None:
-        await self.until(
-            lambda: not any(pane.errand and pane.errand.busy for pane in self.app.screen.query(Pane))
-        )
+        panes = self.app.screen.query(Pane)
+        await self.until(lambda: all(pane.worker.is_finished for pane in panes if pane.worker))
         await self.pilot.pause()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -95,7 +94,7 @@ async def watching(
     async with console(
         lambda: SessionScreen(open_reader(path), path.parent, closes_reader=True), size, clock
     ) as user:
-        await user.until(lambda: user.app.screen.look and user.app.screen.look.session.fraction_read == 1)
+        await user.until(lambda: user.app.screen.state and user.app.screen.state.session.fraction_read == 1)
         await user.settled()
         yield user
 

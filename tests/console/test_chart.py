@@ -7,7 +7,7 @@ from console.staging import ETH, WORKER, Stage
 
 from triage.analysis.summary import summarise
 from triage.console.downsample import Window, envelope
-from triage.console.view_state import Choice, Look
+from triage.console.view_state import Selection, ViewState
 from triage.console.views.chart import ChartView, chart
 from triage.console.views.digests import digests
 from triage.session.reader import SessionReader
@@ -22,8 +22,8 @@ def stage():
     return Stage(Path("session"))
 
 
-def look_at(stage):
-    return Look(summarise(SessionReader(stage.folder).read_all()), Choice(), stage.now)
+def state_of(stage):
+    return ViewState(summarise(SessionReader(stage.folder).read_all()), Selection(), stage.now)
 
 
 def has_braille(text):
@@ -38,7 +38,7 @@ def test_each_column_holds_the_least_and_greatest_time_of_its_iterations(stage, 
     stage.begin()
     stage.write({"ev": "iter", "i": int(at), "ms": float(took)} for at, took in zip(i, ms, strict=True))
     window, columns = Window(int(i[30]), int(i[chance.integers(40, 700)])), int(chance.integers(5, 200))
-    low, high = envelope(look_at(stage).trial.heartbeats.series[0], window, columns)
+    low, high = envelope(state_of(stage).trial.heartbeats.series[0], window, columns)
     placed = np.array([window.column(at, columns) if window.holds(at) else -1 for at in i])
     expected = [ms[placed == column] if (placed == column).any() else [np.nan] for column in range(columns)]
     np.testing.assert_array_equal(low, [min(each) for each in expected])
@@ -52,7 +52,7 @@ def test_one_spike_among_many_iterations_reaches_the_top_in_either_arm(stage, ar
         stage.begin(each)
         stage.iterate(5000, {2551: 90.0} if each == arm else {})
         stage.end()
-    top = text_of(chart(look_at(stage), ChartView(braille=braille), 46, 10).lines[0])
+    top = text_of(chart(state_of(stage), ChartView(braille=braille), 46, 10).lines[0])
     label, _, plot = top.partition("┤")
     assert label.strip() == "90"
     assert [at for at, sign in enumerate(plot) if sign != " "] == [20]
@@ -62,7 +62,7 @@ def test_one_spike_among_many_iterations_reaches_the_top_in_either_arm(stage, ar
 def test_the_histogram_shows_a_lone_slow_iteration(stage):
     stage.begin()
     stage.iterate(5000, {900: 90.0})
-    *_, floor, axis, _legend = map(text_of, chart(look_at(stage), ChartView(histogram=True), 66, 10).lines)
+    *_, floor, axis, _legend = map(text_of, chart(state_of(stage), ChartView(histogram=True), 66, 10).lines)
     assert has_braille(floor[-1]) and not floor[20:-1].strip()
     assert axis.endswith("90 ms")
 
@@ -82,7 +82,7 @@ def test_the_histogram_shows_a_lone_slow_iteration(stage):
 def test_odd_numbers_are_drawn_within_the_pane(stage, points, view):
     stage.begin()
     stage.write({"ev": "iter", "i": i, "ms": ms} for i, ms in points)
-    page = chart(look_at(stage), view, 60, 8)
+    page = chart(state_of(stage), view, 60, 8)
     assert 0 < len(page.lines) <= 8
     assert all(len(text_of(line)) <= 60 for line in page.lines)
 
@@ -90,7 +90,7 @@ def test_odd_numbers_are_drawn_within_the_pane(stage, points, view):
 def test_one_odd_digest_shows_among_more_checks_than_cells(stage):
     stage.begin()
     stage.write({"ev": "iter", "i": i, "ms": 1, "digest": "bad" if i == 777 else "good"} for i in range(3000))
-    history, _, note = text_of(digests(look_at(stage), False, 38, 2).lines[0]).partition(" B at ")
+    history, _, note = text_of(digests(state_of(stage), False, 38, 2).lines[0]).partition(" B at ")
     assert (history.count("B"), note) == (1, "777")
 
 

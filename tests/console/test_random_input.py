@@ -67,7 +67,7 @@ async def test_the_session_screen(seed):
     async with watching(hostile_run()) as user:
         await user.sees("in loop")
         looking = keys_of(
-            keys.LOOKING, keys.CHART, keys.OUTPUT, keys.MOVING, keys.EVERYWHERE, but=("q", "ctrl+c", "ctrl+q")
+            keys.VIEWING, keys.CHART, keys.OUTPUT, keys.MOVING, keys.EVERYWHERE, but=("q", "ctrl+c", "ctrl+q")
         )
         await mash(user, seed, looking, 150, clicks=False)
         await mash(user, seed, [*looking, "q", *keys_of(keys.STEERING, keys.EVIDENCE)], 100)

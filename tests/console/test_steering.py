@@ -42,7 +42,7 @@ async def test_a_hang_rings_is_held_shows_its_stack_and_is_bundled(monkeypatch):
     )
     async with watching(folder, SMALL) as user:
         rings = []
-        monkeypatch.setattr(user.app, "bell", lambda: rings.append(user.app.screen.look.session.state))
+        monkeypatch.setattr(user.app, "bell", lambda: rings.append(user.app.screen.state.session.state))
         Path("go").touch()
         await user.sees("▲ HELD", "h releases it", "wait_for_device threading.Event().wait()")
         assert user.app.terminal_title.startswith("HELD")
@@ -89,7 +89,7 @@ async def test_a_pause_waits_and_an_ended_plan_takes_more_trials():
     async with watching(folder) as user:
         await user.sees("hook")
         await user.press("p")
-        await user.until(lambda: user.app.screen.look.session.schedule.paused)
+        await user.until(lambda: user.app.screen.state.session.schedule.paused)
         Path("go").touch()
         await user.sees("PAUSED", "p goes on")
         await user.press("p")

@@ -113,9 +113,9 @@ async def test_results_are_tables_under_their_pictures(stage):
         await user.sees(
             "█ 30 of 120 (25%), by up to 2e-07",
             "worker identical",
-            "○ resize same bits",
-            "● conv drifts by itself ◀ first drift, first isolated drift",
-            "◐ norm carries earlier drift",
+            "= resize same bits",
+            "≠ conv first drift, first isolated drift",
+            "≠ norm drifts",
             "divergence: 1 of 1 not ok",
             "✗ 64 30 120 2e-07",
         )

@@ -40,7 +40,7 @@ def test_the_report_leads_with_conclusion_rates_place_and_steps(tmp_path):
 
     assert report.split("\n\n")[1] == f"**{report_data(folder).summary.conclusion.text}**"
     assert list(found)[:3] == ["Failure rates", "Where it is stuck", "How to reproduce"]
-    assert "| dispatch=eth | 7 of 10 | 35–93% | ✓HHH✓HHH✓H | 7 hang in loop |" in found["Failure rates"]
+    assert "| dispatch=eth | 7 of 10 | 35–93% | ✓✗✗✗✓✗✗✗✓✗ | 7 hang in loop |" in found["Failure rates"]
     assert "7 of 7 hangs" in found["Where it is stuck"]
     assert "line 97 in main\n    ttnn.synchronize_device(dev)" in found["Where it is stuck"]
     for command in (

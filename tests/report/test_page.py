@@ -64,7 +64,7 @@ def test_the_page_shows_every_picture_and_asks_for_nothing(browser, report):
 
 def test_one_slow_iteration_among_thousands_shows_in_the_chart(browser, report):
     browser.open(report, "light")
-    boxes = "[...document.querySelectorAll('#latency .plot:first-of-type g.ink0 polyline')]"
+    boxes = "[...document.querySelectorAll('#latency .plot:first-of-type g.colour0 polyline')]"
 
     with_spike, without = browser.evaluate(f"{boxes}.map(line => line.getBBox().height)")
     assert with_spike > 20 * without > 0

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from textual import events
@@ -57,6 +58,14 @@ class Console(App[None], inherit_bindings=False):
     def open_screen(self, screen: Screen[T], then: Callable[[T | None], None] | None = None) -> None:
         self._mounting = self.push_screen(screen, then)
 
+    def show_launcher(self, sessions: Path) -> None:
+        from triage.console.screens.launcher import LauncherScreen
+
+        if any(isinstance(screen, LauncherScreen) for screen in self.screen_stack):
+            self.screen.dismiss()
+        else:
+            self.push_screen(LauncherScreen(sessions))
+
     async def on_event(self, event: events.Event) -> None:
         """Keys that were typed ahead wait for the screen that they are meant for."""
         if self._mounting and isinstance(event, events.Key):
@@ -88,7 +97,7 @@ class Console(App[None], inherit_bindings=False):
         if isinstance(self.screen, KeyedScreen):
             self.open_screen(Palette())
 
-    def action_switch_ground(self) -> None:
+    def action_switch_theme(self) -> None:
         self.theme = {theme.DARK: theme.LIGHT, theme.LIGHT: theme.DARK}.get(self.theme, self.theme)
         self._repaint_panes()
 

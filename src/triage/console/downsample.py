@@ -59,7 +59,7 @@ def positions(series: Series) -> NDArray[np.int64]:
 
 
 def extent(all_series: list[Series], growing: bool) -> Window:
-    """A growing one ends at a round number, so that the curve does not shift with each look."""
+    """A growing one ends at a round number, so that the curve does not shift with each snapshot."""
     ends = [(int(x[0]), int(x[-1])) for x in map(positions, all_series) if len(x)] or [(0, 1)]
     first, last = min(first for first, _ in ends), max(last for _, last in ends)
     if growing:

@@ -20,7 +20,7 @@ RowNumbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Moment:
+class JumpTarget:
     kind: TargetKind
     trial: int
     # The series, by its name and by its place in the trial, and a row of it.
@@ -33,7 +33,9 @@ class Moment:
     offset: int = 0
 
 
-def next_moment(kind: TargetKind, trials: Sequence[Trial], start: int, after: Moment | None) -> Moment | None:
+def next_target(
+    kind: TargetKind, trials: Sequence[Trial], start: int, after: JumpTarget | None
+) -> JumpTarget | None:
     """The first from trial `start` on, or the one that follows `after`. It wraps round."""
     later = [trial for trial in trials if trial.number >= start]
     for trial in later:
@@ -73,17 +75,17 @@ def _was_under_way(series: Series, trial: Trial, row: int) -> bool:
     return all(each.columns.offset[-1] <= series.columns.offset[row] for each in siblings if each.count)
 
 
-def _first_in(kind: TargetKind, trial: Trial, after: tuple[int, int]) -> Moment | None:
+def _first_in(kind: TargetKind, trial: Trial, after: tuple[int, int]) -> JumpTarget | None:
     for position, series in list(enumerate(trial.heartbeats.series))[after[0] :]:
         rows = _rows(kind, trial, series)
         if len(rows := rows[rows > after[1]] if position == after[0] else rows):
             row, name = int(rows[0]), series_name(series.case, series.rank)
             offset = int(series.columns.offset[row])
-            return Moment(
+            return JumpTarget(
                 kind, trial.number, name, position, row, _text(kind, series, row), series.stream, offset
             )
     if kind == "stall" and after[1] < 0 and trial.stalls:
-        return Moment(
+        return JumpTarget(
             kind, trial.number, "", len(trial.heartbeats.series), 0, "stall with no iteration before it"
         )
     return None

@@ -51,26 +51,26 @@ def _group(title: str, *keys: Key) -> Group:
 
 STEERING = _group(
     "Steering",
-    Key("t", "steer('toggle_arm')", "End the trial cleanly and stay on the next arm", "toggle arm"),
-    Key("a", "steer('alternate')", "Go back to alternating arms", "alternate"),
-    Key("r", "steer('rerun')", "Run the selected trial's arm once more", "rerun"),
-    Key("x", "steer('stop')", "Stop the trial and the plan", "stop"),
-    Key("h", "steer('hold')", "Hold the next hang alive, or release the device", "hold"),
-    Key("d", "steer('dump')", "Dump the running trial's stacks now", "dump stack"),
-    Key("p", "steer('pause')", "Pause after this trial, or go on with the plan"),
-    Key("T", "steer('pick_arm')", "Pick any arm to stay on"),
-    Key("V", "steer('add_value')", "Add a value to vary"),
-    Key("R", "steer('set_trials')", "Change the trial count"),
-    Key("A", "steer('set_stall')", "Change the stall allowance"),
-    Key("w", "steer('note')", "Write a note on the selected trial"),
+    Key("t", "toggle_arm", "End the trial cleanly and stay on the next arm", "toggle arm"),
+    Key("a", "alternate", "Go back to alternating arms", "alternate"),
+    Key("r", "rerun", "Run the selected trial's arm once more", "rerun"),
+    Key("x", "stop", "Stop the trial and the plan", "stop"),
+    Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
+    Key("d", "dump", "Dump the running trial's stacks now", "dump stack"),
+    Key("p", "pause", "Pause after this trial, or go on with the plan"),
+    Key("T", "pick_arm", "Pick any arm to stay on"),
+    Key("V", "add_value", "Add a value to vary"),
+    Key("R", "set_trials", "Change the trial count"),
+    Key("A", "set_stall", "Change the stall allowance"),
+    Key("w", "note", "Write a note on the selected trial"),
 )
 EVIDENCE = _group(
     "Evidence",
-    Key("b", "share('bundle')", "Save the bundle and the report, and copy the report", "bundle"),
-    Key("y", "share('stack')", "Copy the stack"),
-    Key("Y", "share('command')", "Copy the selected trial's command"),
+    Key("b", "bundle", "Save the bundle and the report, and copy the report", "bundle"),
+    Key("y", "copy_stack", "Copy the stack"),
+    Key("Y", "copy_command", "Copy the selected trial's command"),
 )
-LOOKING = _group(
+VIEWING = _group(
     "Trials and tabs",
     Key("left_square_bracket", "step_trial(-1)", "Select the trial before"),
     Key("right_square_bracket", "step_trial(1)", "Select the trial after"),
@@ -91,21 +91,21 @@ CHART = _group(
     Key("s", "jump('spike')", "Jump to the next latency spike", "spike"),
     Key("S", "jump('stall')", "Jump to the next stall"),
     Key("D", "jump('digest change')", "Jump to the next digest change"),
-    Key("plus,equals_sign", "chart('zoom(0.5)')", "Zoom in", "zoom"),
-    Key("minus", "chart('zoom(2)')", "Zoom out"),
-    Key("less_than_sign,comma", "chart('sideways(-1)')", "Pan left"),
-    Key("greater_than_sign,full_stop", "chart('sideways(1)')", "Pan right"),
-    Key("0", "chart('whole')", "Show the whole trial"),
-    Key("l", "chart('log_scale')", "Switch the log scale on or off", "log"),
-    Key("v", "chart('histogram')", "Switch between the curve and the histogram", "histogram"),
+    Key("plus,equals_sign", "zoom(0.5)", "Zoom in", "zoom"),
+    Key("minus", "zoom(2)", "Zoom out"),
+    Key("less_than_sign,comma", "pan(-1)", "Pan left"),
+    Key("greater_than_sign,full_stop", "pan(1)", "Pan right"),
+    Key("0", "whole", "Show the whole trial"),
+    Key("l", "log_scale", "Switch the log scale on or off", "log"),
+    Key("v", "histogram", "Switch between the curve and the histogram", "histogram"),
     Key("c", "next_case", "Show the next case or rank"),
 )
 OUTPUT = _group(
     "Output",
     Key("slash", "search", "Search the output", "search"),
-    Key("n", "output('find(False)')", "Go to the next match"),
-    Key("N", "output('find(True)')", "Go to the match before"),
-    Key("o", "output('next_stream')", "Switch between stdout, stderr and heartbeats"),
+    Key("n", "find(False)", "Go to the next match"),
+    Key("N", "find(True)", "Go to the match before"),
+    Key("o", "next_stream", "Switch between stdout, stderr and heartbeats"),
 )
 LAUNCHER = _group(
     "Launcher",
@@ -145,13 +145,13 @@ EVERYWHERE = _group(
     "Everywhere",
     Key("tab", "app.focus_next", "Move the focus to the next pane"),
     Key("ctrl+p,colon", "app.command_palette", "Open the command palette"),
-    Key("", "app.switch_ground", "Switch between light and dark"),
+    Key("", "app.switch_theme", "Switch between light and dark"),
     Key("", "app.switch_braille", "Draw charts with or without braille"),
     Key("question_mark,f1", "help", "Show help for the pane that has focus", "help"),
     Key("q,ctrl+c,ctrl+q", "leave", "Quit; during a trial, ask whether to stop it", "quit"),
 )
 
-SESSION_GROUPS = (STEERING, EVIDENCE, LOOKING, CHART, OUTPUT, EVERYWHERE)
+SESSION_GROUPS = (STEERING, EVIDENCE, VIEWING, CHART, OUTPUT, EVERYWHERE)
 LAUNCHER_GROUPS = (LAUNCHER, EVERYWHERE)
 FORM_GROUPS = (FORM,)
 COMPARE_GROUPS = (COMPARE, EVERYWHERE)

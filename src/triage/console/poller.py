@@ -13,30 +13,30 @@ from triage.session.reader import Reader
 
 _SHORTEST_PAUSE = 0.25
 _LONGEST_PAUSE = 1.0
-# The console rests this many times as long as it worked: it shares the host with the repro.
-_REST_RATIO = 12
-_SUMMARY_REST_RATIO = 4
+# The console idles this many times as long as it worked: it shares the host with the repro.
+_IDLE_RATIO = 12
+_SUMMARY_IDLE_RATIO = 4
 _QUIET_AFTER = 3.0
 
 
-class Watcher:
+class Poller:
     """`next` blocks, so it belongs on a thread. Nothing is read until the screen asks again."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._lock = threading.Lock()
-        self._woken = threading.Event()
+        self._poll_requested = threading.Event()
         self._closed = False
         self._summary: Summary | None = None
         self._summary_seconds = 0.0
         self._cpu_mark = time.process_time()
-        self._stirred = time.monotonic()
+        self._last_change = time.monotonic()
 
     def next(self) -> Summary | None:
         """The same summary while nothing has changed; None once closed."""
         if self._summary and self._summary.session.fraction_read == 1:
-            self._woken.wait(self._pause())
-            self._woken.clear()
+            self._poll_requested.wait(self._pause())
+            self._poll_requested.clear()
         self._cpu_mark = time.process_time()
         with self._lock:
             if not self._closed:
@@ -44,29 +44,29 @@ class Watcher:
         return None if self._closed else self._summary
 
     def submit(self, request: Request) -> None:
-        """Leaves it for the recorder, and looks again soon, since the user is watching for it."""
+        """Leaves it for the recorder, and polls again soon, since the user is watching for it."""
         from triage.recorder.client import submit
 
         if folder := self._reader.folder:
             submit(folder, request)
-        self._stirred = time.monotonic()
-        self._woken.set()
+        self._last_change = time.monotonic()
+        self._poll_requested.set()
 
     @contextmanager
-    def borrowed(self) -> Iterator[Reader]:
+    def locked_reader(self) -> Iterator[Reader]:
         with self._lock:
             yield self._reader
 
     def close(self) -> None:
         """Once this returns, the reader is no longer in use."""
         self._closed = True
-        self._woken.set()
+        self._poll_requested.set()
         with self._lock:
             return
 
     def _read(self) -> None:
         session = self._reader.poll()
-        deadline = time.monotonic() + max(_SHORTEST_PAUSE, _SUMMARY_REST_RATIO * self._summary_seconds)
+        deadline = time.monotonic() + max(_SHORTEST_PAUSE, _SUMMARY_IDLE_RATIO * self._summary_seconds)
         while (
             self._summary and session.fraction_read < 1 and time.monotonic() < deadline and not self._closed
         ):
@@ -75,10 +75,10 @@ class Watcher:
             started = time.thread_time()
             self._summary = summarise(session)
             self._summary_seconds = time.thread_time() - started
-            self._stirred = time.monotonic()
+            self._last_change = time.monotonic()
 
     def _pause(self) -> float:
-        is_quiet = time.monotonic() - self._stirred > _QUIET_AFTER
-        rest = _REST_RATIO * (time.process_time() - self._cpu_mark)
-        paced = min(max(rest, _SHORTEST_PAUSE * (1 + is_quiet)), _LONGEST_PAUSE)
-        return max(paced, _SUMMARY_REST_RATIO * self._summary_seconds)
+        is_quiet = time.monotonic() - self._last_change > _QUIET_AFTER
+        rest = _IDLE_RATIO * (time.process_time() - self._cpu_mark)
+        paced = min(max(rest, 2 * _SHORTEST_PAUSE if is_quiet else _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        return max(paced, _SUMMARY_IDLE_RATIO * self._summary_seconds)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -18,7 +18,7 @@ class Span:
 
     text: str
     # Names from `theme.py`, with spaces between.
-    ink: str = ""
+    style: str = ""
     # What a click runs. Never built from a child's or a user's text.
     action: str = ""
 
@@ -33,7 +33,7 @@ Line = Sequence[Span]
 @dataclass(frozen=True)
 class Page:
     lines: Sequence[Line] = ()
-    # The left and the right end of the frame's top edge.
+    # The left and the right end of the box's top edge.
     title: Line = ()
     caption: Line = ()
     # Lines that exist but were not drawn, for the scroll bar.
@@ -51,8 +51,12 @@ def gap(width: int) -> Span:
     return Span(" " * width)
 
 
-def inked(line: Line, ink: str = "", action: str = "") -> Line:
-    return [Span(span.text, f"{ink} {span.ink}", span.action or action) for span in line]
+def styled(line: Line, style: str = "", action: str = "") -> Line:
+    return [Span(span.text, f"{style} {span.style}", span.action or action) for span in line]
+
+
+def separated(parts: Iterable[Line], cells: int) -> Line:
+    return [span for part in parts for span in (gap(cells), *part)][1:]
 
 
 def clip(line: Line, width: int) -> Line:
@@ -64,7 +68,7 @@ def clip(line: Line, width: int) -> Line:
     for span in line:
         size = cell_len(span.text)
         if size > room >= 0:
-            return [*kept, Span(set_cell_size(span.text, room) + "…", span.ink, span.action)]
+            return [*kept, Span(set_cell_size(span.text, room) + "…", span.style, span.action)]
         kept.append(span)
         room -= size
     return []
@@ -81,7 +85,7 @@ def fit(line: Line, width: int, right: bool = False) -> Line:
 def row(line: Line, width: int, selected: bool, action: str, focused: bool = True) -> Line:
     """A pointer marks the selected row, so that colour is not all that does."""
     pointer = Span("▸ " if selected else "  ", "accent" if focused else "dim")
-    return inked(fit([pointer, *line], width), "selected" if selected and focused else "", action)
+    return styled(fit([pointer, *line], width), "selected" if selected and focused else "", action)
 
 
 def skip(line: Line, characters: int) -> Line:
@@ -89,7 +93,7 @@ def skip(line: Line, characters: int) -> Line:
     kept = []
     for span in line:
         if characters < len(span.text):
-            kept.append(Span(span.text[characters:], span.ink, span.action) if characters else span)
+            kept.append(Span(span.text[characters:], span.style, span.action) if characters else span)
         characters = max(characters - len(span.text), 0)
     return kept
 
@@ -116,12 +120,12 @@ def wrap(line: Line, width: int, indent: int = 0, most: int | None = None) -> li
     return [clip(_without_trailing_space(each), width) for each in lines]
 
 
-def paragraph(text: str, width: int, ink: str = "") -> list[Line]:
-    return wrap([Span(text, ink)], width)
+def paragraph(text: str, width: int, style: str = "") -> list[Line]:
+    return wrap([Span(text, style)], width)
 
 
-def bullets(texts: Sequence[str], width: int, ink: str = "", mark: str = "•") -> list[Line]:
-    return [line for text in texts for line in wrap([Span(f"{mark} ", ink or "dim"), Span(text)], width, 2)]
+def bullets(texts: Sequence[str], width: int, style: str = "", mark: str = "•") -> list[Line]:
+    return [line for text in texts for line in wrap([Span(f"{mark} ", style or "dim"), Span(text)], width, 2)]
 
 
 def section(title: str, lines: Sequence[Line]) -> list[Line]:
@@ -148,7 +152,7 @@ def table(rows: Sequence[Sequence[Span]], right: Collection[int] = (), widest: i
         line: list[Span] = []
         for at, cell in enumerate(row):
             is_open = at == len(columns) - 1 and at not in right
-            line += [gap(2 * (at > 0)), *([cell] if is_open else fit([cell], widths[at], at in right))]
+            line += [gap(2 if at else 0), *([cell] if is_open else fit([cell], widths[at], at in right))]
         lines.append(line)
     return lines
 
@@ -164,8 +168,8 @@ def _words(line: Line, longest: int) -> Iterator[Span]:
     for span in line:
         for word in re.findall(r"[^ ]+ *| +", span.text):
             for piece in chop_cells(word, longest) if cell_len(word.rstrip()) > longest else [word]:
-                yield Span(piece, span.ink, span.action)
+                yield Span(piece, span.style, span.action)
 
 
 def _without_trailing_space(line: Line) -> Line:
-    return [*line[:-1], *(Span(span.text.rstrip(), span.ink, span.action) for span in line[-1:])]
+    return [*line[:-1], *(Span(span.text.rstrip(), span.style, span.action) for span in line[-1:])]

@@ -26,7 +26,7 @@ def title_sequence(title: str) -> str:
 def attached(leave: Callable[[], None]) -> Iterator[None]:
     """Calls `leave`, from any thread, on a hang-up or SIGTERM, and then exits as that signal would."""
     _take_keys_from_terminal()
-    watch = _Watch(leave)
+    watch = _ExitWatch(leave)
     previous = {number: signal.signal(number, watch.on_signal) for number in (signal.SIGHUP, signal.SIGTERM)}
     _write(_SAVE_TITLE)
     try:
@@ -41,35 +41,35 @@ def attached(leave: Callable[[], None]) -> Iterator[None]:
         sys.exit(128 + watch.ended_by)
 
 
-class _Watch:
+class _ExitWatch:
     """Under nohup no signal tells of a hang-up, and Textual would read the dead terminal for ever."""
 
     def __init__(self, leave: Callable[[], None]) -> None:
         self.ended_by = 0
         self._leave = leave
-        self._alarm, self._ring = os.pipe()
+        self._wake_read, self._wake_write = os.pipe()
         self._thread = threading.Thread(target=self._wait, name="triage-terminal", daemon=True)
         self._thread.start()
 
     def on_signal(self, number: int, _frame: object) -> None:
         self.ended_by = number
-        os.write(self._ring, b"!")
+        os.write(self._wake_write, b"!")
 
     def stop(self) -> None:
-        os.write(self._ring, b"!")
+        os.write(self._wake_write, b"!")
         if not self.ended_by:
             self._thread.join()
 
     def _wait(self) -> None:
         poller = select.poll()
         poller.register(0, 0)
-        poller.register(self._alarm, select.POLLIN)
+        poller.register(self._wake_read, select.POLLIN)
         # macOS cannot poll a terminal, and says so at once.
         while (events := dict(poller.poll())).get(0, 0) & select.POLLNVAL:
             poller.unregister(0)
         if 0 in events:
             self.ended_by = signal.SIGHUP
-            _let_go_of_terminal()
+            _redirect_to_null()
         if self.ended_by:
             self._leave()
             # A write to a terminal that has stopped reading can block the app's own exit.
@@ -91,7 +91,7 @@ def _take_keys_from_terminal() -> None:
     os.close(terminal)
 
 
-def _let_go_of_terminal() -> None:
+def _redirect_to_null() -> None:
     """Reads and writes no longer fail, so the app can close in good order."""
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (2, 1, 0):

@@ -1,4 +1,4 @@
-"""The colours. Views name an ink by what it means, and each has a form with no colour."""
+"""The colours. Views name a style by what it means, and each has a form with no colour."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from rich.style import Style
 from textual.theme import Theme
 
 DARK, LIGHT, COLOURLESS = "triage-dark", "triage-light", "ansi-dark"
-ARM_INKS = 6
+ARM_STYLES = 6
 
-# Each colour on a dark and on a light ground.
+# Each colour on a dark and on a light background.
 _COLOURS = {
-    "ground": ("#12161d", "#fbfbf9"),
+    "background": ("#12161d", "#fbfbf9"),
     "bar": ("#1e2530", "#e9ebee"),
     "selected": ("#283549", "#d9e6f7"),
     "text": ("#d6dbe4", "#20262e"),
@@ -32,9 +32,9 @@ _COLOURS = {
     "arm4": ("#f591b7", "#b52c68"),
     "arm5": ("#c3d36b", "#5f7000"),
 }
-# Each ink's style, with the colours above in braces, and its style where there are none.
-_INKS = {
-    "base": ("{text} on {ground}", "none"),
+# Each style's definition, with the colours above in braces, and its definition where there are none.
+_STYLES = {
+    "base": ("{text} on {background}", "none"),
     "bar": ("on {bar}", "none"),
     "selected": ("on {selected}", "reverse"),
     "bold": ("bold", "bold"),
@@ -42,9 +42,9 @@ _INKS = {
     "faint": ("{faint}", "dim"),
     "heading": ("bold {accent}", "bold underline"),
     "key": ("bold {accent}", "bold"),
-    "chip": ("bold {ground} on {accent}", "bold reverse"),
-    "chip-warn": ("bold {ground} on {warn}", "bold reverse"),
-    "chip-bad": ("bold {ground} on {bad}", "bold reverse"),
+    "chip": ("bold {background} on {accent}", "bold reverse"),
+    "chip-warn": ("bold {background} on {warn}", "bold reverse"),
+    "chip-bad": ("bold {background} on {bad}", "bold reverse"),
 }
 
 
@@ -55,7 +55,7 @@ def themes() -> list[Theme]:
 def starting_theme(environment: Mapping[str, str] = os.environ) -> str:
     if "NO_COLOR" in environment:
         return COLOURLESS
-    # Terminals that set COLORFGBG end it with the number of their ground's colour.
+    # Terminals that set COLORFGBG end it with the number of their background's colour.
     looks_light = environment.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
     return {"light": LIGHT, "dark": DARK}.get(
         environment.get("TRIAGE_THEME", ""), LIGHT if looks_light else DARK
@@ -68,12 +68,12 @@ def has_braille(environment: Mapping[str, str] = os.environ) -> bool:
 
 
 @cache
-def style_of(ink: str, theme: str) -> Style:
-    return Style.combine(Style.parse(_definition(name, theme)) for name in ("base", *ink.split()))
+def style_of(names: str, theme: str) -> Style:
+    return Style.combine(Style.parse(_definition(name, theme)) for name in ("base", *names.split()))
 
 
 def _definition(name: str, theme: str) -> str:
-    coloured, colourless = _INKS.get(name, (f"{{{name}}}", "none"))
+    coloured, colourless = _STYLES.get(name, (f"{{{name}}}", "none"))
     return colourless if theme == COLOURLESS else coloured.format_map(_colours(theme))
 
 
@@ -91,9 +91,9 @@ def _theme(name: str) -> Theme:
         warning=colours["warn"],
         error=colours["bad"],
         foreground=colours["text"],
-        background=colours["ground"],
+        background=colours["background"],
         surface=colours["bar"],
         panel=colours["selected"],
         dark=name == DARK,
-        variables={"block-cursor-foreground": colours["ground"]},
+        variables={"block-cursor-foreground": colours["background"]},
     )

@@ -1,4 +1,4 @@
-"""One look at a session: a frozen snapshot, and what the user has chosen to see of it."""
+"""What the session screen draws: a frozen snapshot, and what the user has chosen to see of it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Literal, get_args
 
 from triage.analysis.summary import Summary
 from triage.analysis.trial_stats import stats_of
-from triage.console.jump_targets import Moment
-from triage.console.theme import ARM_INKS
+from triage.console.jump_targets import JumpTarget
+from triage.console.theme import ARM_STYLES
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
@@ -19,19 +19,19 @@ TABS: tuple[Tab, ...] = get_args(Tab)
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """Where a field is None, the console shows whatever says most."""
 
     trial: int | None = None
     case: str | None = None
     tab: Tab | None = None
-    moment: Moment | None = None
+    target: JumpTarget | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class ViewState:
     summary: Summary
-    choice: Choice
+    selection: Selection
     now: float
 
     @property
@@ -49,15 +49,14 @@ class Look:
     @property
     def awaits_release(self) -> bool:
         waiting, ending = self.session.waiting, self.session.ending
-        return bool(waiting and waiting.why in ("hold", "reset")) or bool(
-            ending and ending.why == "needs-reset"
-        )
+        is_held = waiting is not None and waiting.why in ("hold", "reset")
+        return is_held or (ending is not None and ending.why == "needs-reset")
 
     @cached_property
     def trial(self) -> Trial | None:
         """The selected one: else the newest while live, and the latest failure afterwards."""
         trials = self.session.trials
-        if chosen := self.session.trial(self.choice.trial or 0):
+        if chosen := self.session.trial(self.selection.trial or 0):
             return chosen
         if self.live or self.session.schedule.altered:
             return trials[-1] if trials else None
@@ -72,16 +71,16 @@ class Look:
     @cached_property
     def case(self) -> str:
         """The chosen one: else one whose digests changed, else the one that began last."""
-        if self.trial is None or not self.cases or self.choice.case in self.cases:
-            return self.choice.case or ""
+        if self.trial is None or not self.cases or self.selection.case in self.cases:
+            return self.selection.case or ""
         named = zip(self.cases, stats_of(self.trial).series, strict=True)
         changed = (name for name, each in named if each.distinct_digests > 1 or each.mismatch)
         return next(changed, self.cases[-1])
 
     @cached_property
     def tab(self) -> Tab:
-        if self.choice.tab or self.trial is None:
-            return self.choice.tab or "Output"
+        if self.selection.tab or self.trial is None:
+            return self.selection.tab or "Output"
         stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"
@@ -113,16 +112,32 @@ class Look:
         named = (each for each in stats_of(trial).series if series_name(each.case, each.rank) == self.case)
         return next(named, None)
 
+    @property
+    def selected_stats(self) -> SeriesStats | None:
+        return self.stats(self.trial) if self.trial else None
+
     def label(self, arm: str) -> str:
         return self._labels.get(arm, arm)
 
-    def arm_ink(self, arm: str) -> str:
-        return self._inks.get(arm, "")
+    def arm_style(self, arm: str) -> str:
+        return self._styles.get(arm, "")
 
     @cached_property
     def _labels(self) -> dict[str, str]:
         return {arm.name: arm.tally.label for arm in self.summary.arms}
 
     @cached_property
-    def _inks(self) -> dict[str, str]:
-        return {arm: f"arm{position % ARM_INKS}" for position, arm in enumerate(self._labels)}
+    def _styles(self) -> dict[str, str]:
+        return {arm: f"arm{position % ARM_STYLES}" for position, arm in enumerate(self._labels)}
+
+
+def should_ring(before: ViewState | None, state: ViewState) -> bool:
+    """At a new stall, a wait for the user or the plan's end, but not for what preceded the console."""
+    if before is None or not before.live or before.session.fraction_read < 1:
+        return False
+    has_begun_to_wait = state.awaits_release and not before.awaits_release
+    return not state.live or has_begun_to_wait or _stalls(state) > _stalls(before)
+
+
+def _stalls(state: ViewState) -> int:
+    return sum(not stall.flagged.waiting for trial in state.session.trials for stall in trial.stalls)

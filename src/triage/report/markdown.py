@@ -20,14 +20,19 @@ _MENTION = re.compile(r"(?<!\w)@(?=\w)")
 _SHORTENED = "*Shortened to fit an issue body. The bundle has all of it.*"
 
 
-class Room(NamedTuple):
+class Limits(NamedTuple):
     rows: int
     columns: int
     line: int
     code: int
 
 
-_ROOMS = (Room(60, 16, 1200, 16_000), Room(20, 12, 400, 5_000), Room(8, 8, 200, 2_000), Room(4, 6, 100, 800))
+_LIMITS = (
+    Limits(60, 16, 1200, 16_000),
+    Limits(20, 12, 400, 5_000),
+    Limits(8, 8, 200, 2_000),
+    Limits(4, 6, 100, 800),
+)
 
 
 def markdown(document: Document) -> str:
@@ -43,43 +48,43 @@ def markdown(document: Document) -> str:
 
 def _ever_shorter(section: Section) -> Iterator[str]:
     heading = [f"## {_escaped(section.title, 200)}"] if section.title else []
-    for room in _ROOMS:
-        blocks = [_block(block, room) for block in section.blocks]
-        yield "\n\n".join([*heading, *blocks, *[_SHORTENED] * (room is not _ROOMS[0])])
+    for limits in _LIMITS:
+        blocks = [_block(block, limits) for block in section.blocks]
+        yield "\n\n".join([*heading, *blocks, *([] if limits is _LIMITS[0] else [_SHORTENED])])
     for count in reversed(range(len(blocks))):
         yield "\n\n".join([*heading, *blocks[:count], _SHORTENED])
 
 
-def _block(block: Block, room: Room) -> str:
+def _block(block: Block, limits: Limits) -> str:
     match block:
         case Paragraph(text, strong):
             return f"**{_escaped(text, 2000)}**" if strong else _opening(text, 2000)
         case Subheading(text):
             return f"### {_escaped(text, 200)}"
         case Bullets(items):
-            more = [f"and {len(items) - room.rows} more"] if len(items) > room.rows else []
-            return "\n".join(f"- {_opening(item, room.line)}" for item in [*items[: room.rows], *more])
+            more = [f"and {len(items) - limits.rows} more"] if len(items) > limits.rows else []
+            return "\n".join(f"- {_opening(item, limits.line)}" for item in [*items[: limits.rows], *more])
         case Table():
-            return _table(block, room)
+            return _table(block, limits)
         case Code():
-            return _code(block, room)
+            return _code(block, limits)
 
 
-def _table(table: Table, room: Room) -> str:
+def _table(table: Table, limits: Limits) -> str:
     def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(_escaped(cell, room.line) for cell in cells[: room.columns]) + " |"
+        return "| " + " | ".join(_escaped(cell, limits.line) for cell in cells[: limits.columns]) + " |"
 
-    rows = [line(table.rows[position]) for position in table.shortened(room.rows)]
+    rows = [line(table.rows[position]) for position in table.shortened(limits.rows)]
     text = "\n".join([line(table.columns), line(["---"] * len(table.columns)), *rows])
-    hidden = {"row": len(table.rows) - len(rows), "column": len(table.columns) - room.columns}
+    hidden = {"row": len(table.rows) - len(rows), "column": len(table.columns) - limits.columns}
     more = " and ".join(plural(count, f"more {noun}") for noun, count in hidden.items() if count > 0)
     return f"{text}\n\n*Not shown: {more}.*" if more else text
 
 
-def _code(code: Code, room: Room) -> str:
+def _code(code: Code, limits: Limits) -> str:
     text = printable(code.text).strip("\n")
-    if len(text) > room.code:
-        half = room.code // 2
+    if len(text) > limits.code:
+        half = limits.code // 2
         text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{code.language}\n{text}\n{fence}"

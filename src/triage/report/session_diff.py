@@ -14,11 +14,11 @@ from triage.logs.open_any import open_reader
 from triage.model.serialization import encode
 from triage.report.report_data import Privacy, shown_path
 from triage.report.summary_json import Json
+from triage.report.wording import ABSENT
 from triage.session.layout import FORMAT
 from triage.text.sanitize import one_line
 
 _WIDTH = 110
-_ABSENT = "(none)"
 
 
 def compare_paths(paths: Sequence[Path], privacy: Privacy) -> Comparison:
@@ -86,7 +86,7 @@ def _section_lines(section: DiffSection, letters: Sequence[str]) -> Iterator[str
     if not section.rows:
         yield f"   {section.empty}"
         return
-    grid = [["", *letters], *([row.label, *(cell or _ABSENT for cell in row.cells)] for row in section.rows)]
+    grid = [["", *letters], *([row.label, *(cell or ABSENT for cell in row.cells)] for row in section.rows)]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     if sum(widths) + 3 * len(widths) > _WIDTH:
         yield from (line for row in section.rows for line in _stacked(row, letters))
@@ -101,4 +101,4 @@ def _stacked(row: DiffRow, letters: Sequence[str]) -> Iterator[str]:
     yield f" {'*' if row.differs else ' '} {row.label}"
     for value in dict.fromkeys(row.cells):
         whose = ",".join(letter for letter, cell in zip(letters, row.cells, strict=True) if cell == value)
-        yield f"     {whose}  {value or _ABSENT}"
+        yield f"     {whose}  {value or ABSENT}"

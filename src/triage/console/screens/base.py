@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+from typing import ClassVar, TypeVar, cast
 
+from textual.app import ComposeResult
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
+from textual.worker import Worker
 
 from triage.console import keys
-from triage.console.styled_text import Page
-from triage.console.views.bars import key_bar
+from triage.console.app_protocol import ConsoleApp
+from triage.console.styled_text import Line, Page
+from triage.console.views.bars import key_bar, top_bar
 from triage.console.widgets.pane import Pane
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line, printable
 
-if TYPE_CHECKING:
-    from triage.console.app import Console
-
 T = TypeVar("T")
-# A screen that a thread has prepared. It is built on the app's own.
-Destination = Callable[[], Screen[None]]
-
 CLIPBOARD_CAVEAT = "Some terminals ignore the clipboard."
 
 
@@ -37,15 +34,19 @@ class KeyedScreen(Screen[None]):
     KeyedScreen > #key-bar { dock: bottom; height: 1; }
     """
 
-    _is_busy = False
+    _job: Worker[None] | None = None
 
     @property
-    def console(self) -> Console:
-        return cast("Console", self.app)
+    def console(self) -> ConsoleApp:
+        return cast(ConsoleApp, self.app)
 
     def key_groups(self) -> Sequence[keys.Group]:
         """Those that can do something now."""
         return self.GROUPS
+
+    def bars(self, left: Line, right: Line = ()) -> ComposeResult:
+        yield Pane(lambda width, _height: top_bar(left, right, width), id="top-bar", framed=False)
+        yield Pane(self.key_bar, id="key-bar", framed=False)
 
     def key_bar(self, width: int, _height: int) -> Page:
         labelled = [key for group in self.key_groups() for key in group.keys if key.label]
@@ -63,36 +64,23 @@ class KeyedScreen(Screen[None]):
         self.app.copy_to_clipboard(printable(text))
         self.tell(f"Copied {what}. {CLIPBOARD_CAVEAT}")
 
-    def once(self, doing: str, job: Callable[[], T], then: Callable[[T], object]) -> None:
-        """Says what it is doing until that is done. A second press meanwhile starts nothing."""
-
-        def done(result: T) -> None:
-            self.app.clear_notifications()
-            then(result)
+    def run_job(self, progress: str, job: Callable[[], T], then: Callable[[T], object]) -> None:
+        """Shows `progress` while `job` runs on a thread. A second press meanwhile starts nothing."""
 
         async def run() -> None:
-            await self.attempt(job, done)
-            self._is_busy = False
-
-        if not self._is_busy:
-            self._is_busy = True
-            self.tell(doing)
-            self.run_worker(run(), description=doing)
-
-    async def attempt(self, job: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """Runs `job` on a thread. Bad input, or a disk that says no, becomes a message."""
-        try:
-            result = await asyncio.to_thread(job)
-        except (UserError, OSError) as error:
-            self.refused(str(error))
-        else:
-            if then:
+            try:
+                result = await asyncio.to_thread(job)
+            except (UserError, OSError) as error:
+                self.show_error(str(error))
+            else:
+                self.app.clear_notifications()
                 then(result)
 
-    def go(self, doing: str, prepare: Callable[[], Destination]) -> None:
-        self.once(doing, prepare, lambda build: self.app.push_screen(build()))
+        if self._job is None or self._job.is_finished:
+            self.tell(progress)
+            self._job = self.run_worker(run(), description=progress)
 
-    def refused(self, reason: str) -> None:
+    def show_error(self, reason: str) -> None:
         self.tell(reason, "error")
 
     def action_help(self) -> None:
@@ -100,7 +88,7 @@ class KeyedScreen(Screen[None]):
         from triage.console.views.help import help_lines
 
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
-        groups = [*self.key_groups(), *[keys.MOVING] * isinstance(self.focused, Pane)]
+        groups = [*self.key_groups(), keys.MOVING] if isinstance(self.focused, Pane) else self.key_groups()
         self.console.open_screen(Notice("Help", lambda width: help_lines(about, groups, width), wide=True))
 
     def action_maximise(self) -> None:

@@ -9,7 +9,7 @@ from triage.console import keys
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page, Span
 from triage.console.views import compare as view
-from triage.console.views.bars import title, top_bar
+from triage.console.views.bars import title
 from triage.console.widgets.pane import Pane
 
 
@@ -27,19 +27,16 @@ class CompareScreen(KeyedScreen):
 
     def compose(self) -> ComposeResult:
         left = [Span(f"{len(self._comparison.summaries)} sessions", "bold")]
-        right = [Span("! not comparable", "bold warn")] * bool(self._comparison.problems)
-        yield Pane(lambda width, _height: top_bar(left, right, width), id="top-bar", framed=False)
+        yield from self.bars(
+            left, [Span("! not comparable", "bold warn")] if self._comparison.problems else ()
+        )
         yield self._table
-        yield Pane(self.key_bar, id="key-bar", framed=False)
 
     def action_differences(self) -> None:
         self._only_differences = not self._only_differences
         self._table.redraw()
 
     def _draw(self, width: int, _height: int) -> Page:
-        caption = [Span("only differences", "warn")] * self._only_differences
-        return Page(
-            view.comparison_lines(self._comparison, self._only_differences, width),
-            title("Comparison"),
-            caption,
-        )
+        lines = view.comparison_lines(self._comparison, self._only_differences, width)
+        caption = [Span("only differences", "warn")] if self._only_differences else []
+        return Page(lines, title("Comparison"), caption)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from textual import events
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Vertical
+from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input
+from textual.widgets import Input, OptionList, Static
 
-from triage.console.styled_text import Line, Page, Span, inked, paragraph, row, stacked
+from triage.console.styled_text import Line, Page, Span, paragraph
 from triage.console.views.bars import title
 from triage.console.widgets.pane import Pane
 from triage.text.errors import UserError
@@ -52,7 +53,7 @@ class Notice(Dialog[None]):
         self._heading, self._lines, self._wide = heading, lines, wide
 
     def compose(self) -> ComposeResult:
-        yield Pane(self._draw, classes="wide" * self._wide)
+        yield Pane(self._draw, classes="wide" if self._wide else "")
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "q", "question_mark", "f1"):
@@ -63,49 +64,45 @@ class Notice(Dialog[None]):
         return Page(self._lines(width), title(self._heading), _hint("esc", "closes"))
 
 
-@dataclass(frozen=True)
-class Answer(Generic[T]):
-    value: T
-    text: str
-    key: str = ""
+class _Answers(OptionList, inherit_bindings=False):
+    """Without the page keys, on which Textual's list raises KeyError while it has no room."""
+
+    BINDINGS = [  # noqa: RUF012
+        Binding("up,k", "cursor_up"),
+        Binding("down,j,tab", "cursor_down"),
+        Binding("enter", "select"),
+    ]
 
 
-class Question(Dialog[T]):
-    def __init__(self, heading: str, text: str, answers: Sequence[Answer[T]]) -> None:
+class Question(Dialog[int]):
+    """Gives the position of the answer. Each answer is a key, which may be empty, and a text."""
+
+    DEFAULT_CSS = """
+    Question > Vertical { width: 72; height: auto; padding: 0 1; border: round $accent; }
+    Question > Vertical, Question OptionList { background: $background; }
+    Question OptionList { margin-top: 1; max-height: 60vh; }
+    """
+
+    def __init__(self, heading: str, text: str, answers: Sequence[tuple[str, str]]) -> None:
         super().__init__()
-        self._heading, self._text, self._answers = heading, text, answers
-        self._cursor = 0
+        self._keys = [key for key, _ in answers]
+        rows = (Content.assemble((f"{key:3}", "bold"), _typed(answer)) for key, answer in answers)
+        self._box = Vertical(Static(Content(_typed(text))), _Answers(*rows, compact=True))
+        self._box.border_title, self._box.border_subtitle = heading, "esc cancels"
 
     def compose(self) -> ComposeResult:
-        pane = Pane(self._draw)
-        pane.can_focus = False
-        yield pane
+        yield self._box
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query_one(OptionList))
 
     def on_key(self, event: events.Key) -> None:
-        keyed = {answer.key: at for at, answer in enumerate(self._answers)} | {"enter": self._cursor}
-        if event.key in keyed:
+        if event.key in self._keys:
             event.stop()
-            self.action_answer(keyed[event.key])
-        elif step := {"up": -1, "k": -1, "down": 1, "j": 1, "tab": 1}.get(event.key):
-            self._cursor = (self._cursor + step) % len(self._answers)
-            self.query_one(Pane).redraw()
+            self.close(self._keys.index(event.key))
 
-    def action_answer(self, position: int) -> None:
-        self.close(self._answers[position].value)
-
-    def _draw(self, width: int, _height: int) -> Page:
-        rows = [
-            row(
-                [Span(f"{each.key:3}", "key"), Span(each.text)],
-                width,
-                at == self._cursor,
-                f"screen.answer({at})",
-            )
-            for at, each in enumerate(self._answers)
-        ]
-        lines = stacked(paragraph(self._text, width), rows)
-        cursor = len(lines) - len(rows) + self._cursor
-        return Page(lines, title(self._heading), _hint("esc", "cancels"), cursor=cursor)
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.close(event.option_index)
 
 
 class Prompt(Dialog[T]):
@@ -121,11 +118,7 @@ class Prompt(Dialog[T]):
         self._problem = ""
 
     def compose(self) -> ComposeResult:
-        pane = Pane(self._draw)
-        pane.can_focus = False
-        with Vertical():
-            yield pane
-            yield Field(self._value)
+        yield Vertical(Pane(self._draw, focusable=False), Field(self._value))
 
     def on_mount(self) -> None:
         self.set_focus(self.query_one(Field))
@@ -139,9 +132,7 @@ class Prompt(Dialog[T]):
             self.query_one(Pane).redraw()
 
     def _draw(self, width: int, _height: int) -> Page:
-        problem = [inked(line, "bad") for line in paragraph(f"✗ {self._problem}", width)] * bool(
-            self._problem
-        )
+        problem = paragraph(f"✗ {self._problem}", width, "bad") if self._problem else []
         lines = [[Span("›", "key")], *paragraph(self._text, width, "dim"), *problem]
         return Page(lines, title(self._heading), _hint("esc", "cancels"))
 

@@ -10,21 +10,28 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
-from textual.widgets import Label
+from textual.content import Content
+from textual.widgets import Checkbox, Label
 
-from triage.console import form_fields, keys, navigation
-from triage.console.screens.base import Destination, KeyedScreen
+from triage.console import form_fields, keys
+from triage.console.screens import navigation
+from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
-from triage.console.styled_text import Line, Page, Span, paragraph
-from triage.console.views.bars import title, top_bar
+from triage.console.styled_text import Line, Page, Span, paragraph, stacked
+from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
 from triage.console.widgets.pane import Pane
-from triage.console.widgets.tick_box import TickBox
 from triage.planning.catalog import Repro
 from triage.planning.options import OPTION_BY_KEY
 from triage.planning.settings import Settings
 from triage.planning.settings_text import command_line, plan_toml
 from triage.text.errors import UserError
+
+
+class _Checkbox(Checkbox):
+    def render(self) -> Content:
+        """Textual's own tells on from off by colour alone."""
+        return Content(f"[{'x' if self.value else ' '}] {self.label}")
 
 
 class FormScreen(KeyedScreen):
@@ -44,7 +51,8 @@ class FormScreen(KeyedScreen):
         Label { width: 19; }
         Horizontal:focus-within > Label { color: $accent; text-style: bold; }
         Field { width: 1fr; background: $surface; }
-        TickBox { width: 19; }
+        Checkbox { width: 19; background: $background; }
+        Checkbox:focus { color: $accent; text-style: bold reverse; }
         #preview { height: 8; }
     }
     """
@@ -54,13 +62,11 @@ class FormScreen(KeyedScreen):
         self._repro, self._sessions = repro, sessions
         self._own: Settings = repro.settings if repro else {}
         self._fields = (form_fields.ARGUMENTS if repro else form_fields.COMMAND, *form_fields.FIELDS)
-        self._preview = Pane(self._draw_preview, id="preview")
-        self._preview.can_focus = False
-        self._refusal = ""
+        self._preview = Pane(self._draw_preview, id="preview", focusable=False)
+        self._error = ""
 
     def compose(self) -> ComposeResult:
-        name = [Span(self._repro.name if self._repro else "Any command", "bold")]
-        yield Pane(lambda width, _height: top_bar(name, (), width), id="top-bar", framed=False)
+        yield from self.bars([Span(self._repro.name if self._repro else "Any command", "bold")])
         with VerticalScroll(can_focus=False):
             for field in self._fields:
                 with Horizontal():
@@ -69,15 +75,14 @@ class FormScreen(KeyedScreen):
             with Horizontal():
                 yield Label()
                 for key, label in form_fields.SWITCHES.items():
-                    yield TickBox(label, self._own.get(key, False), key)
+                    yield _Checkbox(label, self._own.get(key, False), id=key, compact=True)
         yield self._preview
-        yield Pane(self.key_bar, id="key-bar", framed=False)
 
     def on_input_changed(self) -> None:
-        self._refusal = ""
+        self._error = ""
         self._preview.redraw()
 
-    def on_tick_box_flipped(self) -> None:
+    def on_checkbox_changed(self) -> None:
         self.on_input_changed()
 
     def on_descendant_focus(self) -> None:
@@ -86,15 +91,17 @@ class FormScreen(KeyedScreen):
     def on_input_submitted(self) -> None:
         self.action_start()
 
-    def refused(self, reason: str) -> None:
+    def show_error(self, reason: str) -> None:
         """Beside the fields, where it stays until one is mended."""
         self.app.clear_notifications()
-        self._refusal = reason
+        self._error = reason
         self._preview.redraw()
 
     def action_start(self) -> None:
         if settings := self._valid_settings():
-            self.once("Starting…", partial(navigation.started, settings, self._sessions), self._hand_over)
+            self.run_job(
+                "Starting…", partial(navigation.started, settings, self._sessions), self._show_session
+            )
 
     def action_copy_command(self) -> None:
         if settings := self._valid_settings():
@@ -112,7 +119,7 @@ class FormScreen(KeyedScreen):
                 Prompt("Save as a plan", text, partial(_save, settings), f"repros/{name}.toml"), saved
             )
 
-    def _hand_over(self, session: Destination) -> None:
+    def _show_session(self, session: navigation.ScreenFactory) -> None:
         """Going back from the session then leads to the launcher."""
         (self.app.switch_screen if self.is_active else self.app.push_screen)(session())
 
@@ -123,10 +130,9 @@ class FormScreen(KeyedScreen):
 
     def _settings(self) -> Settings:
         texts = {field.id or "": field.value for field in self.query(Field)}
-        flipped = {
-            each.key: each.on for each in self.query(TickBox) if each.on != self._own.get(each.key, False)
-        }
-        given = form_fields.settings_from(texts, flipped)
+        ticked = {box.id or "": box.value for box in self.query(Checkbox)}
+        changed = {key: on for key, on in ticked.items() if on != self._own.get(key, False)}
+        given = form_fields.settings_from(texts, changed)
         if self._repro is None and "command" not in given:
             raise UserError("Write the command that shows the fault.")
         return {**(settings_of(self._repro) if self._repro else {}), **given}
@@ -135,26 +141,26 @@ class FormScreen(KeyedScreen):
         try:
             return self._settings()
         except UserError as error:
-            self.refused(str(error))
+            self.show_error(str(error))
             return None
 
     def _draw_preview(self, width: int, _height: int) -> Page:
-        problem = self._refusal
+        problem = self._error
         command: list[Line] = []
         try:
             command = command_lines(command_line(self._settings()), width)
         except UserError as error:
-            problem = problem or str(error) * any(field.value for field in self.query(Field))
+            if any(field.value for field in self.query(Field)):
+                problem = problem or str(error)
         lines = [*(paragraph(f"✗ {problem}", width, "bad") if problem else []), *command]
         return Page(
-            [*lines, *[()] * bool(lines), *paragraph(self._help(), width, "dim")],
-            title("The same on the command line"),
+            stacked(lines, paragraph(self._help(), width, "dim")), title("The same on the command line")
         )
 
     def _help(self) -> str:
-        if isinstance(self.focused, TickBox):
-            return f"{self.focused.label}: {OPTION_BY_KEY[self.focused.key].help}. Space switches it."
         focused = self.focused.id if self.focused else None
+        if focused in form_fields.SWITCHES:
+            return f"{form_fields.SWITCHES[focused]}: {OPTION_BY_KEY[focused].help}. Space switches it."
         return next((f"{field.label}: {field.help}" for field in self._fields if field.key == focused), "")
 
 

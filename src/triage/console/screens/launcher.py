@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from textual import work
 from textual.app import ComposeResult
 from textual.message import Message
 
-from triage.console import keys, navigation
-from triage.console.folder_watch import Discovery
-from triage.console.latest_job import Errand
+from triage.console import keys
+from triage.console.folder_watch import FolderWatch
+from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
-from triage.console.views.bars import title, top_bar
+from triage.console.views.bars import title
 from triage.console.widgets.menu import Menu
 from triage.console.widgets.pane import Pane
 from triage.planning.catalog import Repro, find_repros, what_is_missing
@@ -39,7 +42,7 @@ class LauncherScreen(KeyedScreen):
     """
 
     @dataclass
-    class Found(Message):
+    class Scanned(Message):
         repros: list[Repro]
         entries: list[Entry]
 
@@ -50,48 +53,32 @@ class LauncherScreen(KeyedScreen):
         self._entries: list[Entry] = []
         self._marked: list[Entry] = []
         self._lacks: dict[str, str | None] = {}
-        self._discovery: Discovery | None = None
-        self._checks = Errand(self, self._checked)
-        self._repro_menu = Menu(
-            lambda width: view.repro_rows(self._repros, self._lacks, width),
-            lambda width: Page(
-                paragraph("Scripts in ./repros are listed here.", width, "dim"), title("Repros")
-            ),
-            "repros",
-            view.ABOUT_REPROS,
-        )
-        self._session_menu = Menu(
-            lambda width: view.session_rows(self._entries, self._marked, width),
-            self._sessions_heading,
-            "sessions",
-            view.ABOUT_SESSIONS,
-        )
+        self._folder_watch: FolderWatch | None = None
+        self._checking = asyncio.Lock()
+        self._repro_menu = Menu(self._repros_page, "repros", view.ABOUT_REPROS)
+        self._session_menu = Menu(self._sessions_page, "sessions", view.ABOUT_SESSIONS)
         self._menu = self._repro_menu
 
     def compose(self) -> ComposeResult:
-        hint = [Span("Pick a repro to run, or a session to open", "dim")]
-        yield Pane(lambda width, _height: top_bar(hint, (), width), id="top-bar", framed=False)
+        yield from self.bars([Span("Pick a repro to run, or a session to open", "dim")])
         yield self._repro_menu
         yield self._session_menu
-        details = Pane(self._details, id="details")
-        details.can_focus = False
-        yield details
-        yield Pane(self.key_bar, id="key-bar", framed=False)
+        yield Pane(self._details, id="details", focusable=False)
 
     def on_screen_resume(self) -> None:
         self.console.set_terminal_title("triage")
-        self.call_after_refresh(self._discover)
+        self.call_after_refresh(self._watch_folders)
 
     def on_screen_suspend(self) -> None:
         """Nothing is scanned while a session is being watched."""
-        if self._discovery:
-            self._discovery.stop()
-            self._discovery = None
+        if self._folder_watch:
+            self._folder_watch.stop()
+            self._folder_watch = None
 
     def on_unmount(self) -> None:
         self.on_screen_suspend()
 
-    def on_launcher_screen_found(self, found: Found) -> None:
+    def on_launcher_screen_scanned(self, found: Scanned) -> None:
         if (found.repros, found.entries) != (self._repros, self._entries):
             paths, selected = [entry.path for entry in found.entries], self._entry
             if selected and selected.path in paths:
@@ -99,7 +86,7 @@ class LauncherScreen(KeyedScreen):
             self._repros, self._entries = found.repros, found.entries
             self._marked = [entry for entry in self._marked if entry.path in paths]
             self._redraw()
-        self._check_next()
+        self._check_repros()
 
     def on_menu_moved(self) -> None:
         self._menu = self.focused if isinstance(self.focused, Menu) else self._menu
@@ -113,12 +100,10 @@ class LauncherScreen(KeyedScreen):
 
     def action_choose(self) -> None:
         if repro := self._repro:
-            self.go(
-                f"Starting {repro.name}…",
-                partial(navigation.started, view.settings_of(repro), self._sessions),
-            )
+            settings = view.settings_of(repro)
+            self._open(f"Starting {repro.name}…", partial(navigation.started, settings, self._sessions))
         elif entry := self._entry:
-            self.go(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
+            self._open(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
 
     def action_edit(self) -> None:
         if self._repro:
@@ -142,7 +127,7 @@ class LauncherScreen(KeyedScreen):
         if len(paths) == 1 and self._entry and self._entry.path not in paths:
             paths.append(self._entry.path)
         if len(paths) > 1:
-            self.go("Comparing…", partial(navigation.compared, paths))
+            self._open("Comparing…", partial(navigation.compared, paths))
         else:
             self.tell("Mark two or more sessions with space, then press c.")
 
@@ -162,23 +147,24 @@ class LauncherScreen(KeyedScreen):
         at = self._session_menu.cursor
         return self._entries[at] if self._menu is self._session_menu and at < len(self._entries) else None
 
-    def _discover(self) -> None:
-        if self.is_active and self._discovery is None:
-            self._discovery = Discovery(
+    def _watch_folders(self) -> None:
+        if self.is_active and self._folder_watch is None:
+            self._folder_watch = FolderWatch(
                 [self._sessions, Path("repros")],
-                lambda: self.post_message(self.Found(list(find_repros()), list_sessions(self._sessions))),
+                lambda: self.post_message(self.Scanned(list(find_repros()), list_sessions(self._sessions))),
             )
 
-    def _check_next(self) -> None:
+    @work
+    async def _check_repros(self) -> None:
         """One at a time, since each check runs an interpreter."""
-        unchecked = next((repro for repro in self._repros if view.key_of(repro) not in self._lacks), None)
-        if unchecked and self._discovery:
-            self._checks.ask(lambda: (unchecked, what_is_missing(unchecked)))
+        async with self._checking:
+            for repro in self._repros:
+                if self._folder_watch and view.key_of(repro) not in self._lacks:
+                    self._lacks[view.key_of(repro)] = await asyncio.to_thread(what_is_missing, repro)
+                    self._redraw()
 
-    def _checked(self, result: tuple[Repro, str | None]) -> None:
-        self._lacks[view.key_of(result[0])] = result[1]
-        self._redraw()
-        self._check_next()
+    def _open(self, progress: str, prepare: Callable[[], navigation.ScreenFactory]) -> None:
+        self.run_job(progress, prepare, lambda build: self.app.push_screen(build()))
 
     def _redraw(self) -> None:
         for pane in self.query(Pane):
@@ -189,11 +175,16 @@ class LauncherScreen(KeyedScreen):
 
         self.console.open_screen(FormScreen(repro, self._sessions))
 
-    def _sessions_heading(self, width: int) -> Page:
-        empty = paragraph(
-            "Sessions are listed here. Run the demo to make one; it needs no hardware.", width, "dim"
+    def _repros_page(self, width: int) -> Page:
+        rows = self._repro_menu.rows(view.repro_rows(self._repros, self._lacks, width - 2), width)
+        return Page(rows or paragraph("Scripts in ./repros are listed here.", width, "dim"), title("Repros"))
+
+    def _sessions_page(self, width: int) -> Page:
+        rows = self._session_menu.rows(view.session_rows(self._entries, self._marked, width - 2), width)
+        empty = "Sessions are listed here. Run the demo to make one; it needs no hardware."
+        return Page(
+            rows or paragraph(empty, width, "dim"), title("Sessions"), [Span(str(self._sessions), "dim")]
         )
-        return Page(empty, title("Sessions"), [Span(str(self._sessions), "dim")])
 
     def _details(self, width: int, _height: int) -> Page:
         if repro := self._repro:

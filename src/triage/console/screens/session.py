@@ -6,24 +6,22 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from triage.analysis.summary import Summary
 from triage.console import keys
-from triage.console.alarms import should_ring
-from triage.console.jump_targets import Moment, TargetKind, next_moment
-from triage.console.pager import Output
-from triage.console.poller import Watcher
-from triage.console.screens.base import KeyedScreen
-from triage.console.screens.dialogs import Answer, Prompt, Question
-from triage.console.screens.sharing import Sharing
-from triage.console.screens.steering import Steering
+from triage.console.jump_targets import TargetKind, next_target
+from triage.console.pager import Pager
+from triage.console.poller import Poller
+from triage.console.screens.dialogs import Prompt, Question
+from triage.console.screens.sharing import SharingActions
+from triage.console.screens.steering import SteeringActions
 from triage.console.styled_text import Page
-from triage.console.view_state import Choice, Look, Tab
+from triage.console.view_state import Selection, Tab, ViewState, should_ring
 from triage.console.views import arms, digests, status
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane
@@ -36,7 +34,7 @@ from triage.text.errors import UserError
 _FIRST_PAINT_SECONDS = 0.5
 
 
-class SessionScreen(KeyedScreen):
+class SessionScreen(SteeringActions, SharingActions):
     BINDINGS = keys.bindings(*keys.SESSION_GROUPS)
     AUTO_FOCUS = "#trials"
     ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #key-bar, #situation"
@@ -58,11 +56,11 @@ class SessionScreen(KeyedScreen):
 
     def __init__(self, reader: Reader, sessions: Path, closes_reader: bool = False) -> None:
         super().__init__()
-        self.look: Look | None = None
+        self.state: ViewState | None = None
         self._reader, self._closes_reader = reader, closes_reader
         self._sessions = sessions
-        self._watcher = Watcher(reader)
-        self._tabs, self._chart = Tabs(Output(reader.stream)), Chart()
+        self.poller = Poller(reader)
+        self._tabs, self._chart = Tabs(Pager(reader.stream)), Chart()
         self._keys = Pane(self.key_bar, id="key-bar", framed=False)
         self._panes: list[SessionPane] = []
         self._sending = asyncio.Lock()
@@ -73,54 +71,41 @@ class SessionScreen(KeyedScreen):
         yield ViewPane(status.conclusion, "conclusion", framed=False)
         with Horizontal(id="upper"):
             with Vertical(id="left"):
-                yield ViewPane(self._by_height(arms.arms), "arms", "joins-below", about=arms.ABOUT)
+                yield ViewPane(self._by_height(arms.arms), "arms", classes="joins-below", about=arms.ABOUT)
                 yield TrialList()
             with Vertical():
                 yield self._chart
-                yield ViewPane(
-                    self._by_height(digests.digests), "digests", "joins-above", about=digests.ABOUT
-                )
+                history = self._by_height(digests.digests)
+                yield ViewPane(history, "digests", classes="joins-above", about=digests.ABOUT)
         yield ViewPane(status.situation, "situation", framed=False)
         yield self._tabs
         yield self._keys
 
     def on_mount(self) -> None:
         self._panes = list(self.query(SessionPane))
-        self.run_worker(self._watch(), description="watch")
+        self._poll()
 
     def on_unmount(self) -> None:
-        self._watcher.close()
+        self.poller.close()
         self._tabs.close()
         if self._closes_reader:
             self._reader.close()
 
     def key_groups(self) -> Sequence[keys.Group]:
-        is_steerable = self.look is not None and self.look.steerable
+        is_steerable = self.state is not None and self.state.steerable
         return [group for group in keys.SESSION_GROUPS if is_steerable or group is not keys.STEERING]
-
-    def action_steer(self, name: str) -> None:
-        if self.look and not self.look.steerable:
-            remedy = (
-                "`triage rerun` runs its plan here"
-                if self.look.session.kind == "bundle"
-                else "use `triage run`"
-            )
-            self.tell(f"Only a session folder can be steered; {remedy}.")
-        elif self.look:
-            getattr(Steering(self, self.look, self._send), name)()
 
     def action_select(self, number: int) -> None:
         """Selecting the running trial goes back to following."""
-        if look := self.look:
-            follows = look.live and number == look.session.trials[-1].number
-            self._choose(replace(look.choice, trial=None if follows else number, moment=None))
+        if state := self.state:
+            follows = state.live and number == state.session.trials[-1].number
+            self._select(replace(state.selection, trial=None if follows else number, target=None))
 
     def action_step_trial(self, steps: int) -> None:
-        if self.look and self.look.trial:
-            trials = self.look.session.trials
-            self.action_select(
-                trials[max(min(trials.index(self.look.trial) + steps, len(trials) - 1), 0)].number
-            )
+        if self.state and self.state.trial:
+            trials = self.state.session.trials
+            position = trials.index(self.state.trial) + steps
+            self.action_select(trials[max(min(position, len(trials) - 1), 0)].number)
 
     def on_trial_list_stepped(self, event: TrialList.Stepped) -> None:
         self.action_step_trial(event.trials)
@@ -129,49 +114,63 @@ class SessionScreen(KeyedScreen):
         self._stay_on_trial()
 
     def action_next_failure(self) -> None:
-        if self.look and (selected := self.look.trial):
-            failed = [trial.number for trial in self.look.session.trials if trial.failed]
+        if self.state and (selected := self.state.trial):
+            failed = [trial.number for trial in self.state.session.trials if trial.failed]
             if failed:
                 self.action_select(next((number for number in failed if number > selected.number), failed[0]))
             else:
                 self.tell("No trial has failed.")
 
     def action_follow(self) -> None:
-        self._choose(Choice())
+        self._select(Selection())
         self._tabs.follow()
-        self._chart.action_whole()
+        self.action_whole()
 
     def action_tab(self, tab: Tab) -> None:
-        if self.look:
-            self._choose(replace(self.look.choice, tab=tab))
+        if self.state:
+            self._select(replace(self.state.selection, tab=tab))
         if self.maximized and self.maximized is not self._tabs:
             self.maximize(self._tabs, container=False)
         self.set_focus(self._tabs)
 
     def action_next_case(self) -> None:
-        if (look := self.look) and len(look.cases) > 1:
-            following = look.cases[(look.cases.index(look.case) + 1) % len(look.cases)]
-            self._choose(replace(look.choice, case=following, moment=None))
+        if (state := self.state) and len(state.cases) > 1:
+            following = state.cases[(state.cases.index(state.case) + 1) % len(state.cases)]
+            self._select(replace(state.selection, case=following, target=None))
         else:
             self.tell('This trial has no other case or rank. Iterations name theirs with "case" or "rank".')
 
     def action_jump(self, kind: TargetKind) -> None:
-        def arrive(moment: Moment | None) -> None:
-            if moment:
-                self._choose(Choice(moment.trial, moment.case, "Output", moment))
-                self._tabs.go_to(moment)
-            else:
-                self.tell(f"No {kind} in this session.")
+        if not (state := self.state) or not state.trial:
+            return
+        if target := next_target(kind, state.session.trials, state.trial.number, state.selection.target):
+            self._select(Selection(target.trial, target.case, "Output", target))
+            self._tabs.go_to(target)
+        else:
+            self.tell(f"No {kind} in this session.")
 
-        if (look := self.look) and look.trial:
-            arrive(next_moment(kind, look.session.trials, look.trial.number, look.choice.moment))
+    def action_zoom(self, factor: float) -> None:
+        self._chart.action_zoom(factor)
 
-    async def action_chart(self, action: str) -> None:
-        await self._chart.run_action(action)
+    def action_pan(self, direction: int) -> None:
+        self._chart.action_sideways(direction)
 
-    async def action_output(self, action: str) -> None:
+    def action_whole(self) -> None:
+        self._chart.change(window=None)
+
+    def action_log_scale(self) -> None:
+        self._chart.change(log=not self._chart.view.log)
+
+    def action_histogram(self) -> None:
+        self._chart.change(histogram=not self._chart.view.histogram)
+
+    def action_find(self, backwards: bool) -> None:
         self.action_tab("Output")
-        await self._tabs.run_action(action)
+        self._tabs.find(backwards)
+
+    def action_next_stream(self) -> None:
+        self.action_tab("Output")
+        self._tabs.next_stream()
 
     def action_search(self) -> None:
         def search(text: str | None) -> None:
@@ -183,95 +182,93 @@ class SessionScreen(KeyedScreen):
         hint = "Plain text, in any case. n and N go to the next match and the one before."
         self.console.open_screen(Prompt("Search the output", hint, str, self._tabs.search_text), search)
 
-    def action_share(self, what: str) -> None:
-        if self.look:
-            getattr(Sharing(self, self.look, self._watcher), what)()
-
     def action_launcher(self) -> None:
-        from triage.console.screens.launcher import LauncherScreen
-
-        if any(isinstance(screen, LauncherScreen) for screen in self.app.screen_stack):
-            self.dismiss()
-        else:
-            self.app.push_screen(LauncherScreen(self._sessions))
+        self.console.show_launcher(self._sessions)
 
     def action_leave(self) -> None:
-        look = self.look
-        if look is None or look.session.state != "recording" or self._leaves_when_ended:
+        state = self.state
+        if state is None or state.session.state != "recording" or self._leaves_when_ended:
             self.app.exit()
             return
-        answers = [Answer(False, "Leave it running", "l"), Answer(True, "Stop the trial and the plan", "s")]
-        text = f"The session is still recording. `triage open {look.session.path}` comes back to it."
+        answers = [("l", "Leave it running"), ("s", "Stop the trial and the plan")]
+        text = f"The session is still recording. `triage open {state.session.path}` comes back to it."
         self.console.open_screen(Question("Quit", text, answers), self._quit)
 
-    def _quit(self, stops: bool | None) -> None:
-        if stops and self.look and self.look.live:
+    def _quit(self, answer: int | None) -> None:
+        if answer == 1 and self.state and self.state.live:
             self._leaves_when_ended = True
             self.tell("Stopping. The console closes once the trial is gone; q leaves at once.")
-            self._send(Request("stop"))
-        elif stops is not None:
+            self.send(Request("stop"))
+        elif answer is not None:
             self.app.exit()
 
-    def _send(self, request: Request) -> None:
-        async def send() -> None:
+    def send(self, request: Request) -> None:
+        if self.state and request.action in ("dump", "toggle"):
+            self._select(Selection(tab="Stack" if request.action == "dump" else self.state.selection.tab))
+        self._submit(request)
+
+    @work
+    async def _submit(self, request: Request) -> None:
+        try:
             # One at a time, so that requests arrive in the order of their keys.
             async with self._sending:
-                await self.attempt(partial(self._watcher.submit, request))
+                await asyncio.to_thread(self.poller.submit, request)
+        except (UserError, OSError) as error:
+            self.show_error(str(error))
 
-        if self.look and request.action in ("dump", "toggle"):
-            chosen = self.look.choice.tab
-            self._choose(Choice(tab="Stack" if request.action == "dump" else chosen))
-        self.run_worker(send(), group="background", description="request")
-
-    async def _watch(self) -> None:
+    @work
+    async def _poll(self) -> None:
         try:
-            while summary := await asyncio.to_thread(self._watcher.next):
-                is_first = self.look is None
-                self._take(summary)
+            while summary := await asyncio.to_thread(self.poller.next):
+                is_first = self.state is None
+                self._show_summary(summary)
                 if is_first:
                     await self._painted()
         except (UserError, OSError) as error:
-            self.refused(f"Reading stopped: {error}")
+            self.show_error(f"Reading stopped: {error}")
 
     async def _painted(self) -> None:
         """The first screen of a big file does not share the processor with the reading of the rest."""
         painted = asyncio.Event()
-        await asyncio.gather(*(pane.errand.finished() for pane in self._panes if pane.errand))
+        drawings = (pane.worker.wait() for pane in self._panes if pane.worker)
+        await asyncio.gather(*drawings, return_exceptions=True)
         self.call_after_refresh(painted.set)
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(painted.wait(), _FIRST_PAINT_SECONDS)
 
-    def _take(self, summary: Summary) -> None:
-        before, now = self.look, self.console.clock()
+    def _show_summary(self, summary: Summary) -> None:
+        before, now = self.state, self.console.clock()
         if before and before.summary is summary and (not before.live or int(now) == int(before.now)):
-            self._tabs.catch_up()
+            self._tabs.redraw_if_grown()
             return
-        self.look = look = Look(summary, before.choice if before else Choice(), now)
+        self.state = state = ViewState(summary, before.selection if before else Selection(), now)
         is_only_later = before is not None and before.summary is summary
         for pane in self._panes:
             if not is_only_later or pane.id in ("top-bar", "situation", "trials"):
-                pane.see(look)
+                pane.set_state(state)
         if is_only_later:
-            self._tabs.catch_up()
+            self._tabs.redraw_if_grown()
         if before is None:
             self._keys.redraw()
-        if should_ring(before, look):
+        if should_ring(before, state):
             self.app.bell()
-        self.console.set_terminal_title(status.terminal_title(look))
-        if self._leaves_when_ended and not look.live:
+        self.console.set_terminal_title(status.terminal_title(state))
+        if self._leaves_when_ended and not state.live:
             self.app.exit()
 
     def _stay_on_trial(self) -> None:
         """What the user is reading must not go when the next trial starts."""
-        if self.look and self.look.trial:
-            self._choose(replace(self.look.choice, trial=self.look.trial.number))
+        if self.state and self.state.trial:
+            self._select(replace(self.state.selection, trial=self.state.trial.number))
 
-    def _choose(self, choice: Choice) -> None:
-        if self.look and choice != self.look.choice:
-            self.look = replace(self.look, choice=choice)
+    def _select(self, selection: Selection) -> None:
+        if self.state and selection != self.state.selection:
+            self.state = replace(self.state, selection=selection)
             for pane in self._panes:
-                pane.see(self.look)
+                pane.set_state(self.state)
 
-    def _by_height(self, view: Callable[[Look, bool, int, int], Page]) -> Callable[[Look, int, int], Page]:
+    def _by_height(
+        self, view: Callable[[ViewState, bool, int, int], Page]
+    ) -> Callable[[ViewState, int, int], Page]:
         """A large screen has room for a second line per arm."""
-        return lambda look, width, height: view(look, self.has_class("-tall", "-wide"), width, height)
+        return lambda state, width, height: view(state, self.has_class("-tall", "-wide"), width, height)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
-from triage.console.poller import Watcher
+from triage.console.poller import Poller
 from triage.console.screens.base import CLIPBOARD_CAVEAT, KeyedScreen
 from triage.console.screens.dialogs import Notice
 from triage.console.styled_text import Line, Span, labelled, paragraph, stacked
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.environment import trial_command
 from triage.console.views.stack import stack_text
 from triage.session.model import Session
@@ -17,41 +16,38 @@ from triage.text.humanize import size
 from triage.text.sanitize import printable
 
 
-@dataclass(frozen=True)
-class _Saved:
-    paths: list[tuple[str, Span]]
-    report: str
+class SharingActions(KeyedScreen):
+    state: ViewState | None
+    poller: Poller
 
-    def lines(self, width: int) -> list[Line]:
-        advice = f"The report is on the clipboard too. {CLIPBOARD_CAVEAT} Read both before you post them."
-        return stacked(labelled(self.paths, width), paragraph(advice, width, "dim"))
-
-
-class Sharing:
-    def __init__(self, screen: KeyedScreen, look: Look, watcher: Watcher) -> None:
-        self._screen, self._look, self._watcher = screen, look, watcher
-
-    def stack(self) -> None:
-        if self._look.trial and (text := stack_text(self._look.trial)):
-            self._screen.copy(text, "the stack")
+    def action_copy_stack(self) -> None:
+        if self.state and self.state.trial and (text := stack_text(self.state.trial)):
+            self.copy(text, "the stack")
         else:
-            self._screen.tell("The selected trial has no stack.")
+            self.tell("The selected trial has no stack.")
 
-    def command(self) -> None:
-        if (trial := self._look.trial) and trial.start.command:
-            self._screen.copy(trial_command(trial, self._look.session.plan), "the command")
+    def action_copy_command(self) -> None:
+        if self.state and (trial := self.state.trial) and trial.start.command:
+            self.copy(trial_command(trial, self.state.session.plan), "the command")
         else:
-            self._screen.tell("No command is known for the selected trial.")
+            self.tell("No command is known for the selected trial.")
 
-    def bundle(self) -> None:
-        self._screen.once("Saving…", partial(_save, self._look.session, self._watcher), self._show)
+    def action_bundle(self) -> None:
+        if self.state:
+            self.run_job("Saving…", partial(_save, self.state.session, self.poller), self._show_saved)
 
-    def _show(self, saved: _Saved) -> None:
-        self._screen.app.copy_to_clipboard(printable(saved.report))
-        self._screen.console.open_screen(Notice("Saved", saved.lines, wide=True))
+    def _show_saved(self, saved: tuple[list[tuple[str, Span]], str]) -> None:
+        def lines(width: int) -> list[Line]:
+            advice = f"The report is on the clipboard too. {CLIPBOARD_CAVEAT} Read both before you post them."
+            return stacked(labelled(paths, width), paragraph(advice, width, "dim"))
+
+        paths, report = saved
+        self.app.copy_to_clipboard(printable(report))
+        self.console.open_screen(Notice("Saved", lines, wide=True))
 
 
-def _save(session: Session, watcher: Watcher) -> _Saved:
+def _save(session: Session, poller: Poller) -> tuple[list[tuple[str, Span]], str]:
+    """The labelled paths of what was saved, and the report's text."""
     from triage.report.bundle import write_bundle
     from triage.report.save import save_report
 
@@ -61,6 +57,6 @@ def _save(session: Session, watcher: Watcher) -> _Saved:
         paths.append(("Bundle", Span(f"{bundled.path} ({size(bundled.size)})", "bold")))
     elif session.kind == "bundle":
         paths.append(("Bundle", Span(str(session.path), "bold")))
-    with watcher.borrowed() as reader:
+    with poller.locked_reader() as reader:
         report = save_report(reader)
-    return _Saved([*paths, ("Report", Span(str(report.path), "bold"))], report.text)
+    return [*paths, ("Report", Span(str(report.path), "bold"))], report.text

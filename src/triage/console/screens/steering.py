@@ -1,4 +1,4 @@
-"""The keys that change a session's course. Each only leaves a request for the recorder."""
+"""The keys that steer a session. Each only leaves a request for the recorder."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from triage.console.screens.base import KeyedScreen
-from triage.console.screens.dialogs import Answer, Prompt, Question
-from triage.console.view_state import Look
+from triage.console.screens.dialogs import Prompt, Question
+from triage.console.view_state import ViewState
 from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.session.schedule_state import arms_with_value
@@ -18,101 +18,126 @@ _MOST_TRIALS = 1_000_000
 _LONGEST_STALL = 1e9
 
 
-class Steering:
-    def __init__(self, screen: KeyedScreen, look: Look, send: Callable[[Request], None]) -> None:
-        self._screen, self._look, self._send = screen, look, send
-        self._session, self._plan = look.session, look.session.plan
+def _if_steerable(action: Callable[[SteeringActions, ViewState], None]) -> Callable[[SteeringActions], None]:
+    def guarded(screen: SteeringActions) -> None:
+        if (state := screen.state) and state.steerable:
+            action(screen, state)
+        elif state:
+            remedy = (
+                "`triage rerun` runs its plan here" if state.session.kind == "bundle" else "use `triage run`"
+            )
+            screen.tell(f"Only a session folder can be steered; {remedy}.")
 
-    def toggle_arm(self) -> None:
-        if len(self._plan.arms) < 2:
-            self._screen.tell("This plan has one arm. r runs it again.")
+    return guarded
+
+
+class SteeringActions(KeyedScreen):
+    state: ViewState | None
+
+    def send(self, request: Request) -> None:
+        raise NotImplementedError
+
+    @_if_steerable
+    def action_toggle_arm(self, state: ViewState) -> None:
+        if len(state.session.plan.arms) < 2:
+            self.tell("This plan has one arm. r runs it again.")
         else:
-            self._switch(None)
+            self._switch(state, None)
 
-    def pick_arm(self) -> None:
-        answers = [
-            Answer(arm.name, arm.name, str(key) if key < 10 else "")
-            for key, arm in enumerate(self._plan.arms, 1)
-        ]
+    @_if_steerable
+    def action_pick_arm(self, state: ViewState) -> None:
+        arms = [arm.name for arm in state.session.plan.arms]
+        answers = [(str(key) if key < 10 else "", arm) for key, arm in enumerate(arms, 1)]
         question = Question("Pick an arm", "A running trial is ended cleanly. The session stays on:", answers)
-        self._screen.console.open_screen(question, lambda arm: self._switch(arm) if arm else None)
+        self.console.open_screen(question, lambda at: None if at is None else self._switch(state, arms[at]))
 
-    def alternate(self) -> None:
-        if self._session.schedule.pinned or self._session.schedule.stopped:
-            self._ask(Request("alternate"), "Alternating again, from the next trial.")
+    @_if_steerable
+    def action_alternate(self, state: ViewState) -> None:
+        if state.session.schedule.pinned or state.session.schedule.stopped:
+            self._request(Request("alternate"), "Alternating again, from the next trial.")
         else:
-            self._screen.tell("The arms alternate already. t stays on one.")
+            self.tell("The arms alternate already. t stays on one.")
 
-    def rerun(self) -> None:
-        arm = self._look.trial.arm if self._look.trial else self._plan.arms[0].name
-        self._ask(Request("rerun", arm=arm), f"Added a trial of {self._look.label(arm)}.")
+    @_if_steerable
+    def action_rerun(self, state: ViewState) -> None:
+        arm = state.trial.arm if state.trial else state.session.plan.arms[0].name
+        self._request(Request("rerun", arm=arm), f"Added a trial of {state.label(arm)}.")
 
-    def stop(self) -> None:
-        if self._look.live:
-            self._ask(Request("stop"), "Stopping the trial and the plan.")
+    @_if_steerable
+    def action_stop(self, state: ViewState) -> None:
+        if state.live:
+            self._request(Request("stop"), "Stopping the trial and the plan.")
         else:
-            self._screen.tell("Nothing is running.")
+            self.tell("Nothing is running.")
 
-    def hold(self) -> None:
-        if self._look.awaits_release:
-            self._ask(Request("release"), "Released.")
-        elif self._plan.hold:
-            self._ask(Request("no-hold"), "Hold is off: a hung trial is stopped.")
+    @_if_steerable
+    def action_hold(self, state: ViewState) -> None:
+        if state.awaits_release:
+            self._request(Request("release"), "Released.")
+        elif state.session.plan.hold:
+            self._request(Request("no-hold"), "Hold is off: a hung trial is stopped.")
         else:
-            self._ask(Request("hold"), "Hold is on: a hung trial stays alive until you press h.")
+            self._request(Request("hold"), "Hold is on: a hung trial stays alive until you press h.")
 
-    def dump(self) -> None:
-        if self._look.live and self._session.running:
-            self._ask(Request("dump"), "")
+    @_if_steerable
+    def action_dump(self, state: ViewState) -> None:
+        if state.live and state.session.running:
+            self.send(Request("dump"))
         else:
-            self._screen.tell("No trial is running, so there is no stack to dump.")
+            self.tell("No trial is running, so there is no stack to dump.")
 
-    def pause(self) -> None:
-        if self._look.live and not self._session.schedule.paused:
-            self._ask(Request("pause"), "Pausing after this trial. p goes on.")
-        elif self._session.ending and self._session.ending.why == "finished":
-            self._screen.tell("The plan has run out. r adds a trial, and R raises the count.")
+    @_if_steerable
+    def action_pause(self, state: ViewState) -> None:
+        if state.live and not state.session.schedule.paused:
+            self._request(Request("pause"), "Pausing after this trial. p goes on.")
+        elif state.session.ending and state.session.ending.why == "finished":
+            self.tell("The plan has run out. r adds a trial, and R raises the count.")
         else:
-            self._ask(Request("resume"), "Going on with the plan.")
+            self._request(Request("resume"), "Going on with the plan.")
 
-    def add_value(self) -> None:
-        factors = list(dict.fromkeys(name for arm in self._plan.arms for name in arm.factors))
+    @_if_steerable
+    def action_add_value(self, state: ViewState) -> None:
+        factors = list(dict.fromkeys(name for arm in state.session.plan.arms for name in arm.factors))
         if factors:
             text = "NAME=value brings a new arm for each combination of the other factors."
-            self._prompt("Add a value", text, partial(_new_value, self._plan, factors), f"{factors[0]}=")
+            self._prompt(
+                "Add a value", text, partial(_new_value, state.session.plan, factors), f"{factors[0]}="
+            )
         else:
-            self._screen.tell("This plan varies nothing. Start one with --vary NAME=a,b.")
+            self.tell("This plan varies nothing. Start one with --vary NAME=a,b.")
 
-    def set_trials(self) -> None:
+    @_if_steerable
+    def action_set_trials(self, state: ViewState) -> None:
         text = "Trials per arm. Once the count has changed, only the sequential test can name a winner."
-        self._prompt("Trial count", text, _trial_count, str(self._plan.trials))
+        self._prompt("Trial count", text, _trial_count, str(state.session.plan.trials))
 
-    def set_stall(self) -> None:
+    @_if_steerable
+    def action_set_stall(self, state: ViewState) -> None:
         text = "Seconds without progress that make a stall. It applies to the running trial too."
-        self._prompt("Stall allowance", text, _stall_allowance, f"{self._plan.stall:g}")
+        self._prompt("Stall allowance", text, _stall_allowance, f"{state.session.plan.stall:g}")
 
-    def note(self) -> None:
-        number = self._look.trial.number if self._look.trial else None
+    @_if_steerable
+    def action_note(self, state: ViewState) -> None:
+        number = state.trial.number if state.trial else None
         heading = "Note on the session" if number is None else f"Note on trial {number}"
         self._prompt(heading, "It goes in the journal and the report.", partial(_note, number))
 
-    def _switch(self, arm: str | None) -> None:
-        running, target = self._session.running, self._look.label(arm) if arm else "the next arm"
+    def _switch(self, state: ViewState, arm: str | None) -> None:
+        running, target = state.session.running, state.label(arm) if arm else "the next arm"
         first = f"Ending trial {running.number} cleanly, then staying" if running else "Staying"
-        self._ask(Request("toggle", arm=arm), f"{first} on {target}. a alternates again.")
+        self._request(Request("toggle", arm=arm), f"{first} on {target}. a alternates again.")
 
     def _prompt(self, heading: str, text: str, parse: Callable[[str], Request], value: str = "") -> None:
         def answered(request: Request | None) -> None:
             if request:
                 said = request.describe()
-                self._ask(request, said[0].upper() + said[1:])
+                self._request(request, said[0].upper() + said[1:])
 
-        self._screen.console.open_screen(Prompt(heading, text, parse, value), answered)
+        self.console.open_screen(Prompt(heading, text, parse, value), answered)
 
-    def _ask(self, request: Request, message: str) -> None:
-        if message:
-            self._screen.tell(message)
-        self._send(request)
+    def _request(self, request: Request, message: str) -> None:
+        self.tell(message)
+        self.send(request)
 
 
 def _new_value(plan: Plan, factors: list[str], text: str) -> Request:

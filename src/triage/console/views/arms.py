@@ -7,9 +7,11 @@ from rich.cells import cell_len
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Page, Span, fit, gap
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.bars import title
-from triage.console.views.marks import LEGEND, PLANNED, arm_label, mark_of, select
+from triage.console.views.marks import LEGEND, PLANNED, arm_label, select, verdict_style
+from triage.report.wording import verdict_sign
+from triage.session.model import Trial
 from triage.text.humanize import milliseconds
 
 ABOUT = (
@@ -20,63 +22,63 @@ _SHORTEST_STRIP = 6
 _BAR = 16
 
 
-def arms(look: Look, roomy: bool, width: int, _height: int) -> Page:
-    summaries = look.summary.arms
+def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
+    summaries = state.summary.arms
     counts = max(len(_count(arm.tally.rate)) for arm in summaries)
     intervals = max(len(arm.tally.rate.interval_text) for arm in summaries)
     room = width - counts - intervals - 6
     labels = min(max(cell_len(arm.tally.label) for arm in summaries), max(room - _SHORTEST_STRIP, 3))
-    running = look.session.running
+    running = state.session.running
     lines: list[Line] = []
     for arm in summaries:
         rate = arm.tally.rate
         lines.append(
             [
                 Span("▶ " if running and running.arm == arm.name else "  ", "accent"),
-                *fit([arm_label(look, arm.name)], labels),
+                *fit([arm_label(state, arm.name)], labels),
                 gap(1),
-                *fit(_strip(look, arm, room - labels), max(room - labels, 0)),
+                *fit(_strip(state, arm, room - labels), max(room - labels, 0)),
                 Span(_count(rate).rjust(counts + 1), "bold bad" if rate.failed else "bold"),
                 Span(rate.interval_text.rjust(intervals + 2), "dim"),
             ]
         )
         if roomy and len(summaries) <= 4:
-            details = fit([Span(_details(look, arm), "dim")], width - _BAR - 3)
-            lines.append([gap(2), *details, gap(1), *_interval_bar(rate, look.arm_ink(arm.name))])
-    return Page(lines, title("Arms"), [_caption(look)])
+            details = fit([Span(_details(state, arm), "dim")], width - _BAR - 3)
+            lines.append([gap(2), *details, gap(1), *_interval_bar(rate, state.arm_style(arm.name))])
+    return Page(lines, title("Arms"), [_caption(state)])
 
 
 def _count(rate: Rate) -> str:
     return f"{rate.failed}/{rate.valid}"
 
 
-def _caption(look: Look) -> Span:
-    if pinned := look.session.schedule.pinned:
-        return Span(f"staying on {look.label(pinned)}", "warn")
+def _caption(state: ViewState) -> Span:
+    if pinned := state.session.schedule.pinned:
+        return Span(f"staying on {state.label(pinned)}", "warn")
     return Span("failed, 95% interval", "dim")
 
 
-def _strip(look: Look, arm: ArmSummary, room: int) -> Line:
+def _strip(state: ViewState, arm: ArmSummary, room: int) -> Line:
     """The latest trials, then a dot for each that is still planned."""
     trials = arm.tally.trials
     shown = trials if len(trials) <= room else trials[len(trials) - max(room - 1, 0) :]
-    marks = [
-        Span(mark.sign, mark.ink + " selected" * (trial is look.trial), select(trial))
-        for trial in shown
-        if (mark := mark_of(trial))
-    ]
-    planned = look.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials[-1:])
-    dots = PLANNED.sign * min(planned, room - len(shown) - 1) if look.session.state == "recording" else ""
-    return [Span("…" * (len(shown) < len(trials)), "dim"), *marks, Span(dots, PLANNED.ink)]
+    marks = [_mark(trial, trial is state.trial) for trial in shown]
+    planned = state.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials[-1:])
+    dots = PLANNED * min(planned, room - len(shown) - 1) if state.session.state == "recording" else ""
+    return [Span("…" if len(shown) < len(trials) else "", "dim"), *marks, Span(dots, "faint")]
 
 
-def _details(look: Look, arm: ArmSummary) -> str:
-    latency = next((each for each in arm.latency if each.series == look.case), None)
+def _mark(trial: Trial, selected: bool) -> Span:
+    return Span(verdict_sign(trial), verdict_style(trial) + (" selected" if selected else ""), select(trial))
+
+
+def _details(state: ViewState, arm: ArmSummary) -> str:
+    latency = next((each for each in arm.latency if each.series == state.case), None)
     parts = [arm.breakdown.replace(" in loop", ""), f"p50 {milliseconds(latency.p50)} ms" if latency else ""]
     return ", ".join(filter(None, parts))
 
 
-def _interval_bar(rate: Rate, ink: str) -> Line:
+def _interval_bar(rate: Rate, style: str) -> Line:
     """From 0% to 100%, so that the eye sees whether two arms overlap."""
     if rate.interval is None:
         return [Span("┈" * _BAR, "faint")]
@@ -84,4 +86,4 @@ def _interval_bar(rate: Rate, ink: str) -> Line:
         round(share * (_BAR - 1)) for share in (rate.interval[0], rate.fraction, rate.interval[1])
     )
     span = "━" * (middle - low) + "●" + "━" * (high - middle)
-    return [Span("┈" * low, "faint"), Span(span, ink), Span("┈" * (_BAR - 1 - high), "faint")]
+    return [Span("┈" * low, "faint"), Span(span, style), Span("┈" * (_BAR - 1 - high), "faint")]

@@ -55,10 +55,10 @@ def with_labels(rows: Sequence[Line], text_at: Callable[[float], str], width: in
     return list(lines)
 
 
-def iteration_axis(window: Window, width: int, scanner: Mapping[int, Span]) -> Line:
+def iteration_axis(window: Window, width: int, signs: Mapping[int, Span]) -> Line:
     step = round_step(window.length / max(width // (len(str(window.last)) + 5), 1))
     ticks = range(-(-window.first // step) * step, window.last + 1, step)
-    return _axis({window.column(tick, width): str(tick) for tick in (*ticks, window.last)}, width, scanner)
+    return _axis({window.column(tick, width): str(tick) for tick in (*ticks, window.last)}, width, signs)
 
 
 def time_axis(scale: Scale, width: int) -> Line:
@@ -67,9 +67,9 @@ def time_axis(scale: Scale, width: int) -> Line:
     return _axis({round(at * (width - 1)): f"{milliseconds(scale.value(at))} ms" for at in shares}, width, {})
 
 
-def _axis(labels: Mapping[int, str], width: int, scanner: Mapping[int, Span]) -> Line:
+def _axis(labels: Mapping[int, str], width: int, signs: Mapping[int, Span]) -> Line:
     """A label is left out where it would touch a sign or another label."""
-    placed, taken = dict(scanner), set(scanner)
+    placed, taken = dict(signs), set(signs)
     for cell, text in labels.items():
         start = min(max(cell - len(text) // 2, 0), width - len(text))
         if start >= 0 and taken.isdisjoint(range(start - 1, start + len(text) + 1)):

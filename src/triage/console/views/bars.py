@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from triage.console.keys import Key
-from triage.console.styled_text import Line, Page, Span, gap, inked, spread, width_of
+from triage.console.styled_text import Line, Page, Span, gap, spread, styled, width_of
 
 
 def title(text: str) -> Line:
@@ -14,7 +14,7 @@ def title(text: str) -> Line:
 
 def top_bar(left: Line, right: Line, width: int) -> Page:
     line = spread([Span(" triage ", "chip"), gap(1), *left], [gap(1), *right, gap(1)], width)
-    return Page([inked(line, "bar")])
+    return Page([styled(line, "bar")])
 
 
 def key_bar(first: Sequence[Key], extra: Sequence[Key], last: Sequence[Key], width: int) -> Page:
@@ -26,7 +26,7 @@ def key_bar(first: Sequence[Key], extra: Sequence[Key], last: Sequence[Key], wid
         *(_hints(first[:count], 1, 1) for count in range(len(first), -1, -1)),
     ]
     line = next((each for each in attempts if width_of(each) + width_of(ending) <= width), ())
-    return Page([inked(spread(line, ending, width), "bar")])
+    return Page([styled(spread(line, ending, width), "bar")])
 
 
 def _hints(keys: Sequence[Key], space: int, words: int) -> Line:

@@ -25,7 +25,7 @@ _SHOW_THROUGH = 4
 class Layer:
     # Rows from the top.
     dots: Dots
-    ink: str
+    style: str
     light: bool = False
 
 
@@ -36,8 +36,8 @@ class Canvas:
         self.width, self.height = width, height
         self.rows, self.columns = height * self._bits.shape[0], width * self._bits.shape[1]
         self._signs = np.full((height, width), " ")
-        self._inks = np.zeros((height, width), dtype=np.int64)
-        self._ink_names = [""]
+        self._styles = np.zeros((height, width), dtype=np.int64)
+        self._style_names = [""]
 
     def between(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> Dots:
         """In each column the dots from one share of the height to another. NaN leaves it empty."""
@@ -55,39 +55,39 @@ class Canvas:
             codes = (cells * self._bits[None, :, None, :]).sum(axis=(1, 3))
             owned = (codes > 0) & ~((merged > 0) & shows_through)
             merged |= codes
-            self._inks[owned] = self._ink(layer.ink)
+            self._styles[owned] = self._style(layer.style)
             if not self._braille:
                 self._signs[owned] = (_LIGHT_BLOCKS if layer.light else _BLOCKS)[merged[owned]]
         if self._braille:
             self._signs = _BRAILLE[merged]
 
-    def rule(self, cell: int, sign: str, ink: str) -> None:
+    def rule(self, cell: int, sign: str, style: str) -> None:
         """A vertical line behind the curves."""
         free = self._signs[:, cell] == " "
-        self._signs[free, cell], self._inks[free, cell] = sign, self._ink(ink)
+        self._signs[free, cell], self._styles[free, cell] = sign, self._style(style)
 
-    def label(self, cell: int, text: str, ink: str) -> None:
+    def label(self, cell: int, text: str, style: str) -> None:
         """Beside a rule, on the highest row where it hides nothing."""
         for y in range(self.height):
             for start in (cell + 2, cell - len(text) - 1):
                 place = self._signs[y, max(start, 0) : max(start + len(text), 0)]
                 if len(place) == len(text) and (place == " ").all():
                     place[:] = list(text)
-                    self._inks[y, start : start + len(text)] = self._ink(ink)
+                    self._styles[y, start : start + len(text)] = self._style(style)
                     return
 
     def lines(self) -> list[Line]:
-        return [self._line(*row) for row in zip(self._signs.tolist(), self._inks.tolist(), strict=True)]
+        return [self._line(*row) for row in zip(self._signs.tolist(), self._styles.tolist(), strict=True)]
 
-    def _line(self, scanner: list[str], inks: list[int]) -> Line:
+    def _line(self, signs: list[str], styles: list[int]) -> Line:
         line, start = [], 0
-        for ink, run in groupby(inks):
+        for style, run in groupby(styles):
             end = start + len(list(run))
-            line.append(Span("".join(scanner[start:end]), self._ink_names[ink]))
+            line.append(Span("".join(signs[start:end]), self._style_names[style]))
             start = end
         return line
 
-    def _ink(self, name: str) -> int:
-        if name not in self._ink_names:
-            self._ink_names.append(name)
-        return self._ink_names.index(name)
+    def _style(self, name: str) -> int:
+        if name not in self._style_names:
+            self._style_names.append(name)
+        return self._style_names.index(name)

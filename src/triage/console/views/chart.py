@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from triage.console.downsample import Floats, Window, envelope, extent, joined, positions, times_in
 from triage.console.jump_targets import RowNumbers, change_rows, stall_rows
-from triage.console.styled_text import Line, Page, Span, gap, paragraph, width_of
-from triage.console.view_state import Look
+from triage.console.styled_text import Line, Page, Span, gap, paragraph, separated, styled, width_of
+from triage.console.view_state import ViewState
 from triage.console.views.axes import Scale, iteration_axis, time_axis, with_labels
 from triage.console.views.bars import title
 from triage.console.views.canvas import Canvas, Layer
@@ -24,7 +25,7 @@ ABOUT = (
     "stall, ≠ a digest change and ▲ the moment that you jumped to. The wheel zooms."
 )
 _LABELS = 6
-# What the frame's top edge needs beside the title and the caption.
+# What the box's top edge needs beside the title and the caption.
 _CORNERS = 5
 _MOST_CURVES = 6
 _WIDE = 50
@@ -43,54 +44,49 @@ class ChartView:
 class _Curve:
     trial: Trial
     series: Series
-    ink: str
+    style: str
     in_front: bool
 
 
-def whole_window(look: Look) -> Window:
-    curves = _curves(look)
+def whole_window(state: ViewState) -> Window:
+    curves = _curves(state)
     longest = max(curves, key=lambda curve: curve.series.count, default=None)
-    return extent([curve.series for curve in curves], look.live and bool(longest and not longest.trial.end))
+    return extent([curve.series for curve in curves], state.live and bool(longest and not longest.trial.end))
 
 
-def chart(look: Look, view: ChartView, width: int, height: int) -> Page:
-    curves, window = _curves(look), view.window or whole_window(look)
+def chart(state: ViewState, view: ChartView, width: int, height: int) -> Page:
+    curves, window = _curves(state), view.window or whole_window(state)
     heading = _title(view, width)
     if not curves or width < _LABELS + 8:
-        return Page(paragraph(_why_empty(look), width, "dim"), heading)
+        return Page(paragraph(_why_empty(state), width, "dim"), heading)
     canvas = Canvas(width - _LABELS, max(height - 2, 1), view.braille)
     with np.errstate(all="ignore"):
-        lines = (
-            _histogram(curves, window, view, canvas)
-            if view.histogram
-            else _plot(look, curves, window, view, canvas)
-        )
-    legend = _legend(look, curves, view)
+        draw = _histogram if view.histogram else partial(_plot, state)
+        lines = draw(curves, window, view, canvas)
+    legend = _legend(state, curves, view)
     indent = gap(min(_LABELS, max(width - width_of(legend), 0)))
-    return Page([*lines, [indent, *legend]], heading, _caption(look, width - width_of(heading) - _CORNERS))
+    return Page([*lines, [indent, *legend]], heading, _caption(state, width - width_of(heading) - _CORNERS))
 
 
-def _curves(look: Look) -> list[_Curve]:
+def _curves(state: ViewState) -> list[_Curve]:
     """The selected arm's comes last, to lie on top."""
-    selected = look.trial.arm if look.trial else None
+    selected = state.trial.arm if state.trial else None
     curves = [
-        _Curve(trial, series, look.arm_ink(trial.arm), trial.arm == selected)
-        for trial in look.compared
-        if (series := look.series(trial)) and (stats := look.stats(trial)) and stats.latency
+        _Curve(trial, series, state.arm_style(trial.arm), trial.arm == selected)
+        for trial in state.compared
+        if (series := state.series(trial)) and (stats := state.stats(trial)) and stats.latency
     ]
     return sorted(curves, key=lambda curve: curve.in_front)[-_MOST_CURVES:]
 
 
-def _plot(look: Look, curves: list[_Curve], window: Window, view: ChartView, canvas: Canvas) -> list[Line]:
+def _plot(
+    state: ViewState, curves: list[_Curve], window: Window, view: ChartView, canvas: Canvas
+) -> list[Line]:
     envelopes = [envelope(curve.series, window, canvas.columns) for curve in curves]
     scale = Scale.over(np.concatenate([bound for pair in envelopes for bound in pair]), view.log)
-    canvas.draw(
-        [
-            _layer(curve, canvas, *joined(scale.share(low), scale.share(high)))
-            for curve, (low, high) in zip(curves, envelopes, strict=True)
-        ]
-    )
-    marks = _mark_moments(look, curves[-1], window, canvas)
+    shares = [joined(scale.share(low), scale.share(high)) for low, high in envelopes]
+    canvas.draw([_layer(curve, canvas, *each) for curve, each in zip(curves, shares, strict=True)])
+    marks = _mark_events(state, curves[-1], window, canvas)
     rows = with_labels(canvas.lines(), lambda share: milliseconds(scale.value(share)), _LABELS)
     return [*rows, [gap(_LABELS), *iteration_axis(window, canvas.width, marks)]]
 
@@ -101,28 +97,25 @@ def _layer(curve: _Curve, canvas: Canvas, low: Floats, high: Floats) -> Layer:
         # Each cell's two columns become one: dotted, with every peak still there.
         dots[:, ::2] |= dots[:, 1::2]
         dots[:, 1::2] = False
-    return Layer(dots, curve.ink, light=not curve.in_front)
+    return Layer(dots, curve.style, light=not curve.in_front)
 
 
-def _mark_moments(look: Look, curve: _Curve, window: Window, canvas: Canvas) -> dict[int, Span]:
+def _mark_events(state: ViewState, curve: _Curve, window: Window, canvas: Canvas) -> dict[int, Span]:
     """Draws the stalls, and gives the signs for the axis by their cell."""
-    if curve.trial is not look.trial:
+    if curve.trial is not state.trial:
         return {}
-    x, moment = positions(curve.series), look.choice.moment
+    x, target = positions(curve.series), state.selection.target
 
     def cells(at: RowNumbers) -> list[int]:
         inside = at[(at >= window.first) & (at <= window.last)] - window.first
-        found: list[int] = np.unique(
-            np.minimum(inside * canvas.width // window.length, canvas.width - 1)
-        ).tolist()
-        return found
+        return list(np.unique(np.minimum(inside * canvas.width // window.length, canvas.width - 1)).tolist())
 
     for cell in cells(x[stall_rows(curve.trial, curve.series)]):
         canvas.rule(cell, "┊", "warn")
         canvas.label(cell, "stall", "warn")
     marks = dict.fromkeys(cells(x[change_rows(curve.series)]), Span("≠", "bold changed"))
-    if moment and moment.stream and (moment.trial, moment.case) == (curve.trial.number, look.case):
-        marks |= dict.fromkeys(cells(x[moment.row : moment.row + 1]), Span("▲", "bold accent"))
+    if target and target.stream and (target.trial, target.case) == (curve.trial.number, state.case):
+        marks |= dict.fromkeys(cells(x[target.row : target.row + 1]), Span("▲", "bold accent"))
     return marks
 
 
@@ -145,48 +138,40 @@ def _histogram(curves: list[_Curve], window: Window, view: ChartView, canvas: Ca
 
 
 def _title(view: ChartView, width: int) -> Line:
-    modes = ["log"] * view.log + ["histogram"] * view.histogram + ["zoomed"] * bool(view.window)
-    return [
-        *title("Latency, ms" if width >= _WIDE else "Latency"),
-        *(Span(f" {mode}", "warn") for mode in modes),
-    ]
+    modes = {"log": view.log, "histogram": view.histogram, "zoomed": view.window}
+    heading = title("Latency, ms" if width >= _WIDE else "Latency")
+    return [*heading, *(Span(f" {mode}", "warn") for mode, is_on in modes.items() if is_on)]
 
 
-def _caption(look: Look, room: int) -> Line:
-    stats = look.stats(look.trial) if look.trial else None
+def _caption(state: ViewState, room: int) -> Line:
+    stats = state.selected_stats
     if stats is None or stats.latency is None:
         return ()
     shown = {"p50": stats.latency.p50, "p99": stats.latency.p99, "max": stats.latency.max}
     while shown and len(" ".join(f"{name} {milliseconds(ms)}" for name, ms in shown.items())) > room:
         del shown[next(name for name in ("p99", "p50", "max") if name in shown)]
-    return [
-        span
-        for name, ms in shown.items()
-        for span in (gap(1), Span(f"{name} ", "dim"), Span(milliseconds(ms)))
-    ][1:]
+    return separated(([Span(f"{name} ", "dim"), Span(milliseconds(ms))] for name, ms in shown.items()), 1)
 
 
-def _legend(look: Look, curves: list[_Curve], view: ChartView) -> Line:
-    line: list[Span] = []
-    if look.case:
-        place = f" {look.cases.index(look.case) + 1}/{len(look.cases)}" if look.case in look.cases else ""
-        line += [
-            Span("c ", "key", "screen.next_case"),
-            Span(look.case + place, "", "screen.next_case"),
-            gap(2),
-        ]
+def _legend(state: ViewState, curves: list[_Curve], view: ChartView) -> Line:
+    parts = []
+    if state.case:
+        count = (
+            f" {state.cases.index(state.case) + 1}/{len(state.cases)}" if state.case in state.cases else ""
+        )
+        parts.append(styled([Span("c ", "key"), Span(state.case + count)], action="screen.next_case"))
+    solid, dotted = ("⠒⠒", "⠂⠂") if view.braille else ("▄▄", "..")
     for curve in reversed(curves):
-        sample = ("⠒⠒", "⠂⠂") if view.braille else ("▄▄", "..")
-        arm = f"{look.label(curve.trial.arm)} " * (len(look.summary.arms) > 1)
-        text = f"{sample[not curve.in_front]} {arm}#{curve.trial.number}"
-        line += [Span(text, curve.ink, select(curve.trial)), gap(2)]
+        arm = f"{state.label(curve.trial.arm)} " if len(state.summary.arms) > 1 else ""
+        text = f"{solid if curve.in_front else dotted} {arm}#{curve.trial.number}"
+        parts.append([Span(text, curve.style, select(curve.trial))])
     if any(positions(curve.series) is not curve.series.columns.i for curve in curves):
-        line += [Span("by row: the counter goes back", "dim"), gap(2)]
-    return line[:-1]
+        parts.append([Span("by row: the counter goes back", "dim")])
+    return separated(parts, 2)
 
 
-def _why_empty(look: Look) -> str:
-    stats = look.stats(look.trial) if look.trial else None
+def _why_empty(state: ViewState) -> str:
+    stats = state.selected_stats
     if stats and stats.latency:
         return "This trial's heartbeats were trimmed from the bundle. Its figures are kept."
     if stats:

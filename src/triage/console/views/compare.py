@@ -8,7 +8,8 @@ from itertools import zip_longest
 from rich.cells import cell_len
 
 from triage.analysis.session_diff import Comparison, DiffRow, DiffSection
-from triage.console.styled_text import Line, Span, bullets, fit, gap, stacked, wrap
+from triage.console.styled_text import Line, Span, bullets, fit, gap, separated, stacked, wrap
+from triage.report.wording import ABSENT
 
 ABOUT = (
     "Comparison: a column for each session. ≠ marks a row whose values are not the same; for rates and "
@@ -33,7 +34,7 @@ def _sessions(comparison: Comparison, width: int) -> list[Line]:
     lines: list[Line] = []
     for letter, summary in zip(comparison.letters, comparison.summaries, strict=True):
         session = summary.session
-        simulated = [gap(1), Span(" SIMULATED ", "chip-warn")] * session.plan.simulated
+        simulated = [gap(1), Span(" SIMULATED ", "chip-warn")] if session.plan.simulated else []
         lines += wrap([Span(f" {letter} ", "chip"), Span(f" {session.path}", "bold"), *simulated], width, 4)
         lines += wrap([gap(4), Span(summary.conclusion.text)], width, 4)
     return lines
@@ -51,22 +52,14 @@ def _section(
 
 
 def _row(row: DiffRow, widths: list[int]) -> list[Line]:
-    cells = [
-        Span("none", "dim") if cell is None else Span(cell, "changed" * row.differs) for cell in row.cells
-    ]
+    style = "changed" if row.differs else ""
+    cells = [Span(ABSENT, "dim") if cell is None else Span(cell, style) for cell in row.cells]
     return _columns([Span(row.label), *cells], widths, row.differs)
 
 
 def _columns(cells: list[Span], widths: list[int], differs: bool) -> list[Line]:
     wrapped = [wrap([cell], width) for cell, width in zip(cells, widths, strict=True)]
     return [
-        [
-            Span("≠ " if differs and not number else "  ", "bold changed"),
-            *[
-                span
-                for part, width in zip(parts, widths, strict=True)
-                for span in (*fit(part, width), gap(2))
-            ][:-1],
-        ]
-        for number, parts in enumerate(zip_longest(*wrapped, fillvalue=()))
+        [Span("≠ " if differs and not y else "  ", "bold changed"), *separated(map(fit, parts, widths), 2)]
+        for y, parts in enumerate(zip_longest(*wrapped, fillvalue=()))
     ]

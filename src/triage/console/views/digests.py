@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import groupby
 
 import numpy as np
 from rich.cells import cell_len
 
 from triage.analysis.digests import digest_letters
 from triage.analysis.summary import ArmSummary
-from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, spread, width_of
-from triage.console.view_state import Look
+from triage.console.styled_text import (
+    Line,
+    Page,
+    Span,
+    fit,
+    gap,
+    paragraph,
+    separated,
+    spread,
+    width_of,
+)
+from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select
 from triage.model.heartbeats import Series
@@ -21,49 +32,42 @@ ABOUT = (
     "Digests: a letter for each check of the trials in the chart; equal digests have equal letters. Where "
     "one letter stands for several checks, it is the odd one among them. The Notes tab has the values."
 )
-_STATES = {
-    "unchecked": ("unchecked", "dim"),
-    "stable": ("stable", "good"),
-    "varies-within-trial": ("varied in a trial", "changed"),
-    "varies-across-trials": ("varies across trials", "changed"),
-}
+_STATE_STYLES = {"unchecked": "dim", "stable": "good"}
 _WIDE = 60
 
 
-def digests(look: Look, roomy: bool, width: int, _height: int) -> Page:
-    letters = digest_letters(look.session.trials).get(look.case, {})
-    arms = look.summary.arms
+def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
+    letters = digest_letters(state.session.trials).get(state.case, {})
+    arms = state.summary.arms
     if not letters:
-        return Page(
-            paragraph('Checks appear here when iterations carry a "digest".', width, "dim"), title("Digests")
-        )
-    shown = {trial.arm: trial for trial in look.compared}
+        text = 'Checks appear here when iterations carry a "digest".'
+        return Page(paragraph(text, width, "dim"), title("Digests"))
+    shown = {trial.arm: trial for trial in state.compared}
     labels = min(max(cell_len(arm.tally.label) for arm in arms), width // 4) if len(arms) > 1 else 0
     lines: list[Line] = []
     for arm in arms:
-        start = [*fit([arm_label(look, arm.name)], labels), gap(1)] if labels else []
-        lines.append([*start, *_history(look, arm, shown.get(arm.name), letters, width - width_of(start))])
+        start = [*fit([arm_label(state, arm.name)], labels), gap(1)] if labels else []
+        lines.append([*start, *_history(state, arm, shown.get(arm.name), letters, width - width_of(start))])
         if roomy and len(arms) <= 3:
             lines.append([gap(width_of(start)), Span(arm.digests.text, "dim")])
     return Page(lines, title("Digests"), _legend(letters, width))
 
 
 def _history(
-    look: Look, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
+    state: ViewState, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
 ) -> Line:
-    stats = look.stats(trial) if trial else None
-    state = Span(*_STATES[arm.digests.state])
+    stats = state.stats(trial) if trial else None
+    outcome = Span(arm.digests.state, _STATE_STYLES.get(arm.digests.state, "changed"))
     if trial is None or stats is None or not stats.digests:
-        return spread([Span("no check yet" if look.live else "no checks", "dim")], [state], width)
-    usual = arm.digests.usual.get(look.case)
-    note = [gap(1), _change(stats, letters, width >= _WIDE) or state]
-    number = [Span(f"#{trial.number:<{len(str(len(look.session.trials)))}} ", "dim", select(trial))] * (
-        width >= _WIDE
-    )
-    series, room = look.series(trial), width - width_of([*number, *note])
+        return spread([Span("no check yet" if state.live else "no checks", "dim")], [outcome], width)
+    usual = arm.digests.usual.get(state.case)
+    note = [gap(1), _change(stats, letters, width >= _WIDE) or outcome]
+    digits = len(str(len(state.session.trials)))
+    number = [Span(f"#{trial.number:<{digits}} ", "dim", select(trial))] if width >= _WIDE else []
+    series, room = state.series(trial), width - width_of([*number, *note])
     values = _checks(series, usual, room) if series else [group.value for group in stats.digests]
-    most = max(each.checks for each in map(look.stats, look.compared) if each)
-    space = " " * (2 * most <= min(room, width * 2 // 3))
+    most = max(each.checks for each in map(state.stats, state.compared) if each)
+    space = " " if 2 * most <= min(room, width * 2 // 3) else ""
     checks = [
         Span(letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
     ]
@@ -84,24 +88,17 @@ def _checks(series: Series, usual: str | None, room: int) -> list[str]:
 def _change(stats: SeriesStats, letters: Mapping[str, str], wide: bool) -> Span | None:
     if stats.distinct_digests > 1:
         odd = min(reversed(stats.digests[:2]), key=lambda group: group.count)
-        return Span(f"{letters.get(odd.value, '*')} {'first seen ' * wide}at {odd.first}", "bold changed")
+        at = "first seen at" if wide else "at"
+        return Span(f"{letters.get(odd.value, '*')} {at} {odd.first}", "bold changed")
     return Span(f"MISMATCH at {stats.mismatch.iteration}", "bold changed") if stats.mismatch else None
 
 
 def _merged(spans: list[Span]) -> Line:
-    line: list[Span] = []
-    for span in spans:
-        if line and line[-1].ink == span.ink:
-            span = Span(line.pop().text + span.text, span.ink)
-        line.append(span)
-    return line
+    runs = groupby(spans, lambda span: span.style)
+    return [Span("".join(span.text for span in run), style) for style, run in runs]
 
 
 def _legend(letters: Mapping[str, str], width: int) -> Line:
     length = 16 if width >= _WIDE else 8
     fitting = list(letters.items())[: max((width - 10) // (length + 4), 1)]
-    return [
-        span
-        for value, letter in fitting
-        for span in (gap(2), Span(letter), Span(f" {value[:length]}", "dim"))
-    ][1:]
+    return separated(([Span(letter), Span(f" {value[:length]}", "dim")] for value, letter in fitting), 2)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 
 from triage.analysis.results import cell_text
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.model.plan import Plan
+from triage.report.wording import MISSING, shell_line
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, size
 
@@ -20,10 +20,10 @@ ABOUT = (
 _TWO_COLUMNS_FROM = 130
 
 
-def environment(look: Look, width: int) -> list[Line]:
+def environment(state: ViewState, width: int) -> list[Line]:
     column = (width - 3) // 2 if width >= _TWO_COLUMNS_FROM else width
-    session = look.session
-    run = stacked(_trial(look.trial, session, column) if look.trial else [], _plan(session, column))
+    session = state.session
+    run = stacked(_trial(state.trial, session, column) if state.trial else [], _plan(session, column))
     machine = _machine(session, column)
     if not run and not machine:
         return paragraph("The command, the heartbeat mapping and the machine are shown here.", width, "dim")
@@ -33,10 +33,7 @@ def environment(look: Look, width: int) -> list[Line]:
 def trial_command(trial: Trial, plan: Plan) -> str:
     """As a shell line that runs it without triage, so with the arm's variables alone."""
     arm = plan.arm(trial.arm)
-    variables = arm.env if arm else {}
-    removed = [word for name, value in variables.items() if value is None for word in ("-u", name)]
-    assigned = [f"{name}={value}" for name, value in variables.items() if value is not None]
-    return shlex.join([*["env"] * bool(variables), *removed, *assigned, *trial.start.command])
+    return shell_line(trial.start.command, arm.env if arm else {})
 
 
 def _trial(trial: Trial, session: Session, width: int) -> list[Line]:
@@ -47,12 +44,10 @@ def _trial(trial: Trial, session: Session, width: int) -> list[Line]:
     changed = {name: "(removed)" if value is None else value for name, value in trial.start.env.items()}
     mapping = {"stream": trial.heartbeats.stream or "none yet", **stats.mapping}
     opened = {key: cell_text(value) for key, value in stats.opened.items() if key not in ("ev", "t")}
+    warnings = bullets(stats.warnings, width, "warn", "!")
     return stacked(
         _listing("Command", command, width),
-        [
-            *_listing("Heartbeats are read from", mapping, width),
-            *bullets(stats.warnings, width, "warn", "!"),
-        ],
+        [*_listing("Heartbeats are read from", mapping, width), *warnings],
         _listing("Variables that triage set", changed, width),
         _listing("The repro opened with", opened, width),
     )
@@ -62,7 +57,8 @@ def _plan(session: Session, width: int) -> list[Line]:
     plan = session.plan
     if session.kind == "file":
         return _listing("Log", {"path": str(session.path), "stall": duration(plan.stall)}, width)
-    until = ", until one fails" * plan.until_fail + ", until decided" * plan.until_decided
+    stops = {", until one fails": plan.until_fail, ", until decided": plan.until_decided}
+    until = "".join(text for text, applies in stops.items() if applies)
     limits = {
         "session": str(session.path),
         "trials": f"{plan.trials} per arm{until}",
@@ -77,18 +73,14 @@ def _machine(session: Session, width: int) -> list[Line]:
     files = {
         file.path: f"{file.role}, {size(file.size)}, sha256 {file.sha256[:16]}" for file in session.inputs
     }
-    return stacked(
-        section("Could not be read", bullets(session.environment.gaps, width, "warn", "!")),
-        *(
-            _listing(name.capitalize(), facts, width)
-            for name, facts in session.environment.sections().items()
-        ),
-        _listing("Files", files, width),
-    )
+    sections = session.environment.sections()
+    facts = (_listing(name.capitalize(), each, width) for name, each in sections.items())
+    gaps = section("Could not be read", bullets(session.environment.gaps, width, "warn", "!"))
+    return stacked(gaps, *facts, _listing("Files", files, width))
 
 
 def _listing(heading: str, values: Mapping[str, str | None], width: int) -> list[Line]:
     pairs = [
-        (name, Span("missing", "warn") if value is None else Span(value)) for name, value in values.items()
+        (name, Span(MISSING, "warn") if value is None else Span(value)) for name, value in values.items()
     ]
     return section(heading, labelled(pairs, width))

@@ -42,14 +42,9 @@ def repro_rows(repros: Sequence[Repro], lacks: Lacks, width: int) -> list[Line]:
     rows: list[Line] = []
     for repro in repros:
         lack = lacks.get(key_of(repro))
-        sign = (
-            Span("… ", "faint")
-            if key_of(repro) not in lacks
-            else Span("✗ ", "warn")
-            if lack
-            else Span("✓ ", "good")
-        )
-        own = [Span("yours ", "accent")] * (not repro.shipped)
+        checked = Span("✗ ", "warn") if lack else Span("✓ ", "good")
+        sign = checked if key_of(repro) in lacks else Span("… ", "faint")
+        own = [] if repro.shipped else [Span("yours ", "accent")]
         text = Span(lack, "warn") if lack else Span(repro.description, "dim")
         rows.append([sign, *fit([Span(repro.name, "" if lack else "bold")], names), gap(2), *own, text])
     return rows
@@ -62,24 +57,23 @@ def key_of(repro: Repro) -> str:
 
 def session_rows(entries: Sequence[Entry], marked: Sequence[Entry], width: int) -> list[Line]:
     names = min(max((cell_len(entry.path.name) for entry in entries), default=0), width * 2 // 5)
-    names += len("[A] ") * bool(marked)
+    names += len("[A] ") if marked else 0
     letters = {entry.path: chr(ord("A") + position) for position, entry in enumerate(marked)}
     rows: list[Line] = []
     for entry in entries:
-        sign, ink = _STATE_MARKS.get(entry.state, ("?", "dim"))
+        sign, style = _STATE_MARKS.get(entry.state, ("?", "dim"))
         mark = [Span(f"[{letters[entry.path]}] ", "key")] if entry.path in letters else []
-        state = [Span(f"{entry.state}: ", ink)] * (entry.state not in ("ended", "bundle"))
+        state = [Span(f"{entry.state}: ", style)] if entry.state not in ("ended", "bundle") else []
         name = fit([*mark, Span(entry.path.name)], names)
-        rows.append([Span(f"{sign} ", ink), *name, gap(2), *state, Span(entry.conclusion, "dim")])
+        rows.append([Span(f"{sign} ", style), *name, gap(2), *state, Span(entry.conclusion, "dim")])
     return rows
 
 
 def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     settings, lack = repro.settings, lacks.get(key_of(repro))
     factors = {**settings.get("vary", {}), **settings.get("vary-env", {})}
-    arms = [factor_spec(*each) for each in factors.items()] + [
-        arm["name"] for arm in settings.get("arms", ())
-    ]
+    arms = [factor_spec(*each) for each in factors.items()]
+    arms += [arm["name"] for arm in settings.get("arms", ())]
     plan = "; ".join(filter(None, [" ".join(arms), f"{plural(settings.get('trials', 1), 'trial')} per arm"]))
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),

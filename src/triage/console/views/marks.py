@@ -3,51 +3,30 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
 
 from triage.console.styled_text import Span
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
+from triage.report.wording import SIGNS, verdict_word
 from triage.session.model import Trial
 
-
-@dataclass(frozen=True)
-class Mark:
-    sign: str
-    word: str
-    ink: str
-
-
-MARKS = {
-    mark.word: mark
-    for mark in (
-        Mark("✓", "pass", "good"),
-        Mark("✗", "hang", "bad"),
-        Mark("≠", "mismatch", "changed"),
-        Mark("!", "crash", "bad"),
-        Mark("E", "error", "bad"),
-        Mark("○", "setup", "warn"),
-        Mark("□", "stopped", "dim"),
-        Mark("?", "interrupted", "warn"),
-        Mark("–", "no verdict", "dim"),
-        Mark("◐", "running", "accent"),
-        Mark("◌", "waiting", "warn"),
-        Mark("▲", "STALLED", "bold warn"),
-    )
+_STYLES = {
+    "pass": "good",
+    "mismatch": "changed",
+    "running": "accent",
+    "STALLED": "bold warn",
+    **dict.fromkeys(("hang", "crash", "error"), "bad"),
+    **dict.fromkeys(("setup", "interrupted", "waiting"), "warn"),
 }
-PLANNED = Mark("·", "planned", "faint")
-LEGEND = "  ".join(f"{mark.sign}\N{NO-BREAK SPACE}{mark.word}" for mark in (*MARKS.values(), PLANNED))
+PLANNED = "·"
+LEGEND = "  ".join(f"{sign}\N{NO-BREAK SPACE}{word}" for word, sign in {**SIGNS, "planned": PLANNED}.items())
 
 
-def mark_of(trial: Trial) -> Mark:
-    if trial.end:
-        return MARKS[trial.verdict or "no verdict"]
-    if stall := trial.open_stall:
-        return MARKS["waiting" if stall.flagged.waiting else "STALLED"]
-    return MARKS["running"]
+def verdict_style(trial: Trial) -> str:
+    return _STYLES.get(verdict_word(trial), "dim")
 
 
-def arm_label(look: Look, arm: str) -> Span:
-    return Span(look.label(arm), look.arm_ink(arm))
+def arm_label(state: ViewState, arm: str) -> Span:
+    return Span(state.label(arm), state.arm_style(arm))
 
 
 def select(trial: Trial) -> str:

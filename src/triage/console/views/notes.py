@@ -6,9 +6,10 @@ from triage.analysis.digests import digest_letters
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Span, bullets, labelled, paragraph, section, stacked, wrap
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.marks import time_of_day
 from triage.console.views.status import reason
+from triage.report.wording import rate_text
 from triage.text.humanize import listed, plural
 
 ABOUT = (
@@ -16,25 +17,25 @@ ABOUT = (
 )
 
 
-def notes(look: Look, width: int) -> list[Line]:
-    summary, session = look.summary, look.session
-    own = trial_notes(look.trial, session) if look.trial else []
+def notes(state: ViewState, width: int) -> list[Line]:
+    summary, session = state.summary, state.session
+    own = trial_notes(state.trial, session) if state.trial else []
     factors = [
-        (
-            f"{each.factor}={each.value}",
-            Span(f"{each.rate.failed} of {each.rate.valid} ({each.rate.interval_text})"),
-        )
+        (f"{each.factor}={each.value}", Span(f"{rate_text(each.rate)} ({each.rate.interval_text})"))
         for each in summary.factors
     ]
     changes = [(time_of_day(each.t), Span(each.request.describe())) for each in session.requests]
     return stacked(
         section("Session", bullets(summary.notes, width, "warn")),
-        [*wrap(reason(look), width, 2), *bullets([note for note in own if note not in summary.notes], width)],
+        [
+            *wrap(reason(state), width, 2),
+            *bullets([note for note in own if note not in summary.notes], width),
+        ],
         section("Conclusion", paragraph(summary.conclusion.text, width)),
         section("Arms", labelled([(arm.tally.label, Span(_arm_text(arm))) for arm in summary.arms], width)),
         section("Failed trials by factor", labelled(factors, width)),
         section("Latency", bullets([ratio.text for ratio in summary.latency_ratios], width)),
-        section("Digests of this trial", labelled(_digest_values(look), width)),
+        section("Digests of this trial", labelled(_digest_values(state), width)),
         section("Changes of course", labelled(changes, width)),
     )
 
@@ -42,7 +43,7 @@ def notes(look: Look, width: int) -> list[Line]:
 def _arm_text(arm: ArmSummary) -> str:
     rate, hangs = arm.tally.rate, arm.iterations_before_hangs
     parts = [
-        f"{rate.failed} of {rate.valid} failed" if rate.valid else "no valid trial",
+        rate_text(rate, " failed"),
         arm.breakdown,
         f"hung after {listed(map(str, hangs))} iterations" if hangs else "",
         f"digests: {arm.digests.text}",
@@ -50,13 +51,10 @@ def _arm_text(arm: ArmSummary) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _digest_values(look: Look) -> list[tuple[str, Span]]:
-    stats = look.stats(look.trial) if look.trial else None
-    letters = digest_letters(look.session.trials).get(look.case, {})
+def _digest_values(state: ViewState) -> list[tuple[str, Span]]:
+    groups = state.selected_stats.digests if state.selected_stats else ()
+    letters = digest_letters(state.session.trials).get(state.case, {})
     return [
-        (
-            letters.get(group.value, "*"),
-            Span(f"{group.value}  {plural(group.count, 'check')} from iteration {group.first}"),
-        )
-        for group in (stats.digests if stats else ())
+        (letters.get(value, "*"), Span(f"{value}  {plural(count, 'check')} from iteration {first}"))
+        for value, count, first in ((each.value, each.count, each.first) for each in groups)
     ]

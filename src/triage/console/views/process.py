@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from triage.console.styled_text import Line, Span, labelled, paragraph, section, stacked, table, wrap
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.marks import time_of_day
 from triage.model.evidence import ProcessState, Telemetry
 from triage.model.journal import HookRan
+from triage.report.wording import hook_ending
 from triage.session.model import Trial
 from triage.text.humanize import duration, plural, size
 
@@ -16,11 +17,12 @@ ABOUT = (
     "Process: the trial's processes when evidence was last taken, the device's readings, and the hooks that "
     "ran. A process that waits for a device often spins, so CPU use is no sign of progress."
 )
+_COLUMNS = ("pid", "state", "CPU", "memory", "threads", "waits in", "command")
 
 
-def process(look: Look, width: int) -> list[Line]:
-    trial = look.trial
-    if trial is None or look.session.kind == "file":
+def process(state: ViewState, width: int) -> list[Line]:
+    trial = state.trial
+    if trial is None or state.session.kind == "file":
         return paragraph(
             "A recorded trial's processes, device readings and hooks are shown here.", width, "dim"
         )
@@ -37,22 +39,13 @@ def _tree(trial: Trial, width: int) -> list[Line]:
     evidence = next((each for each in reversed(trial.evidence) if each.processes), None)
     if evidence is None:
         return paragraph("The process tree is taken at a stall, or when you press d.", width, "dim")
-    rows = [
-        [Span(name, "dim") for name in ("pid", "state", "CPU", "memory", "threads", "waits in", "command")]
-    ]
+    rows = [[Span(name, "dim") for name in _COLUMNS]]
     for depth, each in _in_tree_order(evidence.processes):
-        readings = (
-            f"{each.cpu_percent:.0f}%",
-            size(each.memory_bytes),
-            str(each.threads),
-            each.waits_in or "",
-        )
-        command = (
-            "  " * (depth - 1) + "└ " * (depth > 0) + f"rank {each.rank}: " * bool(each.rank) + each.command
-        )
-        rows.append(
-            [Span(str(each.pid), "bold"), Span(each.activity, "warn"), *map(Span, readings), Span(command)]
-        )
+        branch = "  " * (depth - 1) + "└ " if depth else ""
+        command = f"{branch}rank {each.rank}: {each.command}" if each.rank else branch + each.command
+        usage = (f"{each.cpu_percent:.0f}%", size(each.memory_bytes), str(each.threads))
+        cells = map(Span, (*usage, each.waits_in or "", command))
+        rows.append([Span(str(each.pid), "bold"), Span(each.activity, "warn"), *cells])
     return section(f"Processes at {time_of_day(evidence.t)}", table(rows, right=(0, 2, 3, 4)))
 
 
@@ -82,8 +75,8 @@ def _readings(polls: list[Telemetry], width: int) -> list[Line]:
 
 
 def _hook(hook: HookRan, width: int) -> list[Line]:
-    ending = "did not finish" if hook.exit_code is None else f"exit {hook.exit_code}"
-    outcome = Span(f" {ending} after {duration(hook.seconds)}: ", "good" if hook.exit_code == 0 else "bad")
+    text = f" {hook_ending(hook)} after {duration(hook.seconds)}: "
+    outcome = Span(text, "good" if hook.exit_code == 0 else "bad")
     output = f"  {hook.last_line}  ({hook.log})" if hook.last_line else "  no output"
     return [
         *wrap([Span(hook.hook, "bold"), outcome, Span(hook.command)], width, 2),
@@ -94,9 +87,8 @@ def _hook(hook: HookRan, width: int) -> list[Line]:
 def _facts(trial: Trial) -> Iterator[tuple[str, Span]]:
     yield "started", Span(time_of_day(trial.start.t) + (f" as pid {trial.child.pid}" if trial.child else ""))
     if end := trial.end:
-        how = (
-            f", by {end.signal}" if end.signal else "" if end.exit_code is None else f", exit {end.exit_code}"
-        )
-        yield "ended", Span(f"after {duration(end.t - trial.start.t)}{how}{', a dirty ending' * end.dirty}")
+        code = "" if end.exit_code is None else f", exit {end.exit_code}"
+        how = (f", by {end.signal}" if end.signal else code) + (", a dirty ending" if end.dirty else "")
+        yield "ended", Span(f"after {duration(end.t - trial.start.t)}{how}")
         if end.peak_memory_bytes:
             yield "peak memory", Span(size(end.peak_memory_bytes))

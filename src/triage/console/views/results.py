@@ -17,8 +17,9 @@ from triage.analysis.results import (
 from triage.analysis.stats.proportions import percent
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, paragraph, section, stacked, table
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.marks import arm_label
+from triage.report.wording import rung_sign, rung_text
 
 ABOUT = (
     "Results: the selected trial's result rows, a table for each name, and the JSON objects that a script "
@@ -29,18 +30,18 @@ _MOST_TABLES = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-def results(look: Look, width: int) -> list[Line]:
-    stats = stats_of(look.trial) if look.trial else None
+def results(state: ViewState, width: int) -> list[Line]:
+    stats = stats_of(state.trial) if state.trial else None
     tables = tables_of(stats) if stats else ()
     if stats is None or not tables:
         example = '{"ev": "result", "table": "sizes", "ok": true, "size": 64}'
         return paragraph(f"Tables appear here when the repro prints rows such as {example}.", width, "dim")
     left_out = len(tables) - _MOST_TABLES
     return stacked(
-        section("Coordinates that differ between runs, by size", _divergence(look, width)),
+        section("Coordinates that differ between runs, by size", _divergence(state, width)),
         section("Stages, in the chain's order", table([_rung(rung) for rung in stage_ladder(stats)])),
         *map(_table, tables[:_MOST_TABLES]),
-        [[Span(f"{left_out} more tables are in the Output tab.", "dim")]] * (left_out > 0),
+        [[Span(f"{left_out} more tables are in the Output tab.", "dim")]] if left_out > 0 else [],
     )
 
 
@@ -71,9 +72,9 @@ def _sign(row: ResultRow, is_checked: bool) -> Span:
     return Span("✗", "bad") if is_failure(row) else Span("✓", "good")
 
 
-def _divergence(look: Look, width: int) -> list[Line]:
+def _divergence(state: ViewState, width: int) -> list[Line]:
     """Each arm's median over its trials. The longest bar is the largest share."""
-    points = [(arm, point) for arm, each in divergence_by_arm(look.session.trials).items() for point in each]
+    points = [(arm, point) for arm, each in divergence_by_arm(state.session.trials).items() for point in each]
     largest = max((_share(point) for _, point in points), default=0) or 1
     room = min(max(width - 62, 10), 50)
     rows, previous = [], None
@@ -83,8 +84,8 @@ def _divergence(look: Look, width: int) -> list[Line]:
         rows.append(
             [
                 Span(cell_text(point.size) if point.size != previous else "", "bold"),
-                arm_label(look, arm),
-                Span("│" + _bar(_share(point) / largest * room), look.arm_ink(arm)),
+                arm_label(state, arm),
+                Span("│" + _bar(_share(point) / largest * room), state.arm_style(arm)),
                 Span(text) if point.coordinates else Span("identical", "good"),
             ]
         )
@@ -103,13 +104,7 @@ def _bar(cells: float) -> str:
 
 
 def _rung(rung: Rung) -> list[Span]:
-    if rung.isolated_drift:
-        sign, text, ink = "●", "drifts by itself", "changed"
-    elif rung.drift:
-        sign, text, ink = "◐", "carries earlier drift", "warn"
-    else:
-        sign, text, ink = "○", "same bits", "good"
-    firsts = ["first drift"] * rung.first_drift + ["first isolated drift"] * rung.first_isolated_drift
-    remarks = ", ".join([*firsts, *["✗ breaks its promise"] * (not rung.ok)])
-    remark = Span(f"◀ {remarks}" if remarks else "", "bold changed" if rung.ok else "bold bad")
-    return [Span(f"├{sign} {rung.stage}", ink), Span(text, "dim"), remark]
+    style = "changed" if rung.isolated_drift else "warn" if rung.drift else "good"
+    is_first = rung.first_drift or rung.first_isolated_drift
+    emphasis = "bold bad" if not rung.ok else "bold changed" if is_first else "dim"
+    return [Span(f"├{rung_sign(rung)} {rung.stage}", style), Span(rung_text(rung), emphasis)]

@@ -8,17 +8,18 @@ from triage.console.styled_text import (
     Span,
     beside,
     bullets,
-    inked,
     paragraph,
     section,
     stacked,
+    styled,
     table,
     wrap,
 )
-from triage.console.view_state import Look
+from triage.console.view_state import ViewState
 from triage.console.views.marks import select, time_of_day
 from triage.model.evidence import Evidence
 from triage.model.stacks import Frame, Stack, ThreadStack
+from triage.report.wording import activity_text, thread_lines, thread_name
 from triage.session.model import Trial
 from triage.text.humanize import listed, plural
 
@@ -32,87 +33,75 @@ _MOST_CAPTURES = 5
 _MOST_THREADS = 40
 
 
-def stack(look: Look, width: int) -> list[Line]:
-    trial = look.trial
+def stack(state: ViewState, width: int) -> list[Line]:
+    trial = state.trial
     if trial is None or not trial.evidence:
-        return stacked(paragraph(_why_empty(look), width, "dim"), _places(look, width))
+        return stacked(paragraph(_why_empty(state), width, "dim"), _places(state, width))
     captures = [each for each in reversed(trial.evidence) if each.stacks][:_MOST_CAPTURES]
     is_split = width >= _TWO_COLUMNS_FROM
     left = width * 3 // 5 if is_split else width
     right = width - left - 3 if is_split else width
-    stacks = stacked(*(_capture(look, trial, each, left) for each in captures))
+    stacks = stacked(*(_capture(state, trial, each, left) for each in captures))
     was_tried = any(each.cause != "exit" for each in trial.evidence)
     why_none = "No stack could be captured." if was_tried else "It ended by itself, and printed no stack."
     first = stacks or paragraph(why_none, left, "warn" if was_tried else "dim")
-    context = stacked(_context(trial, right), _places(look, right))
+    context = stacked(_context(trial, right), _places(state, right))
     return beside(first, context, left) if is_split else stacked(first, context)
 
 
 def stack_text(trial: Trial) -> str:
     """The latest dump as it was written, for the clipboard."""
     stacks = next((each.stacks for each in reversed(trial.evidence) if each.stacks), ())
-    return "\n\n".join(
-        f"pid {each.pid}\n" * (each.pid is not None) + (each.raw or _as_text(each)) for each in stacks
-    )
+    return "\n\n".join(map(_as_text, stacks))
 
 
 def _as_text(dump: Stack) -> str:
-    frames = (frame for thread in dump.threads for frame in thread.frames)
-    return "\n".join(f'  File "{frame.file}", line {frame.line} in {frame.function}' for frame in frames)
+    text = dump.raw or "\n".join(line for thread in dump.threads for line in thread_lines(thread))
+    return text if dump.pid is None else f"pid {dump.pid}\n{text}"
 
 
-def _why_empty(look: Look) -> str:
-    trial = look.trial
-    if look.session.kind == "file":
+def _why_empty(state: ViewState) -> str:
+    trial = state.trial
+    if state.session.kind == "file":
         return "A faulthandler dump in the log would be shown here."
     if trial and trial.open_stall and not trial.end:
-        return "Capturing the stacks…" if look.live else "The stacks had not been captured yet."
+        return "Capturing the stacks…" if state.live else "The stacks had not been captured yet."
     if trial and trial.end:
         return f"No stack was taken in trial {trial.number}. One is taken at a stall, or when you press d."
     return "The stack appears here at a stall. Press d to dump it now."
 
 
-def _capture(look: Look, trial: Trial, evidence: Evidence, width: int) -> list[Line]:
+def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> list[Line]:
     stall = trial.open_stall
     is_of_hang = bool(stall and stall.stacks is evidence.stacks) or evidence.cause == "exit"
-    company = same_place_text(trial, look.session.trials) if is_of_hang else None
-    first, *others = (_process(evidence, each, width) for each in evidence.stacks)
-    headline = [*_who(evidence, evidence.stacks[0]), Span(f" {company}" if company else "", "warn")]
-    rest = (
-        [*wrap(_who(evidence, each), width), *lines]
-        for each, lines in zip(evidence.stacks[1:], others, strict=True)
-    )
-    taken = f"Taken {_CAUSES[evidence.cause]}" + f", {time_of_day(evidence.t)}" * (
-        look.session.kind != "file"
-    )
-    return stacked([*wrap(headline, width), *first, [Span(f"  {taken}", "dim")]], *rest)
+    same_place = same_place_text(trial, state.session.trials) if is_of_hang else None
+    first, *others = evidence.stacks
+    headline = [*_heading(evidence, first), Span(f" {same_place}" if same_place else "", "warn")]
+    when = "" if state.session.kind == "file" else f", {time_of_day(evidence.t)}"
+    taken = [Span(f"  Taken {_CAUSES[evidence.cause]}{when}", "dim")]
+    rest = ([*wrap(_heading(evidence, each), width), *_process(each, width)] for each in others)
+    return stacked([*wrap(headline, width), *_process(first, width), taken], *rest)
 
 
-def _who(evidence: Evidence, dump: Stack) -> Line:
+def _heading(evidence: Evidence, dump: Stack) -> Line:
     process = next((each for each in evidence.processes if each.pid == dump.pid), None)
     names = [
         "the repro's own dump" if dump.pid is None else f"pid {dump.pid}",
         f"rank {process.rank}" if process and process.rank else "",
-        _thread_name(dump.threads[0]) if dump.threads else "",
+        thread_name(dump.threads[0]) if dump.threads else "",
     ]
-    doing = dump.header or ""
-    if process:
-        wait = f" in {process.waits_in}" if process.waits_in else ""
-        doing = f"{process.activity}{wait}, {process.cpu_percent:.0f}% CPU."
+    doing = f"{activity_text(process)}." if process else dump.header
     return [Span(", ".join(filter(None, names)), "bold"), Span(f": {doing}" if doing else ".")]
 
 
-def _process(evidence: Evidence, dump: Stack, width: int) -> list[Line]:
+def _process(dump: Stack, width: int) -> list[Line]:
     lines: list[Line] = []
     if place := dump.place:
-        where = [
-            Span("▶ ", "bold warn"),
-            Span(place.location, "bold accent"),
-            Span(f"  {place.function}", "bold"),
-        ]
-        lines += wrap([*where, Span(f"  {place.source or ''}", "bold warn")], width, 4)
+        where = [Span("▶ ", "bold warn"), Span(place.location, "bold accent")]
+        code = [Span(f"  {place.function}", "bold"), Span(f"  {place.source or ''}", "bold warn")]
+        lines += wrap([*where, *code], width, 4)
     for position, thread in enumerate(dump.threads[:_MOST_THREADS]):
-        lines += [[Span(_thread_name(thread), "bold")]] if position else []
+        lines += [[Span(thread_name(thread), "bold")]] if position else []
         lines += _frames(thread, skipped=place if position == 0 else None)
     if len(dump.threads) > _MOST_THREADS:
         lines.append([Span(f"{len(dump.threads) - _MOST_THREADS} more threads; y copies them all", "dim")])
@@ -130,11 +119,8 @@ def _frames(thread: ThreadStack, skipped: Frame | None) -> list[Line]:
         ]
         for frame in frames
     ]
-    return [*table(rows, widest=40), *[[Span("  … deeper frames were not dumped", "dim")]] * thread.truncated]
-
-
-def _thread_name(thread: ThreadStack) -> str:
-    return "main thread" if thread.main else f"thread {thread.name or thread.id or ''}".rstrip()
+    lines = table(rows, widest=40)
+    return [*lines, [Span("  … deeper frames were not dumped", "dim")]] if thread.truncated else lines
 
 
 def _context(trial: Trial, width: int) -> list[Line]:
@@ -149,9 +135,9 @@ def _context(trial: Trial, width: int) -> list[Line]:
     )
 
 
-def _places(look: Look, width: int) -> list[Line]:
+def _places(state: ViewState, width: int) -> list[Line]:
     lines: list[Line] = []
-    for place in look.summary.places:
+    for place in state.summary.places:
         frame, numbers = place.frame, listed(f"#{trial.number}" for trial in place.trials)
         where = f"at {frame.location} {frame.function}" if frame else "with no stack"
         line = [
@@ -159,6 +145,6 @@ def _places(look: Look, width: int) -> list[Line]:
             Span(where),
             Span(f" ({numbers})", "dim"),
         ]
-        lines += wrap(inked(line, action=select(place.trials[-1])), width, 2)
+        lines += wrap(styled(line, action=select(place.trials[-1])), width, 2)
         lines += [[Span(f"  {frame.source}", "dim")]] if frame and frame.source else []
     return section("Where this session hangs", lines)

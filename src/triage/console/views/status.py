@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from triage.analysis.trial_stats import stats_of
-from triage.console.styled_text import Line, Page, Span, clip, gap, inked, spread, width_of, wrap
-from triage.console.view_state import Look
+from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
+from triage.console.view_state import ViewState
 from triage.console.views.bars import top_bar
-from triage.console.views.marks import arm_label, mark_of
+from triage.console.views.marks import arm_label, verdict_style
 from triage.model.evidence import Telemetry
+from triage.report.wording import plan_title, verdict_sign, verdict_word
 from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration
 
 _HEADLINE_READINGS = ("temperature", "clock", "power", "utilization")
-_QUIET_WORTH_TELLING = 2.0
-_CONCLUSION_INKS = {"differ": "bold", "digests-vary": "bold changed"}
+_QUIET_SHOWN_AFTER = 2.0
+_CONCLUSION_STYLES = {"differ": "bold", "digests-vary": "bold changed"}
 _WAITS = {
     "hold": ("HELD", "chip-bad", "h releases it"),
     "reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
@@ -24,122 +25,123 @@ _WAITS = {
 }
 
 
-def header(look: Look, width: int, _height: int) -> Page:
-    session = look.session
-    simulated = [Span(" SIMULATED ", "chip-warn"), gap(1)] * session.plan.simulated
+def header(state: ViewState, width: int, _height: int) -> Page:
+    session = state.session
+    simulated = [Span(" SIMULATED ", "chip-warn"), gap(1)] if session.plan.simulated else []
     left = [*simulated, *clip([Span(session.plan.name, "bold")], max(width // 4, 20))]
-    right = [*_modes(look), *_state(look)]
+    right = [*_modes(state), *_session_state(state)]
     for part in _device(session):
         if width_of([*left, *part, *right]) + 13 <= width:
             left += [gap(2), *part]
     return top_bar(left, right, width)
 
 
-def terminal_title(look: Look) -> str:
-    session = look.session
+def terminal_title(state: ViewState) -> str:
+    session = state.session
     failed = sum(trial.failed for trial in session.trials)
-    state = alarm_word(look) or session.state
-    return f"{state}, {failed} failed: {session.plan.name}{' (simulated)' * session.plan.simulated} - triage"
+    return f"{alarm_word(state) or session.state}, {failed} failed: {plan_title(session.plan)} - triage"
 
 
-def alarm_word(look: Look) -> str | None:
+def alarm_word(state: ViewState) -> str | None:
     """What the user should come and see, if anything."""
-    session = look.session
-    if look.awaits_release:
+    session = state.session
+    if state.awaits_release:
         return _WAITS[session.waiting.why if session.waiting else "reset"][0]
-    return "STALLED" if session.running and mark_of(session.running).word == "STALLED" else None
+    return "STALLED" if session.running and verdict_word(session.running) == "STALLED" else None
 
 
-def conclusion(look: Look, width: int, _height: int) -> Page:
-    found = look.summary.conclusion
-    if look.session.fraction_read < 1:
+def conclusion(state: ViewState, width: int, _height: int) -> Page:
+    found = state.summary.conclusion
+    if state.session.fraction_read < 1:
         return Page([[Span(" Still reading: the figures cover only what has been read so far.", "warn")]])
-    return Page(wrap([gap(1), Span(found.text, _CONCLUSION_INKS.get(found.kind, ""))], width - 1, 1, most=3))
+    return Page(
+        wrap([gap(1), Span(found.text, _CONCLUSION_STYLES.get(found.kind, ""))], width - 1, 1, most=3)
+    )
 
 
-def situation(look: Look, width: int, _height: int) -> Page:
+def situation(state: ViewState, width: int, _height: int) -> Page:
     """The selected trial's reason, then what the session waits for or its most pressing note."""
-    lines = wrap([gap(1), *reason(look)], width - 1, 3, most=3)
-    if banner := _banner(look):
+    lines = wrap([gap(1), *reason(state)], width - 1, 3, most=3)
+    if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
-    notes = look.summary.notes
+    notes = state.summary.notes
     more = [Span(" → Notes ", "key", "screen.tab('Notes')")]
     return Page([*lines, *(spread([Span(" • ", "warn"), Span(note)], more, width) for note in notes[:1])])
 
 
-def reason(look: Look) -> Line:
-    trial = look.trial
+def reason(state: ViewState) -> Line:
+    trial = state.trial
     if trial is None:
-        return [Span("No trial has started yet." if look.live else "No trial ran.", "dim")]
-    mark = mark_of(trial)
-    arm = [gap(1), arm_label(look, trial.arm)] * (len(look.summary.arms) > 1)
-    start = [Span(f"{mark.sign} ", mark.ink), Span(f"#{trial.number}", "bold"), *arm, gap(1)]
-    word = Span(mark.word, f"bold {mark.ink}")
+        return [Span("No trial has started yet." if state.live else "No trial ran.", "dim")]
+    style = verdict_style(trial)
+    arm = [gap(1), arm_label(state, trial.arm)] if len(state.summary.arms) > 1 else []
+    start = [Span(f"{verdict_sign(trial)} ", style), Span(f"#{trial.number}", "bold"), *arm, gap(1)]
+    word = Span(verdict_word(trial), f"bold {style}")
     if trial.end:
-        phase = f" in {trial.end.phase}" * trial.failed
+        phase = f" in {trial.end.phase}" if trial.failed else ""
         return [*start, word, Span(f"{phase}: {trial.end.reason}")]
     stall = trial.open_stall
-    return [*start, word, Span(_stalled(look, stall) if stall else _running(look, trial))]
+    return [*start, word, Span(_stalled(state, stall) if stall else _running(state, trial))]
 
 
-def _running(look: Look, trial: Trial) -> str:
+def _running(state: ViewState, trial: Trial) -> str:
     last, phase = stats_of(trial).last_iteration, trial.heartbeats.phase()
     text = f" in {phase}" + (", no iteration yet" if last is None else f", iteration {last}")
-    if not look.live:
+    if not state.live:
         return f"{text}, when this was saved"
-    if look.session.kind != "file":
-        text += f", {duration(max(int(look.now - trial.start.t), 0))} since launch"
+    if state.session.kind != "file":
+        text += f", {duration(max(int(state.now - trial.start.t), 0))} since launch"
     latest = max((each.columns.t[-1] for each in trial.heartbeats.series if len(each.columns.t)), default=0)
     # A repro's `t` need not be this host's Unix time.
-    if phase == "loop" and trial.start.t <= latest < look.now - _QUIET_WORTH_TELLING:
+    if phase == "loop" and trial.start.t <= latest < state.now - _QUIET_SHOWN_AFTER:
         text += (
-            f"; quiet for {duration(int(look.now - latest))} of {duration(look.session.plan.stall)} allowed"
+            f"; quiet for {duration(int(state.now - latest))} of {duration(state.session.plan.stall)} allowed"
         )
     return text
 
 
-def _stalled(look: Look, stall: Stall) -> str:
-    flagged, plan = stall.flagged, look.session.plan
+def _stalled(state: ViewState, stall: Stall) -> str:
+    flagged, plan = stall.flagged, state.session.plan
     if flagged.waiting:
         return f" for the device: {flagged.waiting}"
     after = "" if flagged.last_iteration is None else f" after iteration {flagged.last_iteration}"
-    ranks = f", rank {', '.join(flagged.ranks)}" * bool(flagged.ranks)
-    text = f" in {flagged.phase}{ranks}: no progress{stalled_for(look, stall, ' for ')}{after}"
-    left = flagged.t + plan.grace_seconds - look.now
-    if look.session.state == "recording" and left >= 1:
+    ranks = f", rank {', '.join(flagged.ranks)}" if flagged.ranks else ""
+    text = f" in {flagged.phase}{ranks}: no progress{stalled_for(state, stall, ' for ')}{after}"
+    left = flagged.t + plan.grace_seconds - state.now
+    if state.session.state == "recording" and left >= 1:
         text += f"; a hang in {duration(int(left))}"
     return text
 
 
-def stalled_for(look: Look, stall: Stall, prefix: str = " ") -> str:
+def stalled_for(state: ViewState, stall: Stall, prefix: str = " ") -> str:
     """Nothing for a saved session, whose stall has not gone on until now."""
-    return prefix + duration(max(int(look.now - stall.flagged.since), 0)) if look.live else ""
+    return prefix + duration(max(int(state.now - stall.flagged.since), 0)) if state.live else ""
 
 
-def _banner(look: Look) -> Line:
-    session = look.session
+def _banner(state: ViewState) -> Line:
+    session = state.session
     if session.waiting:
-        (word, ink, remedy), text = _WAITS[session.waiting.why], session.waiting.text
+        (word, style, remedy), text = _WAITS[session.waiting.why], session.waiting.text
     elif session.ending and session.ending.why == "needs-reset":
-        (word, ink, remedy), text = _WAITS["reset"], session.ending.text
+        (word, style, remedy), text = _WAITS["reset"], session.ending.text
     elif session.ending and session.ending.why == "halted":
-        word, ink, remedy, text = "HALTED", "chip-bad", "p tries again", session.ending.text
+        word, style, remedy, text = "HALTED", "chip-bad", "p tries again", session.ending.text
     elif session.ending and session.ending.why == "finished" and session.schedule.pinned:
-        word, ink, remedy, text = "■", "dim", "a alternates again", session.ending.text
+        word, style, remedy, text = "■", "dim", "a alternates again", session.ending.text
     else:
         return ()
-    hint = [Span(f" ({remedy})", "key")] * bool(remedy and look.steerable)
-    return [Span(f" {word} " if ink.startswith("chip") else word, ink), Span(f" {text}"), *hint]
+    hint = [Span(f" ({remedy})", "key")] if remedy and state.steerable else []
+    return [Span(f" {word} " if style.startswith("chip") else word, style), Span(f" {text}"), *hint]
 
 
-def _state(look: Look) -> Line:
-    session = look.session
+def _session_state(state: ViewState) -> Line:
+    session = state.session
     if session.fraction_read < 1:
         return [Span(f"reading {int(100 * session.fraction_read)}%", "bold warn")]
-    if word := alarm_word(look):
+    if word := alarm_word(state):
         return [Span(f" ▲ {word} ", "chip-warn" if word == "STALLED" else "chip-bad")]
     if session.state == "recording":
-        minutes, seconds = divmod(max(int(look.now - session.header.created), 0), 60)
+        minutes, seconds = divmod(max(int(state.now - session.header.created), 0), 60)
         clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
         return [Span("● recording", "good"), Span(f" {clock}:{seconds:02}")]
     if session.state == "following":
@@ -149,24 +151,19 @@ def _state(look: Look) -> Line:
     return [Span(f"■ {kind}{word}", "warn" if word in ("interrupted", "halted") else "")]
 
 
-def _modes(look: Look) -> Line:
-    schedule = look.session.schedule
-    words = ["hold"] * schedule.plan.hold + ["pausing"] * (
-        schedule.paused and look.session.running is not None
-    )
-    return inked([Span(f"{word}  ") for word in words if look.steerable], "warn")
+def _modes(state: ViewState) -> Line:
+    schedule = state.session.schedule
+    modes = {"hold": schedule.plan.hold, "pausing": schedule.paused and state.session.running is not None}
+    return [Span(f"{word}  ", "warn") for word, is_on in modes.items() if is_on and state.steerable]
 
 
 def _device(session: Session) -> list[Line]:
     devices = session.environment.devices
-    names = (
-        [[Span((devices[0].name or devices[0].vendor) + f" +{len(devices) - 1}" * (len(devices) > 1))]]
-        if devices
-        else []
-    )
+    more = f" +{len(devices) - 1}" if len(devices) > 1 else ""
+    names: list[Line] = [[Span((first.name or first.vendor) + more)] for first in devices[:1]]
     latest = _latest_telemetry(session)
     if latest is None or session.state != "recording":
-        return list(names)
+        return names
     if latest.problem:
         return [*names, [Span("telemetry missing", "warn")]]
     shown = (name for name in _HEADLINE_READINGS if latest.readings.get(name) is not None)

@@ -9,7 +9,7 @@ from textual import events
 from textual.message import Message
 
 from triage.console.styled_text import Line, Page, row
-from triage.console.widgets.pane import Drawing, Pane
+from triage.console.widgets.pane import Pane
 
 
 class Menu(Pane):
@@ -25,21 +25,10 @@ class Menu(Pane):
 
         downward: bool
 
-    def __init__(
-        self,
-        items: Callable[[int], Sequence[Line]],
-        heading: Callable[[int], Page],
-        id: str | None = None,
-        about: str = "",
-    ) -> None:
-        """Both take the width. The heading gives the frame's text, and the lines to show for no items."""
-        super().__init__(id=id, about=about)
+    def __init__(self, page: Callable[[int], Page], id: str, about: str) -> None:
+        """`page` takes the width, and builds its lines with `rows`."""
+        super().__init__(lambda width, _height: replace(page(width), cursor=self.cursor), id=id, about=about)
         self.cursor = 0
-        self._items = items
-        self._heading = heading
-
-    def drawing(self) -> Drawing:
-        return self._draw
 
     def action_move(self, lines: int) -> None:
         before = self.cursor
@@ -62,11 +51,9 @@ class Menu(Pane):
         if event.chain == 2 and self.top + event.y - 1 == self.cursor:
             self.post_message(self.Chosen())
 
-    def _draw(self, width: int, _height: int) -> Page:
-        items, heading = self._items(width - 2), self._heading(width)
+    def rows(self, items: Sequence[Line], width: int) -> list[Line]:
         self.cursor = max(min(self.cursor, len(items) - 1), 0)
-        rows = [
+        return [
             row(item, width, at == self.cursor, f"point({at})", self.has_focus)
             for at, item in enumerate(items)
         ]
-        return replace(heading, lines=rows, cursor=self.cursor) if rows else heading

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
-from textual import events
+from textual import events, work
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
+from textual.worker import Worker
 
 from triage.console import keys
-from triage.console.latest_job import Errand
 from triage.console.styled_text import Line, Page, fit, skip, width_of
 from triage.console.theme import style_of
-from triage.console.widgets.frame import Frame
-
-if TYPE_CHECKING:
-    from triage.console.app import Console
+from triage.console.widgets.box import Box
 
 # From a width and a height to what fills them.
 Drawing = Callable[[int, int], Page]
@@ -33,6 +29,7 @@ class Pane(Widget):
     """Classes `joins-above` and `joins-below` name the edges that it shares on a short screen."""
 
     BINDINGS = keys.bindings(keys.MOVING)
+    DRAWS_IN_THREAD = False
 
     def __init__(
         self,
@@ -41,38 +38,35 @@ class Pane(Widget):
         id: str | None = None,
         classes: str = "",
         framed: bool = True,
-        in_thread: bool = False,
+        focusable: bool = True,
         about: str = "",
     ) -> None:
         super().__init__(id=id, classes=classes)
-        self.can_focus = framed
+        self.can_focus = framed and focusable
         self.auto_links = False
         self.about = about
         self.page = Page()
         self.top = self.left = 0
-        self.errand = Errand(self, self.show) if in_thread else None
+        self.worker: Worker[None] | None = None
+        self._is_stale = False
         self._drawing = drawing
         self._framed = framed
         self._rows: list[Line] = []
 
     @property
-    def console(self) -> Console:
-        return cast("Console", self.app)
-
-    @property
-    def frame(self) -> Frame | None:
+    def box(self) -> Box | None:
         if not self._framed:
             return None
         shares = self.screen.has_class("-short") and not self.is_maximized
-        return Frame(
+        return Box(
             shares and self.has_class("joins-above"), shares and self.has_class("joins-below"), self.has_focus
         )
 
     @property
     def inner(self) -> Size:
         """A pane with no lines yet has not been laid out, so it is taken to span the screen."""
-        frame, (width, height) = self.frame, self.outer_size
-        columns, rows = (frame.columns, frame.rows) if frame else (0, 0)
+        box, (width, height) = self.box, self.outer_size
+        columns, rows = (box.columns, box.rows) if box else (0, 0)
         return Size(max((width if height else self.app.size.width) - columns, 1), max(height - rows, 1))
 
     def drawing(self) -> Drawing | None:
@@ -80,11 +74,21 @@ class Pane(Widget):
         return self._drawing
 
     def redraw(self) -> None:
-        if self.is_attached and self.display and (drawing := self.drawing()):
-            if self.errand:
-                self.errand.ask(partial(drawing, *self.inner))
-            else:
-                self.show(drawing(*self.inner))
+        if not self.is_attached or not self.display or not (drawing := self.drawing()):
+            return
+        if not self.DRAWS_IN_THREAD:
+            self.show(drawing(*self.inner))
+            return
+        self._is_stale = True
+        if self.worker is None or self.worker.is_finished:
+            self.worker = self._draw_in_thread()
+
+    @work
+    async def _draw_in_thread(self) -> None:
+        """One drawing at a time, of the latest state. An exclusive worker would leave old threads running."""
+        while self._is_stale and self.is_attached and (drawing := self.drawing()):
+            self._is_stale = False
+            self.show(await asyncio.to_thread(drawing, *self.inner))
 
     def show(self, page: Page) -> None:
         if not self.is_attached:
@@ -97,11 +101,11 @@ class Pane(Widget):
         self._paint()
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self.page.lines) + (self.frame.rows if self.frame else 0)
+        return len(self.page.lines) + (self.box.rows if self.box else 0)
 
     def render_line(self, y: int) -> Strip:
         theme, row = self.app.theme, self._rows[y] if y < len(self._rows) else ()
-        return Strip([Segment(span.text, style_of(span.ink, theme)) for span in row if span.text])
+        return Strip([Segment(span.text, style_of(span.style, theme)) for span in row if span.text])
 
     def action_move(self, lines: int) -> None:
         self.top += lines
@@ -153,10 +157,10 @@ class Pane(Widget):
         return list(self.page.lines[self.top : self.top + height])
 
     def _paint(self) -> None:
-        frame, (width, height) = self.frame, self.outer_size
+        box, (width, height) = self.box, self.outer_size
         visible = [skip(line, self.left) for line in self._visible()] if self.left else self._visible()
-        if frame:
-            rows = frame.around(self.page, visible, self.top, width, height)
+        if box:
+            rows = box.around(self.page, visible, self.top, width, height)
         else:
             rows = [fit(line, width) for line in visible]
         before, self._rows = self._rows, rows

@@ -9,16 +9,16 @@ from functools import partial
 
 from textual.message import Message
 
-from triage.console.jump_targets import Moment
-from triage.console.pager import STREAM_ORDER, Output, Position
+from triage.console.jump_targets import JumpTarget
+from triage.console.pager import STREAM_ORDER, Pager, Position
 from triage.console.styled_text import Line, Page, Span, paragraph
-from triage.console.view_state import TABS, Look, Tab
+from triage.console.view_state import TABS, Tab, ViewState
 from triage.console.views import environment, notes, output, process, results, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 from triage.session.model import Trial
 
-_VIEWS: dict[Tab, Callable[[Look, int], list[Line]]] = {
+_VIEWS: dict[Tab, Callable[[ViewState, int], list[Line]]] = {
     "Stack": stack.stack,
     "Results": results.results,
     "Process": process.process,
@@ -29,19 +29,21 @@ _ABOUT = dict(
     zip(TABS, (each.ABOUT for each in (stack, output, results, process, environment, notes)), strict=True)
 )
 
-# From a place in a trial's output, with so many rows in view, to another.
+# From a position in a trial's output, with so many rows in view, to another.
 Step = Callable[[Trial, Position, int], Position]
 
 
 class Tabs(SessionPane):
+    DRAWS_IN_THREAD = True
+
     class Scrolled(Message):
         pass
 
-    def __init__(self, source: Output) -> None:
-        super().__init__(id="tabs", classes="joins-below", in_thread=True)
-        self._source = source
-        # Only the drawing thread changes the place, by the steps that keys have left for it.
-        self._place = Position()
+    def __init__(self, pager: Pager) -> None:
+        super().__init__(id="tabs", classes="joins-below")
+        self._pager = pager
+        # Only the drawing thread changes the position, by the steps that keys have left for it.
+        self._position = Position()
         self._steps: list[Step] = []
         self._drawn_sizes: dict[str, int] = {}
         self._has_more = False
@@ -49,66 +51,62 @@ class Tabs(SessionPane):
 
     @property
     def search_text(self) -> str:
-        return self._place.query
+        return self._position.query
 
-    def see(self, look: Look) -> None:
-        before = self.look
-        is_other_trial = before is None or _number(before) != _number(look)
+    def set_state(self, state: ViewState) -> None:
+        before = self.state
+        is_other_trial = before is None or _number(before) != _number(state)
         if is_other_trial:
-            self._steps = [lambda _trial, place, _rows: Position(query=place.query)]
-        if is_other_trial or (before and before.tab != look.tab):
+            self._steps = [lambda _trial, position, _rows: Position(query=position.query)]
+        if is_other_trial or (before and before.tab != state.tab):
             self.top = self.left = 0
-        self.about = _ABOUT[look.tab]
-        super().see(look)
+        self.about = _ABOUT[state.tab]
+        super().set_state(state)
 
-    def catch_up(self) -> None:
+    def redraw_if_grown(self) -> None:
         """Output that is no heartbeat changes no snapshot."""
-        look = self.look
-        if (
-            look
-            and look.trial
-            and look.tab == "Output"
-            and self._source.sizes(look.trial) != self._drawn_sizes
-        ):
+        trial = self.state.trial if self.state and self.state.tab == "Output" else None
+        if trial and self._pager.sizes(trial) != self._drawn_sizes:
             self.redraw()
 
     def close(self) -> None:
         """Once this returns, no stream is being read."""
         with self._reading:
-            self.look = None
+            self.state = None
 
     def drawing(self) -> Drawing | None:
-        return partial(self._draw, self.look) if self.look else None
+        return partial(self._draw, self.state) if self.state else None
 
-    def go_to(self, moment: Moment) -> None:
-        self._step(lambda _trial, place, rows: self._source.at_moment(moment, place, rows))
+    def go_to(self, target: JumpTarget) -> None:
+        self._step(lambda _trial, position, rows: self._pager.at_target(target, position, rows))
 
     def search(self, text: str) -> None:
-        self._step(lambda _trial, place, _rows: replace(place, query=text, marked=None, remark=""))
+        self._step(lambda _trial, position, _rows: replace(position, query=text, marked=None, remark=""))
         if text:
-            self.action_find(False)
+            self.find(False)
 
     def follow(self) -> None:
-        self._step(lambda _trial, place, _rows: Position(place.stream, query=place.query))
+        self._step(lambda _trial, position, _rows: Position(position.stream, query=position.query))
 
-    def action_find(self, backwards: bool) -> None:
-        self._step(
-            lambda trial, place, rows: (
-                self._source.found(trial, place, backwards, rows) if place.query else place
-            )
-        )
+    def find(self, backwards: bool) -> None:
+        def step(trial: Trial, position: Position, rows: int) -> Position:
+            return self._pager.found(trial, position, backwards, rows) if position.query else position
 
-    def action_next_stream(self) -> None:
-        self._step(lambda trial, place, _rows: self._source.next_stream(trial, place))
+        self._step(step)
 
-    def action_stream(self, position: int) -> None:
-        self._step(lambda _trial, place, _rows: Position(STREAM_ORDER[position], query=place.query))
+    def next_stream(self) -> None:
+        self._step(lambda trial, position, _rows: self._pager.next_stream(trial, position))
+
+    def action_stream(self, index: int) -> None:
+        self._step(lambda _trial, position, _rows: Position(STREAM_ORDER[index], query=position.query))
 
     def action_move(self, lines: int) -> None:
         self.post_message(self.Scrolled())
-        if self.look and self.look.tab == "Output":
+        if self.state and self.state.tab == "Output":
             self._step(
-                lambda trial, place, rows: self._source.moved(trial, replace(place, remark=""), lines, rows)
+                lambda trial, position, rows: self._pager.moved(
+                    trial, replace(position, remark=""), lines, rows
+                )
             )
         else:
             super().action_move(lines)
@@ -123,37 +121,38 @@ class Tabs(SessionPane):
         self._steps.append(step)
         self.redraw()
 
-    def _draw(self, look: Look, width: int, height: int) -> Page:
-        if look.tab != "Output":
-            page = Page(_VIEWS[look.tab](look, width))
-        elif look.trial is None:
+    def _draw(self, state: ViewState, width: int, height: int) -> Page:
+        if state.tab != "Output":
+            page = Page(_VIEWS[state.tab](state, width))
+        elif state.trial is None:
             page = Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
         else:
             with self._reading:
-                page = self._draw_output(look, look.trial, width, height) if self.look else Page()
-        return replace(page, title=_titles(look, width))
+                page = self._draw_output(state, state.trial, width, height) if self.state else Page()
+        return replace(page, title=_titles(state, width))
 
-    def _draw_output(self, look: Look, trial: Trial, width: int, height: int) -> Page:
-        # Steps that were left for a newer look are for its trial, which may be another.
+    def _draw_output(self, state: ViewState, trial: Trial, width: int, height: int) -> Page:
+        # Steps that were left for a newer state are for its trial, which may be another.
         steps = self._steps
-        while steps and self.look and _number(self.look) == _number(look):
-            self._place = steps.pop(0)(trial, self._place, output.text_rows(height))
-        sizes = self._source.sizes(trial)
-        self._drawn_sizes, self._has_more = sizes, self._source.read_on(trial, self._place)
-        return output.output(self._source, trial, self._place, not self._has_more, width, height)
+        while steps and self.state and _number(self.state) == _number(state):
+            self._position = steps.pop(0)(trial, self._position, output.text_rows(height))
+        sizes = self._pager.sizes(trial)
+        self._drawn_sizes, self._has_more = sizes, self._pager.index_more(trial, self._position)
+        return output.output(self._pager, trial, self._position, not self._has_more, width, height)
 
 
-def _number(look: Look) -> int | None:
-    return look.trial.number if look.trial else None
+def _number(state: ViewState) -> int | None:
+    return state.trial.number if state.trial else None
 
 
-def _titles(look: Look, width: int) -> Line:
+def _titles(state: ViewState, width: int) -> Line:
     line: list[Span] = []
     for key, tab in enumerate(TABS, 1):
         action = f"screen.tab({tab!r})"
-        if tab == look.tab:
+        if tab == state.tab:
             line += [Span(f" {key} {tab} ", "chip", action)]
         else:
             line += [Span(f" {key}", "key", action), Span(f" {tab} ", "dim", action)]
-        line += [Span(" ")] * (width >= 100)
+        if width >= 100:
+            line.append(Span(" "))
     return line

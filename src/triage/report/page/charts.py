@@ -15,7 +15,7 @@ from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup
 from triage.report.page.plot import Curve, axis, plot
-from triage.report.sections.findings import verdict_word
+from triage.report.wording import verdict_word
 
 _MOST_CASES = 8
 _MOST_TRIALS_PER_ARM = 12
@@ -26,13 +26,13 @@ _LARGEST = 1e15
 def latency(summary: Summary) -> Iterator[Markup]:
     by_case: dict[str, list[Curve]] = defaultdict(list)
     thinned = any(len(arm.tally.trials) > _MOST_TRIALS_PER_ARM for arm in summary.arms)
-    for ink, arm in enumerate(summary.arms):
+    for colour, arm in enumerate(summary.arms):
         for trial in sorted(arm.tally.trials, key=lambda trial: not trial.failed)[:_MOST_TRIALS_PER_ARM]:
             ending = f"Trial {trial.number}: {verdict_word(trial)}" if trial.failed else None
             for series in trial.heartbeats.series[:_MOST_CASES]:
                 if points := _extremes(series):
                     by_case[series_name(series.case, series.rank)].append(
-                        Curve(arm.tally.label, ink, points, ending)
+                        Curve(arm.tally.label, colour, points, ending)
                     )
     trimmed = any(
         trial.heartbeats.iterations < stats_of(trial).iterations for trial in summary.session.trials
@@ -63,13 +63,13 @@ def _extremes(series: Series) -> list[tuple[float, float]]:
 def divergence(summary: Summary) -> Iterator[Markup]:
     by_arm = divergence_by_arm(summary.session.trials)
     curves = [
-        Curve(arm.tally.label, ink, points)
-        for ink, arm in enumerate(summary.arms)
-        if (
-            points := [
-                (each.size, 100 * each.coordinates / max(each.of, 1)) for each in by_arm.get(arm.name, ())
-            ]
+        Curve(
+            arm.tally.label,
+            colour,
+            [(each.size, 100 * each.coordinates / max(each.of, 1)) for each in points],
         )
+        for colour, arm in enumerate(summary.arms)
+        if (points := by_arm.get(arm.name))
     ]
     if curves:
         sizes, shares = zip(*(point for curve in curves for point in curve.points), strict=True)

@@ -10,7 +10,7 @@ from triage.report.page.markup import Markup, element
 from triage.text.sanitize import one_line
 
 WIDTH, HEIGHT = 920, 280
-INKS = 6
+COLOURS = 6
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 24, 44
 # Past this ratio of the highest value to the lowest, a linear axis would flatten all but the spikes.
@@ -20,7 +20,7 @@ _WIDEST_LINEAR = 30
 @dataclass(frozen=True)
 class Curve:
     label: str
-    ink: int
+    colour: int
     points: Sequence[tuple[float, float]]
     # A word at its last point.
     ending: str | None = None
@@ -77,7 +77,7 @@ def plot(caption: str, curves: Sequence[Curve], across: Axis, up: Axis, dots: bo
         parts.append(element("text", f"{tick:.9g}", x=x(tick), y=HEIGHT - _BOTTOM + 18, class_="mid"))
     for curve in curves:
         points = [(x(first), y(second)) for first, second in curve.points]
-        parts.append(element("g", _curve(curve, points, dots), class_=f"ink{curve.ink % INKS}"))
+        parts.append(element("g", _curve(curve, points, dots), class_=f"colour{curve.colour % COLOURS}"))
     picture = element("svg", parts, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=caption)
     return element("figure", element("figcaption", caption), picture, _legend(curves), class_="plot")
 
@@ -100,9 +100,10 @@ def _legend(curves: Sequence[Curve]) -> Markup:
             "span",
             element("svg", element("polyline", points="0,5 28,5", class_="bold"), viewBox="0 0 28 10"),
             one_line(label, 80),
-            class_=f"ink{ink % INKS}",
+            class_=f"colour{colour % COLOURS}",
         )
-        for ink, label in sorted({curve.ink: curve.label for curve in curves}.items())
+        for colour, label in sorted({curve.colour: curve.label for curve in curves}.items())
     ]
-    endings = [element("span", "✕ a failed trial's last iteration")] * any(curve.ending for curve in curves)
-    return element("div", entries, endings, class_="legend")
+    if any(curve.ending for curve in curves):
+        entries.append(element("span", "✕ a failed trial's last iteration"))
+    return element("div", entries, class_="legend")

@@ -13,8 +13,8 @@ from triage.analysis.trial_stats import stats_of
 from triage.model.heartbeats import DigestGroup, Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element
-from triage.report.sections.findings import mark, verdict_word
-from triage.report.sections.measures import rung_text, telling_results
+from triage.report.sections.measures import trials_with_results
+from triage.report.wording import rung_sign, rung_text, verdict_sign, verdict_word
 from triage.session.model import Trial
 from triage.text.sanitize import one_line
 
@@ -37,9 +37,8 @@ def trial_strip(summary: Summary) -> Iterator[Markup]:
 def _trial_box(trial: Trial) -> Markup:
     kind = "bad" if trial.failed else "good" if trial.valid else "void"
     reason = f": {one_line(trial.end.reason, 300)}" if trial.end else ""
-    return element(
-        "span", mark(trial), class_=kind, title=f"Trial {trial.number}, {verdict_word(trial)}{reason}"
-    )
+    title = f"Trial {trial.number}, {verdict_word(trial)}{reason}"
+    return element("span", verdict_sign(trial), class_=kind, title=title)
 
 
 def digest_history(summary: Summary) -> Iterator[Markup]:
@@ -86,12 +85,12 @@ def _checks(series: Series, letters: Mapping[str, str], usual: str | None) -> It
 
 
 def stage_ladders(summary: Summary) -> Iterator[Markup]:
-    for trial in telling_results(summary):
+    for trial in trials_with_results(summary):
         rows = []
         for rung in stage_ladder(stats_of(trial))[:_MOST_TRIALS]:
             kind = "bad" if not rung.ok else "odd" if rung.drift or rung.isolated_drift else "good"
             is_first = rung.first_drift or rung.first_isolated_drift
-            box = element("span", "≠" if rung.drift else "=", class_=kind)
+            box = element("span", rung_sign(rung), class_=kind)
             rows.append(_row(rung.stage, [box, element("b" if is_first else "i", rung_text(rung))]))
         if rows:
             yield _figure(

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from triage.analysis.hang_sites import HangSite
 from triage.model.evidence import Evidence, ProcessState
-from triage.model.journal import HookRan
-from triage.model.stacks import Stack, ThreadStack
+from triage.model.stacks import Stack
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.report.report_data import ReportData
-from triage.report.sections.findings import verdict_word
+from triage.report.wording import MISSING, activity_text, hook_ending, thread_lines, verdict_word
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
 
@@ -37,7 +36,8 @@ def stuck(report: ReportData) -> Iterator[Block]:
 def _place_text(place: HangSite, hangs: int, session: Session) -> str:
     arms = Counter(session.plan.label(trial.arm) for trial in place.trials)
     numbers = listed((str(trial.number) for trial in place.trials), 10)
-    which = f"{len(place.trials)} of {plural(hangs, 'hang')} (trial{'s' * (len(place.trials) > 1)} {numbers}"
+    noun = "trials" if len(place.trials) > 1 else "trial"
+    which = f"{len(place.trials)} of {plural(hangs, 'hang')} ({noun} {numbers}"
     which += f"; {listed(arms)})" if len(session.plan.arms) > 1 else ")"
     if place.frame is None:
         return f"{which} gave no Python stack."
@@ -61,20 +61,10 @@ def _stack_text(stack: Stack, trial: Trial) -> str:
     whose = f"Trial {trial.number}" + (f", pid {stack.pid}" if stack.pid else "")
     lines = [f"{whose}, innermost frame first" + (f": {stack.header}" if stack.header else "")]
     for thread in stack.threads[:_MOST_THREADS]:
-        lines += _thread_lines(thread)
+        lines += thread_lines(thread)
     if len(stack.threads) > _MOST_THREADS:
         lines.append(f"and {plural(len(stack.threads) - _MOST_THREADS, 'more thread')}")
     return "\n".join(lines)
-
-
-def _thread_lines(thread: ThreadStack) -> Iterator[str]:
-    yield "Main thread:" if thread.main else f"Thread {thread.name or thread.id or ''}".rstrip() + ":"
-    for frame in thread.frames:
-        yield f'  File "{frame.file}", line {frame.line or "?"} in {frame.function}'
-        if frame.source:
-            yield f"    {frame.source.strip()}"
-    if thread.truncated:
-        yield "  ..."
 
 
 def _observations(taken: Sequence[Evidence]) -> Iterator[str]:
@@ -86,17 +76,14 @@ def _observations(taken: Sequence[Evidence]) -> Iterator[str]:
 
 def _process_text(process: ProcessState) -> str:
     rank = f", rank {process.rank}" if process.rank is not None else ""
-    where = f" in {process.waits_in}" if process.waits_in else ""
-    usage = (
-        f"{process.cpu_percent:.0f}% CPU, {size(process.memory_bytes)}, {plural(process.threads, 'thread')}"
-    )
-    return f"Process {process.pid}{rank}: {process.activity}{where} ({usage})."
+    usage = f"{size(process.memory_bytes)}, {plural(process.threads, 'thread')}"
+    return f"Process {process.pid}{rank}: {activity_text(process)} ({usage})."
 
 
 def _last_readings(trial: Trial) -> Iterator[str]:
     for device, last in {each.device: each for each in trial.telemetry}.items():
         readings = ", ".join(f"{name} {last.shown(name)}" for name in last.readings)
-        yield f"Last reading of device {device}: {last.problem or readings or 'missing'}."
+        yield f"Last reading of device {device}: {last.problem or readings or MISSING}."
 
 
 def diagnostics(report: ReportData) -> Iterator[Block]:
@@ -115,12 +102,7 @@ def diagnostics(report: ReportData) -> Iterator[Block]:
 def hook_runs(report: ReportData) -> Iterator[Block]:
     runs = [run for trial in report.session.trials for run in trial.hooks]
     rows = [
-        (run.trial, run.hook, _hook_ending(run), duration(run.seconds), run.last_line, run.log)
-        for run in runs
+        (run.trial, run.hook, hook_ending(run), duration(run.seconds), run.last_line, run.log) for run in runs
     ]
     failing = [position for position, run in enumerate(runs) if run.exit_code != 0]
     yield table(("Trial", "Hook", "Ended", "Took", "Last line", "Output"), rows, failing)
-
-
-def _hook_ending(run: HookRan) -> str:
-    return "did not finish" if run.exit_code is None else f"exit {run.exit_code}"

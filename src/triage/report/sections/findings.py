@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
-from triage.model.journal import Verdict
 from triage.report.document import Block, Bullets, Paragraph, table
-from triage.session.model import Session, Trial
+from triage.report.wording import plan_title, rate_text, verdict_sign, verdict_word
+from triage.session.model import Session
 from triage.text.humanize import duration, listed, plural
 
 SIMULATED = "This session is simulated: it ran on no real device, and says nothing about one."
@@ -23,22 +23,11 @@ _LONGEST_STRIP = 60
 
 
 def title(session: Session) -> str:
-    return f"{session.plan.name}{' (simulated)' * session.plan.simulated}: triage report"
+    return f"{plan_title(session.plan)}: triage report"
 
 
-def moment(t: float) -> str:
+def _utc(t: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(max(t, 0), 1e11)))
-
-
-def verdict_word(trial: Trial) -> str:
-    if trial.end:
-        return trial.verdict or "no verdict"
-    return "stalled" if trial.open_stall else "running"
-
-
-def mark(trial: Trial) -> str:
-    marks: dict[Verdict | None, str] = {"pass": "✓", "hang": "H", "crash": "C", "mismatch": "M", "error": "E"}
-    return marks.get(trial.verdict, "·")
 
 
 def lead(summary: Summary) -> Iterator[Block]:
@@ -53,9 +42,11 @@ def rates(summary: Summary, strips: bool = True) -> Iterator[Block]:
     columns = ("Arm", "Failed", "95% interval", "Trials in order", "How they ended", "Digests")
     failing = [position for position, arm in enumerate(summary.arms) if arm.tally.rate.failed]
     yield table(columns, (_rate_row(arm, strips) for arm in summary.arms), failing)
-    marks = {mark(trial): trial.verdict if trial.valid else "not valid" for trial in summary.session.trials}
-    if marks:
-        legend = ", ".join(f"{symbol} {word}" for symbol, word in marks.items())
+    words = {
+        verdict_sign(trial): verdict_word(trial) + ("" if trial.valid else " (not valid)")
+        for trial in summary.session.trials
+    }
+    if legend := ", ".join(f"{sign} {word}" for sign, word in words.items()):
         yield Paragraph(f"A trial is one launch of the process: {legend}.")
     yield Bullets(
         [
@@ -64,20 +55,16 @@ def rates(summary: Summary, strips: bool = True) -> Iterator[Block]:
             if (reached := arm.iterations_before_hangs)
         ]
     )
-    yield table(
-        ("Factor", "Value", "Failed, over all arms with it", "95% interval"),
-        [
-            (each.factor, each.value, f"{each.rate.failed} of {each.rate.valid}", each.rate.interval_text)
-            for each in summary.factors
-        ],
-    )
+    rows = [
+        (each.factor, each.value, rate_text(each.rate), each.rate.interval_text) for each in summary.factors
+    ]
+    yield table(("Factor", "Value", "Failed, over all arms with it", "95% interval"), rows)
 
 
 def _rate_row(arm: ArmSummary, with_strip: bool) -> tuple[str, ...]:
-    rate, trials = arm.tally.rate, arm.tally.trials
-    strip = "".join(map(mark, trials[:_LONGEST_STRIP])) + "…" * (len(trials) > _LONGEST_STRIP)
-    failed = f"{rate.failed} of {rate.valid}" if rate.valid else "no valid trial"
-    return arm.name, failed, rate.interval_text, strip * with_strip, arm.breakdown, arm.digests.state
+    rate, signs = arm.tally.rate, "".join(map(verdict_sign, arm.tally.trials)) if with_strip else ""
+    strip = f"{signs[:_LONGEST_STRIP]}…" if len(signs) > _LONGEST_STRIP else signs
+    return arm.name, rate_text(rate), rate.interval_text, strip, arm.breakdown, arm.digests.state
 
 
 def trials(summary: Summary) -> Iterator[Block]:
@@ -105,11 +92,11 @@ def notes(summary: Summary) -> Iterator[Block]:
         for note in trial_notes(trial, session):
             numbers.setdefault(note, []).append(str(trial.number))
     of_trials = [
-        f"Trial{'s' * (len(which) > 1)} {listed(which)}: {note}"
+        f"{'Trials' if len(which) > 1 else 'Trial'} {listed(which)}: {note}"
         for note, which in numbers.items()
         if note not in summary.notes and not note.startswith("Note: ")
     ]
-    changes = [f"At {moment(each.t)} the user {each.request.describe()}" for each in session.requests]
+    changes = [f"At {_utc(each.t)} the user {each.request.describe()}" for each in session.requests]
     waiting = [f"Waiting: {session.waiting.text}"] if session.waiting else []
     yield Bullets([*waiting, *summary.notes, *changes, *of_trials])
 
@@ -118,4 +105,4 @@ def provenance(session: Session) -> str:
     count, version = plural(len(session.trials), "trial"), session.header.triage
     if session.kind == "file":
         return f"{count}, read from a bare log. Nothing is known of the command or the machine."
-    return f"{count}, recorded from {moment(session.header.created)} by triage {version}."
+    return f"{count}, recorded from {_utc(session.header.created)} by triage {version}."

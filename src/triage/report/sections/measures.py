@@ -8,11 +8,12 @@ from itertools import islice
 
 from triage.analysis import results as result_tables
 from triage.analysis.digests import digest_letters
-from triage.analysis.results import Rung, cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
+from triage.analysis.results import cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
 from triage.model.trial_stats import series_name
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
+from triage.report.wording import rung_sign, rung_text
 from triage.session.model import Trial
 from triage.text.humanize import listed, milliseconds
 
@@ -59,7 +60,7 @@ def _digest_rows(arm: ArmSummary, letters: dict[str, dict[str, str]]) -> Iterato
         yield arm.name, case, letters[case][value], value, sum(counts), listed(map(str, numbers)), first
 
 
-def telling_results(summary: Summary) -> list[Trial]:
+def trials_with_results(summary: Summary) -> list[Trial]:
     """For each arm, its first failed trial that has results, else its latest that has any."""
     chosen = []
     for arm in summary.arms:
@@ -69,7 +70,7 @@ def telling_results(summary: Summary) -> list[Trial]:
 
 
 def results(summary: Summary) -> Iterator[Block]:
-    found = ((trial, each) for trial in telling_results(summary) for each in tables_of(stats_of(trial)))
+    found = ((trial, each) for trial in trials_with_results(summary) for each in tables_of(stats_of(trial)))
     for trial, each in islice(found, _MOST_TABLES):
         yield Subheading(f"{each.name}: {trial.arm}, trial {trial.number}")
         if each.name == result_tables.PRINTED:
@@ -92,25 +93,11 @@ def text_pictures(summary: Summary) -> Iterator[Block]:
             for label, point in points
         ]
         yield Code("\n".join(["Coordinates that differ, by arm and size", *lines]))
-    for trial in telling_results(summary):
+    for trial in trials_with_results(summary):
         if rungs := stage_ladder(stats_of(trial)):
             width = max(len(rung.stage) for rung in rungs)
-            lines = [
-                f"{'≠' if rung.drift else '='} {rung.stage:{width}}  {rung_text(rung)}" for rung in rungs
-            ]
+            lines = [f"{rung_sign(rung)} {rung.stage:{width}}  {rung_text(rung)}" for rung in rungs]
             yield Code("\n".join([f"Stages of {trial.arm}, trial {trial.number}", *lines]))
-
-
-def rung_text(rung: Rung) -> str:
-    words = {
-        "same bits": not rung.drift and not rung.isolated_drift,
-        "first drift": rung.first_drift,
-        "drifts": rung.drift and not rung.first_drift,
-        "first isolated drift": rung.first_isolated_drift,
-        "drifts in isolation": rung.isolated_drift and not rung.first_isolated_drift,
-        "not ok": not rung.ok,
-    }
-    return ", ".join(word for word, applies in words.items() if applies)
 
 
 def _bar(part: float, whole: float) -> str:

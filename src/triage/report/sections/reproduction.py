@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from triage.model.plan import UNSET, Arm, Plan, fill, fill_shell
@@ -14,6 +14,7 @@ from triage.planning.settings import Settings, parse_script_block
 from triage.planning.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
 from triage.report.report_data import ReportData
+from triage.report.wording import shell_line as shell_line
 from triage.session.model import Session
 from triage.text.errors import UserError
 from triage.text.humanize import duration, plural
@@ -47,12 +48,6 @@ def as_it_ran(session: Session) -> Iterator[Block]:
         yield Code("\n".join(lines), "sh")
 
 
-def shell_line(command: Sequence[str], env: Mapping[str, str | None], separator: str = " ") -> str:
-    removed = [f"-u {shlex.quote(name)}" for name, value in env.items() if value is None]
-    given = [shlex.quote(f"{name}={value}") for name, value in env.items() if value is not None]
-    return "env " * bool(env) + separator.join([*removed, *given, shlex.join(command)])
-
-
 def _comment(text: str) -> str:
     return "# " + " ".join(text.split())
 
@@ -64,9 +59,9 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
         values = {**common, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
         yield shell_line([fill(word, values) for word in plan.command], arm.env)
-    moments = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
+    when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
     for hook, command in plan.hooks.items():
-        yield _comment(f"{moments[hook]}: {fill_shell(command, common)}")
+        yield _comment(f"{when[hook]}: {fill_shell(command, common)}")
 
 
 def _settings(plan: Plan, script: str | None) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from triage.console.styled_text import Line, Page, Span, clip, fit, width_of
 
 
 @dataclass(frozen=True)
-class Frame:
+class Box:
     # A short screen has no row to spare between two panes, so they share an edge.
     joined_above: bool = False
     open_below: bool = False
@@ -23,25 +23,29 @@ class Frame:
         return 1 if self.open_below else 2
 
     def around(self, page: Page, visible: Sequence[Line], top: int, width: int, height: int) -> list[Line]:
-        ink, inside = "accent" if self.focused else "faint", height - self.rows
+        style, inside = "accent" if self.focused else "faint", height - self.rows
         thumb = _thumb(page.above + top, page.above + len(page.lines) + page.below, inside)
-        left, right, bar = Span("│ ", ink), Span(" │", ink), Span(" ┃", "accent" if self.focused else "dim")
+        left, right, bar = (
+            Span("│ ", style),
+            Span(" │", style),
+            Span(" ┃", "accent" if self.focused else "dim"),
+        )
         lines = [*visible, *[()] * (inside - len(visible))]
         return [
-            self._top_edge(page, width, ink),
+            self._top_edge(page, width, style),
             *([left, *fit(line, width - 4), bar if y in thumb else right] for y, line in enumerate(lines)),
-            *([] if self.open_below else [[Span(f"╰{'─' * (width - 2)}╯", ink)]]),
+            *([] if self.open_below else [[Span(f"╰{'─' * (width - 2)}╯", style)]]),
         ]
 
-    def _top_edge(self, page: Page, width: int, ink: str) -> Line:
+    def _top_edge(self, page: Page, width: int, style: str) -> Line:
         start, end = "├┤" if self.joined_above else "╭╮"
         title = _padded(clip(page.title, width - 6))
         room = width - width_of(title) - 7
         caption = _padded(clip(page.caption, room)) if room > 5 else ()
         # The heavy rule tells the focus where there is no colour.
         rule = "━" if self.focused else "─"
-        between = Span(rule * (width - 4 - width_of(title) - width_of(caption)), ink)
-        return [Span(start + rule, ink), *title, between, *caption, Span(rule + end, ink)]
+        between = Span(rule * (width - 4 - width_of(title) - width_of(caption)), style)
+        return [Span(start + rule, style), *title, between, *caption, Span(rule + end, style)]
 
 
 def _padded(line: Line) -> Line:

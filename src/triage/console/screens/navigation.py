@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from textual.screen import Screen
+
 from triage.analysis.lean_numpy import import_lean_numpy
-from triage.console.screens.base import Destination
 from triage.planning.settings import Settings
 
+# A thread prepares what a screen needs, but the screen must be built on the app's own thread.
+ScreenFactory = Callable[[], Screen[None]]
 
-def opened(path: Path, sessions: Path) -> Destination:
+
+def opened(path: Path, sessions: Path) -> ScreenFactory:
     import_lean_numpy()
     from triage.console.screens.session import SessionScreen
     from triage.logs.open_any import open_reader
@@ -19,7 +23,7 @@ def opened(path: Path, sessions: Path) -> Destination:
     return partial(SessionScreen, open_reader(path), sessions, closes_reader=True)
 
 
-def started(settings: Settings, sessions: Path) -> Destination:
+def started(settings: Settings, sessions: Path) -> ScreenFactory:
     import_lean_numpy()
     from triage.planning.build import gather, make_plan
     from triage.recorder.client import start_session
@@ -27,7 +31,7 @@ def started(settings: Settings, sessions: Path) -> Destination:
     return opened(start_session(make_plan(gather(settings)), sessions, attended=True), sessions)
 
 
-def compared(paths: Sequence[Path]) -> Destination:
+def compared(paths: Sequence[Path]) -> ScreenFactory:
     import_lean_numpy()
     from triage.analysis.session_diff import compare
     from triage.console.screens.compare import CompareScreen

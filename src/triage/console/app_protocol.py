@@ -1,0 +1,20 @@
+"""What screens and panes need of the app, which imports them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from textual.screen import Screen
+
+T = TypeVar("T")
+
+
+class ConsoleApp(Protocol):
+    braille: bool
+    clock: Callable[[], float]
+
+    def open_screen(self, screen: Screen[T], then: Callable[[T | None], None] | None = None) -> None: ...
+    def show_launcher(self, sessions: Path) -> None: ...
+    def set_terminal_title(self, title: str) -> None: ...

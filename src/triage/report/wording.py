@@ -1,0 +1,100 @@
+"""The signs and phrases that the console and the report both use, so that the two cannot disagree."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from triage.analysis.results import Rung
+from triage.analysis.stats.proportions import Rate
+from triage.model.evidence import ProcessState
+from triage.model.journal import HookRan
+from triage.model.plan import Plan
+from triage.model.stacks import ThreadStack
+from triage.session.model import Trial
+
+# A fact that could not be read, and a value that one session of a comparison does not have.
+MISSING, ABSENT = "missing", "(none)"
+# By `verdict_word`.
+SIGNS = {
+    "pass": "✓",
+    "hang": "✗",
+    "mismatch": "≠",
+    "crash": "!",
+    "error": "E",
+    "setup": "○",
+    "stopped": "□",
+    "interrupted": "?",
+    "no verdict": "–",
+    "running": "◐",
+    "waiting": "◌",
+    "STALLED": "▲",
+}
+
+
+def verdict_word(trial: Trial) -> str:
+    """Or its state, until it ends."""
+    if trial.end:
+        return trial.verdict or "no verdict"
+    if stall := trial.open_stall:
+        return "waiting" if stall.flagged.waiting else "STALLED"
+    return "running"
+
+
+def verdict_sign(trial: Trial) -> str:
+    return SIGNS[verdict_word(trial)]
+
+
+def plan_title(plan: Plan) -> str:
+    return f"{plan.name} (simulated)" if plan.simulated else plan.name
+
+
+def rate_text(rate: Rate, suffix: str = "") -> str:
+    return f"{rate.failed} of {rate.valid}{suffix}" if rate.valid else "no valid trial"
+
+
+def rung_sign(rung: Rung) -> str:
+    return "≠" if rung.drift else "="
+
+
+def rung_text(rung: Rung) -> str:
+    words = {
+        "same bits": not rung.drift and not rung.isolated_drift,
+        "first drift": rung.first_drift,
+        "drifts": rung.drift and not rung.first_drift,
+        "first isolated drift": rung.first_isolated_drift,
+        "drifts in isolation": rung.isolated_drift and not rung.first_isolated_drift,
+        "not ok": not rung.ok,
+    }
+    return ", ".join(word for word, applies in words.items() if applies)
+
+
+def hook_ending(run: HookRan) -> str:
+    return "did not finish" if run.exit_code is None else f"exit {run.exit_code}"
+
+
+def activity_text(process: ProcessState) -> str:
+    where = f" in {process.waits_in}" if process.waits_in else ""
+    return f"{process.activity}{where}, {process.cpu_percent:.0f}% CPU"
+
+
+def thread_name(thread: ThreadStack) -> str:
+    return "main thread" if thread.main else f"thread {thread.name or thread.id or ''}".rstrip()
+
+
+def thread_lines(thread: ThreadStack) -> Iterator[str]:
+    name = thread_name(thread)
+    yield f"{name[0].upper()}{name[1:]}:"
+    for frame in thread.frames:
+        yield f'  File "{frame.file}", line {frame.line or "?"} in {frame.function}'
+        if frame.source:
+            yield f"    {frame.source.strip()}"
+    if thread.truncated:
+        yield "  ..."
+
+
+def shell_line(command: Sequence[str], env: Mapping[str, str | None], separator: str = " ") -> str:
+    removed = [f"-u {shlex.quote(name)}" for name, value in env.items() if value is None]
+    given = [shlex.quote(f"{name}={value}") for name, value in env.items() if value is not None]
+    line = separator.join([*removed, *given, shlex.join(command)])
+    return f"env {line}" if env else line
