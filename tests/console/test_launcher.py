@@ -67,6 +67,18 @@ async def test_sessions_are_opened_and_compared():
         await user.sees("No row differs.")
 
 
+async def test_the_cursor_crosses_between_the_lists():
+    Stage(SESSIONS / "only").finish()
+    async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:
+        await user.sees("? only")
+        await user.press("G")
+        await user.sees("$ triage run stage-drift")
+        await user.press("j")
+        await user.sees("$ triage open sessions/only")
+        await user.press("k", "g")
+        await user.sees("$ triage run demo")
+
+
 async def test_the_form_shows_saves_and_runs_any_command():
     command = shlex.join([sys.executable, CHILD, "{arm}"])
     async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:

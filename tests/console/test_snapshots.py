@@ -99,7 +99,7 @@ async def test_launcher(size, monkeypatch):
         remember_conclusion(stage.folder, read_summary(stage.folder).conclusion.text, ended=True)
     async with console(lambda: launcher.LauncherScreen(Path("sessions")), size) as user:
         await user.sees("No failures")
-        await user.until(lambda: "│   … " not in user.text and "▸ …" not in user.text)
+        await user.until(lambda: "   … " not in user.text and "▸ …" not in user.text)
         await assert_snapshot(user, "launcher")
 
 

@@ -105,7 +105,10 @@ async def test_quitting_asks_and_either_leaves_the_trial_running_or_stops_it():
         await user.sees("running in loop")
         await user.press("q")
         await user.sees("Leave it running")
-        await user.press("escape", "q", "l")
+        await user.press("escape", "q", "j", "k", "enter")
+        await user.until(lambda: user.app._exit)
+    async with watching(folder) as user:
+        await user.press("q", "l")
         await user.until(lambda: user.app._exit)
     assert recorder_alive(folder) and verdicts(folder) == [("arm=eth", None)]
     async with watching(folder) as user:

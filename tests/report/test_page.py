@@ -52,7 +52,7 @@ def test_the_page_shows_every_picture_and_asks_for_nothing(browser, report):
 
     assert [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")] == [report.as_uri()]
     assert texts(browser, "header .strong")[0].startswith("Simulated: eth failed in 2 of 2 trials")
-    assert texts(browser, ".trials dd") == ["MH", "M✓·"]
+    assert texts(browser, ".trials dd") == ["≠✗", "≠✓□"]
     assert texts(browser, ".digests .bad") == ["B"]
     assert OTHER_DIGEST in browser.evaluate("document.querySelector('.digests .bad').title")
     assert texts(browser, ".stages b")[:2] == ["first drift", "drifts, first isolated drift, not ok"]

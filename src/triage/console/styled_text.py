@@ -82,10 +82,10 @@ def fit(line: Line, width: int, right: bool = False) -> Line:
     return [gap(spare), *line] if right else [*line, gap(spare)]
 
 
-def row(line: Line, width: int, selected: bool, action: str, focused: bool = True) -> Line:
+def row(line: Line, width: int, selected: bool, action: str) -> Line:
     """A pointer marks the selected row, so that colour is not all that does."""
-    pointer = Span("▸ " if selected else "  ", "accent" if focused else "dim")
-    return styled(fit([pointer, *line], width), "selected" if selected and focused else "", action)
+    pointer = Span("▸ " if selected else "  ", "accent")
+    return styled(fit([pointer, *line], width), "selected" if selected else "", action)
 
 
 def skip(line: Line, characters: int) -> Line:

@@ -68,8 +68,8 @@ def has_braille(environment: Mapping[str, str] = os.environ) -> bool:
 
 
 @cache
-def style_of(names: str, theme: str) -> Style:
-    return Style.combine(Style.parse(_definition(name, theme)) for name in ("base", *names.split()))
+def style_of(names: str, theme: str, base: str = "base") -> Style:
+    return sum((Style.parse(_definition(name, theme)) for name in f"{base} {names}".split()), Style())
 
 
 def _definition(name: str, theme: str) -> str:

@@ -88,8 +88,10 @@ class KeyedScreen(Screen[None]):
         from triage.console.views.help import help_lines
 
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
-        groups = [*self.key_groups(), keys.MOVING] if isinstance(self.focused, Pane) else self.key_groups()
-        self.console.open_screen(Notice("Help", lambda width: help_lines(about, groups, width), wide=True))
+        groups = (
+            [*self.key_groups(), keys.MOVING] if hasattr(self.focused, "action_move") else self.key_groups()
+        )
+        self.console.open_screen(Notice("Help", lambda width: help_lines(about, groups, width)))
 
     def action_maximise(self) -> None:
         if self.maximized:

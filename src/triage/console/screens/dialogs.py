@@ -11,9 +11,10 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Input, OptionList, Static
 
-from triage.console.styled_text import Line, Page, Span, paragraph
+from triage.console.styled_text import Line, Page, Span
 from triage.console.views.bars import title
 from triage.console.widgets.pane import Pane
 from triage.text.errors import UserError
@@ -27,9 +28,11 @@ class Dialog(ModalScreen[T | None]):
 
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 55%; }
-    Dialog > * { width: 72; max-width: 100%; height: auto; max-height: 100%; }
-    Dialog > .wide { width: 140; }
-    Dialog Pane { height: auto; }
+    Dialog > Pane { width: 140; max-width: 100%; height: auto; max-height: 100%; }
+    Dialog > .box { width: 72; max-width: 100%; height: auto; padding: 0 1; border: round $accent; }
+    Dialog > .box, Dialog OptionList { background: $background; }
+    Dialog OptionList { margin-top: 1; max-height: 60vh; }
+    Dialog .problem { display: none; color: $error; }
     """
 
     def close(self, answer: T | None = None) -> None:
@@ -48,12 +51,12 @@ class Dialog(ModalScreen[T | None]):
 
 
 class Notice(Dialog[None]):
-    def __init__(self, heading: str, lines: Callable[[int], Sequence[Line]], wide: bool = False) -> None:
+    def __init__(self, heading: str, lines: Callable[[int], Sequence[Line]]) -> None:
         super().__init__()
-        self._heading, self._lines, self._wide = heading, lines, wide
+        self._heading, self._lines = heading, lines
 
     def compose(self) -> ComposeResult:
-        yield Pane(self._draw, classes="wide" if self._wide else "")
+        yield Pane(self._draw)
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "q", "question_mark", "f1"):
@@ -61,7 +64,7 @@ class Notice(Dialog[None]):
             self.close()
 
     def _draw(self, width: int, _height: int) -> Page:
-        return Page(self._lines(width), title(self._heading), _hint("esc", "closes"))
+        return Page(self._lines(width), title(self._heading), [Span("esc", "key"), Span(" closes", "dim")])
 
 
 class _Answers(OptionList, inherit_bindings=False):
@@ -77,18 +80,11 @@ class _Answers(OptionList, inherit_bindings=False):
 class Question(Dialog[int]):
     """Gives the position of the answer. Each answer is a key, which may be empty, and a text."""
 
-    DEFAULT_CSS = """
-    Question > Vertical { width: 72; height: auto; padding: 0 1; border: round $accent; }
-    Question > Vertical, Question OptionList { background: $background; }
-    Question OptionList { margin-top: 1; max-height: 60vh; }
-    """
-
     def __init__(self, heading: str, text: str, answers: Sequence[tuple[str, str]]) -> None:
         super().__init__()
         self._keys = [key for key, _ in answers]
-        rows = (Content.assemble((f"{key:3}", "bold"), _typed(answer)) for key, answer in answers)
-        self._box = Vertical(Static(Content(_typed(text))), _Answers(*rows, compact=True))
-        self._box.border_title, self._box.border_subtitle = heading, "esc cancels"
+        rows = (Content.assemble((f"{key:3}", "bold"), _printable(answer)) for key, answer in answers)
+        self._box = _box(heading, _text(text), _Answers(*rows, compact=True))
 
     def compose(self) -> ComposeResult:
         yield self._box
@@ -108,17 +104,13 @@ class Question(Dialog[int]):
 class Prompt(Dialog[T]):
     """`parse` turns the text into the answer, or raises UserError, which keeps the dialog open."""
 
-    DEFAULT_CSS = """
-    Prompt Input { position: absolute; offset: 4 1; width: 66; max-width: 90%; }
-    """
-
     def __init__(self, heading: str, text: str, parse: Callable[[str], T], value: str = "") -> None:
         super().__init__()
-        self._heading, self._text, self._parse, self._value = heading, text, parse, value
-        self._problem = ""
+        self._parse, self._problem = parse, Static(classes="problem")
+        self._box = _box(heading, Field(value), _text(text), self._problem)
 
     def compose(self) -> ComposeResult:
-        yield Vertical(Pane(self._draw, focusable=False), Field(self._value))
+        yield self._box
 
     def on_mount(self) -> None:
         self.set_focus(self.query_one(Field))
@@ -128,30 +120,31 @@ class Prompt(Dialog[T]):
         try:
             self.close(self._parse(event.value))
         except UserError as error:
-            self._problem = str(error)
-            self.query_one(Pane).redraw()
-
-    def _draw(self, width: int, _height: int) -> Page:
-        problem = paragraph(f"✗ {self._problem}", width, "bad") if self._problem else []
-        lines = [[Span("›", "key")], *paragraph(self._text, width, "dim"), *problem]
-        return Page(lines, title(self._heading), _hint("esc", "cancels"))
+            self._problem.update(Content(_printable(f"✗ {error}")))
+            self._problem.display = True
 
 
 class Field(Input):
     """One line of input. Pasted text can hold escapes too."""
 
     def __init__(self, value: str = "", placeholder: str = "", id: str | None = None) -> None:
-        super().__init__(_typed(value), one_line(placeholder, 300), id=id, compact=True)
+        super().__init__(_printable(value), one_line(placeholder, 300), id=id, compact=True)
         # A blink is a repaint, twice a second, for as long as the field is open.
         self.cursor_blink = False
 
     def validate_value(self, value: str) -> str:
-        return _typed(value)
+        return _printable(value)
 
 
-def _typed(text: str) -> str:
+def _printable(text: str) -> str:
     return Span(text).text
 
 
-def _hint(key: str, text: str) -> Line:
-    return [Span(key, "key"), Span(f" {text}", "dim")]
+def _text(text: str) -> Static:
+    return Static(Content(_printable(text)))
+
+
+def _box(heading: str, *children: Widget) -> Vertical:
+    box = Vertical(*children, classes="box")
+    box.border_title, box.border_subtitle = Content(heading), "esc cancels"
+    return box

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from textual import work
 from textual.app import ComposeResult
+from textual.content import Content
 from textual.message import Message
 
 from triage.console import keys
@@ -19,7 +20,6 @@ from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
-from triage.console.views.bars import title
 from triage.console.widgets.menu import Menu
 from triage.console.widgets.pane import Pane
 from triage.planning.catalog import Repro, find_repros, what_is_missing
@@ -55,15 +55,27 @@ class LauncherScreen(KeyedScreen):
         self._lacks: dict[str, str | None] = {}
         self._folder_watch: FolderWatch | None = None
         self._checking = asyncio.Lock()
-        self._repro_menu = Menu(self._repros_page, "repros", view.ABOUT_REPROS)
-        self._session_menu = Menu(self._sessions_page, "sessions", view.ABOUT_SESSIONS)
+        self._repro_menu = Menu(
+            "Repros",
+            lambda width: view.repro_rows(self._repros, self._lacks, width),
+            "Scripts in ./repros are listed here.",
+            view.ABOUT_REPROS,
+        )
+        self._session_menu = Menu(
+            "Sessions",
+            lambda width: view.session_rows(self._entries, self._marked, width),
+            "Sessions are listed here. Run the demo to make one; it needs no hardware.",
+            view.ABOUT_SESSIONS,
+        )
+        self._session_menu.border_subtitle = Content(Span(str(sessions)).text)
         self._menu = self._repro_menu
+        self._details_pane = Pane(self._details, id="details", focusable=False)
 
     def compose(self) -> ComposeResult:
         yield from self.bars([Span("Pick a repro to run, or a session to open", "dim")])
         yield self._repro_menu
         yield self._session_menu
-        yield Pane(self._details, id="details", focusable=False)
+        yield self._details_pane
 
     def on_screen_resume(self) -> None:
         self.console.set_terminal_title("triage")
@@ -81,22 +93,19 @@ class LauncherScreen(KeyedScreen):
     def on_launcher_screen_scanned(self, found: Scanned) -> None:
         if (found.repros, found.entries) != (self._repros, self._entries):
             paths, selected = [entry.path for entry in found.entries], self._entry
-            if selected and selected.path in paths:
-                self._session_menu.cursor = paths.index(selected.path)
             self._repros, self._entries = found.repros, found.entries
             self._marked = [entry for entry in self._marked if entry.path in paths]
             self._redraw()
+            if selected and selected.path in paths:
+                self._session_menu.highlighted = paths.index(selected.path)
         self._check_repros()
 
-    def on_menu_moved(self) -> None:
+    def on_descendant_focus(self) -> None:
         self._menu = self.focused if isinstance(self.focused, Menu) else self._menu
-        self.query_one("#details", Pane).redraw()
+        self._details_pane.redraw()
 
-    def on_menu_overrun(self, event: Menu.Overrun) -> None:
-        (self._session_menu if event.downward else self._repro_menu).focus()
-
-    def on_menu_chosen(self) -> None:
-        self.action_choose()
+    def on_option_list_option_highlighted(self) -> None:
+        self._details_pane.redraw()
 
     def action_choose(self) -> None:
         if repro := self._repro:
@@ -139,13 +148,13 @@ class LauncherScreen(KeyedScreen):
 
     @property
     def _repro(self) -> Repro | None:
-        at = self._repro_menu.cursor
-        return self._repros[at] if self._menu is self._repro_menu and at < len(self._repros) else None
+        at = self._repro_menu.highlighted
+        return self._repros[at] if self._menu is self._repro_menu and at is not None else None
 
     @property
     def _entry(self) -> Entry | None:
-        at = self._session_menu.cursor
-        return self._entries[at] if self._menu is self._session_menu and at < len(self._entries) else None
+        at = self._session_menu.highlighted
+        return self._entries[at] if self._menu is self._session_menu and at is not None else None
 
     def _watch_folders(self) -> None:
         if self.is_active and self._folder_watch is None:
@@ -167,24 +176,14 @@ class LauncherScreen(KeyedScreen):
         self.run_job(progress, prepare, lambda build: self.app.push_screen(build()))
 
     def _redraw(self) -> None:
-        for pane in self.query(Pane):
-            pane.redraw()
+        self._repro_menu.redraw()
+        self._session_menu.redraw()
+        self._details_pane.redraw()
 
     def _show_form(self, repro: Repro | None) -> None:
         from triage.console.screens.form import FormScreen
 
         self.console.open_screen(FormScreen(repro, self._sessions))
-
-    def _repros_page(self, width: int) -> Page:
-        rows = self._repro_menu.rows(view.repro_rows(self._repros, self._lacks, width - 2), width)
-        return Page(rows or paragraph("Scripts in ./repros are listed here.", width, "dim"), title("Repros"))
-
-    def _sessions_page(self, width: int) -> Page:
-        rows = self._session_menu.rows(view.session_rows(self._entries, self._marked, width - 2), width)
-        empty = "Sessions are listed here. Run the demo to make one; it needs no hardware."
-        return Page(
-            rows or paragraph(empty, width, "dim"), title("Sessions"), [Span(str(self._sessions), "dim")]
-        )
 
     def _details(self, width: int, _height: int) -> Page:
         if repro := self._repro:

@@ -43,7 +43,7 @@ class SharingActions(KeyedScreen):
 
         paths, report = saved
         self.app.copy_to_clipboard(printable(report))
-        self.console.open_screen(Notice("Saved", lines, wide=True))
+        self.console.open_screen(Notice("Saved", lines))
 
 
 def _save(session: Session, poller: Poller) -> tuple[list[tuple[str, Span]], str]:
