@@ -44,7 +44,7 @@ async def main() -> None:
         await user.sees("■ finished")
     async with console(lambda: LauncherScreen(SESSIONS), (SIZE[0], 24)) as user:
         await user.sees("■", "Simulated: ")
-        await user.until(lambda: "│   … " not in user.text)
+        await user.until(lambda: "   … " not in user.text)
         save(user, "launcher")
 
 

@@ -14,7 +14,7 @@ from triage.model.stacks import ThreadStack
 from triage.session.model import Trial
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
-MISSING, ABSENT = "missing", "(none)"
+UNKNOWN, ABSENT = "unknown", "(none)"
 # By `verdict_word`.
 SIGNS = {
     "pass": "✓",

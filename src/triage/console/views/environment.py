@@ -9,7 +9,7 @@ from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
 from triage.console.view_state import ViewState
 from triage.model.plan import Plan
-from triage.report.wording import MISSING, shell_line
+from triage.report.wording import UNKNOWN, shell_line
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, size
 
@@ -81,6 +81,6 @@ def _machine(session: Session, width: int) -> list[Line]:
 
 def _listing(heading: str, values: Mapping[str, str | None], width: int) -> list[Line]:
     pairs = [
-        (name, Span(MISSING, "warn") if value is None else Span(value)) for name, value in values.items()
+        (name, Span(UNKNOWN, "warn") if value is None else Span(value)) for name, value in values.items()
     ]
     return section(heading, labelled(pairs, width))

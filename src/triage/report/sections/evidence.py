@@ -10,7 +10,7 @@ from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import Stack
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.report.report_data import ReportData
-from triage.report.wording import MISSING, activity_text, hook_ending, thread_lines, verdict_word
+from triage.report.wording import activity_text, hook_ending, thread_lines, verdict_word
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
 
@@ -83,7 +83,7 @@ def _process_text(process: ProcessState) -> str:
 def _last_readings(trial: Trial) -> Iterator[str]:
     for device, last in {each.device: each for each in trial.telemetry}.items():
         readings = ", ".join(f"{name} {last.shown(name)}" for name in last.readings)
-        yield f"Last reading of device {device}: {last.problem or readings or MISSING}."
+        yield f"Last reading of device {device}: {last.problem or readings or 'missing'}."
 
 
 def diagnostics(report: ReportData) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from triage.analysis.results import cell_text
 from triage.analysis.trial_stats import stats_of
 from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
 from triage.report.report_data import ReportData
-from triage.report.wording import MISSING
+from triage.report.wording import UNKNOWN
 from triage.session.model import Session
 from triage.text.humanize import size
 
@@ -53,7 +53,7 @@ def variables(session: Session) -> Iterator[Block]:
 
 def _facts(sections: Mapping[str, Mapping[str, str | None]]) -> Table:
     rows = [
-        (f"{section} {key}", MISSING if value is None else value)
+        (f"{section} {key}", UNKNOWN if value is None else value)
         for section, facts in sections.items()
         for key, value in facts.items()
     ]
