@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 from triage.model.requests import Request
-from triage.planning.build import gather, make_plan
+from triage.planning.build import make_plan
+from triage.planning.merge_settings import gather
 from triage.planning.settings import check_settings
 from triage.recorder.client import start_session, submit
 from triage.session.liveness import recorder_alive

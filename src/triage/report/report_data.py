@@ -15,7 +15,7 @@ from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.session.reader import Reader, SessionReader
 from triage.session.unzip import Manifest, Replacement
-from triage.text.sanitize import decode_narrow, printable
+from triage.text.sanitize import printable
 from triage.text.source import FileSource, Source
 
 _MOST_EXAMPLES = 4
@@ -119,7 +119,7 @@ def _tail(source: Source, lines: int, redactor: Redactor) -> str:
     # Far more is read than is shown, so that a secret is whole when it is looked for.
     start = max(source.size() - 2 * OVERLAP, 0)
     data = b"".join(redactor.stream([source.read(start, 2 * OVERLAP)]))
-    text = redactor.text(printable(decode_narrow(data[-OVERLAP:] if start else data)))
+    text = redactor.text(printable((data[-OVERLAP:] if start else data).decode(errors="replace")))
     return "\n".join(
         line if len(line) <= _LONGEST_TAIL_LINE else line[:_LONGEST_TAIL_LINE] + "…"
         for line in text.rstrip().split("\n")[-lines:]
@@ -132,5 +132,7 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
     return (
-        redactor.text(decode_narrow(data)) if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data else None
+        redactor.text(data.decode(errors="replace"))
+        if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
+        else None
     )

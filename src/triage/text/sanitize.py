@@ -45,7 +45,3 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def _with_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def decode_narrow(data: bytes) -> str:  # TEMP
-    return data.decode(errors="replace")

@@ -106,7 +106,7 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     """All that the plan can make this machine do."""
     from triage.model.plan import fill, fill_shell
-    from triage.report.sections.reproduction import shell_line
+    from triage.report.wording import shell_line
     from triage.text.humanize import plural
 
     known = {"python": plan.python or "", "script": plan.script or ""}

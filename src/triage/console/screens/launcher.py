@@ -22,7 +22,7 @@ from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
 from triage.console.widgets.menu import Menu
 from triage.console.widgets.pane import Pane
-from triage.planning.catalog import Repro, find_repros, what_is_missing
+from triage.planning.catalog import Repro, find_repros
 from triage.planning.settings_text import command_line
 from triage.session.listing import Entry, list_sessions
 
@@ -195,3 +195,10 @@ class LauncherScreen(KeyedScreen):
 
 def _open_command(entry: Entry) -> str:
     return shlex.join(["triage", "open", str(entry.path)])
+
+
+def what_is_missing(repro: Repro) -> str | None:
+    # Imported late, to keep the first frame quick.
+    from triage.planning import needs
+
+    return needs.what_is_missing(repro)

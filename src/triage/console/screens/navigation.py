@@ -25,7 +25,8 @@ def opened(path: Path, sessions: Path) -> ScreenFactory:
 
 def started(settings: Settings, sessions: Path) -> ScreenFactory:
     import_lean_numpy()
-    from triage.planning.build import gather, make_plan
+    from triage.planning.build import make_plan
+    from triage.planning.merge_settings import gather
     from triage.recorder.client import start_session
 
     return opened(start_session(make_plan(gather(settings)), sessions, attended=True), sessions)

@@ -14,7 +14,7 @@ from triage.planning.settings import Settings, parse_script_block
 from triage.planning.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
 from triage.report.report_data import ReportData
-from triage.report.wording import shell_line as shell_line
+from triage.report.wording import shell_line
 from triage.session.model import Session
 from triage.text.errors import UserError
 from triage.text.humanize import duration, plural
