@@ -74,10 +74,7 @@ class _ProgressPrinter:
             return
         if self._reading is None or self._reading[0] != trial.number:
             overrides = parse_overrides(session.plan.map, session.plan.pattern)
-            self._reading = (
-                trial.number,
-                heartbeat_reader(session.path, trial.number, overrides),
-            )
+            self._reading = (trial.number, heartbeat_reader(session.path, trial.number, overrides))
         self._reading[1].poll(1 << 62)
         iterations = self._reading[1].snapshot().iterations
         state = "stalled" if trial.open_stall else "running"

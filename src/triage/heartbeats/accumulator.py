@@ -71,17 +71,15 @@ class Accumulator:
         if batch.found:
             self._add_events(stream, batch, index.counts[stream])
         readings = self._parsers[stream].lines.readings
-        for series_key, rows in index.within_limit(batch.rows).items():
-            index.add(stream, series_key, rows, readings[series_key.confidence].total, growth)
+        for key, rows in index.within_limit(batch.rows).items():
+            index.add(stream, key, rows, readings[key.confidence].total, growth)
         self._is_stale |= bool(batch.rows or batch.found)
 
     def _add_events(self, stream: str, batch: Batch, earlier: Counter[Confidence]) -> None:
         positions = [found.position for found in batch.found]
         before = {confidence: np.full(len(positions), count) for confidence, count in earlier.items()}
-        for series_key, rows in batch.rows.items():
-            before[series_key.confidence] = before.get(series_key.confidence, 0) + np.searchsorted(
-                rows.offset, positions
-            )
+        for key, rows in batch.rows.items():
+            before[key.confidence] = before.get(key.confidence, 0) + np.searchsorted(rows.offset, positions)
         columns = {confidence: counts.tolist() for confidence, counts in before.items()}
         for index, found in enumerate(batch.found):
             counts = {confidence: column[index] for confidence, column in columns.items()}

@@ -62,11 +62,11 @@ class StreamParser:
                 if line:
                     self.lines.parse(line, offset)
                 offset += len(line) + 1
-        for series_key, (offsets, iterations) in self.lines.iterations.items():
-            parts[series_key].append(rows_from(offsets, iterations))
+        for key, (offsets, iterations) in self.lines.iterations.items():
+            parts[key].append(rows_from(offsets, iterations))
         self.lines.iterations.clear()
         found, self.lines.found = self.lines.found, []
-        rows = [(series_key, in_stream_order(pieces)) for series_key, pieces in parts.items()]
+        rows = [(key, in_stream_order(pieces)) for key, pieces in parts.items()]
         if len(rows) > 1:
             rows.sort(key=lambda item: item[1].offset[0])
         return Batch(dict(rows), found)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from triage.heartbeats.series.slicing import part_of
+from triage.heartbeats.series.builder import rows_of, series_from
 from triage.model.heartbeats import Event, Heartbeats, Series
 
 # A counter that starts over more often than this is an inner loop's.
@@ -117,7 +117,7 @@ def _part(heartbeats: Heartbeats, start: int, end: int | None) -> Heartbeats:
         stop = len(offset) if end is None else int(np.searchsorted(offset, end))
         earlier += first
         if first < stop:
-            parts.append(part_of(series, first, stop))
+            parts.append(series_from(rows_of(series, first, stop), series))
     events = heartbeats.events
     first = bisect_left(events, start, key=lambda event: event.offset)
     stop = len(events) if end is None else bisect_right(events, end - 1, key=lambda event: event.offset)

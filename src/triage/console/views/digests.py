@@ -10,17 +10,7 @@ from rich.cells import cell_len
 
 from triage.analysis.digests import digest_letters
 from triage.analysis.summary import ArmSummary
-from triage.console.styled_text import (
-    Line,
-    Page,
-    Span,
-    fit,
-    gap,
-    paragraph,
-    separated,
-    spread,
-    width_of,
-)
+from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, separated, spread, width_of
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select

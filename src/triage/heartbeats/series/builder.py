@@ -13,8 +13,8 @@ from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import Columns, Mismatch, Series, TextColumn
 
 MOST_DIGESTS = 4096
-OTHER_HASHES_SHOWN = 4
-NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
+_OTHER_HASHES_SHOWN = 4
+_NO_TEXT = TextColumn(np.empty(0, np.int64), np.empty(0, np.int32), ())
 
 _MOST_HASH_KEYS = 32
 _FEW_ROWS = 64
@@ -71,7 +71,7 @@ class SeriesBuilder:
                 digests=tuple(self._hashes[DIGEST].groups) if DIGEST in self._hashes else (),
                 mismatch=self._mismatch,
                 other_hashes={
-                    key: tuple(group.value for group in tally.groups[:OTHER_HASHES_SHOWN])
+                    key: tuple(group.value for group in tally.groups[:_OTHER_HASHES_SHOWN])
                     for key, tally in self._hashes.items()
                     if key not in (DIGEST, MISMATCH)
                 },
@@ -82,7 +82,7 @@ class SeriesBuilder:
 
     def _columns(self) -> Columns:
         texts = {key: tally.column() for key, tally in self._hashes.items()}
-        digests = texts.get(DIGEST, NO_TEXT)
+        digests = texts.get(DIGEST, _NO_TEXT)
         ms = self.total.durations() if self.total and self.total.is_total else self._ms.view()
         return Columns(
             self._i.view(), ms, self._t.view(), self._offset.view(), digests.rows, digests.codes, texts
@@ -128,13 +128,16 @@ class SeriesBuilder:
                 )
 
 
-def rows_of(series: Series) -> Rows:
-    """Rows from which a builder would build the series again."""
+def rows_of(series: Series, start: int = 0, stop: int | None = None) -> Rows:
+    """Rows from which a builder would build that part of the series again."""
     columns = series.columns
-    texts = {key: np.empty(len(columns.i), object) for key in columns.texts}
+    rows = Rows(columns.offset, columns.i, columns.ms, columns.t, {}).take(slice(start, stop))
+    texts = {key: np.empty(len(rows), object) for key in columns.texts}
     for key, text in columns.texts.items():
-        texts[key][text.rows] = np.array([value.encode() for value in text.values], object)[text.codes]
-    return Rows(columns.offset, columns.i, columns.ms, columns.t, texts)
+        inside = slice(*np.searchsorted(text.rows, (start, start + len(rows))))
+        values = np.array([value.encode() for value in text.values], object)
+        texts[key][text.rows[inside] - start] = values[text.codes[inside]]
+    return replace(rows, texts=texts)
 
 
 def series_from(rows: Rows, like: Series) -> Series:

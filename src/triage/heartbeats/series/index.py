@@ -45,29 +45,27 @@ class SeriesIndex:
         if len(batch) <= room:
             return batch
         parts: dict[SeriesKey, list[Rows]] = defaultdict(list)
-        for series_key, rows in batch.items():
-            room -= series_key not in self._copies
-            if series_key in self._copies or room >= 0:
-                parts[series_key].append(rows)
+        for key, rows in batch.items():
+            room -= key not in self._copies
+            if key in self._copies or room >= 0:
+                parts[key].append(rows)
             else:
-                texts = {key: column for key, column in rows.texts.items() if key == MISMATCH}
-                parts[SeriesKey(series_key.confidence, OTHER_CASES, None)].append(replace(rows, texts=texts))
-        return {series_key: in_stream_order(pieces) for series_key, pieces in parts.items()}
+                texts = {name: column for name, column in rows.texts.items() if name == MISMATCH}
+                parts[SeriesKey(key.confidence, OTHER_CASES, None)].append(replace(rows, texts=texts))
+        return {key: in_stream_order(pieces) for key, pieces in parts.items()}
 
-    def add(self, stream: str, series_key: SeriesKey, rows: Rows, total: Total, growth: float) -> None:
+    def add(self, stream: str, key: SeriesKey, rows: Rows, total: Total, growth: float) -> None:
         side = self.streams.index(stream)
-        copies = self._copies.get(series_key) or self._copies.setdefault(series_key, Deduplicator())
+        copies = self._copies.get(key) or self._copies.setdefault(key, Deduplicator())
         if side not in copies.builders:
-            copies.builders[side] = SeriesBuilder(series_key.case, series_key.rank, stream)
+            copies.builders[side] = SeriesBuilder(key.case, key.rank, stream)
             self._builders_made += 1
             place = (side, self._builders_made)
-            self._order[series_key] = min(self._order.get(series_key, place), place)
+            self._order[key] = min(self._order.get(key, place), place)
         copies.builders[side].add(rows, total, growth)
-        self.counts[stream][series_key.confidence] += len(rows)
-        self.most[series_key.confidence] = max(
-            self.most[series_key.confidence], self.counts[stream][series_key.confidence]
-        )
-        if series_key.confidence != self.confidence:
+        self.counts[stream][key.confidence] += len(rows)
+        self.most[key.confidence] = max(self.most[key.confidence], self.counts[stream][key.confidence])
+        if key.confidence != self.confidence:
             self.confidence = highest_confidence(self.most)
 
     def set_aside(self, confidence: Confidence | None) -> int:
@@ -80,32 +78,21 @@ class SeriesIndex:
 
     def series(self, confidence: Confidence | None) -> tuple[Series, ...]:
         index = sorted(
-            (series_key for series_key in self._copies if series_key.confidence == confidence),
-            key=self._order.__getitem__,
+            (key for key in self._copies if key.confidence == confidence), key=self._order.__getitem__
         )
-        return tuple(
-            self._copies[series_key].series()
-            for series_key in index
-            if not self._is_untagged_copy(series_key)
-        )
+        return tuple(self._copies[key].series() for key in index if not self._is_untagged_copy(key))
 
     def totals(self, confidence: Confidence | None) -> list[RunningTotal]:
-        chosen = (
-            copies for series_key, copies in self._copies.items() if series_key.confidence == confidence
-        )
+        chosen = (copies for key, copies in self._copies.items() if key.confidence == confidence)
         return [builder.total for copies in chosen for builder in copies.builders.values() if builder.total]
 
-    def _is_untagged_copy(self, series_key: SeriesKey) -> bool:
+    def _is_untagged_copy(self, key: SeriesKey) -> bool:
         """A launcher tags what ranks print, but not the same records as they write them to the file."""
-        builders = self._copies[series_key].builders
-        if (
-            series_key.rank is not None
-            or list(builders) != [0]
-            or not self.counts[self.streams[-1]][series_key.confidence]
-        ):
+        builders = self._copies[key].builders
+        if key.rank is not None or list(builders) != [0] or not self.counts[self.streams[-1]][key.confidence]:
             return False
         return any(
-            other[:2] == series_key[:2]
+            other[:2] == key[:2]
             and list(copies.builders) == [1]
             and copies.builders[1].first_row == builders[0].first_row
             for other, copies in self._copies.items()

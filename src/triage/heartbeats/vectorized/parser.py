@@ -91,10 +91,10 @@ class BulkParser:
             fits = template.matches(lines) if template else np.zeros(0, bool)
             count = np.count_nonzero(fits)
             if template and count:
-                for series_key, rows in template.read(
+                for key, rows in template.read(
                     lines if count == len(lines) else lines[fits], offsets[waiting[fits]]
                 ):
-                    parts[series_key].append(rows)
+                    parts[key].append(rows)
                 is_taken[waiting[fits]] = True
                 lines, waiting = lines[~fits], waiting[~fits]
             if is_new and template and count >= _FEWEST_LINES:

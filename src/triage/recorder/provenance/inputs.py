@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,9 +59,7 @@ class Inputs:
             member = f"{folder}/script/{path.name}"
         copy = self._context.folder / member
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("rb") as original, copy.open("wb") as file:
-            while piece := original.read(1 << 18):
-                file.write(piece)
+        shutil.copyfile(path, copy)
         return InputFile(name, role, copy.stat().st_size, sha256_of(copy), member)
 
 
