@@ -64,7 +64,7 @@ class Stage:
     def record(self, *records: journal.Record) -> None:
         writer = JournalWriter(self.folder / layout.JOURNAL)
         for record in records:
-            writer.append(record, sync=False)
+            writer.append(record)
         writer.close()
 
     def write(self, lines: Iterable[str | Mapping[str, object]], stream: str = layout.STDOUT) -> None:

@@ -59,7 +59,7 @@ class MadeSession:
     def record(self, *records: journal.Record) -> None:
         with closing(JournalWriter(self.folder / layout.JOURNAL)) as writer:
             for record in records:
-                writer.append(record, sync=False)
+                writer.append(record)
 
     def write(self, name: str, data: str | bytes) -> None:
         path = self.folder / name

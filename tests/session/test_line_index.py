@@ -64,3 +64,18 @@ def test_search_goes_both_ways_in_any_case():
     ]
     assert index.search("éTÉ", 0) == second + 1
     assert index.search("", 0) is None
+
+
+@pytest.mark.parametrize(
+    ("data", "shown"),
+    [
+        (b"step 1\rstep 2\rdone\r", ["step 1", "step 2", "done"]),
+        (b"\r 10%|# | 1/10\r 20%|## | 2/10\ndone\n", [" 20%|## | 2/10", "done"]),
+        (b"[=====>  ] 1\r[======> ] 2\r", ["[======> ] 2"]),
+        (b"\router 0/2\n\rinner 1/3\x1b[A\n\rinner 2/3\x1b[A\n\rinner 3/3\x1b[A", ["outer 0/2", "inner 3/3"]),
+    ],
+)
+def test_carriage_returns_end_lines_or_redraw_a_bar(data, shown):
+    index = LineIndex(BytesSource(data))
+    index.poll()
+    assert index.lines(0, 9) == last_lines(BytesSource(data), 9) == shown

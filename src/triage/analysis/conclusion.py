@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from triage.analysis.digests import ArmDigests
+from triage.analysis.digests import ArmDigests, disagreement
 from triage.analysis.pairwise import PairwiseTest, Test, widest_pair
 from triage.analysis.stats.proportions import (
     ALPHA,
@@ -28,6 +28,12 @@ ConclusionKind = Literal[
 _VERBS: dict[Verdict | None, str] = {"hang": "hung", "crash": "crashed", "mismatch": "gave a mismatch"}
 _TEST_NAMES = {"fisher": "Fisher's exact test", "sequential": "sequential test"}
 _MOST_ARMS_NAMED = 5
+_CUT_SHORT = {
+    "stopped": "was stopped",
+    "halted": "halted",
+    "needs-reset": "halted for a reset",
+    "interrupted": "was interrupted",
+}
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,14 @@ class Conclusion:
 
 
 def conclude(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
-    conclusion = _unmarked(session, tallies, digests)
+    """`digests` is by the arms' labels."""
+    varies = disagreement(digests, session.plan.same_digests)
+    conclusion = _unmarked(session, tallies, digests, varies)
     text = conclusion.text
+    if varies and conclusion.kind != "digests-vary":
+        text += f"; {varies}"
+    if cut_short := _cut_short(session, tallies):
+        text += f"; {cut_short}"
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         text += f"; {plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
     if session.plan.simulated:
@@ -52,13 +64,28 @@ def conclude(session: Session, tallies: Sequence[Tally], digests: Mapping[str, A
     return replace(conclusion, text=one_line(f"{text}.", 1000))
 
 
-def _unmarked(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
+def _cut_short(session: Session, tallies: Sequence[Tally]) -> str | None:
+    why = session.ending.why if session.ending else session.state
+    done = sum(min(tally.counted, session.plan.trials) for tally in tallies)
+    planned = session.plan.trials * len(tallies)
+    if why not in _CUT_SHORT or done == planned or session.kind == "file":
+        return None
+    return f"the plan was cut short: it {_CUT_SHORT[why]} after {done} of {plural(planned, 'trial')}"
+
+
+def _unmarked(
+    session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], varies: str | None
+) -> Conclusion:
+    has_failed = any(tally.rate.failed for tally in tallies)
     if not all(tally.outcomes for tally in tallies):
+        # Arms that --until-fail kept from running are beside the point.
+        if varies and not has_failed and all(tally.outcomes for tally in tallies if tally.trials):
+            return Conclusion("digests-vary", f"No trial failed, but {varies}")
         return Conclusion("no-valid-trials", _without_valid_trials(session, tallies))
     test: Test = "fisher" if ran_as_written(session, tallies) else "sequential"
     pairwise = widest_pair(tallies, test)
-    if not any(tally.rate.failed for tally in tallies):
-        clean = _without_failures(tallies, digests)
+    if not has_failed:
+        clean = _without_failures(tallies, digests, varies)
         return replace(clean, p=pairwise.p, test=test) if pairwise else clean
     if pairwise is None:
         rate = tallies[0].rate
@@ -78,18 +105,31 @@ def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
         telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
         verdict = f"{telling.verdict}: " if not telling.reason.startswith(f"{telling.verdict} ") else ""
         text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
-    others = [tally for tally in tallies if tally.outcomes]
-    return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
+    others = sorted((tally for tally in tallies if tally.outcomes), key=lambda tally: -tally.rate.fraction)
+    failing = [tally for tally in others if tally.rate.failed]
+    if not failing:
+        return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
+    named = others if len(others) <= _MOST_ARMS_NAMED else failing[:_MOST_ARMS_NAMED]
+    return f"{_counts(named)}{_unnamed(others, named)}; n{text[1:]}"
 
 
-def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
-    for tally in tallies:
-        found = digests[tally.arm.name]
-        if found.state.startswith("varies"):
-            whose = f" of {tally.label}" if len(tallies) > 1 else ""
-            return Conclusion(
-                "digests-vary", f"No trial failed, but the digests{whose} disagree: {found.text}"
-            )
+def _unnamed(tallies: Sequence[Tally], named: Sequence[Tally]) -> str:
+    names = {tally.arm.name for tally in named}
+    rest = [tally for tally in tallies if tally.arm.name not in names]
+    if failing := [tally.label for tally in rest if tally.rate.failed]:
+        return f" ({listed(failing)} failed too)"
+    return f" (no failure in {plural(len(rest), 'other arm')})" if rest else ""
+
+
+def _without_failures(
+    tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], varies: str | None
+) -> Conclusion:
+    # A trial that was stopped has no verdict of its own, but its digests still count.
+    within = (each.text for each in digests.values() if each.state == "varies-within-trial")
+    if varies or (change := next(within, None)):
+        return Conclusion(
+            "digests-vary", f"No trial failed, but {varies or f'the digests disagree: {change}'}"
+        )
     counts = {tally.rate.valid for tally in tallies}
     scope = plural(min(counts), "trial")
     if len(tallies) > 1:
@@ -104,7 +144,7 @@ def _without_failures(tallies: Sequence[Tally], digests: Mapping[str, ArmDigests
 def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest) -> Conclusion:
     worse, better = pairwise.worse, pairwise.better
     named = tallies if len(tallies) <= _MOST_ARMS_NAMED else (worse, better)
-    counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction))
+    counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction)) + _unnamed(tallies, named)
     corrected = f", corrected for {pairwise.pairs} pairs" if pairwise.pairs > 1 else ""
     evidence = f"{_TEST_NAMES[pairwise.test]}, p = {pairwise.p:.2g}{corrected}"
     if pairwise.decided:

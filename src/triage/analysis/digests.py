@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from triage.analysis.trial_stats import stats_of
-from triage.model.heartbeats import DigestGroup, Mismatch
+from triage.model.heartbeats import OTHER_VALUES, DigestGroup, Mismatch
 from triage.model.trial_stats import TrialStats, series_name
 from triage.session.model import Trial
 from triage.text.humanize import listed, plural
@@ -34,10 +34,19 @@ def change_within(
     """How one series' digests differ, if they do. The majority is the yardstick, not the first value."""
     where = f" in {name}" if name else ""
     if distinct > 1:
-        usual, *others = sorted(groups, key=lambda group: -group.count)
+        known = [group for group in groups if group.value != OTHER_VALUES]
+        usual, *others = sorted(known, key=lambda group: -group.count)
         odd = others[0]
         # A flip that lasts makes the right value the rare one, so say where the script saw the change.
         flagged = f"; the script says MISMATCH from iteration {mismatch.iteration}" if mismatch else ""
+        if all(group.count == 1 for group in known) and distinct > 2:
+            checks = sum(group.count for group in groups) if len(groups) == distinct else distinct
+            how_many = (
+                f"no two of its {checks}"
+                if len(known) == len(groups)
+                else f"of {checks}, none of the first {len(known)}"
+            )
+            return f"{how_many} digests{where} agree: {usual.value}, {odd.value} and so on{flagged}"
         if usual.count == odd.count:
             return (
                 f"{distinct} different digests{where}, none in the majority: "
@@ -96,8 +105,16 @@ def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
     return f"{which} the odd one out{where}, with {odd} against {usual} in {plural(len(most), 'trial')}"
 
 
-def differences_across_arms(arms: Mapping[str, ArmDigests]) -> list[str]:
-    """Arms may compute different bits on purpose, so this is a note and no failure."""
+def disagreement(arms: Mapping[str, ArmDigests], across_arms: bool) -> str | None:
+    """Digests that should agree and do not, beyond those that made a trial a mismatch. `arms` is by label."""
+    for label, digests in arms.items():
+        if digests.state == "varies-across-trials":
+            return f"the digests{f' of {label}' if len(arms) > 1 else ''} disagree: {digests.text}"
+    return difference_across_arms(arms) if across_arms else None
+
+
+def difference_across_arms(arms: Mapping[str, ArmDigests]) -> str | None:
+    """Arms may compute different bits on purpose, so this is a failure only under --same-digests."""
     by_series: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for label, digests in arms.items():
         # An arm that disagrees with itself has no one value to hold against another's.
@@ -105,12 +122,12 @@ def differences_across_arms(arms: Mapping[str, ArmDigests]) -> list[str]:
             by_series[name][value].append(label)
     differing = [(name, by_value) for name, by_value in by_series.items() if len(by_value) > 1]
     if not differing:
-        return []
+        return None
     (name, by_value), *others = differing
     values = "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
     more = f", and in {plural(len(others), 'more case')}" if others else ""
     where = f" in {name}" if name else ""
-    return [f"The arms' digests differ{where} ({values}){more}."]
+    return f"the arms' digests differ{where} ({values}){more}"
 
 
 def digest_letters(trials: Iterable[Trial]) -> dict[str, dict[str, str]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 from triage.analysis.conclusion import Conclusion, conclude
-from triage.analysis.digests import ArmDigests, arm_digests, differences_across_arms
+from triage.analysis.digests import ArmDigests, arm_digests, difference_across_arms, disagreement
 from triage.analysis.hang_sites import HangSite, hang_sites
 from triage.analysis.latency import (
     ArmLatency,
@@ -18,7 +19,7 @@ from triage.analysis.latency import (
 from triage.analysis.notes import session_notes
 from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
 from triage.analysis.trial_stats import stats_of
-from triage.session.model import Session
+from triage.session.model import Session, Trial
 from triage.text.humanize import plural
 
 FAILED_STATUS, UNTESTED_STATUS = 1, 125
@@ -36,7 +37,7 @@ class ArmSummary:
 
     @property
     def iterations_before_hangs(self) -> list[int]:
-        return [stats_of(trial).iterations for trial in self.tally.trials if trial.verdict == "hang"]
+        return [_iterations_per_rank(trial) for trial in self.tally.trials if trial.verdict == "hang"]
 
     @property
     def stopped_iterations(self) -> int:
@@ -66,7 +67,9 @@ class Summary:
 
     @property
     def exit_status(self) -> int:
-        varies = any(arm.digests.state == "varies-across-trials" for arm in self.arms)
+        varies = disagreement(
+            {arm.tally.label: arm.digests for arm in self.arms}, self.session.plan.same_digests
+        )
         if varies or any(trial.failed for trial in self.session.trials):
             return FAILED_STATUS
         return UNTESTED_STATUS if self.conclusion.kind == "no-valid-trials" else 0
@@ -79,16 +82,26 @@ def summarise(session: Session) -> Summary:
         ArmSummary(tally, arm_digests(tally.trials), arm_latency(samples, tally.arm.name))
         for tally in tallies
     )
+    digests = {arm.tally.label: arm.digests for arm in arms}
+    difference = None if session.plan.same_digests else difference_across_arms(digests)
     return Summary(
         session=session,
-        conclusion=conclude(session, tallies, {arm.name: arm.digests for arm in arms}),
+        conclusion=conclude(session, tallies, digests),
         arms=arms,
         factors=factor_rates(tallies),
         places=hang_sites(session.trials),
         latency_ratios=latency_ratios(samples, session.plan, ran_as_written(session, tallies)),
         notes=(
             *session_notes(session),
-            *differences_across_arms({arm.tally.label: arm.digests for arm in arms}),
+            *([f"T{difference[1:]}; --same-digests would make that a failure."] if difference else []),
             *drift_warnings(samples),
         ),
     )
+
+
+def _iterations_per_rank(trial: Trial) -> int:
+    """Of the rank that got least far."""
+    counts: Counter[str | None] = Counter()
+    for series in stats_of(trial).series:
+        counts[series.rank] += series.iterations
+    return min(counts.values(), default=0)

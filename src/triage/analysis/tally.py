@@ -44,7 +44,7 @@ class Tally:
         return sum(
             not trial.start.extra
             and trial.end is not None
-            and trial.verdict not in ("stopped", "interrupted")
+            and not (trial.verdict in ("stopped", "interrupted") and trial.end.runs_again)
             for trial in self.trials
         )
 

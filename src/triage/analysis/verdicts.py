@@ -13,7 +13,7 @@ from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.trial_stats import last_iteration
 from triage.devices.messages import MessageKind
 from triage.model.heartbeats import PHASES, Heartbeats
-from triage.model.journal import StallFlagged, Verdict
+from triage.model.journal import StallFlagged, TrialEnded, Verdict
 from triage.model.plan import Phase
 from triage.model.stacks import Frame, Stack, parse_dumps
 from triage.model.trial_stats import series_name
@@ -58,6 +58,10 @@ class Ending:
         return bool(self.signals_sent - {"SIGINT"})
 
     @property
+    def sent_heartbeats(self) -> bool | None:
+        return self.has_heartbeats
+
+    @property
     def has_heartbeats(self) -> bool:
         events = self.heartbeats.events
         return bool(self.heartbeats.series) or any(event.kind in (*PHASES, "result") for event in events)
@@ -69,6 +73,15 @@ class Judgement:
     phase: Phase
     reason: str
     dirty: bool = False
+    test: str | None = None
+    # Printed by the repro, and decisive: a crash's, or that of a test runner's timeout.
+    stack: Stack | None = None
+    runs_again: bool = True
+
+    def record(self, t: float, trial: int) -> TrialEnded:
+        return TrialEnded(
+            t, trial, self.verdict, self.phase, self.reason, test=self.test, runs_again=self.runs_again
+        )
 
 
 def judge(ending: Ending) -> Judgement:
@@ -82,7 +95,7 @@ def judge(ending: Ending) -> Judgement:
     reason += "".join(f"; also {other}: {text}" for other, text in findings[1:])
     waited = stall is not None and stall.waiting is not None
     dirty = verdict in ("hang", "crash") or "dirty" in ending.messages or (ending.was_killed and not waited)
-    return Judgement(verdict, phase, one_line(reason, 700), dirty)
+    return Judgement(verdict, phase, one_line(reason, 700), dirty, stack=fatal_stack(ending.stderr))
 
 
 def fatal_stack(stderr: str) -> Stack | None:

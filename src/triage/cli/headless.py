@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 
 from triage.heartbeats.overrides import parse_overrides
@@ -19,6 +20,7 @@ from triage.session.layout import JOURNAL, RECORDER_LOG, read_header
 from triage.session.line_index import last_lines
 from triage.session.liveness import recorder_alive
 from triage.session.model import Session
+from triage.session.moving_folder import MovingFolder
 from triage.session.reader import heartbeat_reader
 from triage.session.replay import apply
 from triage.session.schedule_state import ScheduleState
@@ -36,25 +38,32 @@ def say(text: str) -> None:
         print(one_line(text, 1000), file=sys.stderr, flush=True)
 
 
-def follow(folder: Path, since: float) -> None:
-    """Returns once the recorder has exited. Records from before `since` are not told."""
-    header, records = read_header(folder), JournalReader(folder / JOURNAL)
-    session = Session(folder, "folder", "recording", header, ScheduleState(header.plan))
-    printer, is_alive = _ProgressPrinter(), True
-    with _caught_signals() as caught:
+def journal_size(folder: Path) -> int:
+    return FileSource(folder / JOURNAL).size()
+
+
+def follow(folder: Path, since: int) -> Path:
+    """Tells the records from byte `since` on. Once the recorder has exited, returns where the folder lies."""
+    with contextlib.closing(MovingFolder(folder)) as location, _caught_signals() as caught:
+        header, records = read_header(folder), JournalReader(location.handle / JOURNAL)
+        session = Session(location.handle, "folder", "recording", header, ScheduleState(header.plan))
+        session = reduce(apply, records.read_new(up_to=since), session)
+        printer, is_alive = _ProgressPrinter(), True
         while is_alive:
             time.sleep(_LOOK_SECONDS)
             if caught:
                 caught.clear()
-                submit(folder, Request("stop"), attended=False)
-            is_alive = recorder_alive(folder)
+                submit(location.path, Request("stop"), attended=False)
+            is_alive = recorder_alive(location.handle)
             for record in records.read_new():
                 session = apply(session, record)
-                if record.t >= since and (line := _line(record, session)):
+                if line := _line(record, session):
                     printer.say(line)
             printer.beat(session)
-    if session.ending is None and (last_words := last_lines(FileSource(folder / RECORDER_LOG), 1)):
-        say(f"The recorder died: {last_words[0]}. See {folder / RECORDER_LOG}.")
+        folder = location.path
+    if session.ending is None and (last_line := last_lines(FileSource(folder / RECORDER_LOG), 1)):
+        say(f"The recorder died: {last_line[0]}. See {folder / RECORDER_LOG}.")
+    return folder
 
 
 class _ProgressPrinter:
@@ -79,9 +88,8 @@ class _ProgressPrinter:
         iterations = self._reading[1].snapshot().iterations
         state = "stalled" if trial.open_stall else "running"
         where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
-        self.say(
-            f"{_title(session, trial.number)}: {state}, {duration(time.time() - trial.start.t)} in{where}"
-        )
+        elapsed = duration(max(time.time() - trial.start.t, 0))
+        self.say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}")
 
 
 def _line(record: journal.Record, session: Session) -> str | None:

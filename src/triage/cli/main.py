@@ -18,6 +18,7 @@ USAGE_STATUS = 2
 
 
 def main() -> int:
+    _reopen_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="replace")
@@ -39,6 +40,13 @@ def main() -> int:
         problem = f"{error.strerror or error}{where}. Check the path, its permissions and the free space."
     print(f"triage: {one_line(problem, 2000)}", file=sys.stderr)
     return USAGE_STATUS
+
+
+def _reopen_closed_streams() -> None:
+    """Else the next file that we open, such as the recorder's lock, would take a stream's descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _run_command(arguments: Namespace) -> int:

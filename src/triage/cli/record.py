@@ -26,7 +26,7 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
     adopt_orphans()
     while lock is not None:
         os.set_inheritable(lock, False)
-        _record(folder, is_new, attendance == "attended")
+        folder = _record(folder, is_new, attendance == "attended")
         is_new = False
         if not waiting_requests(folder):
             os.close(lock)
@@ -34,7 +34,8 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
             lock = take_recorder_lock(folder) if waiting_requests(folder) else None
 
 
-def _record(folder: Path, is_new: bool, attended: bool) -> None:
+def _record(folder: Path, is_new: bool, attended: bool) -> Path:
+    """Returns where the folder lies now."""
     from triage.recorder.context import RecorderContext
     from triage.recorder.main_loop import run_session
 
@@ -43,6 +44,7 @@ def _record(folder: Path, is_new: bool, attended: bool) -> None:
         _take_over_signals(context)
         run_session(context, is_new, attended)
         _write_bundle(context)
+        return context.folder
     finally:
         context.close()
 

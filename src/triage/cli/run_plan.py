@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import time
+import fcntl
+import os
+import termios
 from argparse import Namespace
-from contextlib import closing
+from array import array
+from contextlib import closing, suppress
 from pathlib import Path
 
 from triage.analysis.summary import Summary
 from triage.cli.arguments import given_options, wants_console
-from triage.cli.headless import follow, say
+from triage.cli.headless import follow, journal_size, say
 from triage.cli.outcome import print_outcome
 from triage.logs.open_any import read_summary
 from triage.model.plan import Plan
@@ -39,12 +42,13 @@ def run_plan(plan: Plan, arguments: Namespace) -> Summary:
     """Prints nothing on stdout."""
     for note in plan.notes:
         say(f"Warning: {note}")
-    began = time.time()
+    if _has_piped_input():
+        say("Warning: the repro does not get standard input. Give it a file: -- sh -c 'COMMAND < FILE'.")
     folder = start_session(plan, sessions_folder(arguments.sessions), wants_console(arguments))
-    return attend(folder, arguments, began)
+    return attend(folder, arguments, 0)
 
 
-def attend(folder: Path, arguments: Namespace, since: float) -> Summary:
+def attend(folder: Path, arguments: Namespace, since: int) -> Summary:
     if wants_console(arguments):
         from triage.console.launch import show_session
 
@@ -53,8 +57,16 @@ def attend(folder: Path, arguments: Namespace, since: float) -> Summary:
             session = reader.poll()
         # The user has either stopped the plan, and the bundle is about to be written, or left it running.
         if session.recorder_alive and (session.ending or session.schedule.stopped):
-            follow(folder, time.time())
+            folder = follow(folder, journal_size(folder))
     else:
         say(f"Recording in {folder}. Ctrl-C stops it; `triage open` shows it.")
-        follow(folder, since)
+        folder = follow(folder, since)
     return read_summary(folder)
+
+
+def _has_piped_input() -> bool:
+    """CI jobs often have an empty pipe there, which is no reason to warn."""
+    waiting = array("i", [0])
+    with suppress(OSError):
+        fcntl.ioctl(0, termios.FIONREAD, waiting)
+    return waiting[0] > 0 and not os.isatty(0)

@@ -182,6 +182,12 @@ class TrialEnded:
     signal: str | None = None
     dirty: bool = False
     peak_memory_bytes: int | None = None
+    # The pytest or gtest test that it ended in.
+    test: str | None = None
+    # None if that says nothing of the repro: its progress was inferred, or it never started.
+    sent_heartbeats: bool | None = None
+    # False for a trial that a scheduler interrupted, since the same limit would end the next one too.
+    runs_again: bool = True
 
 
 Record = (

@@ -50,10 +50,15 @@ class Plan:
     until_fail: bool = False
     until_decided: bool = False
     stall: float = 60.0
+    # The user set `stall`, so it also applies to progress that is only inferred.
+    stall_given: bool = False
     # None follows `stall`, also when that is changed in mid-session.
     startup: float | None = None
     teardown: float | None = None
     grace: float | None = None
+    timeout: float | None = None
+    fail_on: tuple[str, ...] = ()
+    same_digests: bool = False
     hold: bool = False
     before: str | None = None
     on_stall: str | None = None
@@ -80,6 +85,11 @@ class Plan:
         if phase == "teardown":
             return 5 * self.stall if self.teardown is None else self.teardown
         return self.stall
+
+    @property
+    def is_stall_set(self) -> bool:
+        """Format 1 did not record whether it was given."""
+        return self.stall_given or self.stall != Plan.stall
 
     @property
     def grace_seconds(self) -> float:

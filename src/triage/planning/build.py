@@ -43,7 +43,7 @@ def make_plan(settings: Settings) -> Plan:
     }
     name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
     fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
-    plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped)
+    plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
     plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
     _check(plan)
     _check_placeholders(plan, settings.get("vary", {}))
@@ -125,13 +125,16 @@ def _check(plan: Plan) -> None:
             raise UserError(
                 f"Cannot attach {name}: it is no file that can be read. Give --attach each file's path."
             )
-    for pattern in plan.redact:
-        try:
-            re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            raise UserError(
-                f"--redact {shlex.quote(pattern)} is no regular expression: {error}. Escape it."
-            ) from None
+    for flag, patterns in (("--redact", plan.redact), ("--fail-on", plan.fail_on)):
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except (re.error, RecursionError, OverflowError) as error:
+                raise UserError(
+                    f"{flag} {shlex.quote(pattern)} is no regular expression: {error}. Escape it."
+                ) from None
+    if "" in plan.fail_on:
+        raise UserError("--fail-on is empty, so every line would match. Give it a pattern, such as FAILED.")
 
 
 def _check_placeholders(plan: Plan, varied: Settings) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from triage.planning.settings import Settings, parse_plan_file, parse_script_block
 from triage.text.errors import UserError
+from triage.text.source import FileSource
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _BLOCK_BYTES = 1 << 20
@@ -48,7 +49,10 @@ def read_repro(path: Path) -> Repro:
 
 
 def is_plan_file(path: Path) -> bool:
-    return ".toml" in path.name.lower()
+    """An editor may have saved it as plan.toml.txt, whereas read.toml.py is a script."""
+    if ".toml" not in path.name.lower() or path.suffix in (".py", ".sh"):
+        return False
+    return path.suffix.lower() == ".toml" or not FileSource(path).read(0, 4).startswith((b"#!", b"\x7fELF"))
 
 
 def _listed(path: Path) -> Repro:

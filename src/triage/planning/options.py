@@ -37,6 +37,9 @@ OPTIONS = (
     Option(
         "grace", "seconds", "a stall that lasts this much longer is a hang (default half of --stall)", "S"
     ),
+    Option("timeout", "seconds", "the longest a trial may take; at it, the trial is a hang", "S"),
+    Option("fail-on", "texts", "a line of output that matches makes the trial a mismatch", "REGEX"),
+    Option("same-digests", "switch", "the digests of all arms and cards must agree too", ""),
     Option("hold", "switch", "leave a hung trial alive until it is released", ""),
     Option("before", "text", "shell hook before each trial", "CMD"),
     Option("on-stall", "text", "shell hook at a stall, once the evidence is on disk", "CMD"),

@@ -17,6 +17,8 @@ from triage.session.schedule_state import QueuedTrial
 
 # Marks every process of a trial, so that they can be found after their recorder has died.
 TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
+# Only a hook has it, which tells what a hook started from a trial's processes.
+HOOK_MARKER = "TRIAGE_PID"
 TTNN_LOGS = "TT_METAL_LOGS_PATH"
 
 
@@ -43,14 +45,16 @@ def placeholders(plan: Plan, arm: Arm, index: int, folder: Path) -> dict[str, st
     }
 
 
-def describe_trial(session: Session, queued: QueuedTrial, after_dirty: bool) -> TrialStarted:
+def describe_trial(
+    session: Session, session_folder: Path, queued: QueuedTrial, after_dirty: bool
+) -> TrialStarted:
     plan, arm = session.plan, session.plan.arm(queued.arm)
     assert arm is not None
     number = session.trials[-1].number + 1 if session.trials else 1
     index = sum(trial.arm == arm.name for trial in session.trials)
-    folder = session.path / trial_member(number)
+    folder = session_folder / trial_member(number)
     command = tuple(fill(word, placeholders(plan, arm, index, folder)) for word in plan.command)
-    env = _changes(plan, arm, folder, session.path)
+    env = _changes(plan, arm, folder, session_folder)
     return TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, after_dirty)
 
 
@@ -66,6 +70,7 @@ def _changes(plan: Plan, arm: Arm, folder: Path, session_folder: Path) -> dict[s
         **{name: value for name, value in defaults.items() if name not in os.environ},
         **arm.env,
         "TRIAGE_ARM": arm.name,
+        **({HOOK_MARKER: None} if HOOK_MARKER in os.environ else {}),
         TRIAL_MARKER: str(folder),
     }
     if not plan.no_stacks:

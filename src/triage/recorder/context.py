@@ -9,6 +9,7 @@ from triage.recorder.disk import Disk
 from triage.recorder.journal import Journal
 from triage.recorder.requests import RequestQueue
 from triage.session.model import Session
+from triage.session.moving_folder import MovingFolder
 
 
 class Halt(Exception):
@@ -17,10 +18,14 @@ class Halt(Exception):
 
 class RecorderContext:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.disk = Disk(folder)
+        self.location = MovingFolder(folder)
+        self.disk = Disk(self.location)
         self.journal = Journal(folder, self.disk)
-        self.requests = RequestQueue(self.journal)
+        self.requests = RequestQueue(self.location.handle, self.journal)
+
+    @property
+    def folder(self) -> Path:
+        return self.location.path
 
     @property
     def session(self) -> Session:
@@ -33,3 +38,4 @@ class RecorderContext:
     def close(self) -> None:
         self.disk.give_up_reserve()
         self.journal.close()
+        self.location.close()

@@ -3,36 +3,55 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 from pathlib import Path
 
-from triage.session.layout import PRIVATE
+from triage.session.layout import HEADER, PRIVATE
+from triage.session.moving_folder import MovingFolder
 from triage.text.humanize import size
 
 _RESERVE_BYTES = 256 << 10
 _FULL_BYTES = 64 << 10
 _LEAST_ROOM = 1 << 20
+_PROBE_BYTES = 8 << 10
+_FILLED_UP = "the disk filled up"
 
 
 class Disk:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._reserve = folder / PRIVATE / "reserve"
+    def __init__(self, location: MovingFolder) -> None:
+        self._location = location
+        self._reserve = location.handle / PRIVATE / "reserve"
         self._largest_trial = 0
-        self._refused_a_write = False
+        self._failure: str | None = None
         # Core dumps land in the working directory. One that has no room to begin with may be read-only.
-        self._watched = [folder, *([Path.cwd()] if free_bytes(Path.cwd()) >= _LEAST_ROOM else [])]
+        self._cwd = [Path(".")] if free_bytes(Path.cwd()) >= _LEAST_ROOM else []
         with contextlib.suppress(OSError):
             self._reserve.write_bytes(bytes(_RESERVE_BYTES))
 
-    @property
-    def is_full(self) -> bool:
-        return self._refused_a_write or free_bytes(self._folder) < _FULL_BYTES
+    def failure(self) -> str | None:
+        """Why output has been lost, or may have been. Room that is freed later does not bring it back."""
+        if self._failure is None and not (self._location.handle / HEADER).exists():
+            self._failure = "the session's folder was deleted or cannot be read"
+        if self._failure is None and free_bytes(self._location.handle) < _FULL_BYTES:
+            self._failure = _FILLED_UP
+        return self._failure
 
-    def note_refused_write(self) -> None:
-        self._refused_a_write = True
+    def note_refused_write(self, error: OSError) -> None:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        self._failure = _FILLED_UP if is_full else f"a write to the session failed ({error.strerror})"
         self.give_up_reserve()
+
+    def check_quota(self) -> None:
+        """A quota does not show in the free space, and a child's refused writes may go unnoticed."""
+        probe = self._reserve.with_name(f"probe-{os.getpid()}")
+        try:
+            probe.write_bytes(bytes(_PROBE_BYTES))
+        except OSError as error:
+            self.note_refused_write(error)
+        with contextlib.suppress(OSError):
+            probe.unlink()
 
     def give_up_reserve(self) -> None:
         with contextlib.suppress(OSError):
@@ -45,14 +64,17 @@ class Disk:
             )
             self._largest_trial = max(self._largest_trial, used)
 
-    def shortage(self) -> str | None:
-        for folder in self._watched:
+    def trouble(self) -> str | None:
+        """Why no further trial may start, with the remedy."""
+        if self._failure not in (None, _FILLED_UP):
+            return f"No further trial was started, since {self._failure}. Check the disk."
+        session = self._location.path
+        for folder in (session, *self._cwd):
             free = free_bytes(folder)
-            needed = _LEAST_ROOM + (self._largest_trial if folder == self._folder else 0)
-            if free < needed or self._refused_a_write:
-                return (
-                    f"The disk is full: {size(free)} is free in {folder}, and a trial needs {size(needed)}."
-                )
+            needed = _LEAST_ROOM + (self._largest_trial if folder == session else 0)
+            if free < needed or self._failure:
+                room = f"{size(free)} is free in {folder.absolute()}, and a trial needs {size(needed)}"
+                return f"The disk is full, or your quota is: {room}. Free some space."
         return None
 
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
-from triage.devices.probe import kill_helper, spawn_helper
+from triage.devices.probe import is_helper, kill_helper, spawn_helper
 from triage.model.journal import HookRan
 from triage.model.plan import Hook, fill_shell
-from triage.recorder.command import TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
+from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
 from triage.session.layout import trial_member
@@ -35,7 +34,7 @@ def run_hook(
     folder = context.folder / trial_member(trial.number)
     command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder))
     variables = {
-        "TRIAGE_PID": str(trial.child.pid) if trial.child else "",
+        HOOK_MARKER: str(trial.child.pid) if trial.child else "",
         "TRIAGE_ARM": arm.name,
         "TRIAGE_DEVICE": device,
         TRIAL_MARKER: str(folder),
@@ -47,9 +46,10 @@ def run_hook(
         sync_files(folder)
         try:
             with log.open("ab") as output:
+                earlier = set(psutil.Process().children())
                 env = environment_with({**arm.env, **variables})
                 pid = spawn_helper(["/bin/sh", "-c", command], output.fileno(), output.fileno(), env)
-            status = _await_exit(context, pid, give_up)
+            status = _await_exit(context, pid, give_up, earlier)
             said = next((line for line in reversed(last_lines(FileSource(log), 20)) if line.strip()), "")
         except OSError as error:
             status, said = 126, f"it could not be started: {error.strerror}"
@@ -75,16 +75,25 @@ def _fresh_log(folder: Path, hook: Hook) -> Path:
     return next(folder / name for name in names if not (folder / name).exists())
 
 
-def _await_exit(context: RecorderContext, pid: int, give_up: Callable[[], bool]) -> int | None:
+def _await_exit(
+    context: RecorderContext, pid: int, give_up: Callable[[], bool], earlier: set[psutil.Process]
+) -> int | None:
     def has_exited() -> bool:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
     context.requests.wait(lambda: give_up() or has_exited(), context.plan.hook_timeout)
     if has_exited():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    # `sudo` and `timeout` move their command to a process group of its own.
-    for descendant in psutil.Process(pid).children(recursive=True):
+    # What it daemonised has become our child, and `sudo` and `timeout` start a process group of their own.
+    for root in set(psutil.Process().children()) - earlier:
         with contextlib.suppress(psutil.Error):
-            descendant.send_signal(signal.SIGKILL)
+            if root.pid == pid or (HOOK_MARKER in root.environ() and not is_helper(root.pid)):
+                _kill_all([root, *root.children(recursive=True)])
     kill_helper(pid)
     return None
+
+
+def _kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()

@@ -41,12 +41,18 @@ class Journal:
     def write(self, record: Record) -> None:
         """Never raises: on a full disk the trial must still be stopped."""
         self._remember(record)
-        for _ in range(2):
-            try:
-                return self._file.append(record, sync=isinstance(record, _SYNCED))
-            except OSError:
-                self._disk.note_refused_write()
-        return None
+        try:
+            self._file.append(record)
+        except OSError as error:
+            # That gives up the reserve, so a second try may work.
+            self._disk.note_refused_write(error)
+            with contextlib.suppress(OSError):
+                self._file.append(record)
+        try:
+            if isinstance(record, _SYNCED):
+                self._file.sync()
+        except OSError as error:
+            self._disk.note_refused_write(error)
 
     def note(self, text: str, trial: int | None = None) -> None:
         if not any((each.text, each.trial) == (text, trial) for each in self.session.notices):

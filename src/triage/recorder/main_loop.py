@@ -58,7 +58,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
     except Exception as error:
         traceback.print_exc()
         why, text = "halted", f"The recorder failed ({one_line(repr(error))}); see {layout.RECORDER_LOG}."
-        text = context.disk.shortage() or text
+        text = context.disk.trouble() or text
         with contextlib.suppress(Halt):
             _close_interrupted_trial(context)
     context.disk.give_up_reserve()
@@ -145,12 +145,12 @@ def _record_the_machine(context: RecorderContext, cards: Cards) -> None:
 
 def _run_trials(context: RecorderContext, cards: Cards, cleaner: Cleaner) -> None:
     plan, inputs = context.plan, Inputs(context)
-    has_iterated = any(trial.end and trial.end.phase != "startup" for trial in context.session.trials)
-    sends_heartbeats = plan.shipped or has_iterated or any("{jsonl}" in word for word in plan.command)
+    sends_heartbeats = plan.shipped or any("{jsonl}" in word for word in plan.command)
     while _may_start_a_trial(context, cleaner) and (queued := next_trial(context.session)):
-        start = describe_trial(context.session, queued, cleaner.follows_dirty_exit)
-        outcome = TrialRun(context, cards, start, inputs.save(start.trial)).run(sends_heartbeats)
-        sends_heartbeats |= outcome.sent_heartbeats
+        start = describe_trial(context.session, context.folder, queued, cleaner.follows_dirty_exit)
+        outcome = TrialRun(context, cards, start, inputs.save(start.trial)).run(
+            sends_heartbeats or context.session.sends_heartbeats
+        )
         context.disk.note_trial(context.folder / layout.trial_member(start.trial))
         if settled := settlement(context.session):
             context.journal.write(journal.PlanSettled(time.time(), settled))
@@ -165,6 +165,6 @@ def _may_start_a_trial(context: RecorderContext, cleaner: Cleaner) -> bool:
     if context.session.schedule.paused and next_trial(context.session):
         with context.journal.waiting("pause", "Paused. The device stays locked."):
             context.requests.wait(lambda: not context.session.schedule.paused)
-    if (shortage := context.disk.shortage()) and (next_trial(context.session) or context.disk.is_full):
-        raise Halt(f"{shortage} Free some space.")
+    if (trouble := context.disk.trouble()) and (next_trial(context.session) or context.disk.failure()):
+        raise Halt(trouble)
     return next_trial(context.session) is not None and cleaner.prepare()

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from triage.model.journal import Requested
 from triage.model.requests import Action, Request
@@ -18,10 +19,10 @@ _POLL_SECONDS = 0.05
 
 
 class RequestQueue:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, folder: Path, journal: Journal) -> None:
         # How often each has been asked of this recorder.
         self.counts: Counter[Action] = Counter()
-        self._journal = journal
+        self._folder, self._journal = folder, journal
         self._signalled: list[Request] = []
 
     def add_stop(self) -> None:
@@ -30,7 +31,7 @@ class RequestQueue:
 
     def take(self) -> None:
         signalled, self._signalled = self._signalled, []
-        for request in (*take_requests(self._journal.session.path), *signalled):
+        for request in (*take_requests(self._folder), *signalled):
             session = self._journal.session
             if request.action == "toggle" and session.plan.arm(request.arm or "") is None:
                 request = replace(request, arm=other_arm(session))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from triage.analysis.digests import arm_digests, disagreement
 from triage.analysis.pairwise import widest_pair
 from triage.analysis.tally import tallies_of
 from triage.session.model import Session
@@ -41,9 +42,16 @@ def settlement(session: Session) -> str | None:
         return f"Stopped at the first failure, in trial {last.number} (--until-fail)."
     # Trials that the user adds to a decided plan all run.
     before = replace(session, trials=session.trials[:-1])
+    if session.plan.until_fail and _digests_differ(session) and not _digests_differ(before):
+        return f"Stopped after trial {last.number}, whose digests differ from earlier ones (--until-fail)."
     if session.plan.until_decided and _is_decided(session) and not _is_decided(before):
         return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
     return None
+
+
+def _digests_differ(session: Session) -> bool:
+    digests = {tally.label: arm_digests(tally.trials) for tally in tallies_of(session)}
+    return disagreement(digests, session.plan.same_digests) is not None
 
 
 def _is_decided(session: Session) -> bool:

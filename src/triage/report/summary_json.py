@@ -95,6 +95,7 @@ def _trial(trial: Trial, session: Session) -> Json:
         "verdict": trial.verdict,
         "phase": end.phase if end else trial.heartbeats.phase(),
         "reason": end and end.reason,
+        "test": end and end.test,
         "exit_code": end and end.exit_code,
         "signal": end and end.signal,
         "iterations": stats.iterations,

@@ -14,12 +14,13 @@ class JournalWriter:
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 
-    def append(self, record: Record, sync: bool) -> None:
+    def append(self, record: Record) -> None:
         data = (b"" if self._ends_with_newline() else b"\n") + record_line(record)
         while data:
             data = data[os.write(self._descriptor, data) :]
-        if sync:
-            os.fsync(self._descriptor)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -35,9 +36,9 @@ class JournalReader:
         self.offset = 0
         self.damaged = 0
 
-    def read_new(self) -> list[Record]:
+    def read_new(self, up_to: int | None = None) -> list[Record]:
         """The whole records that have arrived since the last call."""
-        waiting = self._source.size() - self.offset
+        waiting = (self._source.size() if up_to is None else up_to) - self.offset
         data = self._source.read(self.offset, waiting) if waiting > 0 else b""
         whole = data[: data.rfind(b"\n") + 1]
         self.offset += len(whole)

@@ -34,6 +34,8 @@ TRIAL_STATS = "figures.json"
 
 HEARTBEATS, STDOUT, STDERR = "heartbeats.jsonl", "stdout", "stderr"
 STREAMS = (HEARTBEATS, STDOUT, STDERR)
+# Written by the agent's pytest plugin.
+TESTS = "tests.log"
 
 
 @dataclass(frozen=True)

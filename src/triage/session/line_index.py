@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 
 from triage.text.sanitize import printable
@@ -13,13 +14,37 @@ CUT_MARK = " … [cut]"
 _BLOCK = 64 << 10
 _SEARCH_BLOCK = 1 << 20
 _TAIL_LIMIT = 16 << 20
+_FIRST_LINE = re.compile(rb"[^\r\n]+(?P<cr>\r[^\r\n])|[^\r\n]*(?:\n|\r[\s\S])")
+_BAR = re.compile(rb"%\||\d%\s*\r|[=#>.]{5}|\xe2[\x94\x96]")
+_CURSOR_UP = b"\x1b[A"
+
+
+class _TerminalLines:
+    """A Source in which a newline ends just those lines that a terminal keeps. Every offset stays true."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._ends_lines_with_cr: bool | None = None
+
+    def size(self) -> int:
+        return self._source.size()
+
+    def read(self, offset: int, length: int) -> bytes:
+        if self._ends_lines_with_cr is None and (end := _FIRST_LINE.match(self._source.read(0, _BLOCK))):
+            self._ends_lines_with_cr = bool(end["cr"]) and not _BAR.search(end[0])
+        back = min(offset, len(_CURSOR_UP))
+        data = self._source.read(offset - back, length + back)
+        if self._ends_lines_with_cr:
+            return data[back:].replace(b"\r", b"\n")
+        # An inner bar goes down a line, redraws itself and comes up again.
+        return data.replace(_CURSOR_UP + b"\n", _CURSOR_UP + b"\r")[back:]
 
 
 class LineIndex:
     """Counts the newlines of each block. One thread may poll while others read."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source = _TerminalLines(source)
         # Newlines before each whole block. Append-only, and filled before `_extent` moves past it.
         self._newlines_before = [0]
         # Bytes, newlines and lines so far: one tuple, so that a reader never sees half an update.
@@ -108,7 +133,7 @@ def last_lines(source: Source, count: int) -> list[str]:
     """The last lines of a stream, ready to show, without reading the rest."""
     if count <= 0:
         return []
-    size, length = source.size(), _BLOCK
+    source, size, length = _TerminalLines(source), source.size(), _BLOCK
     while True:
         start = max(size - length, 0)
         data = source.read(start, size - start)
@@ -132,7 +157,7 @@ def _newlines_before(data: bytes, text: str, backwards: bool) -> int | None:
 
 def _shown(line: bytes) -> str:
     # A progress bar redraws itself after each carriage return: the last drawing is what a terminal shows.
-    line = line.rstrip(b"\r").rpartition(b"\r")[2]
+    line = line.replace(_CURSOR_UP, b"").rstrip(b"\r\b").rpartition(b"\r")[2]
     text = printable(line[: 4 * LONGEST_SHOWN].decode(errors="replace"))
     is_cut = len(text) > LONGEST_SHOWN or len(line) > 4 * LONGEST_SHOWN
     return text[:LONGEST_SHOWN] + CUT_MARK if is_cut else text

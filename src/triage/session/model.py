@@ -114,6 +114,8 @@ class Session:
     ending: RecorderEnded | None = None
     # A dirty ending that no reset has followed.
     dirty: bool = False
+    # Some trial has sent heartbeats, so one that exits before its first never got going.
+    sends_heartbeats: bool = False
     # The recorder lives a little longer than "recording" lasts, to write the bundle.
     recorder_alive: bool = False
     # Below 1 while the raw files are still being read.

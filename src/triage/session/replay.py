@@ -39,7 +39,7 @@ def apply(session: Session, record: Record) -> Session:
         case journal.TrialStarted():
             return _with_new_trial(session, record)
         case journal.TrialEnded():
-            session = replace(session, dirty=session.dirty or record.dirty)
+            return _with_ending(session, record)
     return _with_trial_record(session, record.trial, record)
 
 
@@ -50,6 +50,23 @@ def _with_new_trial(session: Session, start: journal.TrialStarted) -> Session:
     if schedule.queued and schedule.queued[0].arm == start.arm:
         schedule = replace(schedule, queued=schedule.queued[1:])
     return replace(session, schedule=schedule, trials=(*session.trials, Trial(start)))
+
+
+def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
+    """The first trial with heartbeats also explains the early exits before it, so order does not matter."""
+    if session.sends_heartbeats:
+        end = _as_setup(end)
+    elif end.sent_heartbeats:
+        trials = tuple(replace(trial, end=trial.end and _as_setup(trial.end)) for trial in session.trials)
+        session = replace(session, trials=trials, sends_heartbeats=True)
+    return _with_trial_record(replace(session, dirty=session.dirty or end.dirty), end.trial, end)
+
+
+def _as_setup(end: journal.TrialEnded) -> journal.TrialEnded:
+    if end.verdict != "error" or end.sent_heartbeats is not False:
+        return end
+    status, colon, cause = end.reason.partition(":")
+    return replace(end, verdict="setup", reason=f"{status} before the first heartbeat{colon}{cause}")
 
 
 def _with_trial_record(session: Session, number: int, record: Record) -> Session:

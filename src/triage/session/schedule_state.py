@@ -58,7 +58,7 @@ def after_request(schedule: ScheduleState, request: Request) -> ScheduleState:
         case "set-trials" if number >= 1:
             return _replanned(schedule, replace(plan, trials=int(number)))
         case "set-stall" if number > 0:
-            return replace(schedule, plan=replace(plan, stall=number), altered=True)
+            return replace(schedule, plan=replace(plan, stall=number, stall_given=True), altered=True)
         case "add-value" if added := arms_with_value(plan, request.text or ""):
             return _replanned(schedule, replace(plan, arms=(*plan.arms, *added)))
     return schedule

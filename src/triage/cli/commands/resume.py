@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_output, add_sessions, count, wants_console
@@ -19,13 +18,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from triage.cli.headless import journal_size
     from triage.cli.outcome import print_outcome
     from triage.cli.run_plan import attend
     from triage.logs.open_any import locate
     from triage.model.requests import Request
     from triage.recorder.client import submit
 
-    folder, began = locate(arguments.session, arguments.sessions), time.time()
+    folder = locate(arguments.session, arguments.sessions)
+    began = journal_size(folder)
     submit(folder, Request("resume", number=arguments.trials), wants_console(arguments))
     summary = attend(folder, arguments, began)
     print_outcome(summary, arguments.json)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.default_session import add_session, chosen_session
@@ -16,17 +15,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.cli.headless import follow
+    from triage.cli.headless import follow, journal_size
     from triage.cli.outcome import print_outcome
     from triage.logs.open_any import read_summary
     from triage.model.requests import Request
     from triage.recorder.client import submit
     from triage.session.liveness import recorder_alive
 
-    folder, began = chosen_session(arguments), time.time()
+    folder = chosen_session(arguments)
+    began = journal_size(folder)
     # An interrupted session may have left its child running.
     if recorder_alive(folder) or read_summary(folder).session.state == "interrupted":
         submit(folder, Request("stop"), attended=False)
-        follow(folder, began)
+        folder = follow(folder, began)
     print_outcome(read_summary(folder), as_json=False)
     return 0

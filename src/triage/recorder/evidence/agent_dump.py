@@ -1,4 +1,4 @@
-"""Asks the thread that `_triage_agent/sitecustomize.py` parked in a process for a dump."""
+"""Asks the thread that `_triage_stacks.py` parked in a process for a dump."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage.model.stacks import Stack, parse_dumps
+from triage.text.source import FileSource
 
 _END_OF_DUMP = b"\nend of dump\n"
+_DUMP_SIGNAL = signal.SIGRTMAX - 3
 _ANSWER_SECONDS = 0.3
 _LONGEST_DUMP_SECONDS = 2.0
 _LOOK_SECONDS = 0.02
@@ -23,26 +25,29 @@ _TGKILL_CALLS = {"x86_64": 234, "aarch64": 131, "riscv64": 131, "ppc64le": 250}
 class _Agent:
     pid: int
     thread: int
-    descriptor: int
-    file: Path
-    # Where the file ended before we asked.
-    start: int
 
-    def answer(self) -> bytes:
-        with self.file.open("rb") as file:
-            file.seek(self.start)
-            return file.read()
+
+class _Answer:
+    """What is appended to a file from now on."""
+
+    def __init__(self, path: Path) -> None:
+        self._source = FileSource(path)
+        self._start = self._source.size()
+
+    def read(self) -> bytes:
+        return self._source.read(self._start, self._source.size())
 
 
 def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
     """All are asked at once, so that their stacks show one moment."""
-    found = filter(None, (_agent_of(pid, folder) for pid in pids))
-    agents = [agent for agent in found if _signal_thread(agent, signal.SIGRTMAX - 3)]
-    _await_answers(agents)
-    # No answer means that the GIL is stuck. Then no frame moves, and a signal handler can read them safely.
-    silent = [agent for agent in agents if not agent.answer() and _handler_is_ours(agent)]
-    _await_answers([agent for agent in silent if _signal_thread(agent, signal.SIGURG)])
-    dumps = {agent.pid: parse_dumps(agent.answer().decode(errors="replace")) for agent in agents}
+    answers = {agent: _Answer(folder / str(agent.pid)) for agent in _agents_of(pids, folder)}
+    answers = {agent: answer for agent, answer in answers.items() if _signal_thread(agent, _DUMP_SIGNAL)}
+    _await_answers(list(answers.values()))
+    texts = {
+        agent.pid: answer.read() or _dump_by_handler(agent, answer, folder)
+        for agent, answer in answers.items()
+    }
+    dumps = {pid: parse_dumps(text.decode(errors="replace")) for pid, text in texts.items()}
     return {
         pid: replace(each[0], pid=pid, method="agent")
         for pid, each in dumps.items()
@@ -50,14 +55,30 @@ def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
     }
 
 
-def _agent_of(pid: int, folder: Path) -> _Agent | None:
-    file = folder / str(pid)
-    try:
-        with file.open("rb") as opened:
-            thread, descriptor = map(int, opened.readline().split())
-        return _Agent(pid, thread, descriptor, file, file.stat().st_size)
-    except (OSError, ValueError):
-        return None
+def release_last_thread(pid: int, folder: Path) -> None:
+    """Lets a process end whose main thread has exited, if only the agent's is left."""
+    fields = FileSource(f"/proc/{pid}/stat").read(0, 4096).rpartition(b")")[2].split()
+    if fields[:1] == [b"Z"] and fields[17] == b"2":
+        for agent in _agents_of([pid], folder):
+            _signal_thread(agent, _DUMP_SIGNAL)
+
+
+def _dump_by_handler(agent: _Agent, own_answer: _Answer, folder: Path) -> bytes:
+    """No answer means that the GIL is stuck. Then no frame moves, and a signal handler can read them safely.
+
+    The handlers of all processes write to one file, so they are asked in turn.
+    """
+    answer = _Answer(folder / "signalled")
+    if _handler_is_ours(agent, folder / "signalled") and _signal_thread(agent, signal.SIGURG):
+        _await_answers([answer], has_end_marker=False)
+    return answer.read() or own_answer.read()
+
+
+def _agents_of(pids: list[int], folder: Path) -> list[_Agent]:
+    """After an exec, the later of a process's threads counts."""
+    source = FileSource(folder / "threads")
+    threads = dict(re.findall(rb"(?m)^(\d+) (\d+)$", source.read(0, source.size())))
+    return [_Agent(pid, int(threads[key])) for pid in pids if (key := b"%d" % pid) in threads]
 
 
 def _signal_thread(agent: _Agent, number: int) -> bool:
@@ -69,22 +90,23 @@ def _signal_thread(agent: _Agent, number: int) -> bool:
     return call is not None and libc.syscall(call, agent.pid, agent.thread, number) == 0
 
 
-def _handler_is_ours(agent: _Agent) -> bool:
+def _handler_is_ours(agent: _Agent, file: Path) -> bool:
     """Else the dump could land in whatever file of the script's now has that descriptor."""
     try:
         caught = re.search(rb"SigCgt:\s*(\w+)", Path(f"/proc/{agent.pid}/status").read_bytes())
         is_caught = caught is not None and int(caught[1], 16) >> (signal.SIGURG - 1) & 1 == 1
-        return is_caught and agent.file.samefile(f"/proc/{agent.pid}/fd/{agent.descriptor}")
+        descriptors = Path(f"/proc/{agent.pid}/fd").iterdir()
+        return is_caught and any(each.exists() and file.samefile(each) for each in descriptors)
     except OSError:
         return False
 
 
-def _await_answers(agents: list[_Agent]) -> None:
+def _await_answers(answers: list[_Answer], has_end_marker: bool = True) -> None:
     """A dump from the signal handler has no end marker, so it is over when it stops growing."""
-    began, answers = time.monotonic(), [b""] * len(agents)
-    while agents and time.monotonic() - began < _LONGEST_DUMP_SECONDS:
+    began, texts = time.monotonic(), [b""] * len(answers)
+    while answers and time.monotonic() - began < _LONGEST_DUMP_SECONDS:
         time.sleep(_LOOK_SECONDS)
-        earlier, answers = answers, [agent.answer() for agent in agents]
-        is_still = answers == earlier and time.monotonic() - began >= _ANSWER_SECONDS
-        if is_still or all(answer.endswith(_END_OF_DUMP) for answer in answers):
+        earlier, texts = texts, [answer.read() for answer in answers]
+        is_due = time.monotonic() - began >= _ANSWER_SECONDS or (not has_end_marker and all(texts))
+        if (texts == earlier and is_due) or all(text.endswith(_END_OF_DUMP) for text in texts):
             return

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from triage.recorder.command import TRIAL_MARKER
+from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER
 from triage.recorder.process.tree import is_living
 from triage.session.liveness import still_running
 from triage.session.model import Trial
@@ -25,6 +25,8 @@ def orphans_of(trial: Trial) -> list[psutil.Process]:
     for pid in psutil.pids() if mark else ():
         with contextlib.suppress(psutil.Error, OSError):
             is_own = Path(f"/proc/{pid}").stat().st_uid == os.getuid() and pid != os.getpid()
-            if is_own and (process := psutil.Process(pid)).environ().get(TRIAL_MARKER) == mark:
-                found.add(process)
+            variables = psutil.Process(pid).environ() if is_own else {}
+            # A server that a hook started is meant to stay.
+            if variables.get(TRIAL_MARKER) == mark and HOOK_MARKER not in variables:
+                found.add(psutil.Process(pid))
     return list(filter(is_living, found))

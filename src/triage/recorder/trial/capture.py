@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from triage.analysis.verdicts import fatal_stack
 from triage.devices.probe import Background, ProbeError
 from triage.model.evidence import Evidence
 from triage.model.journal import EvidenceTaken
@@ -17,6 +16,7 @@ from triage.model.stacks import Frame, Stack, parse_dumps
 from triage.recorder.command import agent_folder
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import sync_files
+from triage.recorder.evidence.agent_dump import release_last_thread
 from triage.recorder.evidence.snapshot import CaptureTarget, examine
 from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.tree import Child
@@ -37,15 +37,16 @@ class EvidenceCapture:
         self._context, self._trial, self._watchdog = context, trial, watchdog
         self._source_copies = source_copies
         self._taken = 0
+        # As the child was told, also if the session's folder is renamed later.
+        self._agents = None if context.plan.no_stacks else agent_folder(context.folder)
         # Of the latest stall.
         self.stuck_at: Frame | None = None
 
     def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], None]) -> None:
         """`look` keeps watch meanwhile."""
         stall = self._watchdog.stall
-        agents = None if self._context.plan.no_stacks else agent_folder(self._context.folder)
         target = CaptureTarget(
-            child.tree(), agents, stall.ranks if stall else (), Path.cwd(), self._source_copies
+            child.tree(), self._agents, stall.ranks if stall else (), Path.cwd(), self._source_copies
         )
         evidence = self._from_output(cause)
         work = Background(lambda: examine(target, evidence))
@@ -63,6 +64,10 @@ class EvidenceCapture:
             self.stuck_at = evidence.stacks[0].place if evidence.stacks else None
         self._keep(evidence)
 
+    def release_idle_agent(self, child: Child) -> None:
+        if self._agents:
+            release_last_thread(child.pid, self._agents)
+
     def take_own_dump(self) -> None:
         """The script's own timer is the last resort for a stall that gave no stack."""
         dumps = parse_dumps(self._watchdog.tail(STDERR))
@@ -71,8 +76,7 @@ class EvidenceCapture:
             self.stuck_at = stack.place
             self._keep(replace(self._from_output("stall"), stacks=(stack,)))
 
-    def take_exit_evidence(self) -> None:
-        stack = fatal_stack(self._watchdog.tail(STDERR))
+    def take_exit_evidence(self, stack: Stack | None) -> None:
         self._keep(replace(self._from_output("exit"), stacks=(self._with_sources(stack),) if stack else ()))
 
     def _with_sources(self, stack: Stack) -> Stack:
@@ -92,4 +96,4 @@ class EvidenceCapture:
                 name = "-".join(map(str, filter(None, [f"{self._taken:02d}", evidence.cause, stack.pid])))
                 (folder / "stacks" / f"{name}.txt").write_text(stack.raw + "\n", "utf-8", "replace")
         self._context.journal.write(EvidenceTaken(time.time(), self._trial, evidence))
-        sync_files(folder)
+        sync_files(folder.resolve())

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from triage.analysis.pytest_hint import silence_hint
 from triage.analysis.trial_stats import measure
 from triage.analysis.verdicts import Ending, Judgement, judge, waiting_text
 from triage.devices.messages import MessageKind
@@ -27,19 +26,20 @@ from triage.recorder.process.tree import Child, signal_name
 from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.capture import EvidenceCapture
 from triage.recorder.trial.watchdog import Watchdog
-from triage.session.layout import STDERR, STDOUT
+from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
 from triage.text.humanize import duration
 
 _LINGER_SECONDS = 2.0
 _LONGEST_PAUSE = 0.1
+# A user who stops a trial that has been silent for this long may well think it stuck.
+_NOTABLE_SILENCE = 1.0
 
 
 @dataclass(frozen=True)
 class TrialOutcome:
     """What the next trial depends on."""
 
-    sent_heartbeats: bool = False
     survivors: tuple[int, ...] = ()
     messages: Mapping[MessageKind, str] = field(default_factory=dict)
 
@@ -59,7 +59,7 @@ class TrialRun:
         self._is_stopping = False
 
     def run(self, sends_heartbeats: bool) -> TrialOutcome:
-        context, folder = self._context, self._watchdog.folder
+        context, folder = self._context, self._context.folder / trial_member(self._number)
         folder.mkdir(parents=True, exist_ok=True)
         context.journal.write(self._start)
         failure = self._hook("before")
@@ -91,7 +91,7 @@ class TrialRun:
         for problem in collector.collect():
             context.journal.note(problem, self._number)
         self._end(ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
-        return TrialOutcome(ending.has_heartbeats, survivors, ending.messages)
+        return TrialOutcome(survivors, ending.messages)
 
     @property
     def _is_interrupted(self) -> bool:
@@ -104,7 +104,7 @@ class TrialRun:
         child = self._child = Child(
             self._start.command, environment_with(self._start.env), self._watchdog.folder
         )
-        self._watchdog.progress.restart(time.monotonic())
+        self._watchdog.start(child)
         self._context.journal.write(
             journal.ChildStarted(time.time(), self._number, child.pid, process_identity(child.pid))
         )
@@ -113,7 +113,7 @@ class TrialRun:
     def _watch(self, child: Child) -> None:
         """Until it has exited, has hung, or must be stopped."""
         context, watchdog, began = self._context, self._watchdog, time.monotonic()
-        while not (self._has_ended(child) or self._is_interrupted or context.disk.is_full):
+        while not (self._has_ended(child) or self._is_interrupted or context.disk.failure()):
             if child.status is None and watchdog.flag_stall():
                 self._attend_to_stall(child)
             elif self._dumps_requested():
@@ -126,14 +126,15 @@ class TrialRun:
                 context.requests.sleep(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 self._cards.start_poll()
                 self._look()
+                self._evidence.release_idle_agent(child)
 
     def _has_ended(self, child: Child) -> bool:
         """What it left behind gets a moment to go too, and more for as long as that sends heartbeats."""
         if child.status is None:
             return False
-        progress, now = self._watchdog.progress, time.monotonic()
+        now = time.monotonic()
         self._exited_at = min(self._exited_at, now)
-        quiet_since = max(self._exited_at, progress.latest if progress.has_heartbeats else 0)
+        quiet_since = max(self._exited_at, self._watchdog.last_heartbeat)
         return not child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._context.plan.stall)
 
     def _attend_to_stall(self, child: Child) -> None:
@@ -175,7 +176,7 @@ class TrialRun:
         context, watchdog = self._context, self._watchdog
         self._look()
         self._is_stopping = True
-        ending = Ending(watchdog.heartbeats, stall=watchdog.stall, stalled_seconds=watchdog.stalled_seconds)
+        ending = watchdog.before_stopping()
         if child.status is not None:
             if leftovers := [process.pid for process in child.tree()]:
                 context.journal.note(
@@ -183,7 +184,9 @@ class TrialRun:
                 )
                 stopper.interrupt_the_rest(patience(context.plan))
             return self._with_status(ending, child)
-        is_healthy = watchdog.stall is None and not context.disk.is_full
+        is_healthy = watchdog.stall is None and not context.disk.failure()
+        if is_healthy and watchdog.silent_seconds >= _NOTABLE_SILENCE:
+            self._evidence.examine(child, "request", self._look)
         seconds = context.plan.allowance("teardown") if is_healthy else patience(context.plan)
         stops = max(self._stops(), 1)
         text = f"Stopping trial {self._number}: it has {duration(seconds)} to close the device."
@@ -198,7 +201,6 @@ class TrialRun:
     def _completed(self, ending: Ending, child: Child) -> Ending:
         watchdog = self._watchdog
         child.reap()
-        watchdog.finish()
         stall = ending.stall
         if ending.exit_code is not None or ending.signal is not None:
             # It left by itself, so its stall was no hang; a wait for the device may still explain it.
@@ -208,15 +210,10 @@ class TrialRun:
         elif stall:
             self._evidence.take_own_dump()
         return replace(
-            self._with_status(ending, child),
-            heartbeats=watchdog.heartbeats,
-            stdout=watchdog.tail(STDOUT),
-            stderr=watchdog.tail(STDERR),
-            messages=watchdog.scanner.messages,
+            watchdog.finish(self._with_status(ending, child)),
             stall=stall,
             stuck_at=self._evidence.stuck_at,
             peak_memory_bytes=child.peak_memory_bytes,
-            silence_hint=silence_hint(self._context.plan.command),
         )
 
     @staticmethod
@@ -226,25 +223,28 @@ class TrialRun:
         return replace(ending, exit_code=child.status)
 
     def _end(self, ending: Ending, killed_leftovers: bool) -> None:
-        judgement = judge(ending)
-        if self._context.disk.is_full and judgement.verdict not in ("crash", "mismatch", "pass"):
-            reason = "the disk filled up, so its output is incomplete"
+        judgement, context = judge(ending), self._context
+        context.disk.check_quota()
+        if (failure := context.disk.failure()) and judgement.verdict not in ("crash", "mismatch"):
+            reason = f"{failure}, so its output may be incomplete"
             judgement = Judgement("interrupted", judgement.phase, reason, judgement.dirty)
         if judgement.verdict in journal.FAILED and ending.stall is None:
-            self._evidence.take_exit_evidence()
-        sync_files(self._watchdog.folder)
+            self._evidence.take_exit_evidence(judgement.stack)
+        sync_files(context.folder / trial_member(self._number))
         stats = replace(measure(ending.heartbeats), results=(), objects=())
-        self._context.journal.write(journal.TrialMeasured(time.time(), self._number, stats))
-        verdict, phase, reason, dirty = judgement.verdict, judgement.phase, judgement.reason, judgement.dirty
-        status = (ending.exit_code, ending.signal, dirty or killed_leftovers, ending.peak_memory_bytes)
-        self._context.journal.write(
-            journal.TrialEnded(time.time(), self._number, verdict, phase, reason, *status)
+        context.journal.write(journal.TrialMeasured(time.time(), self._number, stats))
+        end = replace(
+            judgement.record(time.time(), self._number),
+            exit_code=ending.exit_code,
+            signal=ending.signal,
+            dirty=judgement.dirty or killed_leftovers,
+            peak_memory_bytes=ending.peak_memory_bytes,
+            sent_heartbeats=ending.sent_heartbeats,
         )
+        context.journal.write(end)
 
     def _end_unstarted(self, judgement: Judgement) -> TrialOutcome:
-        self._context.journal.write(
-            journal.TrialEnded(time.time(), self._number, judgement.verdict, "startup", judgement.reason)
-        )
+        self._context.journal.write(judgement.record(time.time(), self._number))
         return TrialOutcome()
 
     def _hook(self, hook: Hook) -> str | None:

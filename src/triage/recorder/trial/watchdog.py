@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from triage.analysis.output_scanner import OutputScanner, ScanResult
+from triage.analysis.pytest_hint import silence_hint
 from triage.analysis.stalls import StallDetector
-from triage.analysis.verdicts import lock_holder
+from triage.analysis.verdicts import Ending, lock_holder
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import StallFlagged
 from triage.recorder.context import RecorderContext
+from triage.recorder.process.tree import Child
 from triage.session.layout import STDERR, STDOUT, STREAMS, trial_member
 from triage.session.reader import heartbeat_reader
 from triage.text.source import FileSource
@@ -27,9 +30,9 @@ _TAIL_BYTES = 1 << 18
 class Watchdog:
     def __init__(self, context: RecorderContext, trial: int) -> None:
         self._context, self._trial = context, trial
-        self.folder: Path = context.folder / trial_member(trial)
+        self.folder: Path = context.location.handle / trial_member(trial)
         overrides = parse_overrides(context.plan.map, context.plan.pattern)
-        self._reader = heartbeat_reader(context.folder, trial, overrides)
+        self._reader = heartbeat_reader(context.location.handle, trial, overrides)
         self._sources = {name: FileSource(self.folder / name) for name in STREAMS}
         self._scanned = dict.fromkeys(STREAMS, 0)
         self._detector = StallDetector(trial, time.monotonic())
@@ -47,8 +50,20 @@ class Watchdog:
         return self._detector.stall
 
     @property
-    def stalled_seconds(self) -> float:
-        return time.monotonic() - self._detector.stalled_since
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self.progress.latest
+
+    @property
+    def last_heartbeat(self) -> float:
+        return self.progress.latest if self.progress.has_heartbeats else 0.0
+
+    def start(self, child: Child) -> None:
+        self.progress.restart(time.monotonic())
+
+    def before_stopping(self) -> Ending:
+        return Ending(
+            self.heartbeats, stall=self.stall, stalled_seconds=time.monotonic() - self._detector.stalled_since
+        )
 
     @property
     def is_hung(self) -> bool:
@@ -72,10 +87,18 @@ class Watchdog:
         self._context.journal.write(self._detector.flag(plan, time.monotonic(), time.time(), self._lock_wait))
         return True
 
-    def finish(self) -> None:
+    def finish(self, ending: Ending) -> Ending:
         self._read(math.inf)
         self._reader.finish()
         self.scanner.finish()
+        return replace(
+            ending,
+            heartbeats=self.heartbeats,
+            stdout=self.tail(STDOUT),
+            stderr=self.tail(STDERR),
+            messages=self.scanner.messages,
+            silence_hint=silence_hint(self._context.plan.command),
+        )
 
     def tail(self, stream: str) -> str:
         source = self._sources[stream]
