@@ -133,3 +133,25 @@ def _slots(data):
     for key in data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ():
         yield data, key
         yield from _slots(data[key])
+
+
+@pytest.mark.parametrize(
+    ("name", "filler", "size", "limit"),
+    [
+        ("session.json", b" ", 5 << 20, "4 MiB"),
+        ("trials/0001/figures.json", b" ", 17 << 20, "16 MiB"),
+        ("manifest.json", b" ", 33 << 20, "32 MiB"),
+        ("journal.jsonl", b" ", 9 << 20, "1,000,000 records of up to 8 MiB"),
+        ("journal.jsonl", b"\n", 2 << 20, "1,000,000 records"),
+    ],
+)
+def test_a_small_file_that_unpacks_past_its_limit_is_refused(bundle, name, filler, size, limit):
+    changes = {name: members(bundle)[name] + filler * size}
+    with pytest.raises(UserError, match=f"'{name}' unpacks past its limit of {limit}"):
+        report_data(rezipped(bundle, changes, rehash=name != "manifest.json"))
+
+
+def test_a_limit_is_not_escaped_by_another_spelling_of_the_name(bundle):
+    changes = {"session.json": None, "./session.json": members(bundle)["session.json"] + b" " * (5 << 20)}
+    with pytest.raises(UserError, match="list of members is damaged"):
+        report_data(rezipped(bundle, changes, rehash=True))

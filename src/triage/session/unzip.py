@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triage.model.serialization import decode
+from triage.session import layout
 from triage.session.layout import MANIFEST, is_safe_member, require_known_format
 from triage.text.errors import UserError
 
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 2 << 30
 MOST_MEMBERS = 100_000
-_LARGEST_MANIFEST = 32 << 20
+# Unlike a log, these are read whole, and parsed JSON takes many times its size in memory.
+MOST_MIB = {layout.HEADER: 4, layout.TRIAL_STATS: 16, MANIFEST: 32, layout.JOURNAL: 128, layout.SUMMARY: 128}
+MOST_RECORD_MIB = 8
+MOST_RECORDS = 1_000_000
 _STORED_OR_DEFLATED = (0, 8)
 _DAMAGE = (
     zlib.error,
@@ -30,6 +35,7 @@ _DAMAGE = (
     TypeError,
     RuntimeError,
     OverflowError,
+    MemoryError,
 )
 # An offset before the file's start, and names that cannot all be files.
 _CAUSED_BY_THE_ZIP = (errno.EINVAL, errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
@@ -106,16 +112,31 @@ def unpack(path: Path, into: Path) -> None:
 
 def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
     members = _members(archive, path)
-    if MANIFEST not in members or members[MANIFEST].file_size > _LARGEST_MANIFEST:
+    if MANIFEST not in members:
         raise _refusal(path, f"it has no {MANIFEST} of triage's")
-    data = archive.read(members.pop(MANIFEST))
+    for name, member in members.items():
+        most = MOST_MIB.get(re.sub(rf"^{layout.TRIALS}/\d+/(?={layout.TRIAL_STATS})", "", name))
+        if most and member.file_size > most << 20:
+            raise _refusal(path, f"{name!r} unpacks past its limit of {most} MiB")
+    _copy(archive, members.pop(MANIFEST), into / MANIFEST)
+    data = (into / MANIFEST).read_bytes()
     manifest = read_manifest(data, path)
     for name in sorted(members.keys() ^ manifest.members.keys()):
         raise _refusal(path, f"it was altered: {name!r} was {'added' if name in members else 'removed'}")
     for name, member in members.items():
         if _copy(archive, member, into / name) != manifest.members[name]:
             raise _refusal(path, f"it was altered: {name!r} does not match its SHA-256")
-    (into / MANIFEST).write_bytes(data)
+    if layout.JOURNAL in members:
+        _check_journal(into / layout.JOURNAL, path)
+
+
+def _check_journal(journal: Path, path: Path) -> None:
+    longest = MOST_RECORD_MIB << 20
+    with journal.open("rb") as file:
+        for count, line in enumerate(iter(lambda: file.readline(longest + 1), b""), 1):
+            if len(line) > longest or count > MOST_RECORDS:
+                limit = f"{MOST_RECORDS:,} records of up to {MOST_RECORD_MIB} MiB"
+                raise _refusal(path, f"{layout.JOURNAL!r} unpacks past its limit of {limit}")
 
 
 def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]:
@@ -132,6 +153,9 @@ def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]
         if member.compress_type not in _STORED_OR_DEFLATED or member.flag_bits & 1:
             # Python unpacks the other methods with no bound on memory.
             raise _refusal(path, f"{name!r} is encrypted or packed in a way that triage never uses")
+        # `./session.json` would escape the limit of the file that it unpacks to.
+        if name != Path(name).as_posix():
+            raise _refusal(path, "its list of members is damaged")
         if name in members:
             raise _refusal(path, f"it holds {name!r} twice")
         members[name] = member
