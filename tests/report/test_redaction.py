@@ -10,7 +10,7 @@ from report.made_sessions import DIGEST, FACTS, HOST, MadeSession, members, repo
 from triage.report.bundle import write_bundle
 from triage.report.redaction.identity import identity_finders, stand_in
 from triage.report.redaction.redactor import OVERLAP, Redactor
-from triage.report.redaction.secrets import named_in_command, secret_finders
+from triage.report.redaction.secrets import secret_finders, secrets_in_variables
 from triage.report.redaction.shapes import shape_finders
 from triage.report.report_data import Privacy
 from triage.text.errors import UserError
@@ -20,7 +20,8 @@ BODY = "Ab3dEf6hIj9lMn2pQr5tUv8xYz1bCd4fGh7j"
 
 
 def redactor(host=HOST, **environment) -> Redactor:
-    return Redactor([*secret_finders(environment.items()), *shape_finders(), *identity_finders([host])])
+    known = secret_finders(secrets_in_variables(environment.items()))
+    return Redactor([*known, *shape_finders(), *identity_finders([host])])
 
 
 def streamed(redactor: Redactor, text: str) -> str:
@@ -71,7 +72,9 @@ def test_a_secret_of_a_known_shape_is_removed(template):
 def test_secrets_on_a_command_line_are_known_by_their_option():
     words = ["run", "--api-key", "one", "--token=two", "--max-tokens", "5", "sh", "-c", "PASSWORD=three ./go"]
 
-    assert dict(named_in_command(words)) == {"--api-key": "one", "--token": "two", "PASSWORD": "three"}
+    assert " ".join(redactor().command(words)) == (
+        "run --api-key REDACTED_1 --token=REDACTED_2 --max-tokens 5 sh -c PASSWORD=REDACTED_3 ./go"
+    )
 
 
 def test_ordinary_text_stays_as_it_is():
@@ -128,6 +131,19 @@ def test_a_stream_gives_the_same_however_it_is_split():
     for step in (7919, OVERLAP, OVERLAP + 1):
         blocks = (data[start : start + step] for start in range(0, len(data), step))
         assert b"".join(redactor(DB_PASSWORD=SECRET).stream(blocks)) == whole
+
+
+@pytest.mark.parametrize("varied", [False, True], ids=["repeated lines", "distinct lines"])
+def test_a_long_coloured_log_is_redacted_as_its_lines_are(varied):
+    rng = random.Random(0)
+    words = ("".join(rng.choices("lmnoxyz", k=9)) if varied else "shard" for _ in range(3000))
+    log = "".join(f"\x1b[36m/home/marguerite/a.py\x1b[0m {word} {at}\n" for at, word in enumerate(words))
+    split = f"/home/mar\x1b[31mguerite/b lab-\x1b[mbox-17\n{BODY[:4]}\x1b[31m{BODY[4:]}\npw=\x1b[1mhunter2\n"
+    home, host = stand_in("home", HOST["home"]), stand_in("name", HOST["name"])
+    kept = log.replace(HOST["home"], home)
+
+    cleaned = streamed(redactor(MY_KEY=BODY), log + split + log)
+    assert cleaned == f"{kept}{home}/b {host}\nREDACTED_1\npw=REDACTED_2\n{kept}"
 
 
 def test_patterns_leave_heartbeats_digests_and_figures_intact(tmp_path):

@@ -18,11 +18,15 @@ from triage.model.journal import NoteAdded, parse_record, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
+from triage.report.packing.partial_file import remove_abandoned, replacing
 from triage.report.packing.raw_files import pack_raw_files
 from triage.report.packing.trimming import share_room
 from triage.report.packing.writer import ZipWriter
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records
+from triage.report.redaction.redactor import Redactor
+from triage.report.redaction.remembered import remember
+from triage.report.redaction.sources import known_only_here
 from triage.report.report_data import Privacy, ReportData, replacements, report_of
 from triage.report.summary_json import summary_json
 from triage.report.templates import full_report
@@ -43,6 +47,7 @@ class Bundled:
     path: Path
     size: int
     manifest: Manifest
+    warnings: tuple[str, ...] = ()
 
 
 def write_bundle(
@@ -55,9 +60,14 @@ def write_bundle(
     target = _target(folder, output, privacy)
     try:
         with _folder_lock(folder), contextlib.closing(SessionReader(folder)) as reader:
-            with _replacing(target, 0o666 if privacy.redact else 0o600) as file:
-                manifest = _write_to_fit(file, reader, privacy, most_bytes)
-            return Bundled(target, target.stat().st_size, manifest)
+            for place in {target.parent, layout.bundle_path(folder).parent}:
+                remove_abandoned(place)
+            with replacing(target, 0o666 if privacy.redact else 0o600) as file:
+                session = reader.read_all()
+                manifest, redactor = _write_to_fit(file, reader, session, privacy, most_bytes)
+                # Before the zip is in place, so that a kill cannot leave it with its patterns forgotten.
+                warnings = _remember(folder, session, privacy, redactor)
+            return Bundled(target, target.stat().st_size, manifest, warnings)
     except OSError as error:
         raise UserError(
             f"Cannot write {target}: {error.strerror}. Try `triage bundle {folder} -o FILE`."
@@ -90,27 +100,28 @@ def _folder_lock(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-@contextlib.contextmanager
-def _replacing(target: Path, mode: int) -> Iterator[BinaryIO]:
-    partial = target.with_name(f".bundle-{os.urandom(6).hex()}.partial")
+def _remember(folder: Path, session: Session, privacy: Privacy, redactor: Redactor) -> tuple[str, ...]:
+    """Returns a warning if the session is read-only, which must not keep anyone from bundling it."""
     try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+        if privacy.redact:
+            remember(folder, tuple(privacy.patterns), known_only_here(session, folder, redactor))
+    except OSError as error:
+        return (
+            f"Cannot keep what was redacted with the session: {error.strerror}. Give --redact each time.",
+        )
+    return ()
 
 
-def _write_to_fit(file: BinaryIO, reader: SessionReader, privacy: Privacy, most_bytes: int) -> Manifest:
+def _write_to_fit(
+    file: BinaryIO, reader: SessionReader, session: Session, privacy: Privacy, most_bytes: int
+) -> tuple[Manifest, Redactor]:
     """Packed sizes are estimates, so a bundle that comes out too large is written again with less room."""
-    session = reader.read_all()
     room = 0.96 * most_bytes
     while True:
-        manifest = _write(file, reader, session, privacy.records(session, reader.folder), room)
+        records = privacy.records(session, reader.folder)
+        manifest = _write(file, reader, session, records, room)
         if file.tell() <= most_bytes or room <= 0:
-            return manifest
+            return manifest, records.redactor
         room = room * most_bytes / file.tell() - 0.08 * most_bytes
         file.seek(0)
         file.truncate()

@@ -10,6 +10,7 @@ from pathlib import Path
 from triage.analysis.summary import Summary, summarise
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
+from triage.report.redaction.source_code import syntax_of
 from triage.report.redaction.sources import redactor_for
 from triage.session import layout
 from triage.session.model import Session, Trial
@@ -27,7 +28,7 @@ _LONGEST_SCRIPT = 1 << 20
 @dataclass(frozen=True)
 class Privacy:
     redact: bool = True
-    # The user's own regular expressions, beside those of the plan.
+    # The user's own regular expressions, beside those that the plan and the session keep.
     patterns: Sequence[str] = ()
 
     def records(self, session: Session, folder: Path | None) -> Records:
@@ -132,7 +133,7 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
     return (
-        redactor.text(data.decode(errors="replace"))
+        redactor.text(data.decode(errors="replace"), syntax=syntax_of(stored, data))
         if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
         else None
     )

@@ -55,6 +55,7 @@ def _summary_lines(bundled: Bundled, most_bytes: int) -> Iterator[str]:
     yield f"Bundled {plural(len(manifest.members), 'file')} in {size(bundled.size)}{snapshot}."
     if bundled.size > most_bytes:
         yield f"That is over {size(most_bytes)}: the journal, the figures and the reports are never trimmed."
+    yield from bundled.warnings
     yield from manifest.trimmed
     for each in manifest.replaced:
         yield f"Replaced {each.what} by {each.stand_in}, {plural(each.count, 'time')}."

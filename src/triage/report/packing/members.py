@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from triage.analysis.results import is_failure
+from triage.report.redaction.source_code import Syntax, syntax_of
 from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.text.source import FileSource
@@ -28,6 +29,8 @@ _MOST_SAMPLES = 16
 # However well logs pack, a bundle must not unpack to more than its reader accepts.
 _LEAST_RATIO = 1 / 20
 _MOST_OFFSETS = 16
+# A program is redacted in one piece, in memory.
+_LARGEST_PROGRAM = 8 << 20
 _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 256)])
 
 
@@ -49,6 +52,12 @@ class Member:
             # A log that was truncated under its writer starts with a run of NULs.
             return json.detect_encoding(head.lstrip(b"\0")).startswith("utf-8")
         return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) * 50 <= len(head)
+
+    @property
+    def syntax(self) -> Syntax:
+        is_stream = self.name.startswith(layout.TRIALS) and self.name.split("/", 2)[-1] in layout.STREAMS
+        syntax = "text" if is_stream else syntax_of(self.name, self.source.read(0, 256))
+        return syntax if syntax == "json" or self.size <= _LARGEST_PROGRAM else "text"
 
     @property
     def executable(self) -> bool:

@@ -59,17 +59,17 @@ def pack_raw_files(
 
 
 def _holds_secret(member: Member, redactor: Redactor) -> bool:
-    before = b""
-    for block in _searchable(member):
-        if redactor.holds_secret(before + block):
-            return True
-        before = (before + block)[-OVERLAP:]
+    for blocks, is_text in ((member.blocks(0, member.size), False), (_unpacked_text(member), True)):
+        before = b""
+        for block in blocks:
+            if redactor.holds_secret(before + block, is_text):
+                return True
+            before = (before + block)[-OVERLAP:]
     return False
 
 
-def _searchable(member: Member) -> Iterator[bytes]:
-    """Its bytes, and then its text if it is a gzipped or UTF-16 log."""
-    yield from member.blocks(0, member.size)
+def _unpacked_text(member: Member) -> Iterator[bytes]:
+    """Of a file that is gzipped or in UTF-16."""
     head = member.source.read(0, HEAD_BYTES)
     if is_gzip(head) or not json.detect_encoding(head).startswith("utf-8"):
         unpacker = Unpacker(member.name)

@@ -86,7 +86,7 @@ def redacted_ranges(member: Member, ranges: Sequence[Range], redactor: Redactor)
             is_jsonl = member.name.endswith(".jsonl")
             marker = b'{"ev": "trimmed", "bytes": %d}\n' if is_jsonl else b"[triage left out %d bytes here]\n"
             yield (b"" if last.endswith(b"\n") else b"\n") + marker % (start - done)
-        for block in redactor.stream(member.blocks(start, end), is_json=member.name.endswith(".json")):
+        for block in redactor.stream(member.blocks(start, end), member.syntax):
             last = block or last
             yield block
         done = end

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
+from triage.report.redaction.search_block import SearchBlock
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
@@ -24,33 +25,9 @@ _ENDS_BEFORE_A_WORD = (
 )
 _ELLIPSES = ("…".encode(), rb"\u2026", b"...")
 _SHORTEST_PART = 8
-_LARGE_BLOCK = 4096
 
 # Where the context of a find starts, then where the private text starts and ends.
 Found = tuple[int, int, int]
-
-
-class SearchBlock:
-    """Bytes under search, with what every finder would otherwise work out again."""
-
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        self._has_byte: dict[int, bool] = {}
-
-    @cached_property
-    def lowered(self) -> SearchBlock:
-        return SearchBlock(self.data.lower())
-
-    def may_hold(self, needle: bytes) -> bool:
-        """Heartbeats use few characters, so looking for single bytes cheaply rules out most needles."""
-        if len(self.data) < _LARGE_BLOCK:
-            return needle in self.data
-        for byte in needle:
-            if byte not in self._has_byte:
-                self._has_byte[byte] = byte in self.data
-            if not self._has_byte[byte]:
-                return False
-        return True
 
 
 Search = Callable[[SearchBlock], Iterable[Found]]
@@ -67,6 +44,29 @@ class Finder:
     stand_in: str | None = None
     # A known value has one number however it is spelled.
     value: bytes | None = None
+    # Where it is all that `search` does. The home folder may be on every line, and `re.sub` is fastest.
+    regex: bytes | None = None
+
+
+class Redaction(NamedTuple):
+    start: int
+    end: int
+    # The start of the label or other text that it was known by.
+    context: int
+    finder: Finder
+    # Outside the strings and comments of a program.
+    in_code: bool = False
+
+
+def finds(block: SearchBlock, finder: Finder) -> Iterator[Redaction]:
+    """In a program, a guess is replaced only within strings and comments."""
+    for context, start, end in finder.search(block):
+        if block.code is None or finder.kind == "pattern" or finder.value:
+            yield Redaction(start, end, context, finder)
+        elif (texts := list(block.code.texts_within(start, end))) or finder.kind == "guess":
+            yield from (Redaction(first, last, context, finder) for first, last in texts)
+        else:
+            yield Redaction(start, end, context, finder, in_code=True)
 
 
 def word_start(literal: bytes, within: bytes = rb"A-Za-z0-9") -> bytes:
@@ -80,10 +80,9 @@ def by_regex(needle: bytes, regex: bytes, any_case: bool = False) -> Search:
     """Every match holds `needle`. The last group that matched is the private part, else all of it."""
 
     def search(block: SearchBlock) -> Iterator[Found]:
-        block = block.lowered if any_case else block
         if block.may_hold(needle):
             # Compiled at first need: most never are, and a command's start-up would pay for all.
-            for found in re.finditer(regex, block.data):
+            for found in re.finditer(regex, block.lowered if any_case else block.data):
                 yield found.start(), *found.span(found.lastindex or 0)
 
     return search
@@ -94,11 +93,15 @@ def by_value(value: bytes) -> Search:
     head = value[:_SHORTEST_PART]
 
     def search(block: SearchBlock) -> Iterator[Found]:
+        if not block.may_hold(head):
+            return
         data = block.data
-        start = data.find(head) if block.may_hold(head) else -1
+        start = data.find(head)
         while start >= 0:
             end = start + _common_length(value, data[start : start + len(value)])
-            if end - start == len(value) or end == len(data) or data.startswith(_ELLIPSES, end):
+            is_cut = end == len(data) or data.startswith(_ELLIPSES, end)
+            # A frame's function may be the word that a passphrase starts with.
+            if end - start == len(value) or (is_cut and not re.fullmatch(rb"[a-z]{,12}", data[start:end])):
                 yield start, start, end
             start = data.find(head, start + 1)
 

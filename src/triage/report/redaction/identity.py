@@ -82,7 +82,8 @@ def _finders(key: str, value: str) -> Iterator[Finder]:
         for spelling in spellings(value.rstrip("/")) if value.rstrip("/") not in ("", "/tmp") else ():
             # `/root` may end a longer path, and `/home/me` is the same place after `-I` or a mount point.
             start = re.escape(spelling) if value.count("/") > 1 else word_start(spelling, rb"\w.")
-            yield Finder(DESCRIPTIONS[key], "name", by_regex(spelling, start + rb"(?![\w-])"), replacement)
+            regex = start + rb"(?![\w-])"
+            yield Finder(DESCRIPTIONS[key], "name", by_regex(spelling, regex), replacement, regex=regex)
         return
     if (key, value) == ("user", "root"):
         # Every machine has one, so it gives nobody away.

@@ -72,6 +72,37 @@ class JsonLine:
         return Piece(start, end)
 
 
+class JsonLines:
+    """Splits ranges, which come in order, at line ends and then fits them to each line's JSON."""
+
+    def __init__(self, data: bytes, is_json: bool) -> None:
+        self._data, self._is_json = data, is_json
+        self._start = self._end = -1
+        self._line = JsonLine(b"", False)
+
+    def pieces(self, start: int, end: int) -> list[Piece]:
+        pieces = []
+        while start < end:
+            if start > self._end:
+                self._enter(start)
+            offset, stop = self._start, min(end, self._end)
+            if end > self._end:
+                # A backslash may continue the line.
+                stop = start + len(self._data[start:stop].removesuffix(b"\r").removesuffix(b"\\"))
+            for first, last, quoted in (
+                self._line.pieces(start - offset, stop - offset) if start < stop else ()
+            ):
+                pieces.append(Piece(first + offset, last + offset, quoted))
+            start = self._end + 1
+        return pieces
+
+    def _enter(self, position: int) -> None:
+        self._start = self._data.rfind(b"\n", 0, position) + 1
+        end = self._data.find(b"\n", position)
+        self._end = len(self._data) if end < 0 else end
+        self._line = JsonLine(self._data[self._start : self._end], self._is_json)
+
+
 def _json_within(line: bytes) -> tuple[int, int]:
     """Where the line's JSON starts and ends; an empty range at the line's end if it has none."""
     # Latin-1 keeps offsets the same in bytes and in text.

@@ -13,8 +13,9 @@ from triage.analysis.trial_stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series
-from triage.model.journal import HookRan
+from triage.model.journal import HookRan, TrialStarted
 from triage.model.plan import Plan
+from triage.model.stacks import Frame
 from triage.report.redaction.identity import DESCRIPTIONS, stand_in
 from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
 from triage.report.redaction.redactor import Redactor
@@ -92,7 +93,11 @@ class Records:
                 return {"stored_stats": stats, "heartbeats": self._for_charts(record.heartbeats)}
             case Plan() if self.redactor.active:
                 # A pattern gives away what it hides.
-                return {"redact": ()}
+                return {"redact": (), "command": self.redactor.command(record.command)}
+            case TrialStarted():
+                return {"command": self.redactor.command(record.command)}
+            case Frame(source=str(source)):
+                return {"source": self.redactor.text(source, syntax="python")}
             case Environment() if self.redactor.active:
                 return {"host": {key: self._host_fact(key, value) for key, value in record.host.items()}}
         return {}

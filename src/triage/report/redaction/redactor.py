@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from triage.report.redaction import identity
-from triage.report.redaction.finders import Finder, SearchBlock
-from triage.report.redaction.json_lines import JsonLine, Piece
+from triage.report.redaction.command_line import CommandLine
+from triage.report.redaction.finders import Finder, Redaction, finds
+from triage.report.redaction.json_lines import JsonLines, Piece
+from triage.report.redaction.search_block import COLOUR, SearchBlock, Uncoloured
+from triage.report.redaction.secret_names import name_certainty
+from triage.report.redaction.secret_values import could_be_secret
 from triage.report.redaction.secrets import as_bytes
+from triage.report.redaction.source_code import Syntax
 from triage.text.sanitize import printable
 
 SECRET_STAND_IN = r"REDACTED(?:_\d+)?"
@@ -19,19 +23,10 @@ OVERLAP = 64 << 10
 
 _STAND_IN = re.compile(f"{SECRET_STAND_IN}|{identity.STAND_IN}".encode())
 _HEX_BEFORE, _HEX_AFTER = re.compile(rb"[0-9a-fA-F]*\Z"), re.compile(rb"[0-9a-fA-F]*")
-_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
-_COLOUR_IN_A_WORD = re.compile(rb"\x1b(?<=[!-~]\x1b)\[[0-9;]*[mK][!-~]")
 _LONGEST_DIGEST = 128
 _LONGEST_LINE = 16 << 20
 _MOST_NUMBERED = 10_000
-
-
-class Redaction(NamedTuple):
-    start: int
-    end: int
-    # The start of the label or other text that it was known by.
-    context: int
-    finder: Finder
+_BY_KEY = Finder("values labelled as a password, token or key", "guess", lambda _: ())
 
 
 class Redactor:
@@ -39,90 +34,131 @@ class Redactor:
 
     def __init__(self, finders: Sequence[Finder] = (), digests: Collection[bytes] = ()) -> None:
         self._finders = finders
+        self._names = [each for each in finders if each.kind == "name"]
+        self._secrets = [each for each in finders if each.kind != "name"]
         self._digests = digests
         self._numbers: dict[bytes, int] = {}
-        self._texts: dict[tuple[str, str | None], tuple[str, list[Redaction]]] = {}
+        self._texts: dict[tuple[str, str | None, Syntax], tuple[str, list[Redaction]]] = {}
         # Replacements so far, by what was replaced and its stand-in.
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.values_found: set[bytes | None] = set()
 
     @property
     def active(self) -> bool:
         return bool(self._finders)
 
-    def text(self, text: str, key: str | None = None) -> str:
+    def text(self, text: str, key: str | None = None, syntax: Syntax = "text") -> str:
         """`key` names the value, and may be all that marks it as private."""
-        if (text, key) not in self._texts:
-            self._texts[text, key] = self._text(text, key)
-        redacted, spans = self._texts[text, key]
+        if (text, key, syntax) not in self._texts:
+            self._texts[text, key, syntax] = self._text(text, key, syntax)
+        redacted, spans = self._texts[text, key, syntax]
         self._count(spans)
         return redacted
 
-    def stream(self, blocks: Iterable[bytes], is_json: bool = False) -> Iterator[bytes]:
+    def command(self, words: Sequence[str]) -> tuple[str, ...]:
+        """One word may be the label of the next."""
+        line = CommandLine(words)
+        spans = self._spans(
+            SearchBlock(line.data), [each for each in self._secrets if each.kind != "pattern"]
+        )
+        self._count(spans)
+        edits = [(span.start, span.end, self._stand_in(line.data, span)) for span in spans]
+        return tuple(map(self.text, line.edited(edits)))
+
+    def stream(self, blocks: Iterable[bytes], syntax: Syntax = "text") -> Iterator[bytes]:
+        if syntax in ("python", "c"):
+            yield self._source_file(b"".join(blocks), syntax)
+            return
         held = b""
         for block in blocks:
-            data = self._uncoloured(held + block)
+            searched = self._uncoloured(SearchBlock(held + block), self._secrets)
+            data = searched.data
             cut = data.rfind(b"\n", 0, max(len(data) - OVERLAP, 0)) + 1
+            finders: Sequence[Finder] = self._secrets
             if not cut and len(data) > _LONGEST_LINE:
-                cut = len(data) - OVERLAP
-            spans = self._spans(data) if cut else []
+                # Within a line, the cut could split a name too.
+                cut, finders = len(data) - OVERLAP, self._finders
+            spans = self._spans(searched, finders) if cut else []
             cut = next((span.end for span in spans if span.context < cut < span.end), cut)
-            yield self._replace(data[:cut], [span for span in spans if span.end <= cut], is_json)
+            if spans or b"\x1b" in data or any(any(each.search(searched)) for each in self._names):
+                yield self._redacted(data[:cut], [span for span in spans if span.end <= cut], syntax)
+            else:
+                yield data[:cut]
             held = data[cut:]
-        yield self._replace(held, self._spans(held), is_json)
+        yield self._redacted(held, self._spans(SearchBlock(held), self._secrets), syntax)
 
-    def holds_secret(self, data: bytes) -> bool:
-        """For a binary file, which a replacement would break."""
-        block = SearchBlock(data)
-        return any(any(each.search(block)) for each in self._finders if each.kind in ("secret", "pattern"))
+    def holds_secret(self, data: bytes, is_text: bool) -> bool:
+        """For a file that a replacement would break: a binary one, or text that is packed."""
+        finders = [each for each in self._secrets if is_text or each.kind != "guess"]
+        spans = self._spans(SearchBlock(data), finders)
+        self.values_found.update(span.finder.value for span in spans)
+        return bool(spans)
 
     def private_range(self, data: bytes, position: int) -> tuple[int, int]:
         """The find that a cut at `position` would split, or else the empty range there."""
-        split = (span for span in self._spans(data) if span.context < position < span.end)
+        spans = self._spans(SearchBlock(data), self._finders)
+        split = (span for span in spans if span.context < position < span.end)
         return next(((span.context, span.end) for span in split), (position, position))
 
-    def _uncoloured(self, data: bytes) -> bytes:
-        """Drops the colour codes of a line only where they split a secret, as `grep --color` does."""
-        if not self.active or not _COLOUR_IN_A_WORD.search(data):
-            return data
-        plain = _COLOUR.sub(b"", data)
-        lines, numbers = data.split(b"\n"), set[int]()
-        number = done = 0
-        for span in self._spans(plain):
-            number, done = number + plain.count(b"\n", done, span.start), span.start
-            if plain[span.context : span.end] not in lines[number]:
-                numbers.add(number)
-        for number in numbers:
-            lines[number] = _COLOUR.sub(b"", lines[number])
-        return b"\n".join(lines)
+    def _source_file(self, data: bytes, syntax: Syntax) -> bytes:
+        spans = self._spans(SearchBlock(data, syntax), self._finders)
+        return self._replace(data, spans, is_json=False)
 
-    def _text(self, text: str, key: str | None) -> tuple[str, list[Redaction]]:
-        before = b"" if key is None else b'"%s": "' % as_bytes(key)
-        data = before + as_bytes(text)
-        spans = [
-            span._replace(start=max(span.start, len(before)))
-            for span in self._spans(data)
-            if span.end > len(before)
-        ]
+    def _redacted(self, data: bytes, secrets: Sequence[Redaction], syntax: Syntax) -> bytes:
+        """Secrets go first, as one may have a name in it."""
+        block = SearchBlock(self._without_home(self._replace(data, secrets, syntax == "json")))
+        block = self._uncoloured(block, self._names)
+        return self._replace(block.data, self._spans(block, self._names), is_json=False)
+
+    def _without_home(self, data: bytes) -> bytes:
+        for finder in self._names:
+            if finder.regex and finder.stand_in:
+                data, count = re.subn(finder.regex, finder.stand_in.encode(), data)
+                self.counts += Counter({(finder.what, finder.stand_in): count})
+        return data
+
+    def _uncoloured(self, block: SearchBlock, finders: Sequence[Finder]) -> SearchBlock:
+        """Drops the colour codes of a line only where they split a find, as `grep --color` does."""
+        plain = Uncoloured(block)
+        spans = self._spans(plain, finders) if b"\x1b" in block.data else []
+        if not spans:
+            return block
+        lines, number, done = block.data.split(b"\n"), 0, 0
+        for span in spans:
+            number, done = number + plain.data.count(b"\n", done, span.start), span.start
+            if plain.data[span.context : span.end] not in lines[number]:
+                lines[number] = COLOUR.sub(b"", lines[number])
+        return SearchBlock(b"\n".join(lines))
+
+    def _text(self, text: str, key: str | None, syntax: Syntax) -> tuple[str, list[Redaction]]:
+        data = as_bytes(text)
+        spans = self._spans(SearchBlock(data, syntax), self._finders, self._found_by_key(text, key))
         if spans:
             edits = [(Piece(span.start, span.end), self._stand_in(data, span)) for span in spans]
-            text = _edited(data, edits)[len(before) :].decode(errors="surrogateescape")
+            text = _edited(data, edits).decode(errors="surrogateescape")
         # A report drops colour codes, which joins a secret that they had split.
-        if (plain := printable(text)) != text and self._spans(as_bytes(plain)):
-            text, more = self._text(plain, key)
-            spans += more
+        if (plain := printable(text)) != text and (again := self._text(plain, key, syntax))[1]:
+            return again[0], spans + again[1]
         return text, spans
 
-    def _spans(self, data: bytes) -> list[Redaction]:
+    def _found_by_key(self, text: str, key: str | None) -> Iterator[Redaction]:
+        if key is None or not self.active:
+            return
+        data, label = as_bytes(text), b'"%s": "' % as_bytes(key)
+        if (certainty := name_certainty(key)) and could_be_secret(text, certainty):
+            yield Redaction(0, len(data), 0, _BY_KEY)
+        for span in self._spans(SearchBlock(label + data), self._names):
+            if span.start == len(label):
+                yield Redaction(0, span.end - len(label), 0, span.finder)
+
+    def _spans(
+        self, block: SearchBlock, finders: Sequence[Finder], more: Iterable[Redaction] = ()
+    ) -> list[Redaction]:
         """In order, with those that overlap made one."""
-        block = SearchBlock(data)
-        found = [
-            Redaction(start, end, context, each)
-            for each in self._finders
-            for context, start, end in each.search(block)
-        ]
+        found = [span for finder in finders for span in finds(block, finder)]
         spans: list[Redaction] = []
-        for span in sorted(found, key=lambda span: (span.start, -span.end)):
-            if self._stays(data, span):
+        for span in sorted([*found, *more], key=lambda span: (span.start, -span.end)):
+            if self._stays(block.data, span):
                 continue
             if spans and span.start < spans[-1].end:
                 last = spans.pop()
@@ -145,10 +181,14 @@ class Redactor:
 
     def _replace(self, data: bytes, spans: Sequence[Redaction], is_json: bool) -> bytes:
         edits: list[tuple[Piece, bytes]] = []
-        lines = _Lines(data, is_json)
+        lines = JsonLines(data, is_json)
         for span in spans:
             # A name is made of plain characters, so it cannot break the JSON around it.
-            pieces = [Piece(span.start, span.end)] if span.finder.kind == "name" else lines.pieces(span)
+            pieces = (
+                [Piece(span.start, span.end)]
+                if span.finder.kind == "name"
+                else lines.pieces(span.start, span.end)
+            )
             if pieces:
                 edits += [(piece, self._stand_in(data, span)) for piece in pieces]
                 self._count([span])
@@ -156,7 +196,7 @@ class Redactor:
 
     def _stand_in(self, data: bytes, span: Redaction) -> bytes:
         if span.finder.stand_in:
-            return span.finder.stand_in.encode()
+            return span.finder.stand_in.replace("-", "_" if span.in_code else "-").encode()
         value = span.finder.value or data[span.start : span.end]
         if value not in self._numbers and len(self._numbers) >= _MOST_NUMBERED:
             return b"REDACTED"
@@ -165,32 +205,7 @@ class Redactor:
     def _count(self, spans: Iterable[Redaction]) -> None:
         for span in spans:
             self.counts[span.finder.what, span.finder.stand_in or "REDACTED_n"] += 1
-
-
-class _Lines:
-    """Splits spans, which come in order, at line ends and then fits them to each line's JSON."""
-
-    def __init__(self, data: bytes, is_json: bool) -> None:
-        self._data, self._is_json = data, is_json
-        self._start = self._end = -1
-        self._line = JsonLine(b"", False)
-
-    def pieces(self, span: Redaction) -> list[Piece]:
-        pieces, start = [], span.start
-        while start < span.end:
-            if start > self._end:
-                self._enter(start)
-            offset, end = self._start, min(span.end, self._end)
-            for first, last, quoted in self._line.pieces(start - offset, end - offset) if start < end else ():
-                pieces.append(Piece(first + offset, last + offset, quoted))
-            start = self._end + 1
-        return pieces
-
-    def _enter(self, position: int) -> None:
-        self._start = self._data.rfind(b"\n", 0, position) + 1
-        end = self._data.find(b"\n", position)
-        self._end = len(self._data) if end < 0 else end
-        self._line = JsonLine(self._data[self._start : self._end], self._is_json)
+            self.values_found.add(span.finder.value)
 
 
 def _edited(data: bytes, edits: Iterable[tuple[Piece, bytes]]) -> bytes:

@@ -1,29 +1,19 @@
-"""Secrets that are known by value: those of the environment and of the command line."""
+"""Secrets that are known by value, and so are replaced wherever they turn up."""
 
 from __future__ import annotations
 
 import base64
 import json
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
 from triage.report.redaction.finders import Finder, Search, by_regex, by_value, word_start
+from triage.report.redaction.secret_names import Certainty, name_certainty
+from triage.report.redaction.secret_values import could_be_secret, is_ordinary, looks_random
 from triage.text.sanitize import one_line
 
-_SECRET_NAME = re.compile(
-    r"(token|secrets?|passw(or)?d|passphrase|credentials?|apikey)(?![a-z])"
-    r"|(?<![a-z])(keys?|pass|auth|authorization|pat|cookie|dsn|webhook|creds)(?![a-z])|_pwd$",
-    re.IGNORECASE,
-)
-# These say where a secret is, or how it is used.
-_POINTER_NAME = re.compile(
-    r"[_-](file|path|dir|sock|type|mode|method|name|len|length|size|dim)$", re.IGNORECASE
-)
-_SETTING = re.compile(
-    r"true|false|yes|no|on|off|none|null|unset|auto|default|\d{0,3}|\{[\w-]+\}|\$.*", re.IGNORECASE
-)
+# Enough to take the value of a variable for a secret whatever its name is.
 _RANDOM = re.compile(
     r"(?=.*[a-z].*[a-z])(?=.*[A-Z].*[A-Z])(?=.*\d.*\d)(?=.*[A-Za-z0-9]{16})[\w+=-][\w+/=-]{19,}"
 )
@@ -35,34 +25,36 @@ _SHORTEST_LINE = 16
 Named = tuple[str, str]
 
 
-def secret_finders(candidates: Iterable[Named]) -> list[Finder]:
-    finders = []
-    for name, value in dict.fromkeys(secret for pair in candidates for secret in _secrets_in(*pair)):
-        finders += [
-            Finder(f"the value of {name}", "secret", search, value=as_bytes(value))
-            for search in _searches(name, value)
-        ]
-    return finders
+def secret_finders(secrets: Iterable[Named], evidence: Container[bytes] = ()) -> list[Finder]:
+    """A secret that is also a word of the `evidence` is left to its label, which marks where it stands."""
+    names = {value: name for name, value in reversed(list(secrets))}
+    return [
+        Finder(f"the value of {name}", "secret", search, value=as_bytes(value))
+        for value, name in reversed(names.items())
+        if len(value) >= _SHORTEST_ALONE and (as_bytes(value) not in evidence or looks_random(value))
+        for search in _searches(value)
+    ]
 
 
-def named_in_command(words: Sequence[str]) -> Iterator[Named]:
-    """The values of `--api-key VALUE`, `--token=VALUE` and `PASSWORD=VALUE`, also within `sh -c '...'`."""
-    for word, following in zip(words, [*words[1:], "-"], strict=False):
-        name, equals, value = word.partition("=")
-        if re.fullmatch(r"[\w-]+", name) and _is_secret_name(name):
-            if equals:
-                yield name, value
-            elif name.startswith("--") and not following.startswith("-"):
-                yield name, following
-        if " " in word and (inner := shell_words(word)) != [word]:
-            yield from named_in_command(inner)
+def secrets_in_variables(variables: Iterable[Named]) -> Iterator[Named]:
+    for name, value in variables:
+        value, certainty = value.strip(), name_certainty(name)
+        if certainty and could_be_secret(value, certainty) and is_secret_anywhere(value, certainty):
+            yield name, value
+            lines = map(str.strip, value.splitlines())
+            yield from ((name, line) for line in lines if len(line) >= _SHORTEST_LINE)
+        elif len(value) < 4096 and _RANDOM.fullmatch(value) and looks_random(value):
+            yield name, value
+        for password in _URL_PASSWORD.findall(value):
+            if could_be_secret(password, "certain"):
+                yield from ((name, password), (name, unquote(password)))
 
 
-def shell_words(command: str) -> list[str]:
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return command.split()
+def is_secret_anywhere(value: str, certainty: Certainty) -> bool:
+    """Anything less is a weak guess, which is replaced only beside its label."""
+    if certainty == "certain" or looks_random(value):
+        return True
+    return len(value) >= (8 if certainty == "likely" else 12) and not is_ordinary(value)
 
 
 def spellings(value: str) -> list[bytes]:
@@ -91,36 +83,10 @@ def as_bytes(text: str) -> bytes:
         return text.encode(errors="replace")
 
 
-def _is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None and not _POINTER_NAME.search(name)
-
-
-def _secrets_in(name: str, value: str) -> Iterator[Named]:
-    value = value.strip()
-    if _is_secret_name(name) and not _is_setting(name, value):
-        yield name, value
-        yield from (
-            (name, line.strip()) for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE
-        )
-    elif len(value) < 4096 and _RANDOM.fullmatch(value):
-        yield name, value
-    for password in _URL_PASSWORD.findall(value):
-        yield from ((name, password), (name, unquote(password)))
-
-
-def _is_setting(name: str, value: str) -> bool:
-    if "passw" in name.lower() and value.startswith("$"):
-        return re.fullmatch(r"\$\{?[A-Z_]+\}?", value) is not None
-    return _SETTING.fullmatch(value) is not None
-
-
-def _searches(name: str, value: str) -> Iterator[Search]:
-    """A short value could be an ordinary word or number, so the shorter it is, the more context it needs."""
+def _searches(value: str) -> Iterator[Search]:
+    """A number or a short word may be part of a longer one."""
     for spelling in spellings(value):
-        if len(value) < _SHORTEST_ALONE:
-            label = re.escape(as_bytes(name)) + rb"""\\?["']?[ :=]+\\?["']?"""
-            yield by_regex(spelling, b"%s(%s)(?![A-Za-z0-9])" % (label, re.escape(spelling)))
-        elif value.isdigit():
+        if value.isdigit():
             yield by_regex(spelling, word_start(spelling, rb"A-Za-z0-9.") + rb"(?![A-Za-z0-9]|\.\d)")
         elif value.isalpha() and len(value) < 12:
             yield by_regex(spelling, word_start(spelling) + rb"(?![A-Za-z])")

@@ -1,8 +1,17 @@
-"""Secrets that are known by their look: vendors' tokens, private keys, credentials in URLs and headers."""
+"""Secrets that are known by their look: vendors' tokens, private keys, credentials in URLs, labels."""
 
 from __future__ import annotations
 
-from triage.report.redaction.finders import Finder, by_regex, word_start
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from triage.report.redaction.finders import JSON_STRING, Finder, Found, by_regex, word_start
+from triage.report.redaction.labels import Labelled, labelled_values
+from triage.report.redaction.search_block import SearchBlock
+from triage.report.redaction.tool_options import tool_passwords
+from triage.text.sanitize import ESCAPE_SEQUENCE
 
 _BASE62, _URL_SAFE = rb"[A-Za-z0-9]", rb"[A-Za-z0-9_-]"
 # What it is, the prefixes that it starts with, and the rest of it.
@@ -28,13 +37,10 @@ _PRIVATE_KEY = (
     rb"(?:[A-Za-z0-9+/=]+(?=(?:\s|\\+[nr])*-----END))?)"
 )
 # The password may hold an @ of its own. A name with no password is private only if it may be a token.
-_URL = rb"""://(?:([^\s/:@"'\\]{0,256}:[^\s/"'\\]{1,1024})|([\w.~%-]{16,1024}))@"""
-_HEADER = rb"""authorization\\?["']?[:=] ?\\?["']?(?:bearer|basic|token) ([\w.~+/=-]{8,})"""
+# `$NAME` and `{name}` only stand for one.
+_URL = rb"""://(?![^\s/@]*(?:\$\{?[A-Z_]+\}?|\{[\w.]*\}|%s)@)(?:([^\s/:@"'\\]{0,256}:[^\s/"'\\]{1,1024})|([\w.~%-]{16,1024}))@"""
+_HIDING_ESCAPE = re.compile(rb"\\(?:[nt\\]|u001b)")
 _BEARER = rb"bearer ((?=[a-z]{0,80}[0-9._-][\w.-])[\w.~+/=-]{20,})"
-_QUOTED = rb"""\\?["']? ?[:=] ?\\?["']"""
-# Letters and digits both, and no call or attribute, so that `token = tokens.pop()` stays as it is.
-_RANDOM = rb"((?=[a-z_+/-]{0,80}\d)(?=[\d_+/-]{0,80}[a-z])[\w+/%-]{12,}=*)(?![\w(\[+/%-]|\.\w)"
-_KEY_WORDS = (b"token", b"secret", b"api_key", b"api-key", b"apikey", b"access_key", b"signature")
 
 
 def shape_finders() -> list[Finder]:
@@ -47,18 +53,31 @@ def shape_finders() -> list[Finder]:
         *tokens,
         Finder("private keys", "secret", by_regex(b"PRIVATE KEY", _PRIVATE_KEY)),
         Finder("credentials in URLs", "secret", by_regex(b"://", _URL)),
-        Finder("authorization headers", "guess", by_regex(b"authorization", _HEADER, any_case=True)),
         Finder("authorization headers", "guess", by_regex(b"bearer ", _BEARER, any_case=True)),
-        *_labelled_values(),
+        Finder("values labelled as a password, token or key", "guess", _search_labels),
     ]
 
 
-def _labelled_values() -> list[Finder]:
-    label = rb"""(?:%s|=|: |(?<=-%s) )"""
-    regexes = {word: word + label % (_QUOTED, word) + _RANDOM for word in _KEY_WORDS}
-    unquoted = rb"""(?:=|: )((?=[a-z_]{0,80}[\d!@#%^*])[^\s"'\\,;&()\[\]{}$]{6,})"""
-    regexes[b"passw"] = rb"""passw(?:or)?d(?:%s([^\s"'\\{$]{4,})|%s)""" % (_QUOTED, unquoted)
-    return [
-        Finder("values labelled as a password, token or key", "guess", by_regex(word, regex, any_case=True))
-        for word, regex in regexes.items()
-    ]
+def labelled_secrets(block: SearchBlock) -> Iterator[Labelled]:
+    yield from labelled_values(block)
+    yield from tool_passwords(block)
+
+
+def _search_labels(block: SearchBlock) -> Iterator[Found]:
+    yield from ((each.label_start, each.start, each.end) for each in labelled_secrets(block))
+    if block.code is None and block.may_hold(b"\\"):
+        for string in re.finditer(JSON_STRING, block.data):
+            for value in _values_behind_escapes(string[0]) if _HIDING_ESCAPE.search(string[0]) else ():
+                for found in re.compile(re.escape(value)).finditer(block.data, *string.span()):
+                    yield found.start(), *found.span()
+
+
+@lru_cache(maxsize=256)
+def _values_behind_escapes(string: bytes) -> list[bytes]:
+    """A JSON string may hold a whole file, whose line ends and colour codes it spells differently."""
+    try:
+        text = ESCAPE_SEQUENCE.sub("", json.loads(string)).encode()
+    except ValueError:
+        return []
+    values = (text[each.start : each.end] for each in labelled_secrets(SearchBlock(text)))
+    return [json.dumps(value.decode(errors="replace"))[1:-1].encode() for value in values]

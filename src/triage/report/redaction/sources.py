@@ -6,34 +6,77 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from triage.analysis.digests import named_hashes
 from triage.analysis.trial_stats import stats_of
+from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
-from triage.report.redaction.identity import identity_finders, local_host
+from triage.report.redaction.identity import DESCRIPTIONS, identity_finders, local_host, stand_in
 from triage.report.redaction.redactor import Redactor
-from triage.report.redaction.secrets import Named, named_in_command, secret_finders, shell_words
-from triage.report.redaction.shapes import shape_finders
+from triage.report.redaction.remembered import read_remembered
+from triage.report.redaction.search_block import SearchBlock
+from triage.report.redaction.secret_values import is_ordinary
+from triage.report.redaction.secrets import (
+    Named,
+    as_bytes,
+    is_secret_anywhere,
+    secret_finders,
+    secrets_in_variables,
+)
+from triage.report.redaction.shapes import labelled_secrets, shape_finders
+from triage.report.redaction.source_code import syntax_of
 from triage.session import layout
 from triage.session.model import Session
+from triage.text.source import FileSource
 
 _DIGEST = re.compile(r"[0-9a-fA-F]{8,128}")
+_LONGEST_INPUT_READ = 1 << 20
+# Each one costs a search of every file. The others are still replaced beside their labels.
+_MOST_SECRETS_A_FILE = 50
+_HOST_VARIABLES = {"name": "HOSTNAME", "user": "USER", "home": "HOME"}
 
 
 def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] = ()) -> Redactor:
     """`folder` holds the session's files, if it has any; `patterns` add to the plan's own."""
-    environments = [*_recorded_environments(folder), os.environ]
-    candidates = [*_named_in_session(session), *(pair for each in environments for pair in each.items())]
+    remembered = read_remembered(folder)
+    environments = [*_recorded_environments(folder), *remembered.environments, os.environ]
+    inputs = list(_inputs(session, folder))
+    secrets = [
+        *_secrets_in_session(session),
+        *(secret for each in environments for secret in _secrets_in_environment(each)),
+        *(secret for block in inputs for secret in _secrets_in_file(block)),
+    ]
     hosts = [session.environment.host, local_host(), *map(_host_in, environments)]
+    patterns = list(dict.fromkeys([*session.plan.redact, *remembered.patterns, *patterns]))
     finders = [
-        *secret_finders(candidates),
+        *secret_finders(secrets, _evidence_words(session, inputs)),
         *shape_finders(),
-        *(pattern_finder(each, number) for number, each in enumerate([*session.plan.redact, *patterns], 1)),
+        *(pattern_finder(each, number) for number, each in enumerate(patterns, 1)),
         *identity_finders(hosts),
     ]
     finders += _folder_name_finders(session.plan.name, Redactor(finders))
     return Redactor(finders, {value.encode() for value in _hashes(session) if _DIGEST.fullmatch(value)})
+
+
+def known_only_here(session: Session, folder: Path, redactor: Redactor) -> dict[str, str]:
+    """The variables and names of this process that `redactor` has replaced, and that the session lacks."""
+    recorded = list(_recorded_environments(folder))
+    found = {
+        name: value
+        for name, value in os.environ.items()
+        if all(each.get(name) != value for each in recorded)
+        and any(
+            as_bytes(secret) in redactor.values_found for _, secret in _secrets_in_environment({name: value})
+        )
+    }
+    hosts = [session.environment.host, *map(_host_in, recorded)]
+    for key, value in [*_host_in(os.environ).items(), *local_host().items()]:
+        is_new = all(host.get(key) != value for host in hosts)
+        if value and is_new and redactor.counts[DESCRIPTIONS[key], stand_in(key, value)]:
+            found[_HOST_VARIABLES[key]] = value
+    return found
 
 
 def _folder_name_finders(name: str, redactor: Redactor) -> list[Finder]:
@@ -42,7 +85,7 @@ def _folder_name_finders(name: str, redactor: Redactor) -> list[Finder]:
     if actual == clean:
         return []
     search = by_regex(actual.encode(), rb"\d{8}-\d{6}-(%s)" % re.escape(actual.encode()))
-    return [Finder("the session's name", "name", search, clean)]
+    return [Finder("the session's name", "guess", search, clean)]
 
 
 def _recorded_environments(folder: Path | None) -> Iterator[dict[str, str]]:
@@ -62,15 +105,59 @@ def _host_in(environment: Mapping[str, str]) -> dict[str, str | None]:
     return {"name": environment.get("HOSTNAME"), "user": user, "home": environment.get("HOME")}
 
 
-def _named_in_session(session: Session) -> Iterator[Named]:
+def _secrets_in_session(session: Session) -> Iterator[Named]:
     plan, starts = session.plan, [trial.start for trial in session.trials]
     tables: list[Mapping[str, str | None]] = [session.environment.variables, *(start.env for start in starts)]
     for table in (*(arm.env for arm in plan.arms), *(arm.values for arm in plan.arms), *tables):
-        yield from ((name, value) for name, value in table.items() if value)
+        yield from secrets_in_variables((name, value) for name, value in table.items() if value)
     for command in dict.fromkeys([plan.command, *(start.command for start in starts)]):
-        yield from named_in_command(command)
+        yield from _labelled(SearchBlock(CommandLine(command).data))
     for hook in plan.hooks.values():
-        yield from named_in_command(shell_words(hook))
+        yield from _labelled(SearchBlock(as_bytes(hook)))
+
+
+def _secrets_in_environment(environment: Mapping[str, str]) -> Iterator[Named]:
+    yield from secrets_in_variables(environment.items())
+    # Such as a connection string, or options for a program.
+    for name, value in environment.items():
+        yield from ((name, secret) for _, secret in _secrets_in_file(SearchBlock(as_bytes(value))))
+
+
+def _secrets_in_file(block: SearchBlock) -> Iterator[Named]:
+    """A file has many more labels than a command has, so a plain word from it is only a guess."""
+    found = ((label, value) for label, value in _labelled(block) if not _is_plain(value))
+    return islice(found, _MOST_SECRETS_A_FILE)
+
+
+def _is_plain(value: str) -> bool:
+    return len(value) < 20 and is_ordinary(value)
+
+
+def _labelled(block: SearchBlock) -> Iterator[Named]:
+    for each in labelled_secrets(block):
+        value = block.data[each.start : each.end].decode(errors="surrogateescape")
+        # A `key` of a table or a cache may be a hash that the output needs.
+        if each.certainty != "unlikely" and is_secret_anywhere(value, each.certainty):
+            yield each.label, value
+
+
+def _inputs(session: Session, folder: Path | None) -> Iterator[SearchBlock]:
+    for stored in dict.fromkeys(file.stored for file in session.inputs):
+        if folder and stored and layout.is_safe_member(stored):
+            data = FileSource(folder / stored).read(0, _LONGEST_INPUT_READ)
+            if b"\0" not in data:
+                yield SearchBlock(data, syntax_of(stored, data))
+
+
+def _evidence_words(session: Session, inputs: Sequence[SearchBlock]) -> set[bytes]:
+    """The words of the code, the frames and the cases."""
+    texts = {series.case or "" for trial in session.trials for series in stats_of(trial).series}
+    stacks = (stack for trial in session.trials for each in trial.evidence for stack in each.stacks)
+    for frame in (frame for stack in stacks for thread in stack.threads for frame in thread.frames):
+        texts |= {frame.file, frame.function}
+    words = set(re.findall(rb"\w+", as_bytes(" ".join(texts))))
+    words = words.union(*(block.code.words() for block in inputs if block.code))
+    return words | {part for word in words for part in word.split(b"_")}
 
 
 def _hashes(session: Session) -> Iterator[str]:
