@@ -1,4 +1,4 @@
-"""`triage report FILE --json` beside lnav and a `json.loads` loop, on the same generated files.
+"""`triage report FILE --json` beside lnav and a Python loop, on the same generated files.
 
     python benchmarks/reading.py [--lines 1000000] [--rounds 3]
 
@@ -22,7 +22,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from heartbeat_files import write_heartbeats
+from heartbeat_files import PLAIN_LINES, write_heartbeats, write_plain_lines
 
 TRIAGE = Path(sys.executable).with_name("triage")
 LOOP = """
@@ -36,6 +36,18 @@ for line in open(sys.argv[1]):
     count, total = count + 1, total + ms
     if ms > longest:
         longest = ms
+print(json.dumps({"count": count, "mean": total / count, "max": longest}))
+"""
+REGEX_LOOP = """
+import json, re, sys
+search = re.compile(sys.argv[2]).search
+count, total, longest = 0, 0.0, 0.0
+for line in open(sys.argv[1]):
+    if found := search(line):
+        last, ms = int(found[1]), float(found[2])
+        count, total = count + 1, total + ms
+        if ms > longest:
+            longest = ms
 print(json.dumps({"count": count, "mean": total / count, "max": longest}))
 """
 LNAV_FORMAT = {
@@ -80,7 +92,8 @@ def triage(path: Path) -> Outcome:
 
 
 def loop(path: Path) -> Outcome:
-    cost, answer = measured([sys.executable, "-c", LOOP, path])
+    program = [REGEX_LOOP, path, PLAIN_LINES[path.stem][1]] if path.stem in PLAIN_LINES else [LOOP, path]
+    cost, answer = measured([sys.executable, "-c", *program])
     return Outcome(cost, answer["count"], answer["max"])
 
 
@@ -102,6 +115,9 @@ def measure(folder: Path, lines: int, rounds: int) -> dict[tuple[str, str], Cost
     write_heartbeats(files["digests"], lines, digest_every=1)
     write_heartbeats(files["distinct"], lines, digest_every=1, distinct=True)
     write_heartbeats(files["tenfold"], 10 * lines)
+    for name, (template, _) in PLAIN_LINES.items():
+        files[name] = folder / f"{name}.log"
+        write_plain_lines(files[name], template, lines)
     programs: dict[str, list[Callable[[Path], Outcome]]] = {name: [triage, loop] for name in files}
     programs["clean"] += [lnav] if shutil.which("lnav") else []
     programs["tenfold"] = [triage]
@@ -129,6 +145,7 @@ def report(costs: dict[tuple[str, str], Cost]) -> bool:
         ("1% junk lines / loop", "junk", ("junk", "loop"), 1.0),
         ("a digest on every line / loop", "digests", ("digests", "loop"), 1.0),
         ("a new digest on every line / loop", "distinct", ("distinct", "loop"), 1.0),
+        *((f"plain lines, {name} / regex loop", name, (name, "loop"), 1.0) for name in PLAIN_LINES),
         ("ten times the lines / triage", "tenfold", ("clean", "triage"), 11.0),
     ]
     met = []

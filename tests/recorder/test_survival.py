@@ -91,7 +91,8 @@ def test_a_recorder_that_is_told_to_terminate_stops_its_trial_first(bench):
 
 
 @pytest.mark.parametrize(
-    ("ending", "verdict"), [("os.kill(os.getpid(), signal.SIGKILL)", "crash"), ("block()", "interrupted")]
+    ("ending", "verdict"),
+    [("os.kill(os.getpid(), signal.SIGKILL)", "crash"), ("block()", "interrupted"), ("", "interrupted")],
 )
 def test_a_full_disk_stops_the_plan_and_the_session_still_opens(bench, ending, verdict):
     private = ["unshare", "--user", "--map-root-user", "--mount"]

@@ -10,6 +10,8 @@ from triage.text.sanitize import one_line
 
 # A repro's note may differ in every trial, and then each trial has its own.
 _TRIALS_HEARD = 4
+# What a line holds, and the pattern that matches it.
+_SUSPICIONS = {"nan": ("a nan or inf", r"'(?i)\b(nan|inf)\b'"), "FAILED": ("FAILED", "FAILED")}
 
 
 def trial_notes(trial: Trial, session: Session) -> list[str]:
@@ -21,7 +23,12 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
     ]
     if trial.start.after_dirty:
         notes.append("It ran after a dirty ending with no reset.")
-    notes += [*_own_note(stats), *_spike_note(stats)]
+    notes += [
+        *_own_note(stats),
+        *_inference_note(stats),
+        *_suspect_notes(trial, session),
+        *_spike_note(stats),
+    ]
     if stats.malformed:
         notes.append(
             f"{plural(stats.malformed, 'malformed record')} skipped, such as: {stats.malformed_example}"
@@ -35,6 +42,8 @@ def session_notes(session: Session) -> list[str]:
         *([ending.text] if ending and ending.why in ("halted", "needs-reset") else []),
         *session.plan.notes,
         *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(stats_of(trial))),
+        *(note for trial in session.trials[:1] for note in _inference_note(stats_of(trial))),
+        *next(filter(None, (_suspect_notes(trial, session) for trial in session.trials)), []),
         *(notice.text for notice in session.notices if notice.trial is None),
         *(warning for trial in session.trials for warning in stats_of(trial).warnings),
     ]
@@ -44,6 +53,25 @@ def session_notes(session: Session) -> list[str]:
 def _own_note(stats: TrialStats) -> list[str]:
     """What the repro says of itself, such as that it runs on a mock."""
     return [note] if isinstance(note := stats.opened.get("note"), str) else []
+
+
+def _inference_note(stats: TrialStats) -> list[str]:
+    if not stats.is_inferred:
+        return []
+    time = f", and latency from {stats.mapping['ms']}" if "ms" in stats.mapping else ""
+    lines = stats.mapping.get("iterations", "")
+    return [f"Progress is inferred from a rising number{time}, in {lines}. --pattern names another line."]
+
+
+def _suspect_notes(trial: Trial, session: Session) -> list[str]:
+    if trial.verdict == "mismatch" and session.plan.fail_on:
+        return []
+    lines = stats_of(trial).suspect_lines
+    return [
+        f"Trial {trial.number} printed {what}: {lines[kind]} (`--fail-on {pattern}` makes that a mismatch)."
+        for kind, (what, pattern) in _SUSPICIONS.items()
+        if kind in lines and (kind == "nan" or not trial.failed)
+    ]
 
 
 def _spike_note(stats: TrialStats) -> list[str]:

@@ -12,7 +12,5 @@ _UNCAPTURED = re.compile(r"\s(?:-[vqxl]*s[vqxl]*|--capture[= ](?:no|tee-sys))(?:
 def silence_hint(command: Sequence[str]) -> str | None:
     line = " ".join(command)
     if _PYTEST.search(line) and not _UNCAPTURED.search(line):
-        return (
-            "pytest captures output, so a healthy test looks silent: add -s, or write heartbeats to {jsonl}"
-        )
+        return "pytest captures output, so a long test looks silent: add -s, or write heartbeats to {jsonl}"
     return None

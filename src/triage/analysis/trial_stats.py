@@ -67,6 +67,8 @@ def _trial_stats(heartbeats: Heartbeats) -> TrialStats:
         warnings=heartbeats.warnings,
         malformed=heartbeats.malformed,
         malformed_example=heartbeats.malformed_example,
+        is_inferred=heartbeats.basis == "inferred" and bool(series),
+        suspect_lines=heartbeats.suspect_lines,
     )
 
 
@@ -75,7 +77,7 @@ def _series_stats(series: Series) -> SeriesStats:
         _SERIES_STATS[series] = SeriesStats(
             case=series.case,
             rank=series.rank,
-            iterations=series.count,
+            iterations=series.iterations,
             last_iteration=series.last,
             latency=_latency(series.columns.i, series.columns.ms),
             digests=series.digests[:_DIGESTS_KEPT],

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.key_names import GUESS, meaning_of
-from triage.heartbeats.parse.line import Reading
-from triage.heartbeats.rows import Confidence
-from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES
+from triage.heartbeats.parse.reading import Reading
+from triage.heartbeats.rows import Confidence, Timing
+from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES, KindIndex
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import OTHER_VALUES, PHASES, Event, Series
+from triage.text.humanize import plural
 from triage.text.sanitize import one_line
 
 _EVENTS_LOOKED_AT = 100
@@ -25,7 +27,7 @@ def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[st
             f'"{key}" only ever rises, so it is read as a running total. Say so with '
             f"--map ms={key}:total-{unit}, or use --map ms={key}:{unit} if it is each iteration's duration."
         )
-    elif guesses and all(total.is_possible for total in guesses):
+    elif guesses and reading.timing == Timing.TOTAL_IF_RISING and all(total.is_possible for total in guesses):
         yield (
             f'"{key}" is read as each iteration\'s duration, though it has only risen; '
             f"if it is a running total, use --map ms={key}:total-{unit}."
@@ -41,15 +43,40 @@ def about_unused(overrides: Overrides, reading: Reading, confidence: Confidence 
             yield f'No iteration has had the key "{key}" that --map {mapped.field} names; check its spelling.'
 
 
-def about_set_aside(set_aside: int, iterations: int) -> Iterator[str]:
-    if set_aside > max(2 * iterations, 1):
+def about_other_lines(
+    kinds: Sequence[KindIndex], loop: KindIndex | None, events: Sequence[Event]
+) -> Iterator[str]:
+    if loop is None:
+        yield from _about_table(
+            max((each.count for each in kinds if each.kind.confidence == Confidence.TABULAR), default=0)
+        )
+        yield from _about_own_events(events)
+        return
+    others = [each for each in kinds if each.kind.confidence > Confidence.TABULAR and each is not loop]
+    set_aside = max((each.count for each in others if each.kind[:2] != loop.kind[:2]), default=0)
+    if set_aside > max(2 * loop.count, 1):
         yield (
             f"{set_aside} lines of another shape also look like iterations and were left out; "
             "choose them with --pattern if they are the loop."
         )
+    if loop.kind.confidence == Confidence.NATIVE and (strays := _strays(events, others)):
+        yield f'Not counted: {plural(strays, "record")} with a counter "i", but without "ev": "iter".'
 
 
-def about_table(rows: int) -> Iterator[str]:
+def _strays(events: Sequence[Event], others: Sequence[KindIndex]) -> int:
+    """Records that look like the native iterations around them, but lack their `ev` or misspell it."""
+    recent = events[-_EVENTS_LOOKED_AT:]
+    misspelt = sum(
+        "i" in each.fields and difflib.SequenceMatcher(None, "iter", each.kind or "").ratio() > 0.6
+        for each in recent
+    )
+    has_native_keys = any(each.kind is None and "i" in each.fields for each in recent)
+    return misspelt + sum(
+        each.count for each in others if each.kind.confidence == Confidence.COUNTED and has_native_keys
+    )
+
+
+def _about_table(rows: int) -> Iterator[str]:
     if rows > 2:
         yield (
             f"{rows} JSON objects with a duration but no counter are read as results; "
@@ -57,7 +84,7 @@ def about_table(rows: int) -> Iterator[str]:
         )
 
 
-def about_own_events(events: Sequence[Event]) -> Iterator[str]:
+def _about_own_events(events: Sequence[Event]) -> Iterator[str]:
     """For a trial with no iteration, whose loop may be under a name of its own."""
     counters = Counter(
         (event.kind, key)

@@ -19,6 +19,7 @@ class HeartbeatReader:
 
     def __init__(self, sources: Mapping[str, Source], overrides: Overrides) -> None:
         self._sources = dict(sources)
+        self._overrides = overrides
         self._accumulator = Accumulator(list(sources), overrides)
         self._read = dict.fromkeys(sources, 0)
         self._sizes = dict.fromkeys(sources, 0)
@@ -33,15 +34,18 @@ class HeartbeatReader:
         """The size of the streams at the last poll."""
         return sum(self._sizes.values())
 
-    def poll(self, budget: int = 8 << 20) -> bool:
-        """Reads about `budget` bytes at most, and says whether more are waiting."""
-        self._measure()
-        return self._read_up_to(budget)
+    def poll(self, budget: int = 8 << 20, is_hurried: bool = False) -> bool:
+        """Reads about `budget` bytes at most, and says whether more are waiting.
 
-    def finish(self) -> None:
+        `is_hurried` is for a flood of output: lines that cannot be heartbeats are then passed over.
+        """
+        self._measure()
+        return self._read_up_to(budget, is_hurried)
+
+    def finish(self, is_hurried: bool = False) -> None:
         """Reads all the rest. A last line needs no newline."""
         self._measure()
-        self._read_up_to(self.bytes_total)
+        self._read_up_to(1 << 62, is_hurried)
         self._accumulator.finish()
 
     def snapshot(self) -> Heartbeats:
@@ -53,27 +57,27 @@ class HeartbeatReader:
         for stream in reversed(self._sources):
             self._sizes[stream] = max(self._sources[stream].size(), self._read[stream])
 
-    def _read_up_to(self, budget: int) -> bool:
+    def _read_up_to(self, budget: int, is_hurried: bool) -> bool:
         while waiting := self._waiting():
             if budget <= 0:
                 return True
             # Taking the stream that is furthest behind keeps copies of a record close together.
             stream = min(waiting, key=lambda name: self._read[name] / self._sizes[name])
-            budget -= self._read_piece(stream, min(budget, _PIECE))
+            budget -= self._read_piece(stream, min(budget, _PIECE), is_hurried)
+            if self._accumulator.line_numbers.were_just_found:
+                self._accumulator = Accumulator(list(self._sources), self._overrides, has_line_numbers=True)
+                self._read = dict.fromkeys(self._sources, 0)
         return False
 
     def _waiting(self) -> list[str]:
-        for stream, size in self._sizes.items():
-            if self._read[stream] < size and not self._accumulator.wants(stream):
-                self._read[stream] = size
         return [stream for stream, size in self._sizes.items() if self._read[stream] < size]
 
-    def _read_piece(self, stream: str, length: int) -> int:
+    def _read_piece(self, stream: str, length: int, is_hurried: bool) -> int:
         offset, size = self._read[stream], self._sizes[stream]
         data = self._sources[stream].read(offset, min(length, size - offset))
         if data:
             self._read[stream] += len(data)
-            self._accumulator.feed(stream, data, min(size / self._read[stream], _MOST_GROWTH))
+            self._accumulator.feed(stream, data, min(size / self._read[stream], _MOST_GROWTH), is_hurried)
         else:
             self._sizes[stream] = offset
         return len(data)

@@ -16,33 +16,63 @@ MISMATCH = "MISMATCH"
 
 
 class Confidence(IntEnum):
-    """How sure it is that a line is an iteration. A script that prints two kinds is read by the surer."""
+    """How sure it is that a line is an iteration. Below ANNOUNCED, only a rising number shows that."""
 
-    ANNOUNCED = 0  # Running iteration 3
-    TABULAR = 1  # {"width": 512, "latency_ms": 12.5}
-    UNCOUNTED = 2  # {"latency_ms": 12.5}
-    TEXT = 3  # Iteration 3: 12.5 ms
-    COUNTED = 4  # {"step": 3, "dt": 0.0125}
-    NATIVE = 5
-    PATTERN = 6
+    SIDE = 0  # Loading shards 2/4, or retry 7: a sign of life, but never the loop
+    RISING = 1  # served 1200 requests
+    FRACTION = 2  # 7 / 500, or batch 7
+    BAR = 3  # 45%|####5     | 45/100
+    STEP = 4  # step: 3  loss: 8.7
+    ANNOUNCED = 5  # Running iteration 3
+    TABULAR = 6  # {"width": 512, "latency_ms": 12.5}
+    UNCOUNTED = 7  # {"latency_ms": 12.5}
+    TEXT = 8  # Iteration 3: 12.5 ms
+    COUNTED = 9  # {"step": 3, "dt": 0.0125}
+    NATIVE = 10
+    PATTERN = 11
 
 
 # With fewer lines than this, they are a summary or a table of results rather than a loop.
 FEWEST_LINES = {Confidence.UNCOUNTED: 2, Confidence.TABULAR: 100}
 
 
-class Total(IntEnum):
-    """Whether a time is a running total, not one iteration's duration."""
+class Timing(IntEnum):
+    """What a line's time is."""
 
-    NO = 0
-    MAYBE = 1
-    YES = 2
+    DURATION = 0
+    # A running total if it also grows in step with the counter, as `train_time` may.
+    TOTAL_IF_PROPORTIONAL = 1
+    # A running total if it keeps rising, as `elapsed` may.
+    TOTAL_IF_RISING = 2
+    TOTAL = 3
+    # The time of day, in the column `ms`.
+    CLOCK = 4
+    # The time of day, in the column `t`.
+    TIMESTAMP = 5
+
+
+class LineKind(NamedTuple):
+    """Lines that are alike enough for their counters to be one."""
+
+    confidence: Confidence
+    # The word that names the counter, in lower case.
+    label: str = ""
+    # How many numbers follow the counter, and whether the line speaks of validation or saving.
+    figures: int = 0
+    is_banner: bool = False
+    has_clock: bool = False
+    # What a bar or a fraction counts up to, which tells it from another.
+    end: int | None = None
+
+    @property
+    def is_inferred(self) -> bool:
+        return self.confidence < Confidence.ANNOUNCED
 
 
 class SeriesKey(NamedTuple):
     """What keeps the iterations of one stream apart."""
 
-    confidence: Confidence
+    kind: LineKind
     case: str | None
     rank: str | None
 
@@ -54,6 +84,8 @@ class Iteration(NamedTuple):
     t: float
     # Hashes by key. They stay bytes until a value proves to be new, which few do.
     texts: Mapping[str, bytes]
+    # The 500 of `7/500`.
+    end: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +97,19 @@ class Rows:
     ms: NDArray[np.float64]
     t: NDArray[np.float64]
     texts: Mapping[str, NDArray[np.object_]]
+    # What the counter of the last row counts up to.
+    end: int | None = None
 
     def __len__(self) -> int:
         return len(self.offset)
 
     def take(self, index: NDArray[np.intp] | slice) -> Rows:
         texts = {key: column[index] for key, column in self.texts.items()}
-        return Rows(self.offset[index], self.i[index], self.ms[index], self.t[index], texts)
+        return Rows(self.offset[index], self.i[index], self.ms[index], self.t[index], texts, self.end)
 
 
 def rows_from(offsets: Sequence[int], iterations: Sequence[Iteration]) -> Rows:
-    _, i, ms, t, texts = zip(*iterations, strict=True)
+    _, i, ms, t, texts, ends = zip(*iterations, strict=True)
     keys = {key: None for row in texts for key in row}
     return Rows(
         np.array(offsets, np.int64),
@@ -83,6 +117,7 @@ def rows_from(offsets: Sequence[int], iterations: Sequence[Iteration]) -> Rows:
         np.array(ms, np.float64),
         np.array(t, np.float64),
         {key: np.array([row.get(key) for row in texts], object) for key in keys},
+        ends[-1],
     )
 
 
@@ -94,6 +129,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
         np.concatenate([part.ms for part in parts]),
         np.concatenate([part.t for part in parts]),
         {key: np.concatenate([text_column(part, key) for part in parts]) for key in keys},
+        max(parts, key=lambda part: part.offset[-1] if len(part) else -1).end,
     )
 
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from triage.heartbeats.admission import MOST_WAITING, Admission
 from triage.heartbeats.overrides import Overrides
+from triage.heartbeats.parse.counters import bars_in
 from triage.heartbeats.parse.json_scan import LONGEST_LINE
 from triage.heartbeats.parse.line import JsonObject, LineParser
-from triage.heartbeats.rows import Rows, SeriesKey, in_stream_order, rows_from
+from triage.heartbeats.parse.plain_text import LONGEST_PLAIN_LINE
+from triage.heartbeats.rows import Confidence, Rows, SeriesKey
 from triage.heartbeats.vectorized.parser import BulkParser
+from triage.heartbeats.vectorized.sampler import Focus
 
 _FEWEST_BULK_BYTES = 4096
 
@@ -24,13 +28,13 @@ class Batch(NamedTuple):
 class StreamParser:
     def __init__(self, overrides: Overrides) -> None:
         self.lines = LineParser(overrides)
-        # What the user's pattern makes of a line cannot be foreseen from another line.
-        self._bulk = None if overrides.pattern else BulkParser(self.lines, overrides)
+        self._bulk = BulkParser(self.lines, overrides)
+        self._admission = Admission()
         self._fed = 0
         self._unfinished = b""
         self._is_skipping = False
 
-    def feed(self, data: bytes) -> Batch:
+    def feed(self, data: bytes, focus: Focus) -> Batch:
         # A carriage return ends a line too. Swapping it byte for byte keeps every offset true.
         data = self._unfinished + data.replace(b"\r", b"\n")
         offset = self._fed - len(self._unfinished)
@@ -39,7 +43,9 @@ class StreamParser:
         if self._is_skipping and start == 0:
             return Batch({}, [])
         end = data.rfind(b"\n") + 1
-        batch = self._parse(data[start:end], offset + start)
+        # tqdm ends a drawing only as it starts the next. Read twice, it is only a repeat.
+        is_drawn = self.lines.infers and _is_whole_bar(data[end:])
+        batch = self._parse(data[start:] + b"\n" if is_drawn else data[start:end], offset + start, focus)
         self._unfinished = data[end:]
         self._is_skipping = len(self._unfinished) > LONGEST_LINE
         if self._is_skipping:
@@ -49,24 +55,44 @@ class StreamParser:
 
     def finish(self) -> Batch:
         last_line, self._unfinished = self._unfinished, b""
-        batch = self._parse(last_line + b"\n", self._fed - len(last_line))
+        batch = self._parse(last_line + b"\n", self._fed - len(last_line), Focus())
         self.lines.finish()
         return batch
 
-    def _parse(self, data: bytes, offset: int) -> Batch:
+    def _parse(self, data: bytes, offset: int, focus: Focus) -> Batch:
         parts: dict[SeriesKey, list[Rows]] = defaultdict(list)
-        if self._bulk and len(data) >= _FEWEST_BULK_BYTES:
-            self._bulk.parse(data, offset, parts)
+        if len(data) >= _FEWEST_BULK_BYTES:
+            self._bulk.parse(data, offset, parts, focus)
         else:
             for line in data.split(b"\n"):
                 if line:
                     self.lines.parse(line, offset)
                 offset += len(line) + 1
-        for key, (offsets, iterations) in self.lines.iterations.items():
-            parts[key].append(rows_from(offsets, iterations))
-        self.lines.iterations.clear()
-        found, self.lines.found = self.lines.found, []
-        rows = [(key, in_stream_order(pieces)) for key, pieces in parts.items()]
+        singly, found, self.lines.found = self.lines.iterations, self.lines.found, []
+        rows = []
+        for key in {**parts, **singly}:
+            if admitted := self._admission.admit(key, parts[key], *singly[key]):
+                rows.append((key, admitted))
+        singly.clear()
+        if len(self._admission.waiting) > MOST_WAITING:
+            self._forget_what_never_rose()
         if len(rows) > 1:
-            rows.sort(key=lambda item: item[1].offset[0])
+            rows.sort(key=lambda item: (item[1].offset[0], item[0].kind[:2]))
         return Batch(dict(rows), found)
+
+    def _forget_what_never_rose(self) -> None:
+        self._admission.waiting.clear()
+        risen = {key.kind._replace(end=None) for key in self._admission.admitted}
+        self.lines.forget(
+            [kind for kind in self.lines.readings if kind.confidence < Confidence.STEP and kind not in risen]
+        )
+        # Their examples must pass the general path again, to be noted.
+        self._bulk.forget_templates()
+
+
+def _is_whole_bar(text: bytes) -> bool:
+    if not text.removesuffix(b"\x1b[A").rstrip().endswith(b"]") or len(text) > LONGEST_PLAIN_LINE:
+        return False
+    line = text.decode(errors="replace").removesuffix("\x1b[A").rstrip()
+    bars = bars_in(line)
+    return len(bars) == 1 and bars[0].span[1] == len(line) and "{" not in line

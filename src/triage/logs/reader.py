@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.output_scanner import OutputScanner
+from triage.analysis.output.scanner import OutputScanner
 from triage.analysis.stalls import StallDetector
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader

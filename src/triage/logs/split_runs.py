@@ -28,6 +28,8 @@ def split_runs(heartbeats: Heartbeats, breaks: Sequence[int] = ()) -> list[Run]:
     """A break, where the file was truncated or replaced, starts a run unless the counter carries on."""
     opens = [event for event in heartbeats.events if event.kind == "open"]
     starts = _reopenings(opens, heartbeats) if opens else _restarts(heartbeats.series)
+    if not opens and _is_inner_loop(heartbeats, len(starts)):
+        starts = []
     fresh_starts = [
         at for at in breaks if not _carries_on(heartbeats.series, at) and not _ends(heartbeats, at)
     ]
@@ -38,6 +40,14 @@ def split_runs(heartbeats: Heartbeats, breaks: Sequence[int] = ()) -> list[Run]:
     return [
         Run(_part(heartbeats, start, end), start, end) for start, end in zip([0, *starts], ends, strict=True)
     ]
+
+
+def _is_inner_loop(heartbeats: Heartbeats, restarts: int) -> bool:
+    """An outer counter, such as the epoch, moves once for each restart. An inferred counter starts no run."""
+    outer = (each for each in heartbeats.counters if not each.is_loop and each.shows == "progress")
+    has_digests = any(series.digests for series in heartbeats.series)
+    is_nested = not has_digests and any(max(restarts, 2) <= each.changes <= restarts + 2 for each in outer)
+    return heartbeats.basis == "inferred" or is_nested
 
 
 def _reopenings(opens: list[Event], heartbeats: Heartbeats) -> list[int]:
@@ -127,4 +137,8 @@ def _part(heartbeats: Heartbeats, start: int, end: int | None) -> Heartbeats:
     ]
     run = replace(heartbeats, series=tuple(parts), events=tuple(own))
     # Malformed records are counted for the file, so one run reports them all.
-    return run if end is None else replace(run, malformed=0, malformed_example=None, results_dropped=0)
+    return (
+        run
+        if end is None
+        else replace(run, malformed=0, malformed_example=None, results_dropped=0, suspect_lines={})
+    )

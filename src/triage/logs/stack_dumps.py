@@ -31,6 +31,8 @@ class DumpFinder:
 
     def read(self, offset: int, length: int) -> bytes:
         data = self._source.read(offset, length)
+        # The reader may start over.
+        del self._marks[bisect_left(self._marks, offset) :]
         if (at := (self._overlap + data[: len(_MARK) - 1]).find(_MARK)) >= 0:
             self._marks.append(offset - len(self._overlap) + at)
         # One byte is found much faster than a phrase, and most logs of heartbeats have no bracket.

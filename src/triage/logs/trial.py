@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from triage.analysis.output_scanner import OutputScanner
+from triage.analysis.output.dumps import py_spy_dumps
+from triage.analysis.output.scanner import OutputScanner
 from triage.analysis.trial_stats import last_iteration
 from triage.heartbeats.parse.coerce import as_time
 from triage.logs.stack_dumps import DumpFinder
 from triage.logs.verdict import has_closed, has_finished, judge_log
 from triage.model.evidence import Evidence
 from triage.model.heartbeats import Heartbeats
-from triage.model.journal import FAILED, StallFlagged, TrialEnded, TrialStarted
+from triage.model.journal import FAILED, StallFlagged, TrialStarted
 from triage.model.stacks import Stack
 from triage.session.line_index import last_lines
 from triage.session.model import Stall, Trial
@@ -54,10 +55,12 @@ def trial_of(run: LogRun, log: Source, finder: DumpFinder) -> Trial:
         return trial
     tail, scanner = _scan_output(run, log, quiet_from)
     text = tail[max(len(tail) - (run.end - quiet_from), 0) :].decode(errors="replace")
-    judged = judge_log(heartbeats, text, scanner.messages, final)
+    final = final or next(reversed(py_spy_dumps(text)), None)
+    judged = judge_log(heartbeats, tail.decode(errors="replace"), text, scanner, final)
+    final = final or judged.stack
     has_left |= judged.verdict == "crash" or (trial.open_stall is not None and judged.verdict in _EXITS)
     if has_left or not run.may_go_on:
-        trial = replace(trial, end=TrialEnded(ended, run.number, judged.verdict, judged.phase, judged.reason))
+        trial = replace(trial, end=judged.record(ended, run.number))
     lines = tuple(line[:_LONGEST_LINE] for line in last_lines(BytesSource(tail), _LAST_LINES))
     evidence = Evidence(
         ended, "stall", (final,) if final else (), last_lines=lines, warnings=scanner.warnings
@@ -99,6 +102,8 @@ def _scan_output(run: LogRun, log: Source, quiet_from: int) -> tuple[bytes, Outp
     """A runtime speaks up as it starts, where progress stops and at the end; the rest is not searched."""
     tail_start = max(run.end - _TAIL_BYTES, run.start)
     tail, scanner = log.read(tail_start, run.end - tail_start), OutputScanner()
+    # A test that failed in a part that is not searched still fails the run.
+    scanner.tests.feed_output(run.heartbeats.suspect_lines.get("FAILED", ""))
     for name, start in (("head", run.start), ("quiet", quiet_from)):
         scanner.feed(name, log.read(start, max(min(_HEAD_BYTES, tail_start - start), 0)))
     scanner.feed("tail", tail)

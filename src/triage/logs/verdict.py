@@ -4,37 +4,32 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
-from triage.analysis.error_line import exception_in
-from triage.analysis.verdicts import Ending, Judgement, judge
-from triage.devices.messages import MessageKind
+from triage.analysis.output import tests
+from triage.analysis.output.exceptions import Raised, cause_in
+from triage.analysis.output.launchers import death_in, job_failure_in
+from triage.analysis.output.scanner import OutputScanner
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.judge import Judgement, judge
 from triage.model.heartbeats import Heartbeats
 from triage.model.stacks import Stack
 from triage.text.humanize import plural
-from triage.text.sanitize import one_line, printable, without_margin
+from triage.text.margins import without_margin
+from triage.text.sanitize import one_line, printable
 
 _INTERRUPT = "KeyboardInterrupt"
 _DUMP_START = re.compile(r"\(most recent call first\):")
-_EXCEPTION_START = re.compile(r"Traceback \(most recent call last\):$|^\s*what\(\):")
 # What a dying process, its shell or its CI job still prints: none of it shows that the run went on.
 _EXIT_NOISE = re.compile(
     r"\s|$|\.\.\.$|\^C|Timeout \(|Traceback \(|KeyboardInterrupt|backtrace:|nanobind: |See https://nanobind"
     r"|\[[\w.-]+:\d+\] |CUDA kernel errors|For debugging consider|Compile with `TORCH|Search for `cuda"
     r"|make(?:\[\d+\])?: \*\*\*|##\[error\]|.*\b(?:Killed|Terminated|Aborted|core dumped)\b"
     r"|.*\bexit(?:ed with)? (?:code|status):? [1-9]"
+    r"|\[?[WEI]\d{0,4} |wandb: |srun: |slurmstepd|Exception (?:ignored|raised from)"
+    r"|frame #|Last error|nccl|-{5}"
+    r"|.*(?:\d%\||resource_tracker|destroy_process_group)"
 )
-_SIGNALS = {
-    "Segmentation fault": "SIGSEGV",
-    "Aborted": "SIGABRT",
-    "Bus error": "SIGBUS",
-    "Illegal instruction": "SIGILL",
-    "Floating point exception": "SIGFPE",
-}
-_DEATHS = "|".join(_SIGNALS)
-# In the words of Open MPI's handler, of a shell script, and of a shell at its prompt.
-_DEATH = re.compile(rf"(?:\] Signal: |: line \d+: +\d+ |^(?=.* \(core dumped\)$))({_DEATHS})\b")
 # tt-metal logs the closing of its devices after the exception that ended the script.
 _CLOSING_LOG = re.compile(r".*\| (?:info|warning) +\|")
 
@@ -51,29 +46,44 @@ def has_closed(heartbeats: Heartbeats) -> bool:
 
 
 def judge_log(
-    heartbeats: Heartbeats, text: str, messages: Mapping[MessageKind, str], dump: Stack | None
+    heartbeats: Heartbeats, tail: str, text: str, scanner: OutputScanner, dump: Stack | None
 ) -> Judgement:
-    """`text` is what follows the run's last progress, and `dump` the last dump in that."""
+    """`text` is the part of `tail` that follows the run's last progress, and `dump` the last dump in that."""
     lines = [without_margin(line[:2000]).rstrip() for line in printable(text).split("\n")]
     # A script that said `open` would have said more had it got any further, whatever else it prints.
     is_cut_short = any(event.kind == "open" for event in heartbeats.events) and not has_finished(heartbeats)
-    after_dump = lines[_last(_DUMP_START, lines) + 1 :]
-    raised = exception_in("\n".join(lines))
-    after_exception = _after_exception(lines) if raised else lines
-    is_fatal_exception = raised not in (None, _INTERRUPT) and (
-        is_cut_short or _is_exit_noise([line for line in after_exception if not _CLOSING_LOG.match(line)])
-    )
     is_timeout = dump is not None and (dump.header or "").startswith("Timeout")
+    after_dump = lines[_last(_DUMP_START, lines) + 1 :]
     is_stuck = (
         is_timeout
-        and exception_in("\n".join(after_dump)) in (None, _INTERRUPT)
+        and _exception(after_dump) in (None, _INTERRUPT)
         and (is_cut_short or _is_exit_noise(after_dump))
     )
-    said = "\n".join(lines if is_fatal_exception or (dump and dump.fatal) else after_exception)
-    ending = Ending(heartbeats, signal=_fatal_signal(lines), stdout=said, stderr=said, messages=messages)
-    judged = judge(replace(ending, own_timeout=dump) if is_stuck else ending)
+    # A job's other ranks may get a step further after one has failed.
+    whole = Ending(
+        heartbeats, stdout=tail, stderr=tail, messages=scanner.messages, tests=scanner.tests, is_log=True
+    )
+    has_failed_job = job_failure_in(text) is not None or death_in(text) is not None
+    cause = cause_in("\n".join(lines))
+    raised, rest = cause and cause.message, _after(cause, lines) if cause else lines
+    has_ended = raised not in (None, _INTERRUPT) and (
+        is_cut_short or _is_exit_noise([line for line in rest if not _CLOSING_LOG.match(line)])
+    )
+    said = (
+        tail
+        if has_failed_job
+        else text
+        if has_ended or not raised or (dump and dump.fatal)
+        else "\n".join(rest)
+    )
+    # A test runner's summary tells of tests that failed earlier.
+    is_test_run = tests.pytest_summary(text) or scanner.tests.starts or "test-timeout" in scanner.messages
+    stdout = tail if is_test_run else said
+    judged = judge(replace(whole, stdout=stdout, stderr=said, dump=dump, is_stuck=is_stuck))
     if judged.verdict not in (None, "pass"):
         return judged
+    if judged.verdict is None and (success := tests.closing_success(text)):
+        return replace(judged, verdict="pass", reason=f"the log ends in: {success}", test=None)
     if judged.verdict == "pass" and not has_finished(heartbeats):
         judged = replace(judged, verdict=None, reason=_unfinished(heartbeats))
     remarks = [
@@ -85,8 +95,9 @@ def judge_log(
     return replace(judged, verdict=None if remarks else judged.verdict, reason=reason)
 
 
-def _fatal_signal(lines: list[str]) -> str | None:
-    return next((_SIGNALS[found[1]] for line in reversed(lines) if (found := _DEATH.search(line))), None)
+def _exception(lines: list[str]) -> str | None:
+    raised = cause_in("\n".join(lines))
+    return raised.message if raised else None
 
 
 def _is_left_open(heartbeats: Heartbeats) -> bool:
@@ -102,12 +113,9 @@ def _unfinished(heartbeats: Heartbeats) -> str:
     return f"{reached}, but {missing}, and does not show how the run ended"
 
 
-def _after_exception(lines: list[str]) -> list[str]:
-    start = _last(_EXCEPTION_START, lines)
-    if "what():" not in lines[start]:
-        start = next((at for at in range(start + 1, len(lines)) if lines[at][:1].strip()), len(lines))
+def _after(exception: Raised, lines: list[str]) -> list[str]:
     # tt-metal's message takes two more lines.
-    return lines[start + (3 if lines[start + 1 : start + 2] == ["info:"] else 1) :]
+    return lines[exception.end + (3 if lines[exception.end + 1 : exception.end + 2] == ["info:"] else 1) :]
 
 
 def _is_exit_noise(lines: list[str]) -> bool:

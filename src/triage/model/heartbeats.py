@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from triage.model.plan import Phase
 
 PHASES = ("open", "captured", "done", "closed")
+# How progress is known: by native records, --map or --pattern; by a known wording; or by a rising number.
+Basis = Literal["declared", "recognized", "inferred"]
 # The value of the one group that holds every digest past the limit on distinct ones.
 OTHER_VALUES = "(other values)"
 
@@ -77,6 +79,28 @@ class Series:
     columns: Columns
     # The stream that `columns.offset` points into.
     stream: str | None = None
+    # How far a bar has advanced. It redraws only now and then, so it has fewer rows.
+    steps: int | None = None
+
+    @property
+    def iterations(self) -> int:
+        return max(self.count, self.steps or 0)
+
+
+@dataclass(frozen=True)
+class RisingCounter:
+    """A number in the output that rises steadily."""
+
+    name: str
+    # Its line, with N for each number. Empty for JSON.
+    example: str
+    changes: int
+    is_loop: bool
+    # A step, a bar or a fraction is progress. Another number is work of some kind, and a retry only waiting.
+    shows: Literal["progress", "work", "waiting"]
+    # It has reached its total.
+    is_over: bool
+    is_bar: bool
 
 
 @dataclass(frozen=True)
@@ -108,10 +132,16 @@ class Heartbeats:
     malformed_example: str | None = None
     # Result rows past the limit on kept events. They are progress all the same.
     results_dropped: int = 0
+    basis: Basis = "inferred"
+    # Empty if progress is declared.
+    counters: tuple[RisingCounter, ...] = ()
+    # The first line with a nan or inf, under "nan", and the first that says FAILED, under "FAILED".
+    suspect_lines: Mapping[str, str] = field(default_factory=dict)
+    has_launcher_tags: bool = False
 
     @property
     def iterations(self) -> int:
-        return sum(series.count for series in self.series)
+        return sum(series.iterations for series in self.series)
 
     @property
     def has_closed(self) -> bool:

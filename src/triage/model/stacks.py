@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from triage.text.sanitize import ESCAPE_SEQUENCE, without_margin
+from triage.text.margins import Line, lines_by_rank
 
 # The folder of the `sitecustomize` that parks our thread in the child.
 AGENT_FOLDER = "_triage_agent"
@@ -16,15 +16,15 @@ _THREAD = re.compile(
     r"(?:(?:Thread|(Current thread)) (0x[0-9a-f]+)(?: \[(.*)\])?|Stack) \(most recent call first\):$"
 )
 _FRAME = re.compile(r'  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)$')
-_LINE_END = re.compile(r"\r{0,2}\n|\r")
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))")
 _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
     # Both frameworks are often run from a checkout, and every call would else seem stuck in their wrappers.
     r"|/ttnn/ttnn/|/ttnn(?:/__init__)?\.py$|/pytorch/torch/"
+    # py-spy shortens paths.
+    r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess)(?:/|\.py$)"
 )
 _MOST_FRAMES = 100
-_LONGEST_LINE = 4000
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class ThreadStack:
     name: str | None = None
     main: bool = False
     truncated: bool = False
+
+    @property
+    def is_agent(self) -> bool:
+        return bool(self.frames) and AGENT_FOLDER in self.frames[-1].file
 
     @property
     def own_frame(self) -> Frame | None:
@@ -92,6 +96,7 @@ class _Thread:
 
 @dataclass
 class _Dump:
+    first_line: int
     header: str | None
     lines: list[str] = field(default_factory=list)
     threads: list[_Thread] = field(default_factory=list)
@@ -100,22 +105,26 @@ class _Dump:
 
 def parse_dumps(text: str) -> list[Stack]:
     """Every dump in `text`, in order. Other output may lie before, between and inside them."""
+    dumps = [dump for lines in lines_by_rank(text).values() for dump in _dumps_in(lines) if dump.threads]
+    return [_finished(dump) for dump in sorted(dumps, key=lambda dump: dump.first_line)]
+
+
+def _dumps_in(lines: list[Line]) -> list[_Dump]:
     dumps: list[_Dump] = []
     foreign_lines = 0
-    for line in _LINE_END.split(text):
-        line = without_margin(ESCAPE_SEQUENCE.sub("", line[-_LONGEST_LINE:])).rstrip()
+    for number, line in lines:
         if header := _HEADER.search(line):
-            dumps.append(_Dump(header[1], [header[1]]))
+            dumps.append(_Dump(number, header[1], [header[1]]))
         elif thread := _THREAD.search(line):
             if not dumps or not _continues(dumps[-1], thread[2], foreign_lines):
-                dumps.append(_Dump(None))
+                dumps.append(_Dump(number, None))
             dumps[-1].threads.append(_Thread(thread[2], thread[3], current=bool(thread[1])))
             dumps[-1].lines.append(thread[0])
         elif not dumps or not _add_line(dumps[-1], line, foreign_lines):
             foreign_lines += 1
             continue
         foreign_lines = 0
-    return [_finished(dump) for dump in dumps if dump.threads]
+    return dumps
 
 
 def _continues(dump: _Dump, thread_id: str | None, foreign_lines: int) -> bool:
@@ -151,7 +160,7 @@ def _unescaped(name: str) -> str:
 def _finished(dump: _Dump) -> Stack:
     fatal = (dump.header or "").startswith("Fatal")
     main = None if dump.main_left_out else dump.threads[-1]
-    shown = [thread for thread in reversed(dump.threads) if not _is_agent(thread)]
+    shown = list(reversed(dump.threads))
     shown.sort(key=lambda thread: not (fatal and thread.current))
     threads = tuple(
         ThreadStack(
@@ -164,8 +173,8 @@ def _finished(dump: _Dump) -> Stack:
         )
         for thread in shown
     )
-    return Stack(threads, header=dump.header, raw="\n".join(dump.lines).rstrip())
-
-
-def _is_agent(thread: _Thread) -> bool:
-    return bool(thread.frames) and AGENT_FOLDER in thread.frames[-1].file
+    return Stack(
+        tuple(thread for thread in threads if not thread.is_agent),
+        header=dump.header,
+        raw="\n".join(dump.lines).rstrip(),
+    )

@@ -64,6 +64,8 @@ class TrialStats:
     warnings: tuple[str, ...] = ()
     malformed: int = 0
     malformed_example: str | None = None
+    is_inferred: bool = False
+    suspect_lines: Mapping[str, str] = field(default_factory=dict)
 
 
 def series_name(case: str | None, rank: str | None) -> str:

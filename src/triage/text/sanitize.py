@@ -10,11 +10,6 @@ ESCAPE_SEQUENCE = re.compile(
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and the clipboard
     r"|\x1b[ -/]*[0-~]"
 )
-_MARGIN = re.compile(
-    r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z(?: |$))?"  # a CI job's or a container's timestamp
-    r"(?:\[default\d+\]:|\[\d+,\d+\]<std(?:out|err)>:| {0,5}\d{1,5}:(?: |$))?"  # torchrun, mpirun, srun
-    r"(?:\[rank\d+\]:(?: |$))?"  # torch.distributed
-)
 _INVISIBLE = re.compile("[\x07\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -30,11 +25,6 @@ def printable(text: str) -> str:
         return text
     text = _INVISIBLE.sub("", ESCAPE_SEQUENCE.sub("", text))
     return _UNPRINTABLE.sub("\ufffd", _with_newlines(text)).expandtabs()
-
-
-def without_margin(line: str) -> str:
-    """A line as the process wrote it, without what a launcher or a CI job puts before every line."""
-    return _MARGIN.sub("", line, count=1)
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -6,7 +6,7 @@ It adds itself once the script imports pytest. `PYTEST_PLUGINS` would break a py
 import os
 import sys
 
-# The recorder's half is in analysis/tests.py.
+# The recorder's half is in analysis/output/tests.py.
 PATH = os.path.join(os.environ.get("TRIAGE_TRIAL_DIR", ""), "tests.log")
 # A test may have replaced `open` with a mock that counts its calls.
 OPEN = open

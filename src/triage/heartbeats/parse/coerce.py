@@ -59,6 +59,14 @@ def as_time(value: object) -> float:
     return as_number(value)
 
 
+def as_clock(text: str) -> float:
+    """Milliseconds, from `12:30:01.5` or from Unix time."""
+    seconds = 0.0
+    for part in text.replace(",", ".").split(":"):
+        seconds = 60 * seconds + float(part)
+    return round(1000 * seconds, 3)
+
+
 def is_time_of_day(value: object) -> bool:
     return bool(type(value) is str and _ISO_TIME.fullmatch(value)) or as_number(value) >= _YEAR_2001
 

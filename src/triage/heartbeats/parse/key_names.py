@@ -34,6 +34,19 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
+# What a line speaks of that names an iteration's number without being one.
+BANNER = re.compile(
+    r"(?<![a-z])(?:val(?![a-z])|valid|eval|sav(?:e|ing)|checkpoint|ckpt|resum|restor"
+    r"|starts|test[_ ]?(?:loss|acc))",
+    re.IGNORECASE,
+)
+PER_STEP = re.compile(r"step|iter|batch|latency|(?<![a-z])(?:dt|it|per|took)(?![a-z])", re.IGNORECASE)
+
+
+def may_be_total(key: str) -> bool:
+    return re.search(r"(?i)time|wall|dur", key) is not None and not PER_STEP.search(key)
+
+
 class KeyMeaning(NamedTuple):
     """Of the keys for one field, the lowest `priority` wins. From GUESS up, it makes no iteration."""
 
@@ -88,14 +101,14 @@ def _as_duration(words: list[str]) -> KeyMeaning | None:
     if words[-2:-1] == ["per"] and unit_named(words[-1]):
         return None
     core = [word for word in stem if word not in _DURATION_QUALIFIERS]
-    may_be_total = stem == ["time"] or not _TOTAL_WORDS.isdisjoint(stem)
+    is_total_word = stem == ["time"] or not _TOTAL_WORDS.isdisjoint(stem)
     if stem == ["dt"]:
         unit = unit or "s"
     if (core or unit) and words != ["s"] and all(word in _DURATION_WORDS for word in core):
         # A key that states its unit beats one that does not, and a duration beats what may be a total.
         return KeyMeaning(
-            "ms", len(stem) + (10 if may_be_total else 0) + (0 if unit else 20), unit, may_be_total
+            "ms", len(stem) + (10 if is_total_word else 0) + (0 if unit else 20), unit, is_total_word
         )
     if unit and stem and _NO_DURATION.isdisjoint(stem):
-        return KeyMeaning("ms", GUESS, unit, may_be_total)
+        return KeyMeaning("ms", GUESS, unit, is_total_word)
     return None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from triage.heartbeats.overrides import Overrides
@@ -17,17 +18,27 @@ from triage.heartbeats.parse.json_scan import (
     python_dict_in,
     scan_line,
 )
-from triage.heartbeats.parse.plain_text import PlainLine, match_pattern, match_plain, pairs_in
-from triage.heartbeats.parse.rank_prefix import tagged_rank
+from triage.heartbeats.parse.plain_text import (
+    LONGEST_PLAIN_LINE,
+    PlainLine,
+    match_pattern,
+    match_plain,
+    pairs_in,
+)
+from triage.heartbeats.parse.rank_prefix import has_launcher_tag, tagged_rank
+from triage.heartbeats.parse.reading import Reading
 from triage.heartbeats.parse.schema import Schema, SchemaFinder, flattened
-from triage.heartbeats.rows import FEWEST_LINES, Confidence, Iteration, SeriesKey, Total
+from triage.heartbeats.parse.suspect_lines import suspicions_in
+from triage.heartbeats.rows import FEWEST_LINES, Confidence, Iteration, LineKind, SeriesKey
+from triage.text.margins import without_margin
 from triage.text.sanitize import ESCAPE_SEQUENCE, one_line
 
 TOO_LONG = f"Records longer than {LONGEST_LINE >> 20} MiB were skipped; the raw output still has them."
 TOO_DEEP = f"Records nested deeper than {DEEPEST_NESTING} were skipped; the raw output still has them."
 
 _MOST_SCHEMAS = 256
-_MOST_WARNINGS = 8
+# As a traceback quotes it: indented, with its brace in a call, an assignment or a `return`.
+_SOURCE_LINE = re.compile(r"[ >] {3}[^{]*(?:[(=]|return )")
 
 
 class JsonObject(NamedTuple):
@@ -41,38 +52,18 @@ class JsonObject(NamedTuple):
     confidence: Confidence | None = None
 
 
-@dataclass
-class Reading:
-    """How the lines of one confidence were read. The first line with a field decides what is said of it."""
-
-    mapping: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    duration_key: str = ""
-    unit: str = "ms"
-    total: Total = Total.NO
-
-    def note(self, schema: Schema) -> None:
-        if "ms" in schema.keys and "ms" not in self.mapping:
-            self.duration_key, self.unit, self.total = (
-                one_line(schema.keys["ms"], 60),
-                schema.unit,
-                schema.total,
-            )
-            is_plain = self.duration_key in ("ms", f"X {self.unit}") and self.duration_key.endswith(self.unit)
-            self.mapping["ms"] = self.duration_key if is_plain else f"{self.duration_key} ({self.unit})"
-        for name, key in schema.keys.items():
-            self.mapping.setdefault(name, one_line(key, 60))
-        fresh = [warning for warning in schema.warnings if warning not in self.warnings]
-        self.warnings = (self.warnings + fresh)[:_MOST_WARNINGS]
-
-
 class LineParser:
     """Collects what its lines hold until `StreamParser` takes it."""
 
     def __init__(self, overrides: Overrides) -> None:
         self.iterations: dict[SeriesKey, tuple[list[int], list[Iteration]]] = defaultdict(lambda: ([], []))
         self.found: list[JsonObject] = []
-        self.readings: dict[Confidence, Reading] = defaultdict(Reading)
+        self.readings: dict[LineKind, Reading] = defaultdict(Reading)
+        # The first line with a nan, and the first that says FAILED.
+        self.suspect_lines: dict[str, str] = {}
+        self.has_launcher_tags = False
+        # Off once the repro or the user has declared what progress is.
+        self.infers = not (overrides.maps or overrides.pattern)
         self.malformed = 0
         self.malformed_example: str | None = None
         self.limits_passed: list[str] = []
@@ -81,6 +72,11 @@ class LineParser:
         self._kept: Counter[Schema] = Counter()
         self._noted: set[Schema] = set()
         self._indented: IndentedObject | None = None
+
+    @property
+    def remarks(self) -> tuple[int, ...]:
+        """Changes whenever there is something new to tell that is no row and no object."""
+        return (self.malformed, len(self.suspect_lines), self.has_launcher_tags)
 
     @property
     def is_inside_object(self) -> bool:
@@ -94,15 +90,20 @@ class LineParser:
             FEWEST_LINES[Confidence.TABULAR] if schema.confidence == Confidence.TABULAR else 1
         )
 
+    def forget(self, kinds: Iterable[LineKind]) -> None:
+        self._noted.clear()
+        for kind in kinds:
+            del self.readings[kind]
+
     def parse(self, raw: bytes, offset: int) -> None:
         if len(raw) > LONGEST_LINE:
             self.skip_long_line(raw)
             return
-        # Bytes that are no UTF-8 stay distinct, so two cases never merge. 0xB5 is the unit's µ in Latin-1.
-        line = raw.decode(errors="surrogateescape").replace("\udcb5", "µ")
-        if "\x1b" in line:
-            line = ESCAPE_SEQUENCE.sub("", line)
-        line = line.lstrip("\ufeff\0")
+        line = _text_of(raw)
+        for suspicion in suspicions_in(line[:LONGEST_PLAIN_LINE]):
+            self.suspect_lines.setdefault(suspicion, one_line(line, 160))
+        if "[" in line and not self.has_launcher_tags:
+            self.has_launcher_tags = has_launcher_tag(line)
         pattern = self._overrides.pattern
         if not pattern and not self._indented and (record := flat_object(line)):
             self._add_object(record, None, offset, offset)
@@ -111,6 +112,11 @@ class LineParser:
         elif "{" in line:
             self._parse_braced(line, offset)
         elif line and not line.isspace() and not self._parse_plain(line, offset):
+            self._continues_object(line, offset)
+
+    def offer_to_object(self, raw: bytes, offset: int) -> None:
+        """For a line whose counters have been read already, but which may belong to an indented object."""
+        if (line := _text_of(raw)).strip():
             self._continues_object(line, offset)
 
     def skip_long_line(self, head: bytes) -> None:
@@ -139,7 +145,9 @@ class LineParser:
             self._add_object(record, rank, offset, offset)
         if IndentedObject.is_opened_by(line):
             self._indented = IndentedObject(line, offset)
-        elif is_broken or (not objects and line.lstrip().startswith("{") and "{'" not in line):
+        elif (is_broken and not _SOURCE_LINE.match(without_margin(line))) or (
+            not objects and line.lstrip().startswith("{") and "{'" not in line
+        ):
             self._count_malformed(line)
 
     def _is_iteration(self, objects: list[dict[str, Any]]) -> bool:
@@ -152,9 +160,10 @@ class LineParser:
             if is_mapped and (schema := self.schemas.find(pairs)):
                 self._add_iteration(schema, schema.read(pairs, tagged_rank(line, len(line))), offset)
                 return True
-        if plain := match_plain(line):
+        found = match_plain(line, self.infers)
+        for plain in found:
             self._add_plain(plain, line, offset)
-        return plain is not None
+        return any(not plain.schema.kind.is_inferred for plain in found)
 
     def _continues_object(self, line: str, offset: int) -> bool:
         indented = self._indented
@@ -174,13 +183,15 @@ class LineParser:
 
     def _add_plain(self, plain: PlainLine, line: str, offset: int) -> None:
         iteration = plain.schema.read(plain.values(line), tagged_rank(line, len(line)))
-        self._add_iteration(plain.schema, iteration, offset)
+        self._add_iteration(plain.schema, iteration, offset, line)
 
     def _add_object(self, record: dict[str, Any], rank: str | None, offset: int, position: int) -> None:
         values = flattened(record)
         schema = self.schemas.find(values)
         if schema is None:
             self.found.append(JsonObject(record, as_label(record.get("rank")) or rank, offset, position))
+            if self.infers and "ev" not in record:
+                self._add_counters_of(values, rank, position)
             return
         # A summary or a table can look like iterations. The first lines are kept, in case they were none.
         if schema.confidence != Confidence.NATIVE and self.has_room_for(schema):
@@ -188,10 +199,21 @@ class LineParser:
             self.found.append(JsonObject(record, rank, offset, position, schema.confidence))
         self._add_iteration(schema, schema.read(values, rank), position)
 
-    def _add_iteration(self, schema: Schema, iteration: Iteration, offset: int) -> None:
-        if schema not in self._noted and len(self._noted) < _MOST_SCHEMAS:
+    def _add_counters_of(self, values: dict[str, Any], rank: str | None, offset: int) -> None:
+        """Its keys are none that we know, but one of its numbers may still count up."""
+        line = " ".join(
+            f"{key}={value}" for key, value in values.items() if type(value) is int or key == "epoch"
+        )
+        for plain in match_plain(line, infers=True):
+            if plain.schema.kind.is_inferred:
+                self._add_iteration(plain.schema, plain.schema.read(plain.values(line), rank), offset, line)
+
+    def _add_iteration(self, schema: Schema, iteration: Iteration, offset: int, line: str = "") -> None:
+        if schema not in self._noted:
+            if len(self._noted) >= _MOST_SCHEMAS:
+                self._noted.clear()
             self._noted.add(schema)
-            self.readings[schema.confidence].note(schema)
+            self.readings[schema.kind].note(schema, line)
         offsets, iterations = self.iterations[iteration.series_key]
         offsets.append(offset)
         iterations.append(iteration)
@@ -202,3 +224,9 @@ class LineParser:
             self.malformed_example = one_line(text[:400])
         if limit and limit not in self.limits_passed:
             self.limits_passed.append(limit)
+
+
+def _text_of(raw: bytes) -> str:
+    # Bytes that are no UTF-8 stay distinct, so two cases never merge. 0xB5 is the unit's µ in Latin-1.
+    line = raw.decode(errors="surrogateescape").replace("\udcb5", "µ")
+    return (ESCAPE_SEQUENCE.sub("", line) if "\x1b" in line else line).lstrip("\ufeff\0")

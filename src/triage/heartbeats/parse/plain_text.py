@@ -1,74 +1,40 @@
-"""Iterations in lines that are not JSON."""
+"""Counters and their fields in lines that are not JSON."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from triage.heartbeats.overrides import group_field, unit_named
-from triage.heartbeats.parse.key_names import HASH_WORDS
+from triage.heartbeats.overrides import group_field
+from triage.heartbeats.parse.counters import LOOP_WORDS, PERCENT, Bar, Candidate, bars_in, candidates_in
+from triage.heartbeats.parse.durations import FLAGS, TimeField, time_in
+from triage.heartbeats.parse.key_names import BANNER
+from triage.heartbeats.parse.known_wording import KnownWording, counter_in, known_wording
 from triage.heartbeats.parse.rank_prefix import TextRange
 from triage.heartbeats.parse.schema import Schema, no_unit
-from triage.heartbeats.rows import DIGEST, Confidence, Total
+from triage.heartbeats.rows import DIGEST, Confidence, LineKind, Timing
 
 # Text past this is not searched, which bounds what a regular expression can cost.
 LONGEST_PLAIN_LINE = 2000
-# A line with none of these, in lower case, holds no record.
-HINTS = (b"{", b"iter", b"step", b"trial", b"round", b"run", b"rep", b"loop", b"batch", b"epoch", b"i=")
+# The digits of a name such as sha256 are part of the name.
+DIGITS_IN_NAMES = re.compile(r"(?i)(?<=sha|crc|xxh)\d+|(?<=md)5")
 
-_FLAGS = re.IGNORECASE | re.ASCII
-_NUMBER = r"\d[\d,]{0,24}(?:\.\d{1,24})?(?:e[-+]?\d{1,3})?"
-_UNIT = r"[nuµμm]s|[mu]?secs?|(?:milli|micro|nano)?seconds?|s"
-_HINT = re.compile("|".join(hint.decode() for hint in HINTS[1:]))
-_COUNTER = re.compile(
-    r"(?<![\w/.(\"'-])(?P<word>iter(?:ation)?|(?:global_)?step|trial|round|run|rep(?:lay|eat)?|loop|batch"
-    r"|epoch|i(?==))(?:\s*[:=#]\s*|\s+)\[?\s*(?P<i>\d{1,3}(?:,\d{3}){1,5}(?![\d.])|\d{1,18})"
-    r"(?:\s*(?:/|of)\s*\d+)?"
-    r"(?=\s*(?:$|[:,;|\](=-]|\.\.\.)|\s+(?:took|done|finished|completed?|passed|ok|in|time|latency|\d|\w+\s?[:=]))",
-    _FLAGS,
-)
-_WITH_UNIT = re.compile(
-    rf"(?:\b(?P<key>[a-z_]{{1,24}})\s?[:=]?\s*|(?<![\w.,:/-]))(?<![a-z_\d])(?P<ms>{_NUMBER})\s?(?P<unit>{_UNIT})"
-    r"(?![\w<=]|:\s*\d)(?!/(?!it|step))",
-    _FLAGS,
-)
-_UNIT_IN_KEY = re.compile(
-    rf"\b(?P<key>dt|(?:(?:latency|duration|time|elapsed|dt)[ _]?\(?)(?P<unit>[num]s|s|sec)\)?|[num]s)"
-    rf"\)?\s?[:=]\s*(?P<ms>{_NUMBER})(?!\w)",
-    _FLAGS,
-)
-# Six digits at most and no colon after them, so that the time of day is not taken for a duration.
-_WITHOUT_UNIT = re.compile(
-    r"\b(?P<key>latency|duration|time|elapsed)\s?[:=]\s*(?P<ms>\d{1,6}(?:\.\d{1,24})?)(?![\w:./-]|,\d)",
-    _FLAGS,
-)
-_RANK = re.compile(r"(?<![\w\[])(?:global_|local_)?rank(?:\s?[:=]\s*|\s)(\d{1,6})\b", _FLAGS)
-_CASE = re.compile(r"(?<![\w-])case\s?[:=]\s*([^\s,;|]{1,60})", _FLAGS)
-_HASH = re.compile(
-    rf"(?<![\w-])(?:out(?:put)?_)?(?P<key>{'|'.join(HASH_WORDS)})(?:\s?[:=]\s*|\s)(?P<digest>(?:0x)?[\da-f]{{4,128}})\b",
-    _FLAGS,
-)
-# A progress bar, a quoted string, or a line of pytest's account of a failure.
-_LOOK_ALIKE = re.compile(r"%\||timed out|timeout(?!\w*=)|^\s*[\"']|^\s*[E>]\s\s", _FLAGS)
-_TROUBLE = re.compile(r"(?:error|exception)\b", _FLAGS)
-_FRACTION = re.compile(r"\d\s?/\s*\d")
-_FIGURE = re.compile(r"[\s:=]-?\d")
-_ONLY_TIMING_WORDS = re.compile(
-    r"(?:[\W_]|(?:took|done|finished|completed?|pass(?:ed)?|fail(?:ed)?|ok|(?:mis)?match|in|time|total)(?![a-z]))*",
-    _FLAGS,
-)
-_ANNOUNCEMENT = re.compile(
-    r"(?:^|[-|:\]=*#>] )\s*(?:(?:running|starting|finished|completed|begin)\s+)?$", _FLAGS
-)
+_TO_ZERO = str.maketrans("123456789", "000000000")
+_LABELS = {
+    "case": re.compile(r"(?<![\w-])case\s?[:=]\s*([^\s,;|]{1,60})", FLAGS),
+    "rank": re.compile(r"(?<![\w\[])(?:global_|local_)?rank(?:\s?[:=]\s*|\s)(\d{1,6})\b", FLAGS),
+}
+_FIGURE = re.compile(r"(?<![\w.])(?<!\d[,:/])(?<!\de[-+])(?:\d|nan\b|inf\b)", FLAGS)
 _PAIR = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\s?[:=]\s*([^\s,;|]+)")
-_INNERMOST = ("iter", "iteration", "step")
-_TOTAL_KEYS = ("elapsed", "total")
-_WAITS = ("eta", "remaining", "sleep", "sleeping", "wait", "waiting", "timeout")
+
+# By field: its key, and where its value is.
+_Fields = dict[str, tuple[str, TextRange]]
 
 
 class PlainLine(NamedTuple):
-    """A line's schema, and where in the line each of the schema's keys has its value."""
+    """One counter of a line: its schema, and where in the line each of the schema's keys has its value."""
 
     schema: Schema
     spans: dict[str, TextRange]
@@ -77,31 +43,12 @@ class PlainLine(NamedTuple):
         return {key: line[start:end] for key, (start, end) in self.spans.items()}
 
 
-def match_plain(line: str) -> PlainLine | None:
-    """Reads such lines as `Iteration 3: 12.5 ms hash=9f3a` and `step=3 latency_ms=12.5`."""
-    if len(line) > LONGEST_PLAIN_LINE or not _HINT.search(lowered := line.lower()):
-        return None
-    counter = _counter_in(line)
-    if counter is None or _LOOK_ALIKE.search(line) or _TROUBLE.search(line, 0, counter.start()):
-        return None
-    duration = _duration_in(line, counter.end())
-    digest = _HASH.search(line, counter.end())
-    if not digest and not (
-        _is_timed(line, counter, duration) if duration else _is_announcement(line, counter)
-    ):
-        return None
-    found = {"i": (f"{counter['word']} N", counter.span("i"))}
-    unit: str | None = "ms"
-    if duration:
-        key, unit = _duration_key(duration)
-        found["ms"] = key, (duration.start("ms"), duration.start("ms") + len(duration["ms"].rstrip(",")))
-    if digest:
-        found["digest"] = digest["key"], digest.span("digest")
-    for name, label in (("case", _CASE), ("rank", _RANK)):
-        if name in lowered and (match := label.search(line)):
-            found[name] = name, match.span(1)
-    keys = tuple([(name, key) for name, (key, _) in found.items()])
-    return PlainLine(_plain_schema(keys, unit), dict(found.values()))
+def match_plain(line: str, infers: bool) -> tuple[PlainLine, ...]:
+    """With `infers`, also every number that would be a counter if it kept rising."""
+    if len(line) > LONGEST_PLAIN_LINE:
+        return ()
+    # Which digits a line has does not matter here, so lines that differ only in them share one answer.
+    return _match(line if DIGITS_IN_NAMES.search(line) else line.translate(_TO_ZERO), infers)
 
 
 def match_pattern(pattern: re.Pattern[str], line: str) -> PlainLine | None:
@@ -115,62 +62,102 @@ def match_pattern(pattern: re.Pattern[str], line: str) -> PlainLine | None:
 def pairs_in(line: str) -> dict[str, str]:
     """The `key=value` and `key: value` pairs of a line, for `--map` to choose from."""
     pairs = dict(_PAIR.findall(line, 0, LONGEST_PLAIN_LINE))
-    counter = _counter_in(line[:LONGEST_PLAIN_LINE])
+    counter = counter_in(line[:LONGEST_PLAIN_LINE])
     return pairs | {counter["word"]: counter["i"]} if counter else pairs
 
 
-def _counter_in(line: str) -> re.Match[str] | None:
-    """In `epoch 1, step 30` it is the step."""
-    counters = list(_COUNTER.finditer(line))
-    innermost = (each for each in counters if each["word"].lower().endswith(_INNERMOST))
-    return next(innermost, counters[-1]) if counters else None
+@lru_cache(maxsize=512)
+def _match(line: str, infers: bool) -> tuple[PlainLine, ...]:
+    bars = bars_in(line)
+    found = [_from_bar(bar) for bar in bars] if infers else []
+    # A bar's description may hold a counter too, but no iteration with a duration of its own.
+    rest = _blanked(line, (0, bars[-1].span[1])) if bars else line
+    line = _blanked(line, (bars[0].span[0], bars[-1].span[1])) if bars else line
+    labels = dict(_labels_in(line))
+    taken = [span for _, span in labels.values()]
+    if known := known_wording(rest):
+        line = _blanked(line, known.digest.span()) if known.digest else line
+        found.append(_from_known_wording(line, known, labels))
+        taken.append(known.counter.span("i"))
+    for candidate in candidates_in(line) if infers else ():
+        if not any(start <= candidate.span[0] < stop for start, stop in taken):
+            found.append(_from_candidate(line, candidate, labels))
+    return tuple(found)
 
 
-def _duration_in(line: str, start: int) -> re.Match[str] | None:
-    for form in (_WITH_UNIT, _UNIT_IN_KEY, _WITHOUT_UNIT):
-        found = [match for match in form.finditer(line, start) if (match["key"] or "").lower() not in _WAITS]
-        if found:
-            return min(found, key=lambda match: (match["key"] or "").lower().startswith(_TOTAL_KEYS))
-    return None
+def _blanked(line: str, span: TextRange) -> str:
+    return line[: span[0]].ljust(span[1]) + line[span[1] :]
 
 
-def _duration_key(match: re.Match[str]) -> tuple[str, str | None]:
-    key = match["key"] or ""
-    if match.re is _WITHOUT_UNIT:
-        return key, None
-    unit = unit_named(match["unit"] or key) or "s"
-    return (key if key.lower().startswith(_TOTAL_KEYS) or match.re is _UNIT_IN_KEY else f"X {unit}"), unit
+def _labels_in(line: str) -> Iterator[tuple[str, tuple[str, TextRange]]]:
+    for name, label in _LABELS.items():
+        if match := label.search(line):
+            yield name, (name, match.span(1))
 
 
-def _is_timed(line: str, counter: re.Match[str], duration: re.Match[str]) -> bool:
-    """Builds and installers number their steps too, but describe them in words."""
-    word = counter["word"].lower()
-    if word.startswith("i"):
-        return True
-    # `Epoch 1 [640/60000]` would repeat its counter for so long that it looked like a stall.
-    if word == "epoch" and _FRACTION.search(line, counter.end()):
-        return False
-    between = line[counter.end() : duration.start()]
-    return bool(_ONLY_TIMING_WORDS.fullmatch(between) or _FIGURE.search(between))
+def _from_known_wording(line: str, known: KnownWording, labels: _Fields) -> PlainLine:
+    counter = known.counter
+    fields = {"i": (f"{counter['word']} N", counter.span("i")), **labels}
+    if counter["end"]:
+        fields["end"] = "of N", counter.span("end")
+    if known.digest:
+        fields["digest"] = known.digest["key"], known.digest.span("digest")
+    kind = _kind(known.confidence, counter["word"].lower(), line, counter.end())
+    return _plain_line(kind, fields, time_in(line, counter.end(), counts_steps=True))
 
 
-def _is_announcement(line: str, counter: re.Match[str]) -> bool:
-    return counter["word"].lower().startswith("iter") and bool(_ANNOUNCEMENT.search(line[: counter.start()]))
+def _from_candidate(line: str, candidate: Candidate, labels: _Fields) -> PlainLine:
+    confidence, stop = candidate.confidence, (candidate.end or candidate.span)[1]
+    kind = _kind(confidence, candidate.label, line, stop)
+    if candidate.is_decimal:
+        kind = _kind(confidence, candidate.label, line, 0)
+    elif confidence != Confidence.STEP and candidate.end:
+        kind = LineKind(confidence, candidate.label)
+    counts_steps = confidence == Confidence.STEP or candidate.label in LOOP_WORDS or candidate.end is not None
+    time = None if confidence == Confidence.SIDE else time_in(line, stop, counts_steps)
+    return _plain_line(kind, _counter_fields(candidate) | labels, time, candidate.is_decimal)
 
 
-@lru_cache(maxsize=256)
-def _plain_schema(named_keys: tuple[tuple[str, str], ...], unit: str | None) -> Schema:
-    keys = dict(named_keys)
-    duration = keys.get("ms", "")
+def _from_bar(bar: Bar) -> PlainLine:
+    counter = bar.counter
+    time = bar.rate and TimeField("the bar's rate", bar.rate, "s", is_rate=not bar.is_seconds_each)
+    return _plain_line(
+        LineKind(counter.confidence, counter.label), _counter_fields(counter), time, counter.is_decimal
+    )
+
+
+def _counter_fields(candidate: Candidate) -> _Fields:
+    name = "N%" if candidate.label == PERCENT else f"{candidate.label} N".lstrip()
+    if candidate.end:
+        return {"i": (f"{name}/M", candidate.span), "end": ("of N", candidate.end)}
+    return {"i": (name, candidate.span)}
+
+
+def _kind(confidence: Confidence, label: str, line: str, counter_end: int) -> LineKind:
+    return LineKind(
+        confidence, label, len(_FIGURE.findall(line, counter_end)), BANNER.search(line) is not None
+    )
+
+
+def _plain_line(
+    kind: LineKind, fields: _Fields, time: TimeField | None, is_decimal: bool = False
+) -> PlainLine:
+    if time:
+        fields = fields | {"ms": (time.key, time.span)}
+        kind, time = kind._replace(has_clock=time.timing == Timing.CLOCK), time._replace(span=(0, 0))
+    keys = tuple([(name, key) for name, (key, _) in fields.items()])
+    return PlainLine(_plain_schema(kind, keys, time, is_decimal), dict(fields.values()))
+
+
+@lru_cache(maxsize=512)
+def _plain_schema(
+    kind: LineKind, named_keys: tuple[tuple[str, str], ...], time: TimeField | None, is_decimal: bool
+) -> Schema:
+    keys, time = dict(named_keys), time or TimeField("", (0, 0))
+    hashes = {DIGEST: keys["digest"]} if "digest" in keys else {}
+    warnings = () if time.unit else (no_unit(time.key),)
     return Schema(
-        confidence=Confidence.TEXT if duration or "digest" in keys else Confidence.ANNOUNCED,
-        keys=keys,
-        hashes={DIGEST: keys["digest"]} if "digest" in keys else {},
-        unit=unit or "s",
-        total=Total.MAYBE
-        if duration.lower().startswith(_TOTAL_KEYS) or duration.lower() == "time"
-        else Total.NO,
-        warnings=() if unit else (no_unit(duration),),
+        kind, keys, hashes, time.unit or "s", time.timing, warnings, time.is_rate, is_decimal, time.tick_ms
     )
 
 
@@ -180,5 +167,5 @@ def _pattern_schema(groups: tuple[str, ...]) -> Schema:
     keys = {name: group for group, (name, _) in meanings.items()}
     unit = meanings[keys["ms"]][1] if "ms" in keys else None
     return Schema(
-        Confidence.PATTERN, keys, {DIGEST: keys["digest"]} if "digest" in keys else {}, unit or "ms"
+        LineKind(Confidence.PATTERN), keys, {DIGEST: keys["digest"]} if "digest" in keys else {}, unit or "ms"
     )

@@ -15,6 +15,12 @@ _RANK_TAG = re.compile(
 )
 
 
+def has_launcher_tag(line: str) -> bool:
+    """srun's label does not count, since a script may number its lines in the same way."""
+    match = _RANK_TAG.search(line, 0, _LONGEST_PREFIX)
+    return match is not None and match[3] is None
+
+
 def rank_span(line: str, end: int) -> TextRange | None:
     """Where a launcher's tag, before `end`, has the rank's number."""
     match = _RANK_TAG.search(line, 0, min(end, _LONGEST_PREFIX)) if end else None

@@ -10,20 +10,41 @@ from typing import Any
 
 from triage.heartbeats.overrides import MILLISECONDS_PER, Overrides
 from triage.heartbeats.parse.coerce import (
+    as_clock,
     as_counter,
     as_hash,
     as_kind,
     as_label,
     as_milliseconds,
+    as_number,
     as_time,
     is_time_of_day,
 )
-from triage.heartbeats.parse.key_names import GUESS, LIST_INDEX, OTHER_HASH, KeyMeaning, meaning_of
-from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Confidence, Iteration, SeriesKey, Total
+from triage.heartbeats.parse.key_names import (
+    BANNER,
+    GUESS,
+    LIST_INDEX,
+    OTHER_HASH,
+    KeyMeaning,
+    may_be_total,
+    meaning_of,
+)
+from triage.heartbeats.rows import (
+    DIGEST,
+    MISMATCH,
+    NO_COUNTER,
+    Confidence,
+    Iteration,
+    LineKind,
+    SeriesKey,
+    Timing,
+)
 from triage.model.heartbeats import PHASES
 from triage.text.sanitize import one_line
 
 MOST_HASHES = 8
+# The label of a number that starts its line as srun's rank does: `7: loss 0.3`.
+LINE_NUMBER = "line number"
 
 _DEEPEST_KEY = 3
 _MOST_CACHED = 1024
@@ -39,26 +60,57 @@ _CLOCK_OR_DURATION = ("time", "wall_time", "walltime", "time_s", "time_ms", "Tim
 class Schema:
     """How to read one kind of line."""
 
-    confidence: Confidence
+    kind: LineKind
     # Field to key; the key of a nested value is its dotted path.
     keys: Mapping[str, str]
     # Name in `Iteration.texts` to key.
     hashes: Mapping[str, str] = field(default_factory=dict)
     unit: str = "ms"
-    total: Total = Total.NO
+    timing: Timing = Timing.DURATION
     warnings: tuple[str, ...] = ()
+    # The time is given as iterations a second.
+    is_rate: bool = False
+    # A counter with a fraction, such as `epoch 0.25`, is read in millionths.
+    is_decimal: bool = False
+    # The clock's smallest step.
+    tick_ms: float = 0.0
+
+    @property
+    def confidence(self) -> Confidence:
+        return self.kind.confidence
+
+    @property
+    def is_told_by_its_end(self) -> bool:
+        return "end" in self.keys and self.confidence in (
+            Confidence.BAR,
+            Confidence.FRACTION,
+            Confidence.SIDE,
+        )
 
     def read(self, values: Mapping[str, Any], tagged_rank: str | None) -> Iteration:
         keys = self.keys
         case = as_label(values[keys["case"]]) if "case" in keys else None
         rank = as_label(values[keys["rank"]]) if "rank" in keys else None
+        end = self.counter(values[keys["end"]]) if "end" in keys else None
+        kind = self.kind._replace(end=end) if end is not None and self.is_told_by_its_end else self.kind
         return Iteration(
-            SeriesKey(self.confidence, case, rank or tagged_rank),
-            as_counter(values[keys["i"]]) if "i" in keys else NO_COUNTER,
-            as_milliseconds(values[keys["ms"]], MILLISECONDS_PER[self.unit]) if "ms" in keys else math.nan,
+            SeriesKey(kind, case, None if kind.label == LINE_NUMBER else rank or tagged_rank),
+            self.counter(values[keys["i"]]) if "i" in keys else NO_COUNTER,
+            self.milliseconds(values[keys["ms"]]) if "ms" in keys else math.nan,
             as_time(values[keys["t"]]) if "t" in keys else math.nan,
             {name: text for name, key in self.hashes.items() if (text := as_hash(values[key]))},
+            end,
         )
+
+    def counter(self, value: Any) -> int:
+        return round(float(value) * 1e6) if self.is_decimal else as_counter(value)
+
+    def milliseconds(self, value: Any) -> float:
+        if self.timing == Timing.CLOCK:
+            return as_clock(value)
+        if self.is_rate:
+            return 1000 / (as_number(value) or math.nan)
+        return as_milliseconds(value, MILLISECONDS_PER[self.unit])
 
 
 class SchemaFinder:
@@ -118,10 +170,26 @@ class SchemaFinder:
         warnings = [_rivalry(name, candidates) for name, candidates in rivals.items() if len(candidates) > 1]
         if duration.unit is None and not _states_its_unit(values[keys["ms"]]):
             warnings.append(no_unit(keys["ms"]))
-        is_total = any(mapped.total for mapped in self._maps)
-        total = Total.YES if is_total else Total.MAYBE if duration.may_be_total else Total.NO
         hashes = _hash_keys(keys, meanings, MISMATCH in values)
-        return Schema(confidence, keys, hashes, duration.unit or "s", total, tuple(warnings))
+        is_banner = (
+            confidence == Confidence.COUNTED
+            and not (hashes or self._maps)
+            and any(map(BANNER.search, values))
+        )
+        timing = self._timing(keys, duration)
+        tick_ms = _tick_ms(values[keys["t"]]) if timing == Timing.TIMESTAMP else 0.0
+        kind = LineKind(confidence, is_banner=is_banner)
+        return Schema(kind, keys, hashes, duration.unit or "s", timing, tuple(warnings), tick_ms=tick_ms)
+
+    def _timing(self, keys: Mapping[str, str], duration: KeyMeaning) -> Timing:
+        if "ms" not in keys:
+            return Timing.TIMESTAMP if "t" in keys else Timing.DURATION
+        if any(mapped.total for mapped in self._maps):
+            return Timing.TOTAL
+        if duration.may_be_total:
+            return Timing.TOTAL_IF_RISING
+        is_guess = duration.priority >= GUESS and may_be_total(keys["ms"])
+        return Timing.TOTAL_IF_PROPORTIONAL if is_guess else Timing.DURATION
 
 
 def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, Any]:
@@ -140,6 +208,11 @@ def flattened(record: dict[str, Any], depth: int = _DEEPEST_KEY) -> dict[str, An
 def no_unit(key: str) -> str:
     key = one_line(key, 60)
     return f'"{key}" has no unit and is read as seconds; if not, use --map ms={key}:ms.'
+
+
+def _tick_ms(time: object) -> float:
+    """A time with no fraction is in whole seconds, unless it is too large for that."""
+    return 1.0 if "." in str(time) or as_time(time) > 1e11 else 1000.0
 
 
 def _kind_of(values: Mapping[str, Any]) -> str | None:

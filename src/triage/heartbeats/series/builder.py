@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Total, present
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Timing, present
 from triage.heartbeats.series.columns import GrowingArray, HashTally
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import Columns, Mismatch, Series, TextColumn
@@ -26,6 +26,7 @@ class SeriesBuilder:
     def __init__(self, case: str | None, rank: str | None, stream: str | None) -> None:
         self.count = self.advances = 0
         self.last = NO_COUNTER
+        self.steps: int | None = None
         # The first row's counter, duration and time, which tell a copy of this series under another name.
         self.first_row = b""
         self.total: RunningTotal | None = None
@@ -37,17 +38,24 @@ class SeriesBuilder:
         self._ms, self._t = GrowingArray(np.float64), GrowingArray(np.float64)
         self._series: Series | None = None
 
-    def add(self, rows: Rows, total: Total = Total.NO, growth: float = 1.0) -> None:
+    def add(self, rows: Rows, growth: float = 1.0) -> None:
+        """`growth` is the factor by which the series is expected to grow yet."""
         i, advancing = (rows.i, rows.i) if self._counts_on(rows.i) else self._numbered(rows.i)
         if not self.count:
             self.first_row = i[:1].tobytes() + rows.ms[:1].tobytes() + rows.t[:1].tobytes()
         self._is_timed = self._is_timed or not np.isnan(rows.ms).all()
         self._add_hashes(rows, i, growth)
-        self._add_columns(replace(rows, i=i), total, growth)
+        self._add_columns(replace(rows, i=i), growth)
         self.count += len(i)
         self.advances += len(advancing)
         self.last = int(i[-1])
         self._series = None
+
+    def read_times_as(self, timing: Timing, tick_ms: float, per_counter: bool) -> None:
+        """A real duration, once some line has one, ends the use of timestamps."""
+        if timing != (self.total.timing if self.total else Timing.DURATION):
+            is_duration = timing == Timing.DURATION
+            self.total = None if is_duration else RunningTotal(timing, self.count, tick_ms, per_counter)
 
     def tells_as_much_as(self, other: SeriesBuilder) -> bool:
         """Whether a copy of some of these iterations could add nothing to them."""
@@ -77,6 +85,7 @@ class SeriesBuilder:
                 },
                 columns=self._columns(),
                 stream=self._stream,
+                steps=self.steps,
             )
         return self._series
 
@@ -101,15 +110,13 @@ class SeriesBuilder:
     def _before(self, i: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.concatenate(([self.last], i[:-1]))
 
-    def _add_columns(self, rows: Rows, total: Total, growth: float) -> None:
-        ms = np.where(np.isinf(rows.ms), np.nan, rows.ms)
-        if total != Total.NO and self.total is None:
-            self.total = RunningTotal(total == Total.YES, self.count)
+    def _add_columns(self, rows: Rows, growth: float) -> None:
+        ms, t = np.where(np.isinf(rows.ms), np.nan, rows.ms), _in_seconds(rows.t)
         if self.total:
-            self.total.add(ms, rows.i < self._before(rows.i), growth)
+            self.total.add(1000 * t if self.total.timing == Timing.TIMESTAMP else ms, rows.i, growth)
         self._i.extend(rows.i, growth)
         self._ms.extend(ms, growth)
-        self._t.extend(_in_seconds(rows.t), growth)
+        self._t.extend(t, growth)
         self._offset.extend(rows.offset, growth)
 
     def _add_hashes(self, rows: Rows, i: NDArray[np.int64], growth: float) -> None:

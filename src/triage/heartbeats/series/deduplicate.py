@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.heartbeats.rows import Rows, joined, text_column
+from triage.heartbeats.rows import DIGEST, Rows, joined, text_column
 from triage.heartbeats.series.builder import SeriesBuilder, rows_of, series_from
 from triage.model.heartbeats import Series
 
@@ -30,7 +30,7 @@ class Deduplicator:
                 return self.builders[1 - side].series()
         both = sorted((self.builders[side].series() for side in (0, 1)), key=lambda series: -series.count)
         if self._merged is None or self._merged[0] != both:
-            self._merged = (both, _merge_rows(*both))
+            self._merged = (both, merged(*both))
         return self._merged[1]
 
     def _is_copy(self, side: int) -> bool:
@@ -46,9 +46,13 @@ class Deduplicator:
         return len(fresh) == len(places)
 
 
-def _merge_rows(base: Series, extra: Series) -> Series:
+def merged(base: Series, extra: Series) -> Series:
+    """Rows with the same counter become one, unless that would hide a digest that differs."""
     ours, theirs = rows_of(base), rows_of(extra)
     ours_at, theirs_at = _matches(ours.i, theirs.i)
+    mine, other = text_column(ours, DIGEST)[ours_at], text_column(theirs, DIGEST)[theirs_at]
+    is_copy = (mine == other) | ~mine.astype(bool) | ~other.astype(bool)
+    ours_at, theirs_at = ours_at[is_copy], theirs_at[is_copy]
     only_theirs = theirs.take(np.setdiff1d(np.arange(len(theirs)), theirs_at, assume_unique=True))
     # Offsets point into one stream, so a row from the other takes that of the row before it.
     only_theirs = replace(only_theirs, offset=np.zeros(len(only_theirs), np.int64))
@@ -57,9 +61,9 @@ def _merge_rows(base: Series, extra: Series) -> Series:
         rows = rows.take(np.argsort(rows.i, kind="stable"))
     elif len(only_theirs) and not np.isnan(rows.t).any():
         rows = rows.take(np.argsort(rows.t, kind="stable"))
-    merged = series_from(replace(rows, offset=np.maximum.accumulate(rows.offset)), base)
+    both = series_from(replace(rows, offset=np.maximum.accumulate(rows.offset)), base)
     shared = len(_matches(_advancing(ours.i), _advancing(theirs.i))[0])
-    return replace(merged, advances=base.advances + extra.advances - shared)
+    return replace(both, advances=base.advances + extra.advances - shared)
 
 
 def _filled(rows: Rows, at: NDArray[np.intp], copies: Rows) -> Rows:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from triage.heartbeats.parse.json_scan import is_too_deep, may_hold_python_dict, python_as_json, scan_line
-from triage.heartbeats.parse.plain_text import match_plain
+from triage.heartbeats.parse.line import LineParser
+from triage.heartbeats.parse.plain_text import DIGITS_IN_NAMES, match_plain
 from triage.heartbeats.parse.rank_prefix import TextRange, rank_span, tagged_rank
-from triage.heartbeats.parse.schema import Schema, SchemaFinder, flattened
+from triage.heartbeats.parse.schema import LINE_NUMBER, Schema, SchemaFinder, flattened
 from triage.heartbeats.rows import SeriesKey
-from triage.heartbeats.vectorized.template import LineTemplate
+from triage.heartbeats.vectorized.template import ColumnReader, LineTemplate
 from triage.text.sanitize import ESCAPE_SEQUENCE
 
 _WORD = string.digits + string.ascii_letters + "_-"
@@ -25,12 +26,12 @@ _HEX = string.hexdigits
 _TOKEN = re.compile(r'"(?P<key>[^"]*)"\s*:\s*|"(?P<text>[^"]*)"|(?P<number>-?\d[-+.\deE]*)|(?P<null>null)')
 _UNFORESEEABLE = re.compile(r"[\\\0\x9b\ufeff\ufffd]")
 _READABLE_NUMBER = re.compile(r"[ -~]{1,60}")
-_READABLE_COUNTER = re.compile(r"[0-9]{1,18}")
+_READABLE_COUNTER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5}")
 _READABLE_HASH = re.compile(r"[\w-]{1,256}", re.ASCII)
 
 
 class _LineParts(NamedTuple):
-    """A line without its escape sequences, taken apart. Spans are places in that text."""
+    """One counter of a line without its escape sequences. Spans are places in that text."""
 
     schema: Schema
     series_key: SeriesKey
@@ -38,53 +39,57 @@ class _LineParts(NamedTuple):
     spans: dict[str, TextRange]
     tag: TextRange | None
     # Places whose digits are part of the line's meaning, and places where a zero would be invalid.
-    fixed: frozenset[int]
-    leading: frozenset[int]
-    # The keys whose letters may change too, and to which.
-    worded: frozenset[str]
-    alphabet: str
+    fixed: frozenset[int] = frozenset()
+    leading: frozenset[int] = frozenset()
+    # The keys whose letters may change too.
+    worded: frozenset[str] = frozenset()
 
 
-def infer_template(raw: bytes, schemas: SchemaFinder, reads_plain: bool) -> LineTemplate | None:
-    """None for a line that is no iteration, or whose like the general path must read."""
+def infer_template(raw: bytes, general: LineParser, reads_plain: bool) -> LineTemplate | None:
+    """None for a line whose like the general path must read."""
     if _UNFORESEEABLE.search(raw.decode(errors="replace")):
         return None
     line, places = _without_escapes(raw.decode())
-    parts = _take_apart(line, schemas) if "{" in line or reads_plain else None
-    if parts is None or not _is_readable(line, parts):
+    take_apart = partial(_take_apart, schemas=general.schemas, infers=general.infers)
+    counters = take_apart(line) if "{" in line or reads_plain else None
+    if counters is None or not all(_is_readable(line, places, parts) for parts in counters):
         return None
+    alphabet = _WORD if "{" in line else _HEX
+    fixed = frozenset(
+        _inside(match.span() for match in DIGITS_IN_NAMES.finditer(line)) if "{" not in line else ()
+    )
+    floors = _digit_floors(
+        line, fixed.union(*(parts.fixed for parts in counters)), [parts.leading for parts in counters]
+    )
+    worded = _inside(parts.spans[key] for parts in counters for key in parts.worded)
+    word_columns = np.array([places[at] for at in worded if _may_vary(line, at, alphabet)], np.intp)
+    lowest, spread = _ranges(raw, {places[at]: low for at, low in floors.items()})
+    lowest[word_columns], spread[word_columns] = 0, 255
+    readers = tuple(_reader(raw, places, parts, take_apart) for parts in counters)
+    word_bytes = np.isin(np.arange(256), list(alphabet.encode()))
+    return LineTemplate(raw, readers, lowest, spread, word_columns, word_bytes)
+
+
+def _reader(
+    raw: bytes, places: list[int], parts: _LineParts, take_apart: Callable[[str], list[_LineParts] | None]
+) -> ColumnReader:
     schema, spans = parts.schema, parts.spans
-    if any(
-        places[end - 1] - places[start] != end - 1 - start for start, end in spans.values() if start < end
-    ):
-        return None
 
     @lru_cache(maxsize=1)
     def series_key_of(other: bytes) -> SeriesKey:
-        same = _take_apart(ESCAPE_SEQUENCE.sub("", other.decode()), schemas)
-        return (same or parts).series_key
+        counters = take_apart(ESCAPE_SEQUENCE.sub("", other.decode())) or ()
+        same = (each for each in counters if each.schema.kind == schema.kind)
+        return next(same, parts).series_key
 
     def columns_of(keys: Iterable[tuple[str, str]]) -> dict[str, slice]:
         present = ((name, spans[key]) for name, key in keys if key in spans)
         return {name: slice(places[start], places[end - 1] + 1) for name, (start, end) in present}
 
-    labels = [spans.get(schema.keys.get(name, "")) for name in ("case", "rank")]
-    words = [at for at in _inside(spans[key] for key in parts.worded) if _may_vary(line, at, parts.alphabet)]
-    lowest, spread = _ranges(raw, {places[at]: low for at, low in _digit_floors(line, parts).items()})
-    word_columns = np.array([places[at] for at in words], np.intp)
-    lowest[word_columns], spread[word_columns] = 0, 255
-    return LineTemplate(
-        example=raw,
-        schema=schema,
-        series_key_of=series_key_of,
-        lowest=lowest,
-        spread=spread,
-        word_columns=word_columns,
-        word_bytes=np.isin(np.arange(256), list(parts.alphabet.encode())),
-        label_columns=np.array([places[at] for at in _inside([*labels, parts.tag])], np.intp),
-        numbers=columns_of(item for item in schema.keys.items() if item[0] in ("i", "ms", "t")),
-        hashes=columns_of(schema.hashes.items()),
-    )
+    names = ("case", "rank", "end") if schema.is_told_by_its_end else ("case", "rank")
+    labels = [spans.get(schema.keys.get(name, "")) for name in names]
+    label_columns = np.array([places[at] for at in _inside([*labels, parts.tag])], np.intp)
+    numbers = columns_of(item for item in schema.keys.items() if item[0] in ("i", "ms", "t", "end"))
+    return ColumnReader(raw, schema, series_key_of, label_columns, numbers, columns_of(schema.hashes.items()))
 
 
 def _without_escapes(line: str) -> tuple[str, list[int]]:
@@ -95,24 +100,22 @@ def _without_escapes(line: str) -> tuple[str, list[int]]:
     return "".join([line[at] for at in visible]), [first_bytes[at] for at in visible]
 
 
-def _take_apart(line: str, schemas: SchemaFinder) -> _LineParts | None:
-    if may_hold_python_dict(line):
-        as_json = python_as_json(line)
-        return _json_parts(as_json, schemas) if len(as_json) == len(line) else None
+def _take_apart(line: str, schemas: SchemaFinder, infers: bool) -> list[_LineParts] | None:
     if "{" in line:
-        return _json_parts(line, schemas)
-    plain = match_plain(line)
-    if plain is None:
-        return None
-    series_key = plain.schema.read(plain.values(line), tagged_rank(line, len(line))).series_key
-    worded, nowhere = frozenset(plain.schema.hashes.values()), frozenset[int]()
-    # The digits of a name such as sha256 are part of the name.
-    fixed = frozenset(
-        _inside(match.span() for match in re.finditer(r"(?i)(?<=sha|crc|xxh)\d+|(?<=md)5", line))
-    )
-    return _LineParts(
-        plain.schema, series_key, plain.spans, rank_span(line, len(line)), fixed, nowhere, worded, _HEX
-    )
+        as_json = python_as_json(line) if may_hold_python_dict(line) else line
+        parts = _json_parts(as_json, schemas) if len(as_json) == len(line) else None
+        return [parts] if parts else None
+    rank, tag = tagged_rank(line, len(line)), rank_span(line, len(line))
+    return [
+        _LineParts(
+            plain.schema,
+            plain.schema.read(plain.values(line), rank).series_key,
+            plain.spans,
+            None if plain.schema.kind.label == LINE_NUMBER else tag,
+            worded=frozenset(plain.schema.hashes.values()),
+        )
+        for plain in match_plain(line, infers)
+    ]
 
 
 def _json_parts(line: str, schemas: SchemaFinder) -> _LineParts | None:
@@ -143,7 +146,6 @@ def _json_parts(line: str, schemas: SchemaFinder) -> _LineParts | None:
         fixed=frozenset(_inside(fixed)),
         leading=frozenset(leading),
         worded=frozenset(key for key, token in used.items() if key in texts and token["text"]),
-        alphabet=_WORD,
     )
 
 
@@ -163,9 +165,16 @@ def _is_plain_hash(token: re.Match[str]) -> bool:
     return token["number"] is None or token["number"].isdigit()
 
 
-def _is_readable(line: str, parts: _LineParts) -> bool:
+def _is_readable(line: str, places: list[int], parts: _LineParts) -> bool:
+    spans = [(start, end) for start, end in parts.spans.values() if start < end]
+    # An escape sequence inside a value would shift its columns.
+    if any(places[end - 1] - places[start] != end - 1 - start for start, end in spans):
+        return False
     keys = parts.schema.keys
-    rules = [(keys.get("i"), _READABLE_COUNTER), (keys.get("ms"), _READABLE_NUMBER)]
+    rules = [
+        (keys.get("i"), _READABLE_NUMBER if parts.schema.is_decimal else _READABLE_COUNTER),
+        (keys.get("ms"), _READABLE_NUMBER),
+    ]
     rules += [
         (keys.get("t"), _READABLE_NUMBER),
         *((key, _READABLE_HASH) for key in parts.schema.hashes.values()),
@@ -177,12 +186,12 @@ def _may_vary(line: str, at: int, alphabet: str) -> bool:
     return line[at] in alphabet and line[at : at + 2].lower() != "0x"
 
 
-def _digit_floors(line: str, parts: _LineParts) -> dict[int, str]:
+def _digit_floors(line: str, fixed: frozenset[int], leading: list[frozenset[int]]) -> dict[int, str]:
     """For each digit that may change, the least it may be."""
     digits = (
         at for at, char in enumerate(line) if char in string.digits and line[at : at + 2].lower() != "0x"
     )
-    return {at: "1" if at in parts.leading else "0" for at in digits if at not in parts.fixed}
+    return {at: "1" if any(at in each for each in leading) else "0" for at in digits if at not in fixed}
 
 
 def _ranges(raw: bytes, floors: dict[int, str]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

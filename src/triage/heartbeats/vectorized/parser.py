@@ -7,18 +7,17 @@ path sees the first of every kind.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from triage.heartbeats.overrides import Overrides
-from triage.heartbeats.parse.json_scan import LONGEST_LINE
 from triage.heartbeats.parse.line import LineParser
-from triage.heartbeats.parse.plain_text import HINTS
 from triage.heartbeats.rows import Confidence, Rows, SeriesKey
 from triage.heartbeats.vectorized.infer_template import infer_template
+from triage.heartbeats.vectorized.sampler import Focus, Sampler
 from triage.heartbeats.vectorized.template import Lines, LineTemplate
 
 Indices = NDArray[np.intp]
@@ -27,93 +26,96 @@ _LONGEST_TEMPLATE = 1024
 # Fewer lines than this are read sooner one by one.
 _FEWEST_LINES = 16
 _FEWEST_TO_LEARN_FROM = 48
-_MOST_TEMPLATES_PER_LENGTH = 12
+_MOST_TEMPLATES_PER_LENGTH = 24
 _MOST_FAILED_ATTEMPTS = 3
 _SCRATCH_PER_BYTE = 8
+# The states of a line. Chatter needs no more reading, unless it lies inside an indented object.
+_UNREAD, _READ, _CHATTER = range(3)
 
 
 class BulkParser:
     def __init__(self, general: LineParser, overrides: Overrides) -> None:
         self._general = general
-        # What the user's keys make of plain text cannot be foreseen from one line.
+        # What the user's keys or pattern make of plain text cannot be foreseen from one line.
         self._reads_plain = not overrides.maps
+        self._has_templates = overrides.pattern is None
         self._templates: dict[int, list[LineTemplate]] = defaultdict(list)
+        # By length: in how many pieces there was no template to be found. It is then tried ever more seldom.
+        self._misses: Counter[int] = Counter()
+        self._sampler = Sampler(overrides)
 
-    def parse(self, data: bytes, offset: int, parts: dict[SeriesKey, list[Rows]]) -> None:
+    def forget_templates(self) -> None:
+        self._templates.clear()
+
+    def parse(self, data: bytes, offset: int, parts: dict[SeriesKey, list[Rows]], focus: Focus) -> None:
         """`data` is whole lines. Rows go to `parts`, and all else to the general parser."""
         _keep_freed_memory(_SCRATCH_PER_BYTE * len(data))
         buffer = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(buffer == ord("\n"))
         starts = np.concatenate(([0], ends[:-1] + 1))
         lengths = ends - starts
-        is_left = lengths > 0
-        is_chatter = self._find_chatter(data, buffer, ends, lengths)
-        for length, members in _by_length(np.where(is_chatter, 0, lengths)):
+        states = np.where(lengths > 0, np.uint8(_UNREAD), np.uint8(_READ))
+        for length, members in _by_length(lengths) if self._has_templates else ():
             windows = as_strided(buffer, (len(buffer) - length + 1, length), (1, 1), writeable=False)
-            taken = self._read_alike(windows[starts[members]], starts[members] + offset, parts)
-            is_left[members[taken]] = False
-        self._parse_rest(data, offset, starts[is_left], ends[is_left], is_chatter[is_left])
-
-    def _find_chatter(self, data: bytes, buffer: Lines, ends: Indices, lengths: Indices) -> NDArray[np.bool_]:
-        """Lines that cannot start a record. Looking for them pays only when they are many."""
-        is_chatter = np.zeros(len(ends), bool)
-        if not self._reads_plain or _hinted_share(data) > 0.75:
-            return is_chatter
-        is_chatter[lengths <= LONGEST_LINE] = True
-        is_chatter[np.searchsorted(ends, np.flatnonzero(buffer == ord("{")))] = False
-        is_chatter[np.searchsorted(ends, _places_of_words(data.lower()))] = False
-        return is_chatter
+            states[members] = self._read_alike(windows[starts[members]], starts[members] + offset, parts)
+        unread = np.flatnonzero(states == _UNREAD)
+        states[unread[~self._sampler.wanted(data, starts[unread], ends[unread], focus)]] = _CHATTER
+        self._parse_rest(data, offset, starts, ends, states)
 
     def _read_alike(
         self, lines: Lines, offsets: Indices, parts: dict[SeriesKey, list[Rows]]
-    ) -> NDArray[np.bool_]:
-        """Reads the lines, all of one length, that fit some template, and says which those were."""
-        known = self._templates[lines.shape[1]]
-        is_taken = np.zeros(len(lines), bool)
-        waiting = np.arange(len(lines))
-        untried, failed_attempts = known[::-1], 0
-        while (
-            len(waiting) >= (1 if untried else _FEWEST_TO_LEARN_FROM)
-            and failed_attempts < _MOST_FAILED_ATTEMPTS
-        ):
+    ) -> NDArray[np.uint8]:
+        """Reads the lines, all of one length, that fit some template, and returns the state of each."""
+        length = lines.shape[1]
+        known, misses = self._templates[length], self._misses[length]
+        states, waiting = np.full(len(lines), _UNREAD, np.uint8), np.arange(len(lines))
+        untried, attempts = (
+            known[::-1],
+            _MOST_FAILED_ATTEMPTS if misses.bit_count() <= 1 or misses % 64 == 0 else 0,
+        )
+        while len(waiting) and (untried or (attempts and len(waiting) >= _FEWEST_TO_LEARN_FROM)):
             is_new = not untried
+            template = self._inferred(lines[0]) if is_new else untried.pop()
             if is_new:
-                template = infer_template(lines[0].tobytes(), self._general.schemas, self._reads_plain)
                 lines, waiting = lines[1:], waiting[1:]
-                if (
-                    template
-                    and template.schema.confidence == Confidence.TABULAR
-                    and self._general.has_room_for(template.schema)
-                ):
-                    break
-            else:
-                template = untried.pop()
             fits = template.matches(lines) if template else np.zeros(0, bool)
             count = np.count_nonzero(fits)
             if template and count:
-                for key, rows in template.read(
-                    lines if count == len(lines) else lines[fits], offsets[waiting[fits]]
-                ):
-                    parts[key].append(rows)
-                is_taken[waiting[fits]] = True
+                fitting = lines if count == len(lines) else lines[fits]
+                for reader in template.readers:
+                    for key, rows in reader.read(fitting, offsets[waiting[fits]]):
+                        parts[key].append(rows)
+                states[waiting[fits]] = _READ if template.is_iteration else _CHATTER
                 lines, waiting = lines[~fits], waiting[~fits]
             if is_new and template and count >= _FEWEST_LINES:
                 known[:] = [*known[1 - _MOST_TEMPLATES_PER_LENGTH :], template]
+                misses = 0
             elif is_new:
-                failed_attempts += 1
-        return is_taken
+                attempts -= 1
+        self._misses[length] = misses + 1 if len(waiting) >= _FEWEST_TO_LEARN_FROM else 0
+        return states
+
+    def _inferred(self, line: NDArray[np.uint8]) -> LineTemplate | None:
+        template = infer_template(line.tobytes(), self._general, self._reads_plain)
+        schemas = [reader.schema for reader in template.readers] if template else []
+        # The first rows of what may be a table are kept whole, which only the general path does.
+        is_table = any(
+            each.confidence == Confidence.TABULAR and self._general.has_room_for(each) for each in schemas
+        )
+        return None if is_table else template
 
     def _parse_rest(
-        self, data: bytes, offset: int, starts: Indices, ends: Indices, is_chatter: NDArray[np.bool_]
+        self, data: bytes, offset: int, starts: Indices, ends: Indices, states: NDArray[np.uint8]
     ) -> None:
-        general = self._general
-        wanted = np.flatnonzero(~is_chatter)
+        general, wanted = self._general, np.flatnonzero(states == _UNREAD)
         spans = zip(starts[wanted].tolist(), ends[wanted].tolist(), strict=True)
         upcoming = 0
         for line, (start, end) in zip([*wanted.tolist(), len(starts)], [*spans, (0, 0)], strict=True):
-            # Inside an indented object, even chatter may be a part of it.
             while upcoming < line and general.is_inside_object:
-                general.parse(data[starts[upcoming] : ends[upcoming]], offset + int(starts[upcoming]))
+                if states[upcoming] == _CHATTER:
+                    general.offer_to_object(
+                        data[starts[upcoming] : ends[upcoming]], offset + int(starts[upcoming])
+                    )
                 upcoming += 1
             if start < end:
                 general.parse(data[start:end], offset + start)
@@ -134,19 +136,3 @@ def _by_length(lengths: Indices) -> list[tuple[int, Indices]]:
     ends = np.cumsum(counts)
     common = np.flatnonzero(counts >= _FEWEST_LINES).tolist()
     return [(length, order[ends[length] - counts[length] : ends[length]]) for length in common if length]
-
-
-def _hinted_share(data: bytes) -> float:
-    """Judged by the first lines, which is enough to choose the quicker way."""
-    sample = [line for line in data[:4096].lower().split(b"\n") if line]
-    return sum(any(hint in line for hint in HINTS) for line in sample) / max(len(sample), 1)
-
-
-def _places_of_words(lowered: bytes) -> list[int]:
-    places = []
-    for word in HINTS[1:]:
-        at = lowered.find(word)
-        while at >= 0:
-            places.append(at)
-            at = lowered.find(word, at + 1)
-    return places

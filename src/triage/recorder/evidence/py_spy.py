@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from triage.devices.probe import ProbeError, run_probe
-from triage.model.stacks import AGENT_FOLDER, Frame, Stack, ThreadStack
+from triage.model.stacks import Frame, Stack, ThreadStack
 
 _SECONDS = 5.0
 
@@ -31,7 +31,7 @@ def dump_through_py_spy(pid: int) -> Stack:
         threads = [_thread(each, pid) for each in reversed(json.loads(raw))]
     except (ValueError, KeyError, TypeError):
         raise ProbeError("py-spy printed no dump that could be read") from None
-    shown = [thread for thread in threads if thread.frames and AGENT_FOLDER not in thread.frames[-1].file]
+    shown = [thread for thread in threads if thread.frames and not thread.is_agent]
     if not shown:
         raise ProbeError("py-spy found no Python frame, as when the interpreter has already shut down")
     return Stack(tuple(sorted(shown, key=lambda thread: not thread.main)), pid, "py-spy", raw=raw)

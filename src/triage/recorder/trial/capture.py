@@ -70,7 +70,7 @@ class EvidenceCapture:
 
     def take_own_dump(self) -> None:
         """The script's own timer is the last resort for a stall that gave no stack."""
-        dumps = parse_dumps(self._watchdog.tail(STDERR))
+        dumps = parse_dumps(self._watchdog.output.tail(STDERR))
         if self.stuck_at is None and dumps and not dumps[-1].fatal:
             stack = self._with_sources(dumps[-1])
             self.stuck_at = stack.place
@@ -85,7 +85,7 @@ class EvidenceCapture:
     def _from_output(self, cause: Literal["stall", "request", "exit"]) -> Evidence:
         streams = (FileSource(self._watchdog.folder / name) for name in (STDOUT, STDERR))
         lines = tuple(line[:_LONGEST_LINE] for source in streams for line in last_lines(source, _LAST_LINES))
-        return Evidence(time.time(), cause, last_lines=lines, warnings=self._watchdog.scanner.warnings)
+        return Evidence(time.time(), cause, last_lines=lines, warnings=self._watchdog.output.scanner.warnings)
 
     def _keep(self, evidence: Evidence) -> None:
         self._taken += 1

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from triage.analysis.trial_stats import measure
-from triage.analysis.verdicts import Ending, Judgement, judge, waiting_text
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.hangs import waiting_text
+from triage.analysis.verdicts.judge import Judgement, judge
 from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model import journal

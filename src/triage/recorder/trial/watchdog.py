@@ -1,49 +1,48 @@
-"""Reads a running trial's streams, and flags its stalls and their ends."""
+"""Watches a running trial's output, and flags its stalls and their ends."""
 
 from __future__ import annotations
 
-import math
+import contextlib
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from triage.analysis.output_scanner import OutputScanner, ScanResult
+from triage.analysis.output.scanner import ScanResult
 from triage.analysis.pytest_hint import silence_hint
 from triage.analysis.stalls import StallDetector
-from triage.analysis.verdicts import Ending, lock_holder
-from triage.heartbeats.overrides import parse_overrides
-from triage.model.heartbeats import Heartbeats
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.hangs import lock_holder
+from triage.devices.messages import MessageKind
 from triage.model.journal import StallFlagged
 from triage.recorder.context import RecorderContext
 from triage.recorder.process.tree import Child
-from triage.session.layout import STDERR, STDOUT, STREAMS, trial_member
-from triage.session.reader import heartbeat_reader
+from triage.recorder.trial.output import TrialOutput
+from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.source import FileSource
 
-_BYTES_A_LOOK = 4 << 20
-_PIECE = 1 << 18
-_TAIL_BYTES = 1 << 18
+_SHELLS = ("sh", "bash", "dash", "zsh", "timeout", "tee", "time", "env", "uv", "make")
+_LARGEST_SCRIPT = 1 << 20
+_ONE_THREAD_CALL = re.compile(r"\b(?:unshare|setns)\b")
 
 
 class Watchdog:
     def __init__(self, context: RecorderContext, trial: int) -> None:
         self._context, self._trial = context, trial
         self.folder: Path = context.location.handle / trial_member(trial)
-        overrides = parse_overrides(context.plan.map, context.plan.pattern)
-        self._reader = heartbeat_reader(context.location.handle, trial, overrides)
-        self._sources = {name: FileSource(self.folder / name) for name in STREAMS}
-        self._scanned = dict.fromkeys(STREAMS, 0)
+        self.output = TrialOutput(self.folder, context.plan)
         self._detector = StallDetector(trial, time.monotonic())
-        self.progress = self._detector.progress
-        self.scanner = OutputScanner()
+        self._progress = self._detector.progress
+        self._child: Child | None = None
         self._lock_wait: str | None = None
         self._lock_holder: int | None = None
-
-    @property
-    def heartbeats(self) -> Heartbeats:
-        return self._reader.snapshot()
+        self._tests_seen = (0, False)
+        # How much had been written when the trial first looked hung.
+        self._written_when_due: int | None = None
+        self._next_count = 0.0
+        self._messages_before_stop: dict[MessageKind, str] | None = None
 
     @property
     def stall(self) -> StallFlagged | None:
@@ -51,35 +50,47 @@ class Watchdog:
 
     @property
     def silent_seconds(self) -> float:
-        return time.monotonic() - self.progress.latest
+        return time.monotonic() - self._progress.latest
 
     @property
     def last_heartbeat(self) -> float:
-        return self.progress.latest if self.progress.has_heartbeats else 0.0
-
-    def start(self, child: Child) -> None:
-        self.progress.restart(time.monotonic())
-
-    def before_stopping(self) -> Ending:
-        return Ending(
-            self.heartbeats, stall=self.stall, stalled_seconds=time.monotonic() - self._detector.stalled_since
-        )
+        return self._progress.latest if self._progress.has_heartbeats else 0.0
 
     @property
     def is_hung(self) -> bool:
-        return self._detector.is_hung(self._context.plan, time.monotonic())
+        """A heartbeat may lie behind a burst of output, so all that was written in time is read first."""
+        plan, now = self._context.plan, time.monotonic()
+        if not self._detector.is_hung(plan, now):
+            self._written_when_due = None
+            return False
+        if self._written_when_due is None:
+            self._written_when_due = self.output.bytes_written
+        return self.output.bytes_read >= self._written_when_due or self._detector.is_timed_out(plan, now)
+
+    def start(self, child: Child) -> None:
+        self._child = child
+        self._detector.start(time.monotonic())
 
     def read(self) -> None:
         """Takes in what has been written, and ends a stall that this shows to be over."""
-        plan = self._context.plan
-        # The next heartbeat may lie behind a burst of output, so nothing is judged with bytes unread.
-        self._read(math.inf if time.monotonic() >= self.progress.lag(plan).deadline else _BYTES_A_LOOK)
-        if recovery := self._detector.recovery(plan, time.monotonic(), time.time()):
+        plan, scans = self._context.plan, self.output.read()
+        now, tests = time.monotonic(), self.output.scanner.tests
+        has_output = any(each.has_output and not (each.lock_wait and self._lock_wait) for each in scans)
+        moved = self._detector.observe(self.output.heartbeats, has_output, now)
+        if (tests.starts, tests.is_finished) != self._tests_seen:
+            self._tests_seen, moved = (tests.starts, tests.is_finished), True
+            self._progress.observe_test(tests.is_finished, now)
+        self._follow_bar(scans)
+        self._follow_lock_wait(scans, moved, now)
+        if recovery := self._detector.recovery(plan, now, time.time()):
             self._context.journal.write(recovery)
+        elif self.stall:
+            self._explain_long_stall(now)
 
     def flag_stall(self) -> bool:
         """Says whether one has just begun."""
         plan, now = self._context.plan, time.monotonic()
+        self._look_for_ranks()
         if self._detector.is_due(plan, now, self._lock_wait):
             self.read()
         if not self._detector.is_due(plan, now, self._lock_wait):
@@ -87,44 +98,89 @@ class Watchdog:
         self._context.journal.write(self._detector.flag(plan, time.monotonic(), time.time(), self._lock_wait))
         return True
 
-    def finish(self, ending: Ending) -> Ending:
-        self._read(math.inf)
-        self._reader.finish()
-        self.scanner.finish()
-        return replace(
-            ending,
-            heartbeats=self.heartbeats,
-            stdout=self.tail(STDOUT),
-            stderr=self.tail(STDERR),
-            messages=self.scanner.messages,
-            silence_hint=silence_hint(self._context.plan.command),
+    def before_stopping(self) -> Ending:
+        plan, now, detector = self._context.plan, time.monotonic(), self._detector
+        if self._child and self._child.status is None:
+            self.output.mark_end()
+            self._messages_before_stop = dict(self.output.scanner.messages)
+        timeout = plan.timeout if detector.is_timed_out(plan, now) else None
+        is_alive = timeout is None and detector.rising_counter(plan, now) is not None
+        stall = None if is_alive and self.stall and not self.stall.waiting else self.stall
+        return Ending(
+            self.output.heartbeats, stall=stall, stalled_seconds=now - detector.stalled_since, timeout=timeout
         )
 
-    def tail(self, stream: str) -> str:
-        source = self._sources[stream]
-        return source.read(max(source.size() - _TAIL_BYTES, 0), _TAIL_BYTES).decode(errors="replace")
+    def finish(self, ending: Ending) -> Ending:
+        plan, output = self._context.plan, self.output
+        output.finish()
+        messages = output.scanner.messages
+        if self._messages_before_stop is not None:
+            # Of its answer to our signals, only what it says of the device counts.
+            dirty, messages = messages.get("dirty"), self._messages_before_stop
+            if dirty:
+                messages["dirty"] = dirty
+        if output.truncated:
+            self._context.journal.note(
+                f"It truncated its own {output.truncated}, as `> /dev/{output.truncated}` does, so "
+                "some output is lost and was not checked. Write `>&1` or `>&2` there.",
+                self._trial,
+            )
+        script = (
+            FileSource(plan.script or "").read(0, _LARGEST_SCRIPT).decode(errors="replace")
+            if ending.exit_code
+            else ""
+        )
+        return replace(
+            ending,
+            heartbeats=output.heartbeats,
+            stdout=output.tail(STDOUT),
+            stderr=output.tail(STDERR),
+            messages=messages,
+            tests=output.scanner.tests,
+            failing_line=output.first_match(plan.fail_on),
+            silence_hint=silence_hint(plan.command),
+            needs_one_thread=not plan.no_stacks
+            and bool(_ONE_THREAD_CALL.search(script + output.tail(STDERR)[-2000:])),
+        )
 
-    def _read(self, budget: float) -> None:
-        scans = [each for stream in STREAMS for each in self._scan(stream, budget)]
-        self._reader.poll(int(min(budget, 1 << 62)))
-        now = time.monotonic()
-        has_output = any(each.has_output and not (each.lock_wait and self._lock_wait) for each in scans)
-        self._follow_lock_wait(scans, self._detector.observe(self.heartbeats, has_output, now), now)
+    def _explain_long_stall(self, now: float) -> None:
+        plan = self._context.plan
+        if now < self._progress.lag(plan).deadline + plan.grace_seconds or self._detector.is_hung(plan, now):
+            return
+        if counter := self._detector.rising_counter(plan, now):
+            why = f"a number still rises in lines like `{counter.example}`. --pattern names the loop's line"
+        else:
+            why = "its progress was only inferred. --stall applies to that too, if you give it"
+        if not self._progress.is_between_loops:
+            self._context.journal.note(
+                f"A stall is not ended, since {why}; --timeout ends any trial.", self._trial
+            )
 
-    def _scan(self, stream: str, budget: float) -> list[ScanResult]:
-        source, scans = self._sources[stream], []
-        end = int(min(source.size(), self._scanned[stream] + budget))
-        if stream not in (STDOUT, STDERR):
-            has_grown, self._scanned[stream] = end > self._scanned[stream], end
-            return [ScanResult(has_output=True)] if has_grown else []
-        while self._scanned[stream] < end and (data := source.read(self._scanned[stream], _PIECE)):
-            self._scanned[stream] += len(data)
-            scans.append(self.scanner.feed(stream, data))
-        return scans
+    def _look_for_ranks(self) -> None:
+        """Native records from several ranks need only come from a trial with several processes."""
+        progress, heartbeats = self._progress, self._progress.heartbeats
+        if progress.has_several_processes or not self._child or time.monotonic() < self._next_count:
+            return
+        if heartbeats.basis == "declared" and len({series.rank for series in heartbeats.series}) > 1:
+            self._next_count = time.monotonic() + min(self._context.plan.stall / 4, 5.0)
+            with contextlib.suppress(psutil.Error):
+                progress.has_several_processes = (
+                    sum(each.name() not in _SHELLS for each in self._child.tree()) > 1
+                )
+
+    def _follow_bar(self, scans: list[ScanResult]) -> None:
+        """A bar that was wiped out is over, although its last drawing may fall short of its total."""
+        states = [each.is_bar_cleared for each in scans if each.is_bar_cleared is not None]
+        counter = self._progress.sign_of_life[1]
+        if states and counter and counter.is_bar:
+            self._progress.is_between_loops = states[-1] or counter.is_over
+
+    def _is_outside_holder(self, line: str) -> bool:
+        return self._child is None or lock_holder(line) not in {each.pid for each in self._child.tree()}
 
     def _follow_lock_wait(self, scans: list[ScanResult], moved: bool, now: float) -> None:
         said = [each.lock_wait for each in scans if each.lock_wait and (each.ends_in_lock_wait or not moved)]
-        if said:
+        if said and self._is_outside_holder(said[-1]):
             self._lock_wait, holder = said[-1], lock_holder(said[-1])
             # A pid that cannot be seen now may be of another namespace, so its absence says nothing later.
             self._lock_holder = holder if holder and psutil.pid_exists(holder) else None
@@ -132,4 +188,4 @@ class Watchdog:
             self._lock_wait = None
         elif self._lock_wait and self._lock_holder and not psutil.pid_exists(self._lock_holder):
             self._lock_wait = None
-            self.progress.restart(now)
+            self._progress.restart(now)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
+from triage.analysis.output.tests import TestProgress
 from triage.devices.messages import MESSAGES, MessageKind
 from triage.text.sanitize import one_line
 
@@ -25,6 +27,15 @@ _DUMP_LINES = (
 _LONGEST_LINE = 1 << 14
 _QUOTED = 400
 _FIRST_WARNINGS, _LAST_WARNINGS = 10, 20
+_DIGITS = b"0123456789"
+# Text before a message that shows it to be denied, quoted or a line of source.
+_NOT_MEANT = re.compile(
+    rb"(?i)(?:\b(?:no|not|never|without|if|avoid|expected)\s+(?:\w+\s+){0,2}|(?:print|raise|assert)\b.*[\"'])$"
+)
+_MOST_DENIALS = 8
+# Of a flood of warnings, only so many of each piece are looked at.
+_MOST_WARNINGS_A_PIECE = 200
+_BLANKED_BAR = b"   \r"
 
 
 @dataclass(frozen=True)
@@ -35,12 +46,15 @@ class ScanResult:
     has_output: bool = False
     lock_wait: str | None = None
     ends_in_lock_wait: bool = False
+    # Whether a progress bar was last wiped out or drawn. None if neither happened.
+    is_bar_cleared: bool | None = None
 
 
 class OutputScanner:
     def __init__(self) -> None:
         # The latest line of each meaning: an exception comes after the log line, and says more.
         self.messages: dict[MessageKind, str] = {}
+        self.tests = TestProgress()
         self._warnings: dict[str, str] = {}
         self._unfinished: dict[str, bytes] = {}
 
@@ -58,7 +72,11 @@ class OutputScanner:
         has_output = any(
             line.strip() and not line.startswith(_DUMP_LINES) for line in data.rsplit(b"\n", 200)
         )
-        return ScanResult(has_output, lock_wait, lock_wait == last_line)
+        cleared, drawn = data.rfind(_BLANKED_BAR), data.rfind(b"%|")
+        is_cleared = cleared > drawn and data[data.rfind(b"\r", 0, cleared) + 1 : cleared].isspace()
+        return ScanResult(
+            has_output, lock_wait, lock_wait == last_line, is_cleared if cleared != drawn else None
+        )
 
     def finish(self) -> None:
         for rest in self._unfinished.values():
@@ -66,12 +84,25 @@ class OutputScanner:
         self._unfinished.clear()
 
     def _scan(self, lines: bytes) -> str | None:
-        hits = ((lines.rfind(needle), meaning) for needle, meaning in _NEEDLES.items())
-        found = {meaning: _line_at(lines, at) for at, meaning in sorted(hits) if at >= 0}
+        # Most of a flood is a few lines over and over, but for their digits.
+        bare = lines.translate(None, _DIGITS).split(b"\n")
+        distinct = dict.fromkeys(bare)
+        text = b"\n".join(distinct)
+        hits = ((_last_meant(lines, needle), kind) for needle, kind in _NEEDLES.items() if needle in text)
+        found = {kind: _line_at(lines, at) for at, kind in sorted(hits) if at >= 0}
         self.messages.update(found)
-        lowered = lines.lower()
-        for start in sorted({start for alarm in _ALARMS for start in _lines_with(lowered, alarm)}):
-            self._note_warning(_line_at(lines, start))
+        if b"[ RUN " in text or b"  OK ]" in text or b"[  FAILED  ]" in text:
+            self.tests.feed_output(lines.decode(errors="replace"))
+        lowered = text.lower()
+        starts = {
+            start
+            for alarm in _ALARMS
+            for start in islice(_lines_with(lowered, alarm), _MOST_WARNINGS_A_PIECE)
+        }
+        whole = lines.split(b"\n") if starts else []
+        for start in sorted(starts):
+            end = text.find(b"\n", start)
+            self._note_warning(_line_at(whole[bare.index(text[start : end if end >= 0 else None])], 0))
         return found.get("lock-wait")
 
     def _note_warning(self, line: str) -> None:
@@ -79,6 +110,15 @@ class OutputScanner:
             self._warnings.setdefault(re.sub(r"\d+", "", line), line)
             if len(self._warnings) > _FIRST_WARNINGS + _LAST_WARNINGS:
                 del self._warnings[list(self._warnings)[_FIRST_WARNINGS]]
+
+
+def _last_meant(data: bytes, needle: bytes) -> int:
+    at = len(data)
+    for _ in range(_MOST_DENIALS):
+        at = data.rfind(needle, 0, at)
+        if at < 0 or not _NOT_MEANT.search(data[max(data.rfind(b"\n", 0, at) + 1, at - 200) : at]):
+            return at
+    return -1
 
 
 def _lines_with(data: bytes, needle: bytes) -> Iterator[int]:
@@ -90,7 +130,7 @@ def _lines_with(data: bytes, needle: bytes) -> Iterator[int]:
 
 
 def _line_at(data: bytes, at: int) -> str:
-    start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
+    start, end = max(data.rfind(b"\n", 0, at), data.rfind(b"\r", 0, at)) + 1, data.find(b"\n", at)
     return _text(data[max(start, at - _QUOTED // 2) : len(data) if end < 0 else end])
 
 

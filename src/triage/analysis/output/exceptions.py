@@ -1,0 +1,134 @@
+"""The one line of a run's output that says why it ended."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from triage.text.margins import Line, lines_by_rank, without_margin
+from triage.text.sanitize import one_line, printable
+
+_QUOTED = 300
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit)\b|[A-Za-z_][\w.]*(?:: |:$|$)")
+_CHAINED = ("During handling of the above", "The above exception was the direct")
+# A launcher's own exception only says that a child failed.
+_WRAPPER = re.compile(
+    r"[\w.]*(?:ChildFailedError|ProcessRaisedException|ProcessExitedException|CalledProcessError)\b"
+)
+# What a rank raises because another one has gone.
+_VICTIM = re.compile(
+    r"(?i)(?:closed|reset) by peer|broken pipe|remote process exited|connection was likely closed|"
+    r"communicator was aborted|SignalException|KeyboardInterrupt|failed to recv"
+)
+_NOISE = re.compile(
+    r"\s*(?:--- |backtrace:|nanobind: | ?- leaked|- \.\.\. skipped|See https://nanobind|Extension modules:"
+    r"|File \"|Thread 0x|Current thread|Timeout \(|Stack \(|Config\{|[-=~^*+_]+$|\{.*\}$"
+    r"|srun: |slurmstepd|wandb: |\[?[WI]\d{3,4} |Primary job|a non-zero exit|mpirun |the job to be term"
+    r"|Process name:|Exit code:)"
+    r"|.*(?:\| (?:DEBUG|INFO|info|debug) +\||\d%\||\[launch\.py:)"
+)
+_PROGRESS = re.compile(r"(?i)\b(?:iter|step|epoch)|it/s")
+_LINES_BETWEEN_RANKS = 12
+_TO_ZERO = str.maketrans("123456789", "000000000")
+
+
+class Raised(NamedTuple):
+    message: str
+    rank: str | None
+    # The numbers of the traceback's first line, and of the message's.
+    start: int
+    end: int
+
+    @property
+    def is_victim(self) -> bool:
+        return _VICTIM.search(self.message) is not None
+
+    def __str__(self) -> str:
+        return self.message if self.rank is None else f"rank {self.rank}: {self.message}"
+
+
+def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
+    """The exception that ended the run: a lone process's last, or the first among several processes."""
+    by_rank = lines_by_rank(text)
+    every = sorted(
+        (each for rank, lines in by_rank.items() for each in _raised(rank, lines)),
+        key=lambda each: each.start,
+    )
+    own = [each for each in every if not _WRAPPER.match(each.message)]
+    is_job = has_ranks or len(own) < len(every) or any(each.rank or each.is_victim for each in own)
+    if len(own) < 2 or not is_job:
+        return next(reversed(own or every), None)
+    tagged = {each.rank: each for each in own if each.rank is not None}
+    untagged = _last_together([each for each in own if each.rank is None], by_rank.get(None, []))
+    # torchrun repeats a rank's traceback in its summary, and the tagged one says which rank it was.
+    last_of_each = [*sorted(tagged.values(), key=lambda each: each.start), *untagged]
+    return min(last_of_each, key=lambda each: each.is_victim)
+
+
+def is_wrapper(raised: Raised) -> bool:
+    return _WRAPPER.match(raised.message) is not None
+
+
+def last_telling_line(stderr: str, stdout: str) -> str | None:
+    lines = (
+        without_margin(line[:2000])
+        for text in (stderr, stdout)
+        for line in reversed(printable(text).split("\n"))
+    )
+    return next((one_line(line, _QUOTED) for line in lines if line.strip() and not _NOISE.match(line)), None)
+
+
+def _last_together(raised: list[Raised], lines: list[Line]) -> list[Raised]:
+    """Untagged ranks fail one right after another. An exception that work follows was handled."""
+    first = len(raised) - 1
+    while first > 0:
+        between = [
+            text for number, text in lines if raised[first - 1].end < number < raised[first].start and text
+        ]
+        if not raised[first].is_victim and (
+            len(between) > _LINES_BETWEEN_RANKS or any(map(_PROGRESS.search, between))
+        ):
+            break
+        first -= 1
+    return raised[max(first, 0) :]
+
+
+def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
+    texts = [line.text for line in lines]
+    for at, text in enumerate(texts):
+        if text.lstrip().startswith("what():"):
+            yield Raised(_message(texts[at : at + 3]), rank, lines[at].number, lines[at].number)
+        elif text.endswith(_TRACEBACK) and "ignored" not in texts[max(at - 1, 0)]:
+            following = _without_prefix(texts[at + 1 : at + 1000], text.removesuffix(_TRACEBACK))
+            flush = [
+                after
+                for after, line in enumerate(following)
+                if line[:1].strip() and not line.endswith(_TRACEBACK)
+            ]
+            end = next(
+                (after for after in flush[:8] if _EXCEPTION.match(following[after])), next(iter(flush), None)
+            )
+            if end is not None and not any(
+                line.startswith(_CHAINED) for line in following[end + 1 : end + 4]
+            ):
+                yield Raised(
+                    _message(following[end : end + 3]), rank, lines[at].number, lines[at + 1 + end].number
+                )
+
+
+def _without_prefix(lines: list[str], prefix: str) -> list[str]:
+    """A logger may put its time and level before every line of a traceback, and torchrun indents one."""
+    if prefix.lstrip().startswith("traceback :"):
+        return [line.removeprefix("  ") for line in lines]
+    shape, width = prefix.translate(_TO_ZERO), len(prefix)
+    return [line[width:] if width and line[:width].translate(_TO_ZERO) == shape else line for line in lines]
+
+
+def _message(lines: list[str]) -> str:
+    """tt-metal puts the place of the throw first, and the message after `info:`."""
+    if len(lines) == 3 and lines[1] == "info:":
+        return one_line(lines[2], _QUOTED)
+    is_continued = lines[0].endswith(":") and not _WRAPPER.match(lines[0])
+    return one_line(" ".join(lines) if is_continued else lines[0], _QUOTED)

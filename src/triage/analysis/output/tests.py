@@ -1,0 +1,101 @@
+"""Which pytest or gtest test is running, and which has failed."""
+
+from __future__ import annotations
+
+import re
+
+from triage.text.sanitize import one_line, printable
+
+_GTEST = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)")
+_GTEST_END = re.compile(r"\[  PASSED  \] \d+ tests?\.\s*$")
+_NODE = r"[^\s:]+\.py::[^\s\[]+(?:\[.*?\](?=\s|$))?"
+_PYTEST_FAILURE = re.compile(rf"(?m)^(?:FAILED|ERROR) ({_NODE})(?: - (.*))?$")
+_PYTEST_VERBOSE = re.compile(rf"(?m)^({_NODE})(?: |$)")
+_PYTEST_ERROR = re.compile(r"(?m)^E {3,}(\S.*)$")
+_PYTEST_SUMMARY = re.compile(r"(?m)^=* ?((?:\d+ \w+(?:, )?)+|no tests ran) in \d[\d.]*s\b.*$")
+_GTEST_EVENTS = {"RUN": "started", "FAILED": "failed"}
+
+
+class TestProgress:
+    """Fed by the agent's pytest plugin, in `_triage_pytest.py`, and by gtest's own lines."""
+
+    __test__ = False
+
+    def __init__(self) -> None:
+        self.starts = 0
+        self.is_finished = False
+        self.failed: str | None = None
+        self.timed_out: str | None = None
+        # Several under xdist, the oldest first.
+        self._running: dict[str, None] = {}
+
+    @property
+    def running(self) -> str | None:
+        return next(iter(self._running), None)
+
+    def feed_plugin(self, lines: str) -> None:
+        for line in lines.splitlines():
+            event, _, test = line.partition(" ")
+            self._take(event, one_line(test, 300))
+
+    def feed_output(self, lines: str) -> None:
+        for word, test in _GTEST.findall(printable(lines)):
+            self._running.clear()
+            self._take(_GTEST_EVENTS.get(word, "ended"), test)
+            self.is_finished = word != "RUN"
+
+    def _take(self, event: str, test: str) -> None:
+        self.is_finished = event == "finished"
+        if event == "started":
+            self.starts += 1
+            self._running[test] = None
+        elif event == "ended":
+            self._running.pop(test, None)
+        elif event == "failed":
+            self.failed = self.failed or test
+        elif event == "timed-out":
+            self.timed_out = self.timed_out or test
+
+
+def pytest_failure(text: str, wanted: str = "") -> tuple[str, str] | None:
+    """The first test in the summary whose message has `wanted`, and that message."""
+    text = printable(text)
+    found = next((each for each in _PYTEST_FAILURE.finditer(text) if wanted in (each[2] or wanted)), None)
+    if found is None:
+        return None
+    # The summary cuts the message to the terminal's width, or leaves it out.
+    start = (found[2] or "").removesuffix("...")
+    whole = (line for line in _PYTEST_ERROR.findall(text) if line.startswith(start))
+    return one_line(found[1], 300), one_line(next(whole, start), 300)
+
+
+def pytest_error(text: str) -> str | None:
+    """Such as that of a module that could not be collected."""
+    errors = _PYTEST_ERROR.findall(printable(text)) if pytest_summary(text) else []
+    return one_line(errors[-1], 300) if errors else None
+
+
+def last_pytest_test(text: str) -> str | None:
+    """As `-v` names each test before it runs."""
+    named = _PYTEST_VERBOSE.findall(printable(text))
+    return one_line(named[-1], 300) if named and not pytest_summary(text) else None
+
+
+def pytest_summary(text: str) -> str | None:
+    summaries = _PYTEST_SUMMARY.findall(printable(text))
+    return str(summaries[-1]) if summaries else None
+
+
+def pytest_ran_nothing(text: str) -> str | None:
+    """Its summary, if that shows no test that ran."""
+    summary = pytest_summary(text) or ""
+    has_run = re.search(r"passed|failed|error", summary)
+    return summary if not has_run and re.search("skipped|deselected|no tests", summary) else None
+
+
+def closing_success(text: str) -> str | None:
+    """A test runner's last word, if that is that all went well."""
+    if found := _GTEST_END.search(printable(text[-200:])):
+        return found[0].strip()
+    summary = pytest_summary(text[-2000:]) or ""
+    return summary if "passed" in summary and not re.search(r"\bfailed|error", summary) else None

@@ -1,0 +1,1 @@
+"""How a trial ended: one module for each kind of failure, and `judge`, which puts them in order."""

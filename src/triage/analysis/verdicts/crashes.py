@@ -1,0 +1,103 @@
+"""Whether a process of the trial died of a signal, and what led to that."""
+
+from __future__ import annotations
+
+import re
+import signal
+
+from triage.analysis.output.exceptions import is_wrapper
+from triage.analysis.output.launchers import Death, death_in, shell_death_in
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.hangs import reported_hang
+from triage.analysis.verdicts.wording import after_progress, at_frame, in_test
+from triage.text.humanize import size
+from triage.text.sanitize import one_line
+
+FATAL_SIGNALS = (
+    "SIGILL",
+    "SIGTRAP",
+    "SIGABRT",
+    "SIGBUS",
+    "SIGFPE",
+    "SIGKILL",
+    "SIGSEGV",
+    "SIGTERM",
+    "SIGSYS",
+)
+# A shell exits with 128 plus the signal that killed its command.
+_SHELL_STATUSES = {128 + getattr(signal, name): name for name in FATAL_SIGNALS}
+# A launcher sends these to the other ranks once one has failed, and a user to a job that hangs.
+_ENDING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
+
+
+def crash_reason(ending: Ending, is_explained: bool) -> str | None:
+    death, stack = death_of(ending), ending.fatal_stack
+    if ending.exit_code == 0 or (is_explained and death and death.signal in _ENDING_SIGNALS):
+        return None
+    # A collective's watchdog aborts the process that it has found stuck.
+    if reported_hang(ending) and (death is None or death.signal == "SIGABRT"):
+        return None
+    if death:
+        who = "" if death.rank is None else f"rank {death.rank} "
+        text = f"{who}died of {death.signal}"
+        if _SHELL_STATUSES.get(ending.exit_code or 0) == death.signal:
+            text += f" (exit {ending.exit_code} from its shell)"
+        text += f", {stack.header}" if stack and death.rank is not None else ""
+    elif stack and stack.header:
+        text = stack.header
+    else:
+        return None
+    text += after_progress(ending) + in_test(ending, "crash") + at_frame(stack.place if stack else None)
+    return "; ".join([text, *filter(None, _causes_of_death(ending, death.signal if death else None))])
+
+
+def death_of(ending: Ending) -> Death | None:
+    """What our own signals led to is no finding."""
+    if not ending.signals_sent and ending.signal:
+        return Death(ending.signal)
+    reported, raised = death_in(ending.output), ending.exception
+    has_own_cause = raised is not None and not (
+        raised.is_victim or is_wrapper(raised) or "killed by signal" in raised.message
+    )
+    if reported and not (has_own_cause and reported.signal in _ENDING_SIGNALS):
+        return reported
+    if not ending.signals_sent and (name := _SHELL_STATUSES.get(ending.exit_code or 0)):
+        return None if has_own_cause and ending.job_failure else Death(name)
+    if shell := shell_death_in(ending.stderr if ending.is_log else ending.stderr[-300:]):
+        return shell
+    is_abort = ending.is_log and not ending.fatal_stack and "terminate called " in ending.stderr
+    return Death("SIGABRT") if is_abort else None
+
+
+def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
+    causes = [ending.messages.get("dirty")]
+    if name == "SIGKILL":
+        causes.append("the system counted an out of memory kill" if ending.out_of_memory else None)
+        causes.append(f"peak memory {size(ending.peak_memory_bytes)}" if ending.peak_memory_bytes else None)
+    elif name == "SIGSEGV" and _died_while_dumping(ending.stderr):
+        causes.append("it came right after the script's own faulthandler dump, which may have caused it")
+    elif name in ("SIGABRT", None):
+        raised = ending.exception
+        causes.append(
+            str(raised) if raised and not is_wrapper(raised) else _error_before_abort(ending.output)
+        )
+    return causes
+
+
+def _error_before_abort(output: str) -> str | None:
+    before = re.split(
+        r"terminate called|Fatal Python error|\*\*\* Process received signal|.*\(core dumped\)", output
+    )
+    lines = before[0].splitlines()[-30:]
+    said = (
+        line
+        for line in reversed(lines)
+        if re.search(r"(?i)error|assert|fatal|critical|corrupt|invalid", line)
+    )
+    return one_line(next(said, ""), 300)
+
+
+def _died_while_dumping(stderr: str) -> bool:
+    return bool(
+        re.search(r"Timeout \(.*\)!\n(?:(?:Thread 0x|  ).*\n|\n)*(?:  .*|Thread.*)?(?:Fatal Py|\Z)", stderr)
+    )

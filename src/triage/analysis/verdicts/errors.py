@@ -1,0 +1,100 @@
+"""A trial that ended by itself and badly: it never got going, or it failed."""
+
+from __future__ import annotations
+
+import re
+
+from triage.analysis.output import tests
+from triage.analysis.output.exceptions import cause_in, is_wrapper, last_telling_line
+from triage.analysis.verdicts.crashes import death_of
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.hangs import reported_hang, waiting_text
+from triage.analysis.verdicts.wording import after_progress
+from triage.devices.messages import MessageKind
+from triage.model.heartbeats import Heartbeats
+
+_NOT_INSTALLED = re.compile(
+    r"No module named|(?:^|: |- )ImportError|can't open file|error while loading shared libraries"
+)
+_CANNOT_EXECUTE = (126, 127)
+# argparse, click and absl.
+_BAD_USAGE = re.compile(
+    r"^\S+( \S+)?: error: |^Error: (?:No such option|Invalid value|Missing)|Flags parsing error"
+)
+_USAGE_STATUS = 2
+
+
+def setup_reason(ending: Ending) -> str | None:
+    if ending.stall and ending.stall.waiting:
+        return f"{waiting_text(ending.stall.waiting)}: {ending.stall.waiting}"
+    if ending.has_iterated or ending.signals_sent:
+        return None
+    if summary := tests.pytest_ran_nothing(ending.stdout):
+        return f"nothing ran: pytest says {summary}"
+    if ending.exit_code == 0 or death_of(ending):
+        return None
+    kinds: tuple[MessageKind, ...] = ("no-device", "setup", "dirty", "timeout")
+    known = next((ending.messages[kind] for kind in kinds if kind in ending.messages), None)
+    if known and not reported_hang(ending):
+        return known
+    said = _cause(ending) or ""
+    if _NOT_INSTALLED.search(said) or (ending.exit_code == _USAGE_STATUS and _BAD_USAGE.search(said)):
+        return said
+    never_began = ending.sends_heartbeats or ending.exit_code in _CANNOT_EXECUTE
+    if (
+        never_began
+        and ending.sent_heartbeats is False
+        and ending.messages.keys().isdisjoint(("hang", "test-timeout"))
+    ):
+        return f"exit {ending.exit_code} before the first heartbeat" + (f": {said}" if said else "")
+    return None
+
+
+def _cause(ending: Ending) -> str | None:
+    """An exception, else a test runner's failure, else the last line that says something."""
+    raised = ending.exception
+    if failure := _failed_test(ending):
+        return failure
+    raised = raised if raised and not is_wrapper(raised) else cause_in(ending.stdout) or raised
+    if raised and not is_wrapper(raised):
+        return str(raised)
+    # A rank that called sys.exit has no traceback, and its own last line precedes the launcher's.
+    stderr = ending.stderr.partition(ending.job_failure)[0] if ending.job_failure else ending.stderr
+    is_telling = raised is not None and not raised.message.endswith(":")
+    return str(raised) if is_telling else last_telling_line(stderr, ending.stdout) or ending.job_failure
+
+
+def _failed_test(ending: Ending) -> str | None:
+    if failure := tests.pytest_failure(ending.stdout):
+        return f"FAILED {ending.tests.failed or failure[0]}" + (f" - {failure[1]}" if failure[1] else "")
+    error = tests.pytest_error(ending.stdout)
+    if ending.tests.failed:
+        return f"FAILED {ending.tests.failed}" + (f" - {error}" if error else "")
+    return error
+
+
+def error_reason(ending: Ending) -> str | None:
+    if ending.exit_code is None:
+        return _error_in_log(ending)
+    said = _cause(ending)
+    text = f"exit {ending.exit_code}{after_progress(ending)}" + (f": {said}" if said else "")
+    if "EOFError" in text:
+        text += "; its standard input is /dev/null"
+    if ending.needs_one_thread:
+        text += "; unshare and setns can fail beside triage's stack thread, so try --no-stacks"
+    return text if ending.exit_code else None
+
+
+def _error_in_log(ending: Ending) -> str | None:
+    """A bare log has no exit status, but may show a failure or the code that `done` gave."""
+    if _failed_test(ending) or ending.exception or ending.job_failure:
+        what = "an exception" if ending.exception and not _failed_test(ending) else "a failure"
+        return f"the log ends in {what}{after_progress(ending)}: {_cause(ending)}"
+    code = _code_at_done(ending.heartbeats)
+    return f"done with rc {code}" if code else None
+
+
+def _code_at_done(heartbeats: Heartbeats) -> object:
+    return next(
+        (event.fields.get("rc") for event in reversed(heartbeats.events) if event.kind == "done"), None
+    )

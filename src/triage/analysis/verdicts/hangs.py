@@ -1,0 +1,81 @@
+"""Whether a trial hung, and why we say so."""
+
+from __future__ import annotations
+
+import re
+
+from triage.analysis.output.dumps import pytest_timeout_dump
+from triage.analysis.trial_stats import last_iteration
+from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.wording import after_iteration, after_progress, at_frame, in_test
+from triage.devices.messages import MESSAGES
+from triage.model.stacks import Stack
+from triage.text.humanize import duration, listed
+from triage.text.sanitize import one_line
+
+_SEVERE = re.compile(r"(?i)critical|fatal|error|TT_THROW|\[[EF]\d* ")
+
+
+def hang_reason(ending: Ending) -> str | None:
+    stall, where = ending.stall, after_progress(ending) + in_test(ending, "hang")
+    if reported := reported_hang(ending):
+        place = ending.stuck_at or (ending.dump.place if ending.dump else None)
+        return f"the runtime reported{where}{at_frame(place)}: {reported}"
+    if ending.exit_code != 0 and (said := ending.messages.get("test-timeout")):
+        dump = timeout_dump(ending)
+        limit = re.search(r"Timeout \(?>[\d.]+s\)?", f"{ending.stdout} {said}")
+        what = limit[0] if limit else "a Timeout"
+        return f"pytest-timeout reported {what}{where}{at_frame(dump.place if dump else None)}"
+    if ending.dump and ending.is_stuck:
+        return f"no progress follows faulthandler's {ending.dump.header}{where}{at_frame(ending.dump.place)}"
+    if stall is None or stall.waiting:
+        return None
+    if ending.timeout is not None:
+        return (
+            f"still running at its --timeout of {duration(ending.timeout)}{where}{at_frame(ending.stuck_at)}"
+        )
+    has_progress = ending.has_heartbeats or ending.tests.starts
+    text = f"no {'progress' if has_progress else 'output'} for {duration(ending.stalled_seconds)}"
+    if stall.ranks:
+        text = f"{'rank' if len(stall.ranks) == 1 else 'ranks'} {listed(stall.ranks)}: {text}"
+    if stall.phase == "loop":
+        text += after_iteration(stall.last_iteration if stall.ranks else last_iteration(ending.heartbeats))
+    elif has_progress:
+        text += " before the first iteration" if stall.phase == "startup" else " after done"
+    mutex = ending.messages.get("mutex-wait") or ending.messages.get("lock-wait")
+    remarks = [
+        f"its last word: {mutex}"
+        if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
+        else None,
+        "ended by the user" if ending.stopped_by_user else None,
+        ending.silence_hint,
+    ]
+    return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(ending.stuck_at), *remarks]))
+
+
+def reported_hang(ending: Ending) -> str | None:
+    """A script that exits 0 may only have mentioned the message, so there it must look like the runtime's."""
+    said = ending.messages.get("hang") or (ending.messages.get("timeout") if _has_opened(ending) else None)
+    if said and ending.exit_code == 0 and not (_SEVERE.search(said) or said.startswith(tuple(MESSAGES))):
+        return None
+    return said
+
+
+def _has_opened(ending: Ending) -> bool:
+    return ending.has_iterated or any(
+        event.kind in ("open", "captured") for event in ending.heartbeats.events
+    )
+
+
+def timeout_dump(ending: Ending) -> Stack | None:
+    return pytest_timeout_dump(ending.stdout or ending.stderr) if "test-timeout" in ending.messages else None
+
+
+def waiting_text(line: str) -> str:
+    holder = lock_holder(line)
+    return f"waiting for the device, held by {f'pid {holder}' if holder else 'another process'}"
+
+
+def lock_holder(line: str) -> int | None:
+    found = re.search(r"\bPID: ?(\d{1,9})\b", line)
+    return int(found[1]) if found else None
