@@ -26,7 +26,7 @@ def simulate(fails, arms=("a", "b"), **settings):
         verdict = "hang" if fails(asked.arm, index) else "pass"
         session = apply(session, journal.TrialStarted(0, number, asked.arm, index))
         session = apply(session, journal.TrialEnded(0, number, verdict, "loop", ""))
-        if settled := settlement(session):
+        if settled := settlement(session, session.trials[-1]):
             session = apply(session, journal.PlanSettled(0, settled))
     return replace(session, state="ended")
 

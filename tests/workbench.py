@@ -107,7 +107,7 @@ class Workbench:
             while recorder_alive(header.parent):
                 submit(header.parent, Request("stop"), attended=False)
                 time.sleep(0.3)
-            for trial in read_summary(header.parent).session.trials[-1:]:
+            for trial in read_summary(header.parent).session.trials[-64:]:
                 for process in orphans_of(trial):
                     process.kill()
         for process in self._started:

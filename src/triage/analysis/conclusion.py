@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from triage.analysis.cards.table import CardFindings
 from triage.analysis.digests import ArmDigests, disagreement
 from triage.analysis.pairwise import PairwiseTest, Test, widest_pair
 from triage.analysis.stats.proportions import (
@@ -48,13 +49,26 @@ class Conclusion:
     trials_needed: int | None = None
 
 
-def conclude(session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests]) -> Conclusion:
-    """`digests` is by the arms' labels."""
-    varies = disagreement(digests, session.plan.same_digests)
+def digests_failure(session: Session, digests: Mapping[str, ArmDigests], cards: CardFindings) -> str | None:
+    """Digests that should agree and do not. `digests` is by the arms' labels."""
+    must_agree = session.plan.same_digests
+    return disagreement(digests, must_agree) or (cards.bits.text if must_agree and cards.bits else None)
+
+
+def conclude(
+    session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], cards: CardFindings
+) -> Conclusion:
+    varies = digests_failure(session, digests, cards)
     conclusion = _unmarked(session, tallies, digests, varies)
     text = conclusion.text
     if varies and conclusion.kind != "digests-vary":
         text += f"; {varies}"
+    if cards.failures:
+        text += f"; {cards.failures}"
+    if cards.bits and cards.bits.text != varies:
+        text += f"; {cards.bits.text}"
+    if cards.retirements:
+        text += f"; {plural(len(cards.retirements), 'card')} retired"
     if cut_short := _cut_short(session, tallies):
         text += f"; {cut_short}"
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
@@ -91,7 +105,7 @@ def _unmarked(
         rate = tallies[0].rate
         spread = f" (95% interval {rate.interval_text})" if rate.valid > 1 else ""
         return Conclusion("single-arm", _counts(tallies, alone=True) + spread)
-    return _between_arms(tallies, pairwise)
+    return _between_arms(tallies, pairwise, session.plan.spreads_over_cards)
 
 
 def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
@@ -141,12 +155,13 @@ def _without_failures(
     )
 
 
-def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest) -> Conclusion:
+def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest, by_card: bool) -> Conclusion:
     worse, better = pairwise.worse, pairwise.better
     named = tallies if len(tallies) <= _MOST_ARMS_NAMED else (worse, better)
     counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction)) + _unnamed(tallies, named)
     corrected = f", corrected for {pairwise.pairs} pairs" if pairwise.pairs > 1 else ""
-    evidence = f"{_TEST_NAMES[pairwise.test]}, p = {pairwise.p:.2g}{corrected}"
+    within = " within each card" if by_card else ""
+    evidence = f"{_TEST_NAMES[pairwise.test]}{within}, p = {pairwise.p:.2g}{corrected}"
     if pairwise.decided:
         than = f" than {better.label}" if len(tallies) > 2 else ""
         text = f"{counts}: {worse.label} is worse{than} ({evidence})"

@@ -24,8 +24,8 @@ class ArmDigests:
     state: DigestState
     # One line that says why.
     text: str
-    # The value that most checks gave, by series name.
-    usual: Mapping[str, str]
+    # The value that most checks gave, by card and series name.
+    usual: Mapping[tuple[int, str], str]
 
 
 def change_within(
@@ -63,9 +63,16 @@ def change_within(
     return None
 
 
+def digest_values(trial: Trial) -> set[tuple[str, str]]:
+    """Each value with the name of its series."""
+    series = stats_of(trial).series
+    return {(series_name(each.case, each.rank), group.value) for each in series for group in each.digests}
+
+
 def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
-    checks: dict[str, Counter[str]] = defaultdict(Counter)
-    trials_by_value: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    """Trials must agree within a card. `cards/bits.py` compares the cards."""
+    checks: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    trials_by_value: dict[tuple[int, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     changes = []
     for trial in trials:
         for series in stats_of(trial).series:
@@ -73,23 +80,27 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
             if change := change_within(name, series.digests, series.mismatch, series.distinct_digests):
                 changes.append(f"trial {trial.number}: {change}")
             for group in series.digests:
-                checks[name][group.value] += group.count
-                trials_by_value[name][group.value].append(trial.number)
-    usual = {name: counts.most_common(1)[0][0] for name, counts in checks.items()}
+                checks[trial.card, name][group.value] += group.count
+                trials_by_value[trial.card, name][group.value].append(trial.number)
+    usual = {key: counts.most_common(1)[0][0] for key, counts in checks.items()}
     if changes:
         more = f" (and {len(changes) - 1} more)" if len(changes) > 1 else ""
         return ArmDigests("varies-within-trial", changes[0] + more, usual)
-    for name, by_value in trials_by_value.items():
+    for (_, name), by_value in trials_by_value.items():
         if len(by_value) > 1:
             return ArmDigests("varies-across-trials", _change_across(name, by_value), usual)
-    totals = [counts.total() for counts in checks.values()]
+    pooled: dict[str, Counter[str]] = defaultdict(Counter)
+    for (_, name), counts in checks.items():
+        pooled[name] += counts
+    # Where the cards differ, only what each has repeated counts.
+    is_uniform = all(len(counts) == 1 for counts in pooled.values())
+    totals = [counts.total() for counts in (pooled.values() if is_uniform else checks.values())]
     if not totals or min(totals) < 2:
         return ArmDigests(
             "unchecked", "one check, and nothing to compare it with" if totals else "no digests", usual
         )
-    return ArmDigests(
-        "stable", f"all {sum(totals)} checks agree" + (" within their case" if len(totals) > 1 else ""), usual
-    )
+    scope = " within their card" if not is_uniform else " within their case" if len(totals) > 1 else ""
+    return ArmDigests("stable", f"all {sum(totals)} checks agree{scope}", usual)
 
 
 def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:
@@ -115,15 +126,15 @@ def disagreement(arms: Mapping[str, ArmDigests], across_arms: bool) -> str | Non
 
 def difference_across_arms(arms: Mapping[str, ArmDigests]) -> str | None:
     """Arms may compute different bits on purpose, so this is a failure only under --same-digests."""
-    by_series: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    by_series: dict[tuple[int, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for label, digests in arms.items():
         # An arm that disagrees with itself has no one value to hold against another's.
-        for name, value in digests.usual.items() if not digests.state.startswith("varies") else ():
-            by_series[name][value].append(label)
-    differing = [(name, by_value) for name, by_value in by_series.items() if len(by_value) > 1]
+        for key, value in digests.usual.items() if not digests.state.startswith("varies") else ():
+            by_series[key][value].append(label)
+    differing = {name: by_value for (_, name), by_value in by_series.items() if len(by_value) > 1}
     if not differing:
         return None
-    (name, by_value), *others = differing
+    (name, by_value), *others = differing.items()
     values = "; ".join(f"{value} on {listed(labels)}" for value, labels in by_value.items())
     more = f", and in {plural(len(others), 'more case')}" if others else ""
     where = f" in {name}" if name else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, linear_regression, median, stdev
@@ -24,9 +24,16 @@ _DRIFT_ACROSS = 1.05
 @dataclass(frozen=True)
 class Sample:
     trial: int
-    # The trial's place within its arm, which is its round while the arms alternate.
+    # The trial's place within its arm on its card, which is its round while the arms alternate.
     index: int
     latency: Latency
+    card: int = 0
+    # How many trials its card has run before it; None where there is only one card.
+    earlier: int | None = None
+
+    @property
+    def position(self) -> int:
+        return self.trial if self.earlier is None else self.earlier
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,16 @@ Samples = Mapping[str, Mapping[str, Sequence[Sample]]]
 
 def samples_of(trials: Sequence[Trial]) -> Samples:
     samples: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    on_card: Counter[int] = Counter()
+    of_arm: Counter[tuple[int, str]] = Counter()
     for trial in trials:
+        card = trial.card
+        index, earlier = (of_arm[card, trial.arm], on_card[card]) if card else (trial.start.index, None)
+        on_card[card] += 1
+        of_arm[card, trial.arm] += 1
         for series in stats_of(trial).series:
             if trial.end and series.latency and series.latency.steady > 0:
-                sample = Sample(trial.number, trial.start.index, series.latency)
+                sample = Sample(trial.number, index, series.latency, card, earlier)
                 samples[series_name(series.case, series.rank)][trial.arm].append(sample)
     return samples
 
@@ -112,13 +125,14 @@ def estimate_ratio(
 ) -> tuple[float, tuple[float, float] | None]:
     """The crossover estimator (Hills and Armitage 1979): the two orders weigh the same, so drift cancels.
 
+    Pairs are taken within a card.
     The spread is taken over both orders together, so drift widens the interval as well.
     """
-    partners = {sample.index: sample for sample in baseline}
+    partners = {(sample.card, sample.index): sample for sample in baseline}
     by_order: dict[bool, list[float]] = {True: [], False: []}
     for sample in other:
-        partner = partners.get(sample.index)
-        if partner and abs(sample.trial - partner.trial) < arms:
+        partner = partners.get((sample.card, sample.index))
+        if partner and abs(sample.position - partner.position) < arms:
             by_order[sample.trial > partner.trial].append(
                 math.log(sample.latency.steady / partner.latency.steady)
             )
@@ -172,14 +186,18 @@ def drift_warnings(samples: Samples) -> list[str]:
 
 
 def _change_across(by_arm: Mapping[str, Sequence[Sample]]) -> float | None:
-    """The trend over the session, with each arm's own level taken out, where it is large and clear."""
+    """The trend over the session, with each arm's and card's level taken out, where it is large and clear."""
+    groups = defaultdict(list)
+    for arm, of_arm in by_arm.items():
+        for sample in of_arm:
+            groups[arm, sample.card].append(sample)
     when, level = [], []
-    for samples in by_arm.values():
+    for samples in groups.values():
         logs = [math.log(sample.latency.steady) for sample in samples]
         middle, mean = fmean(sample.trial for sample in samples), fmean(logs)
         when += [sample.trial - middle for sample in samples]
         level += [value - mean for value in logs]
-    degrees = len(when) - len(by_arm) - 1
+    degrees = len(when) - len(groups) - 1
     if degrees < 2:
         return None
     slope = linear_regression(when, level).slope

@@ -1,4 +1,4 @@
-"""Do the arms' failure rates differ?"""
+"""Do the arms' failure rates differ? They are compared only within a card, so a bad card favours none."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from triage.analysis.stats.proportions import ALPHA, fisher_p, sequential_p
+from triage.analysis.stats.proportions import ALPHA, sequential_p
+from triage.analysis.stats.stratified import excess, stratified_p
 from triage.analysis.tally import Tally
 
 Test = Literal["fisher", "sequential"]
@@ -32,15 +33,27 @@ class PairwiseTest:
 def widest_pair(tallies: Sequence[Tally], test: Test) -> PairwiseTest | None:
     """Arms with no valid trial sit out, but still count in the correction, as they may yet join."""
     pairs = len(tallies) * (len(tallies) - 1) // 2
-    entrants = [(tally, tally.outcomes, tally.rate) for tally in tallies if tally.outcomes]
     ranked = []
-    for (one, first, one_rate), (other, second, other_rate) in itertools.combinations(entrants, 2):
-        gap = one_rate.fraction - other_rate.fraction
-        p = fisher_p(one_rate, other_rate) if test == "fisher" else sequential_p(first, second)
-        # The sequential test sees paired trials only, so they say which way it points.
-        lead = sum(first[: len(second)]) - sum(second[: len(first)])
-        worse, better = (
-            (one, other) if (lead if test == "sequential" and p < 1 else gap) >= 0 else (other, one)
-        )
+    for one, other in itertools.combinations([tally for tally in tallies if tally.outcomes], 2):
+        gap = one.rate.fraction - other.rate.fraction
+        p, lead = _fixed_count(one, other) if test == "fisher" else _sequential(one, other)
+        # Only what the test has seen says which way it points.
+        worse, better = (one, other) if (lead if p < 1 else gap) >= 0 else (other, one)
         ranked.append(((p, -abs(gap)), PairwiseTest(worse, better, test, min(p * pairs, 1.0), pairs)))
     return min(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _fixed_count(one: Tally, other: Tally) -> tuple[float, float]:
+    theirs = other.rates_by_card
+    tables = [(rate, theirs[card]) for card, rate in one.rates_by_card.items() if card in theirs]
+    return stratified_p(tables), excess(tables)
+
+
+def _sequential(one: Tally, other: Tally) -> tuple[float, float]:
+    first: list[bool] = []
+    second: list[bool] = []
+    for card, ours in one.outcomes_by_card.items():
+        theirs = other.outcomes_by_card.get(card, [])
+        first += ours[: len(theirs)]
+        second += theirs[: len(ours)]
+    return sequential_p(first, second), sum(first) - sum(second)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from triage.analysis.conclusion import Conclusion, conclude
-from triage.analysis.digests import ArmDigests, arm_digests, difference_across_arms, disagreement
+from triage.analysis.cards.table import CardFindings, card_findings
+from triage.analysis.conclusion import Conclusion, conclude, digests_failure
+from triage.analysis.digests import ArmDigests, arm_digests, difference_across_arms
 from triage.analysis.hang_sites import HangSite, hang_sites
 from triage.analysis.latency import (
     ArmLatency,
@@ -64,12 +65,12 @@ class Summary:
     latency_ratios: tuple[LatencyRatio, ...]
     # Whole sentences, the most pressing first.
     notes: tuple[str, ...]
+    cards: CardFindings
 
     @property
     def exit_status(self) -> int:
-        varies = disagreement(
-            {arm.tally.label: arm.digests for arm in self.arms}, self.session.plan.same_digests
-        )
+        digests = {arm.tally.label: arm.digests for arm in self.arms}
+        varies = digests_failure(self.session, digests, self.cards)
         if varies or any(trial.failed for trial in self.session.trials):
             return FAILED_STATUS
         return UNTESTED_STATUS if self.conclusion.kind == "no-valid-trials" else 0
@@ -84,15 +85,18 @@ def summarise(session: Session) -> Summary:
     )
     digests = {arm.tally.label: arm.digests for arm in arms}
     difference = None if session.plan.same_digests else difference_across_arms(digests)
+    cards = card_findings(session, tallies)
     return Summary(
         session=session,
-        conclusion=conclude(session, tallies, digests),
+        conclusion=conclude(session, tallies, digests, cards),
+        cards=cards,
         arms=arms,
         factors=factor_rates(tallies),
         places=hang_sites(session.trials),
         latency_ratios=latency_ratios(samples, session.plan, ran_as_written(session, tallies)),
         notes=(
             *session_notes(session),
+            *cards.retirements,
             *([f"T{difference[1:]}; --same-digests would make that a failure."] if difference else []),
             *drift_warnings(samples),
         ),

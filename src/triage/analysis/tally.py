@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from triage.analysis.stats.proportions import Rate
 from triage.model.journal import Verdict
@@ -18,12 +19,24 @@ class Tally:
     label: str
     trials: tuple[Trial, ...]
 
-    @property
+    @cached_property
     def outcomes(self) -> list[bool]:
         """Whether each valid trial failed, in the order they ran."""
         return [trial.failed for trial in self.trials if trial.valid]
 
-    @property
+    @cached_property
+    def outcomes_by_card(self) -> dict[int, list[bool]]:
+        by_card = defaultdict(list)
+        for trial in self.trials:
+            if trial.valid:
+                by_card[trial.card].append(trial.failed)
+        return dict(by_card)
+
+    @cached_property
+    def rates_by_card(self) -> dict[int, Rate]:
+        return {card: Rate(sum(failed), len(failed)) for card, failed in self.outcomes_by_card.items()}
+
+    @cached_property
     def rate(self) -> Rate:
         outcomes = self.outcomes
         return Rate(sum(outcomes), len(outcomes))
@@ -42,9 +55,7 @@ class Tally:
     def counted(self) -> int:
         """Trials toward the plan's count. One that was cut short is run again."""
         return sum(
-            not trial.start.extra
-            and trial.end is not None
-            and not (trial.verdict in ("stopped", "interrupted") and trial.end.runs_again)
+            not trial.start.extra and trial.end is not None and not trial.end.is_cut_short
             for trial in self.trials
         )
 
@@ -71,6 +82,9 @@ def ran_as_written(session: Session, tallies: Sequence[Tally]) -> bool:
     """Whether the number of trials was fixed before any was seen, as Fisher's test and a t interval need."""
     plan = session.header.plan
     if session.schedule.altered or plan.until_decided or plan.until_fail:
+        return False
+    # A card is retired for what its trials did, and the others then run more.
+    if plan.spreads_over_cards and any(worker.is_retired for worker in session.workers.values()):
         return False
     return all(tally.counted == len(tally.trials) == plan.trials for tally in tallies)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
 
+from triage.analysis.cards.names import card_names
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.model import journal
@@ -79,7 +80,11 @@ class _ProgressPrinter:
 
     def beat(self, session: Session) -> None:
         trial = session.running
-        if trial is None or session.waiting or time.monotonic() - self._said_at < _QUIET_SECONDS:
+        if (
+            trial is None
+            or trial.start.worker in session.waits
+            or time.monotonic() - self._said_at < _QUIET_SECONDS
+        ):
             return
         if self._reading is None or self._reading[0] != trial.number:
             overrides = parse_overrides(session.plan.map, session.plan.pattern)
@@ -89,7 +94,9 @@ class _ProgressPrinter:
         state = "stalled" if trial.open_stall else "running"
         where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
         elapsed = duration(max(time.time() - trial.start.t, 0))
-        self.say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}")
+        count = len(session.running_trials)
+        others = f"; {count} trials are running" if count > 1 else ""
+        self.say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}{others}")
 
 
 def _line(record: journal.Record, session: Session) -> str | None:
@@ -101,6 +108,13 @@ def _line(record: journal.Record, session: Session) -> str | None:
             return f"{_title(session, record.trial)}: stalled in {record.phase}, no progress for {silent}"
         case journal.StallRecovered():
             return f"{_title(session, record.trial)}: recovered"
+        case journal.WorkerQueued():
+            reason = f" ({record.reason})" if record.reason else ""
+            return f"Worker {record.worker} is queued as Slurm's job {record.job}{reason}."
+        case journal.WorkerEnded(why="halted" | "needs-reset") if session.plan.is_parallel:
+            start = session.workers[record.worker].start
+            name = card_names(session).get(start.card) if start else None
+            return f"Retired {name or f'worker {record.worker}'}: {record.text}"
         case journal.WaitBegan() | journal.NoteAdded() | journal.PlanSettled():
             return record.text
     return None
@@ -110,7 +124,8 @@ def _title(session: Session, number: int) -> str:
     plan, trial = session.plan, session.trial(number)
     planned = max(plan.trials * len(plan.arms), number)
     arm = f" {trial.arm}" if trial and len(plan.arms) > 1 else ""
-    return f"[{number}/{planned}]{arm}" + (" (simulated)" if plan.simulated else "")
+    card = f" on {card_names(session).get(trial.card)}" if trial and trial.card else ""
+    return f"[{number}/{planned}]{arm}{card}" + (" (simulated)" if plan.simulated else "")
 
 
 @contextlib.contextmanager

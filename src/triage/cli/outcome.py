@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from triage.analysis.cards.table import CardSummary
+from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
 from triage.report.summary_json import summary_text
+from triage.report.wording import card_remark
 from triage.session.layout import bundle_path
 from triage.text.humanize import milliseconds, plural
 from triage.text.sanitize import one_line
@@ -21,6 +24,8 @@ def _lines(summary: Summary) -> Iterator[str]:
     names = [one_line(arm.name) for arm in summary.arms]
     for name, arm in zip(names, summary.arms, strict=True):
         yield f"  {name:{max(map(len, names))}}  {_arm_text(arm)}"
+    if session.plan.spreads_over_cards:
+        yield from map(_card_line, summary.cards.cards)
     for place in summary.places:
         if frame := place.frame:
             source = f": {frame.source}" if frame.source else ""
@@ -40,9 +45,17 @@ def _lines(summary: Summary) -> Iterator[str]:
         yield f"Bundle:  {path}.zip"
 
 
+def _card_line(card: CardSummary) -> str:
+    name = one_line(f"card {card.label}" if card.id else card.label)
+    return f"  {name}  " + "; ".join(filter(None, [_rate_text(card.rate), card_remark(card)]))
+
+
+def _rate_text(rate: Rate) -> str:
+    return f"{rate.failed}/{rate.valid} failed ({rate.interval_text})" if rate.valid else "no valid trial"
+
+
 def _arm_text(arm: ArmSummary) -> str:
-    rate = arm.tally.rate
-    parts = [f"{rate.failed}/{rate.valid} failed ({rate.interval_text})" if rate.valid else "no valid trial"]
+    parts = [_rate_text(arm.tally.rate)]
     parts += [arm.breakdown, f"digests {arm.digests.state.replace('-', ' ').replace('varies', 'vary')}"]
     parts += [f"{milliseconds(each.p50)} ms" for each in arm.latency if len(arm.latency) == 1]
     return "; ".join(filter(None, parts))

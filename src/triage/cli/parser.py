@@ -63,7 +63,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser, own = build_parser([name])[1][name], words[1:]
     takes_trailing = parser.get_default("trailing") is not None
     cut = own.index("--") if takes_trailing and "--" in own else len(own)
-    arguments, unknown = parser.parse_known_args(own[:cut])
+    arguments, unknown = parser.parse_known_args(_with_sbatch_joined(own[:cut]))
     if unknown:
         near = difflib.get_close_matches(unknown[0].partition("=")[0], flags_of(parser), n=1, cutoff=0.75)
         hints = [
@@ -75,6 +75,14 @@ def parse(words: list[str]) -> argparse.Namespace:
         )
     arguments.trailing = own[cut + 1 :]
     return arguments
+
+
+def _with_sbatch_joined(words: list[str]) -> list[str]:
+    """argparse would take a value such as `--gres=gpu:1` for an option of ours."""
+    if "--sbatch" not in words[:-1]:
+        return words
+    at = words.index("--sbatch")
+    return [*words[:at], f"--sbatch={words[at + 1]}", *_with_sbatch_joined(words[at + 2 :])]
 
 
 def flags_of(parser: argparse.ArgumentParser) -> list[str]:

@@ -1,4 +1,4 @@
-"""The recorder process: runs the session, writes the bundle, and exits."""
+"""The detached processes: the recorder, which runs a session and bundles it, and a worker under Slurm."""
 
 from __future__ import annotations
 
@@ -34,6 +34,20 @@ def main(folder_name: str, lock_descriptor: str, age: str, attendance: str) -> N
             lock = take_recorder_lock(folder) if waiting_requests(folder) else None
 
 
+def work(folder_name: str, first_worker: str) -> None:
+    """Started by Slurm, as one task of the array that `recorder.pool.slurm` submits."""
+    import_lean_numpy()
+    from triage.recorder.channel import Wakeup, worker_folder
+    from triage.recorder.context import WorkerContext
+    from triage.recorder.worker import run_worker
+
+    folder, worker = Path(folder_name), int(first_worker) + int(os.environ["SLURM_ARRAY_TASK_ID"])
+    if not worker_folder(folder, worker).is_dir():
+        raise SystemExit(f"This node cannot see {worker_folder(folder, worker)}.")
+    _restore_signals()
+    run_worker(WorkerContext(folder, worker, Wakeup(), None), None)
+
+
 def _record(folder: Path, is_new: bool, attended: bool) -> Path:
     """Returns where the folder lies now."""
     from triage.recorder.context import RecorderContext
@@ -50,14 +64,18 @@ def _record(folder: Path, is_new: bool, attended: bool) -> Path:
 
 
 def _take_over_signals(context: RecorderContext) -> None:
+    _restore_signals()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: context.requests.add_stop())
+
+
+def _restore_signals() -> None:
     """A child inherits what is ignored or blocked, as SIGINT is under `nohup ... &`, but no handler."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGHUP, lambda *_: None)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: context.requests.add_stop())
 
 
 def _write_bundle(context: RecorderContext) -> None:

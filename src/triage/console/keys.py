@@ -82,6 +82,7 @@ VIEWING = _group(
     Key("4", "tab('Process')", "Show the Process tab"),
     Key("5", "tab('Environment')", "Show the Environment tab"),
     Key("6", "tab('Notes')", "Show the Notes tab"),
+    Key("W", "workers", "Show or hide the workers"),
     Key("m", "maximise", "Maximise the pane that has focus, or restore it"),
     Key("escape", "back", "Restore the panes, or go back to the screen before"),
     Key("L", "launcher", "Open the launcher; the session goes on"),

@@ -11,6 +11,7 @@ from triage.analysis.trial_stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
 from triage.model.heartbeats import Series
+from triage.model.journal import WaitBegan
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
 
@@ -48,16 +49,26 @@ class ViewState:
 
     @property
     def awaits_release(self) -> bool:
-        waiting, ending = self.session.waiting, self.session.ending
-        is_held = waiting is not None and waiting.why in ("hold", "reset")
-        return is_held or (ending is not None and ending.why == "needs-reset")
+        ending = self.session.ending
+        return bool(self.session.waits_for_user) or (ending is not None and ending.why == "needs-reset")
+
+    @property
+    def waiting(self) -> WaitBegan | None:
+        """What the banner shows and `h` ends: the selected trial's worker's wait, if none presses more."""
+        session = self.session
+        own = session.waits.get(self.trial.start.worker) if self.trial else None
+        return (
+            own if own and (own in session.waits_for_user or not session.waits_for_user) else session.waiting
+        )
 
     @cached_property
     def trial(self) -> Trial | None:
-        """The selected one: else the newest while live, and the latest failure afterwards."""
+        """The selected one: else a running or the newest while live, and the latest failure afterwards."""
         trials = self.session.trials
         if chosen := self.session.trial(self.selection.trial or 0):
             return chosen
+        if self.live and self.session.running:
+            return self.session.running
         if self.live or self.session.schedule.altered:
             return trials[-1] if trials else None
         return next((trial for trial in reversed(trials) if trial.failed), trials[-1] if trials else None)
@@ -135,7 +146,7 @@ def should_ring(before: ViewState | None, state: ViewState) -> bool:
     """At a new stall, a wait for the user or the plan's end, but not for what preceded the console."""
     if before is None or not before.live or before.session.fraction_read < 1:
         return False
-    has_begun_to_wait = state.awaits_release and not before.awaits_release
+    has_begun_to_wait = len(state.session.waits_for_user) > len(before.session.waits_for_user)
     return not state.live or has_begun_to_wait or _stalls(state) > _stalls(before)
 
 

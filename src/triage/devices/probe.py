@@ -80,13 +80,15 @@ def kill_helper(pid: int) -> None:
     Background(lambda: os.waitpid(pid, 0))
 
 
-def run_probe(words: Sequence[str], seconds: float) -> str:
-    """The standard output of a command that exits 0 in time."""
+def run_probe(
+    words: Sequence[str], seconds: float, env: Mapping[str, str] = os.environ, error_lines: int = 1
+) -> str:
+    """The standard output of a command that exits 0 in time. Else the error quotes its last lines."""
     name, deadline = Path(words[0]).name, time.monotonic() + seconds
     (out, out_end), (err, err_end) = os.pipe(), os.pipe()
     with open(out, "rb", 0), open(err, "rb", 0):
         try:
-            pid = spawn_helper(words, out_end, err_end, os.environ)
+            pid = spawn_helper(words, out_end, err_end, env)
         except OSError as error:
             raise ProbeError(f"{name} could not be started: {error.strerror}") from None
         finally:
@@ -98,8 +100,10 @@ def run_probe(words: Sequence[str], seconds: float) -> str:
         kill_helper(pid)
         raise ProbeTimeout(f"{name} timed out after {seconds:g} s")
     if status:
-        said = (answers[err].strip() or answers[out].strip()).rpartition("\n")[2]
-        raise ProbeError(f"{name} exited {status}" + (f": {one_line(said)}" if said else ""))
+        said = "; ".join((answers[err].strip() or answers[out].strip()).split("\n")[-error_lines:])
+        raise ProbeError(
+            f"{name} exited {status}" + (f": {one_line(said, 200 * error_lines)}" if said else "")
+        )
     return answers[out]
 
 

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import re
 import shutil
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import as_number, read_value, system_path
-from triage.devices.vendor import Readings, Survey, Vendor
+from triage.devices.tenstorrent_ids import VISIBILITY, reset_by, visible
+from triage.devices.vendor import Readings, Survey, Variables, Vendor
 from triage.model.environment import Device
 
 _TOOL = "tt-smi"
 _TOOL_SECONDS = 20.0
 _HEARTBEAT_SECONDS = 2.0
-_CLASS = "/sys/class/tenstorrent"
+_CLASS, _DEV = "/sys/class/tenstorrent", "/dev/tenstorrent"
+# Before this version, tt-smi took only a node's number.
+_TAKES_PATHS = (4, 2)
 _CHIPS = ("wormhole", "blackhole")
 # Each with what its value is divided by.
 _SENSORS = {
@@ -29,7 +36,19 @@ _SENSORS = {
 
 
 def _nodes() -> list[Path]:
-    return sorted(system_path(_CLASS).glob("tenstorrent!*"), key=lambda node: (_bus(node) or "", node.name))
+    """sysfs shows all of the host's cards, also in a container that was given only some."""
+    nodes, given = list(system_path(_CLASS).glob("tenstorrent!*")), system_path(_DEV)
+    if given.is_dir():
+        nodes = [node for node in nodes if (given / _number(node)).exists()]
+    return sorted(nodes, key=lambda node: (_bus(node) or "", len(node.name), node.name))
+
+
+def _number(node: Path) -> str:
+    return node.name.partition("!")[2]
+
+
+def _pids_file(node: Path) -> Path:
+    return system_path(f"/proc/driver/tenstorrent/{_number(node)}/pids")
 
 
 def _bus(node: Path) -> str | None:
@@ -64,37 +83,80 @@ def _device(position: int, node: Path) -> Device:
         "firmware": read_value(node / "tt_fw_bundle_ver"),
         "serial": read_value(node / "tt_serial"),
     }
-    number = node.name.partition("!")[2]
-    return Device(
-        "tenstorrent", str(position), f"/dev/tenstorrent/{number}", _bus(node), name or None, details
-    )
+    return Device("tenstorrent", str(position), f"{_DEV}/{_number(node)}", _bus(node), name or None, details)
+
+
+def _cards() -> tuple[Device, ...]:
+    return tuple(_device(position, node) for position, node in enumerate(_nodes()))
 
 
 def _survey(may_disturb: bool) -> Survey:
-    cards = tuple(_device(position, node) for position, node in enumerate(_nodes()))
+    survey = Survey(_cards(), unchecked=tuple(_missing_checks(_nodes())))
     try:
-        if not may_disturb or any(map(_holders, cards)):
+        if not may_disturb or any(map(_holders, survey.devices)):
             raise ProbeError(f"{_TOOL} was not run, since it can disturb running work")
         if shutil.which(_TOOL) is None:
             raise ProbeError(f"{_TOOL} is not on PATH")
         text = run_probe([_TOOL, "-s"], _TOOL_SECONDS)
-        snapshot = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
-        return Survey(tuple(_with_snapshot(card, snapshot) for card in cards))
+        return _with_snapshot(survey, json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0])
     except ProbeError as error:
         problem = str(error)
-    except (ValueError, AttributeError, TypeError):
+    except (ValueError, AttributeError, TypeError, KeyError):
         problem = f"{_TOOL} printed no snapshot that could be read"
     gap = f"{problem}; cards are numbered in the order of their bus addresses"
-    return Survey(cards, (gap,) if cards else ())
+    return replace(survey, gaps=(gap,) if survey.devices else ())
 
 
-def _with_snapshot(card: Device, snapshot: dict[str, Any]) -> Device:
-    for position, entry in enumerate(snapshot.get("device_info", [])):
-        if str(entry.get("board_info", {}).get("bus_id")).strip().lower() == card.bus:
-            found = {**snapshot.get("host_sw_vers", {}), **entry["board_info"], **entry.get("firmwares", {})}
-            details = {key: str(value).strip() for key, value in found.items() if key != "bus_id"}
-            return replace(card, id=str(position), details={**card.details, **details})
-    return card
+def _missing_checks(nodes: Sequence[Path]) -> Iterator[str]:
+    if not all(_pids_file(node).exists() for node in nodes):
+        yield "who holds a card cannot be checked: that needs Tenstorrent's driver 2.5 or later"
+    if not all((node / "tt_heartbeat").exists() for node in nodes):
+        yield "a card's firmware heartbeat cannot be checked: that needs Tenstorrent's driver 2.7 or later"
+
+
+def _with_snapshot(survey: Survey, snapshot: dict[str, Any]) -> Survey:
+    """tt-smi lists only the visible cards, so its numbers are the ids only if it lists them all."""
+    entries = snapshot["device_info"]
+    buses = [str(entry.get("board_info", {}).get("bus_id")).strip().lower() for entry in entries]
+    listed = [card for card in survey.devices if card.bus in buses]
+    is_whole = len(listed) == len(survey.devices)
+    cards = []
+    for card in survey.devices:
+        if card in listed:
+            position = buses.index(card.bus or "")
+            details = {**card.details, **_details(snapshot, entries[position])}
+            card = replace(card, id=str(position) if is_whole else card.id, details=details)
+        cards.append(card)
+    survey = replace(survey, devices=tuple(sorted(cards, key=lambda card: int(card.id))))
+    if is_whole or VISIBILITY not in os.environ or tuple(listed) == visible(_cards(), os.environ).cards:
+        return survey
+    return replace(survey, doubt=f"{_TOOL} lists other cards than {VISIBILITY} seems to name")
+
+
+def _details(snapshot: dict[str, Any], entry: dict[str, Any]) -> dict[str, str]:
+    found = {**snapshot.get("host_sw_vers", {}), **entry["board_info"], **entry.get("firmwares", {})}
+    return {key: str(value).strip() for key, value in found.items() if key != "bus_id"}
+
+
+def _tool_ids(cards: Sequence[Device], variables: Variables, others_may_drop_out: bool) -> list[str]:
+    """A plain number only where every way to count gives the same: `sudo`, for one, drops the variable."""
+    nodes = [_node_of(card) for card in cards]
+    numbers = [_number(node) for node in nodes]
+    counts = (_nodes(), [_node_of(card) for card in visible(_cards(), variables).cards])
+    positions = [[str(count.index(node)) for node in nodes if node in count] for count in counts]
+    is_plain = all(each == numbers for each in (*positions, [card.id for card in cards]))
+    if (is_plain and not others_may_drop_out) or _tool_version(cards[0]) < _TAKES_PATHS:
+        return numbers
+    return [f"{_DEV}/{number}" for number in numbers]
+
+
+def _tool_version(card: Device) -> tuple[int, int]:
+    """One that is unknown counts as recent: an old tt-smi cannot take a path for another card's number."""
+    text = card.details.get("tt_smi") or ""
+    with contextlib.suppress(ProbeError):
+        text = text or run_probe([_TOOL, "--version"], _TOOL_SECONDS)
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return (int(found[1]), int(found[2])) if found else _TAKES_PATHS
 
 
 def _read_telemetry(card: Device) -> Readings:
@@ -111,8 +173,7 @@ def _read_telemetry(card: Device) -> Readings:
 
 
 def _holders(card: Device) -> set[int]:
-    number = _node_of(card).name.partition("!")[2]
-    pids = read_value(system_path(f"/proc/driver/tenstorrent/{number}/pids")) or ""
+    pids = read_value(_pids_file(_node_of(card))) or ""
     return {int(pid) for pid in pids.split() if pid.isdecimal()}
 
 
@@ -135,11 +196,16 @@ TENSTORRENT = Vendor(
         "TT_METAL_OPERATION_TIMEOUT_SECONDS": "turns a hang into an exception",
         "TT_METAL_DPRINT_CORES": "makes kernels wait for the host to print, which changes timing",
     },
-    visibility_variable="TT_VISIBLE_DEVICES",
+    visibility_variable=VISIBILITY,
     wedges=True,
     telemetry_seconds=5.0,
+    reset_command=f"{_TOOL} -r",
     is_installed=lambda: bool(_nodes()),
     survey=_survey,
+    visible=visible,
+    address=lambda card: card.bus or card.id,
+    tool_ids=_tool_ids,
+    reset_by=reset_by,
     read_telemetry=_read_telemetry,
     holders=_holders,
     check_alive=_check_alive,

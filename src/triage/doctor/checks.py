@@ -17,11 +17,11 @@ from triage.devices.vendors import VENDORS, survey_cards
 from triage.model.environment import Device
 from triage.planning.interpreters import choose_python, describe_interpreter, find_nvcc, known_pythons
 from triage.recorder.command import agent_variables
+from triage.recorder.device.holders import name_holders
 from triage.recorder.device.monitor import PROBE_SECONDS
 from triage.recorder.disk import free_bytes
 from triage.recorder.evidence.agent_dump import dump_through_agents
 from triage.recorder.evidence.py_spy import dump_through_py_spy, find_py_spy
-from triage.recorder.process.sampling import name_processes
 from triage.text.humanize import listed, size
 
 _FRAMEWORKS = ("numpy", "torch", "ttnn")
@@ -74,10 +74,11 @@ def _devices() -> Iterator[Finding]:
             yield Finding(
                 f"{vendor.name}: {'; '.join(survey.gaps) or 'no card'}", "Check the driver, or reboot."
             )
-        yield from (_card(vendor, card) for card in survey.devices)
+        yield from (_card(vendor, card, bool(survey.unchecked)) for card in survey.devices)
+        yield from (Finding(gap, "Upgrade the driver.") for gap in survey.unchecked)
 
 
-def _card(vendor: Vendor, card: Device) -> Finding:
+def _card(vendor: Vendor, card: Device, has_old_driver: bool) -> Finding:
     try:
         Background(lambda: vendor.check_alive(card)).result("the driver", PROBE_SECONDS)
         holders = Background(lambda: vendor.holders(card)).result("the driver", PROBE_SECONDS)
@@ -85,9 +86,10 @@ def _card(vendor: Vendor, card: Device) -> Finding:
         return Finding(f"{card.title}: {error}", "Reset the card.")
     if holders:
         return Finding(
-            f"{card.title}: held by {name_processes(holders)}", "Wait for that, or pick another --device."
+            f"{card.title}: held by {name_holders(holders)}", "Wait for that, or pick another --device."
         )
-    return Finding(f"{card.title}: alive, and held by nobody")
+    state = "no fault or holder in sight" if has_old_driver else "alive, and held by nobody"
+    return Finding(f"{card.title}: {state}")
 
 
 def _tools() -> Iterator[Finding]:
@@ -102,6 +104,7 @@ def _tools() -> Iterator[Finding]:
             os.path.exists("/dev/nvidiactl"),
             "Put it on PATH, for telemetry.",
         ),
+        ("sbatch", shutil.which("sbatch"), False, "Run on a cluster's login node, for --slurm."),
         ("nvcc", find_nvcc(), has_card["nvidia"], "Install the CUDA toolkit, to build the NAF kernel."),
     )
     for name, path, is_wanted, remedy in tools:

@@ -19,6 +19,10 @@ class Device:
     details: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
+    def serial(self) -> str | None:
+        return self.details.get("serial") or self.details.get("uuid")
+
+    @property
     def title(self) -> str:
         numbers = ", ".join(filter(None, [f"id {self.id}", self.node]))
         return " ".join(filter(None, [self.name or self.vendor, self.bus, f"({numbers})"]))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from triage.model.environment import Environment, InputFile
+from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
 from triage.model.plan import Hook, Phase
 from triage.model.requests import Request
@@ -17,6 +17,7 @@ from triage.model.trial_stats import TrialStats
 Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
 EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
+WorkerEndReason = Literal["finished", "halted", "needs-reset", "lost"]
 FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
 VALID: frozenset[Verdict | None] = FAILED | {"pass"}
 
@@ -33,6 +34,39 @@ class RecorderEnded:
     # "halted" and "needs-reset" leave trials undone, and `text` says why.
     why: EndReason
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerQueued:
+    """Slurm has yet to start it. Written again when the reason changes."""
+
+    t: float
+    # 1, 2, ... within the session. No number is used twice.
+    worker: int
+    job: str
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerStarted:
+    t: float
+    worker: int
+    host: str
+    pid: int
+    # 1, 2, ... for each host and bus address that the arms are spread over; 0 if they are not spread.
+    card: int = 0
+    # The ids of its cards, with commas between, and those cards that could be seen.
+    device: str | None = None
+    devices: tuple[Device, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerEnded:
+    t: float
+    worker: int
+    # "halted" and "needs-reset" retire its card, and `text` says why.
+    why: WorkerEndReason
+    text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +110,14 @@ class WaitBegan:
     t: float
     why: WaitReason
     text: str
+    # None for the recorder itself.
+    worker: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class WaitEnded:
     t: float
+    worker: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +134,11 @@ class TrialStarted:
     extra: bool = False
     # No reset followed an earlier dirty ending.
     after_dirty: bool = False
+    # As in WorkerStarted, but `device` has only the cards that this trial sees.
+    worker: int | None = None
+    host: str | None = None
+    card: int = 0
+    device: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +201,7 @@ class HookRan:
 class DeviceCleaned:
     t: float
     by: Literal["hook", "user"]
+    card: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,10 +232,18 @@ class TrialEnded:
     # False for a trial that a scheduler interrupted, since the same limit would end the next one too.
     runs_again: bool = True
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Then another trial takes its place in the plan."""
+        return self.verdict in ("stopped", "interrupted") and self.runs_again
+
 
 Record = (
     RecorderStarted
     | RecorderEnded
+    | WorkerQueued
+    | WorkerStarted
+    | WorkerEnded
     | EnvironmentRecorded
     | InputsSaved
     | Requested
@@ -216,6 +267,9 @@ Record = (
 RECORD_TYPES: dict[str, type[Record]] = {
     "recorder-started": RecorderStarted,
     "recorder-ended": RecorderEnded,
+    "worker-queued": WorkerQueued,
+    "worker-started": WorkerStarted,
+    "worker-ended": WorkerEnded,
     "facts-taken": EnvironmentRecorded,
     "inputs-saved": InputsSaved,
     "requested": Requested,

@@ -12,6 +12,7 @@ Phase = Literal["startup", "loop", "teardown"]
 Hook = Literal["before", "on-stall", "reset"]
 
 UNSET = "unset"
+ALL_DEVICES = "all"
 BUILT_IN_PLACEHOLDERS = ("jsonl", "trial", "trial_dir", "python", "script")
 # `${NAME}` belongs to the shell.
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
@@ -30,6 +31,9 @@ class Arm:
             **self.values,
             **{name: UNSET if value is None else value for name, value in self.env.items()},
         }
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**inherited, **self.env}.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,11 @@ class Plan:
     reset: str | None = None
     hook_timeout: float = 300.0
     device: str | None = None
+    devices: str | None = None
+    jobs: int | None = None
+    slurm: int | None = None
+    sbatch: str | None = None
+    allow_holder: tuple[str, ...] = ()
     lock_file: str | None = None
     no_lock: bool = False
     no_reset: bool = False
@@ -90,6 +99,14 @@ class Plan:
     def is_stall_set(self) -> bool:
         """Format 1 did not record whether it was given."""
         return self.stall_given or self.stall != Plan.stall
+
+    @property
+    def spreads_over_cards(self) -> bool:
+        return bool(self.devices or self.slurm)
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.spreads_over_cards or (self.jobs or 1) > 1
 
     @property
     def grace_seconds(self) -> float:

@@ -30,6 +30,8 @@ class Request:
     trial: int | None = None
     number: float | None = None
     text: str | None = None
+    # The only worker that a `release` or a `dump` is for.
+    worker: int | None = None
 
     def describe(self) -> str:
         number = f"{self.number or 0:g}"

@@ -23,6 +23,7 @@ from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
 from triage.planning.script_imports import imports_of
 from triage.planning.settings import Settings
+from triage.planning.workers import check_workers, worker_warnings
 from triage.text.errors import UserError
 
 _PYTHON = re.compile(r"python[\d.]*")
@@ -46,8 +47,9 @@ def make_plan(settings: Settings) -> Plan:
     plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
     plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
     _check(plan)
+    check_workers(plan)
     _check_placeholders(plan, settings.get("vary", {}))
-    return dataclasses.replace(plan, notes=(*notes, *_warnings(plan)))
+    return dataclasses.replace(plan, notes=(*notes, *_warnings(plan), *worker_warnings(plan)))
 
 
 def _command_and_script(settings: Settings) -> tuple[tuple[str, ...], str | None]:
@@ -157,6 +159,8 @@ def _check_placeholders(plan: Plan, varied: Settings) -> None:
 def _unfilled(plan: Plan) -> list[str]:
     """Only a word or an option's value counts: braces inside code, as after `python -c`, are the code's."""
     known = set(BUILT_IN_PLACEHOLDERS).union(set.intersection(*(set(arm.factors) for arm in plan.arms)))
+    if plan.spreads_over_cards or plan.device:
+        known.add("device")
     found = (PLACEHOLDER.fullmatch(re.sub(r"^-[\w-]+=", "", word)) for word in plan.command)
     return [each[1] for each in found if each and each[1] not in known]
 

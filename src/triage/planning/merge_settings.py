@@ -10,6 +10,7 @@ from typing import Any
 
 from triage.planning.catalog import find_repros, is_plan_file, read_repro
 from triage.planning.settings import Settings
+from triage.planning.workers import WORKER_KEYS
 from triage.text.errors import UserError
 
 
@@ -64,6 +65,10 @@ def _locate(name: str, folder: Path) -> Path:
 
 
 def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
+    if any(key in upper for key in WORKER_KEYS):
+        # They exclude each other, so `--device 0` must replace a plan file's `devices`.
+        replaced = WORKER_KEYS if "slurm" in upper else (*WORKER_KEYS, "sbatch")
+        lower = {key: value for key, value in lower.items() if key not in replaced}
     merged = {**lower, **upper}
     if "args" in lower and "args" in upper:
         merged["args"] = [*lower["args"], *upper["args"]]

@@ -134,8 +134,12 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
     match option.kind:
         case "switch":
             return value if isinstance(value, bool) else None
+        case "text" if option.key in ("device", "devices"):
+            return ",".join(_texts(value)) if isinstance(value, list) else _text(value)
+        case "text" if option.key == "sbatch" and isinstance(value, list):
+            return shlex.join(_texts(value))
         case "text":
-            return _text(value) if isinstance(value, str) or option.key == "device" else None
+            return _text(value) if isinstance(value, str) else None
         case "texts":
             return [_text(value)] if isinstance(value, str) else _texts(value)
         case "words":

@@ -29,6 +29,10 @@ def version() -> str:
         return "unknown"
 
 
+def import_path() -> str:
+    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+
+
 def start_session(plan: Plan, sessions: Path, attended: bool) -> Path:
     """`attended` says that somebody is there to reset a card by hand."""
     _require_linux()
@@ -60,11 +64,10 @@ def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
         lock = take_recorder_lock(folder)
         if lock is None:
             return
-        import_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         modes = ["new" if is_new else "old", "attended" if attended else "unattended"]
         with open(lock, "rb", 0), (folder / layout.RECORDER_LOG).open("ab") as log:
             subprocess.run(
-                [sys.executable, "-c", _BOOTSTRAP, import_path, str(folder.resolve()), str(lock), *modes],
+                [sys.executable, "-c", _BOOTSTRAP, import_path(), str(folder.resolve()), str(lock), *modes],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

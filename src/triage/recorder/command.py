@@ -6,12 +6,15 @@ import os
 import sys
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from triage.model.journal import TrialStarted
+from triage.model.journal import TrialStarted, WorkerStarted
 from triage.model.plan import Arm, Plan, fill
 from triage.model.stacks import AGENT_FOLDER
-from triage.session.layout import HEARTBEATS, PRIVATE, trial_member
+from triage.recorder.channel import worker_folder
+from triage.recorder.messages import Ready
+from triage.session.layout import HEARTBEATS, trial_member
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
 
@@ -22,8 +25,8 @@ HOOK_MARKER = "TRIAGE_PID"
 TTNN_LOGS = "TT_METAL_LOGS_PATH"
 
 
-def agent_folder(session_folder: Path) -> Path:
-    return session_folder / PRIVATE / "stacks"
+def agent_folder(session_folder: Path, worker: int) -> Path:
+    return worker_folder(session_folder, worker) / "stacks"
 
 
 def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
@@ -34,35 +37,37 @@ def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
     }
 
 
-def placeholders(plan: Plan, arm: Arm, index: int, folder: Path) -> dict[str, str]:
+def placeholders(plan: Plan, arm: Arm, index: int, folder: Path, device: str | None) -> dict[str, str]:
     return {
         "jsonl": str(folder / HEARTBEATS),
         "trial": str(index),
         "trial_dir": str(folder),
         "python": plan.python or sys.executable,
         **({"script": plan.script} if plan.script else {}),
+        **({"device": device or ""} if plan.spreads_over_cards or plan.device else {}),
         **arm.factors,
     }
 
 
 def describe_trial(
-    session: Session, session_folder: Path, queued: QueuedTrial, after_dirty: bool
+    session: Session, session_folder: Path, queued: QueuedTrial, worker: WorkerStarted, ready: Ready
 ) -> TrialStarted:
     plan, arm = session.plan, session.plan.arm(queued.arm)
     assert arm is not None
     number = session.trials[-1].number + 1 if session.trials else 1
-    index = sum(trial.arm == arm.name for trial in session.trials)
+    index, device = session.schedule.started.get(arm.name, 0), ready.device_by_arm.get(arm.name)
     folder = session_folder / trial_member(number)
-    command = tuple(fill(word, placeholders(plan, arm, index, folder)) for word in plan.command)
-    env = _changes(plan, arm, folder, session_folder)
-    return TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, after_dirty)
+    command = tuple(fill(word, placeholders(plan, arm, index, folder, device)) for word in plan.command)
+    env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
+    start = TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, ready.after_dirty)
+    return replace(start, worker=worker.worker, host=worker.host, card=worker.card, device=device)
 
 
 def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
 
 
-def _changes(plan: Plan, arm: Arm, folder: Path, session_folder: Path) -> dict[str, str | None]:
+def _changes(plan: Plan, arm: Arm, folder: Path, agents: Path) -> dict[str, str | None]:
     # ttnn's logs would else pile up in the working directory, each trial's over the last.
     defaults = {"PYTHONFAULTHANDLER": "1", TTNN_LOGS: str(folder)}
     changes: dict[str, str | None] = {
@@ -74,5 +79,5 @@ def _changes(plan: Plan, arm: Arm, folder: Path, session_folder: Path) -> dict[s
         TRIAL_MARKER: str(folder),
     }
     if not plan.no_stacks:
-        changes |= agent_variables(agent_folder(session_folder), environment_with(arm.env).get("PYTHONPATH"))
+        changes |= agent_variables(agents, environment_with(arm.env).get("PYTHONPATH"))
     return changes

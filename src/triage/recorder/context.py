@@ -1,27 +1,41 @@
-"""What every part of the recorder shares."""
+"""What the parts of the recorder share, and what those of a worker do."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
-from triage.model.plan import Plan
+from triage.model.plan import Arm, Plan
+from triage.recorder.channel import Channel, Wakeup
+from triage.recorder.command import agent_folder
 from triage.recorder.disk import Disk
 from triage.recorder.journal import Journal
-from triage.recorder.requests import RequestQueue
+from triage.recorder.messages import Flush, Message
+from triage.recorder.orders import Orders
+from triage.recorder.requests import Inbox
+from triage.session.journal_file import JournalReader, JournalWriter
+from triage.session.layout import JOURNAL, read_header
 from triage.session.model import Session
 from triage.session.moving_folder import MovingFolder
+from triage.session.schedule_state import ScheduleState
+
+_FLUSH_SECONDS = 10.0
 
 
 class Halt(Exception):
-    """No further trial may start. Its text says why."""
+    """No further trial may start: on this card if a worker raises it, else on any. Its text says why."""
 
 
-class RecorderContext:
+class NeedsReset(Halt):
+    pass
+
+
+class _Context:
+    journal: Journal
+
     def __init__(self, folder: Path) -> None:
         self.location = MovingFolder(folder)
         self.disk = Disk(self.location)
-        self.journal = Journal(folder, self.disk)
-        self.requests = RequestQueue(self.location.handle, self.journal)
 
     @property
     def folder(self) -> Path:
@@ -35,7 +49,61 @@ class RecorderContext:
     def plan(self) -> Plan:
         return self.session.plan
 
+
+class RecorderContext(_Context):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.disk.keep_reserve()
+        session, self._file = _empty_session(folder), JournalWriter(folder / JOURNAL)
+        self.journal = Journal(session, self._file, self.disk)
+        for record in JournalReader(folder / JOURNAL).read_all():
+            self.journal.remember(record)
+        self.requests = Inbox(self.location.handle, self.journal)
+
     def close(self) -> None:
         self.disk.give_up_reserve()
-        self.journal.close()
+        self.requests.wakeup.close()
+        self._file.close()
         self.location.close()
+
+
+class WorkerContext(_Context):
+    """Its session has only the plan and the worker's latest trial."""
+
+    def __init__(self, folder: Path, worker: int, own: Wakeup, recorder: Wakeup | None) -> None:
+        super().__init__(folder)
+        self.worker = worker
+        self._channel = Channel.to_recorder(self.location.handle, worker, recorder)
+        self.journal = Journal(_empty_session(folder), self._channel, self.disk, worker)
+        self.requests = Orders(self._channel, self.journal, own)
+        self._flushes = 0
+
+    @property
+    def agent_folder(self) -> Path:
+        return agent_folder(self.folder, self.worker)
+
+    @property
+    def arm(self) -> Arm:
+        """That of the latest trial."""
+        arm = self.plan.arm(self.session.trials[-1].arm)
+        assert arm is not None
+        return arm
+
+    def send(self, message: Message) -> None:
+        self.disk.try_twice(lambda: self._channel.append(message))
+
+    def flush(self) -> None:
+        """Waits until all that this worker has recorded is in the session's journal, and on disk."""
+        self._flushes += 1
+        self.send(Flush())
+        orders = self.requests
+        orders.wait(lambda: orders.flushes >= self._flushes or orders.must_leave, _FLUSH_SECONDS)
+
+    def forget_trials(self) -> None:
+        notices = tuple(notice for notice in self.session.notices if notice.trial is None)
+        self.journal.session = replace(self.session, trials=self.session.trials[-1:], notices=notices)
+
+
+def _empty_session(folder: Path) -> Session:
+    header = read_header(folder)
+    return Session(folder, "folder", "recording", header, ScheduleState(header.plan))

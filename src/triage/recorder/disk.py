@@ -6,9 +6,10 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-from triage.session.layout import HEADER, PRIVATE
+from triage.session.layout import HEADER, PRIVATE, trial_member
 from triage.session.moving_folder import MovingFolder
 from triage.text.humanize import size
 
@@ -27,8 +28,19 @@ class Disk:
         self._failure: str | None = None
         # Core dumps land in the working directory. One that has no room to begin with may be read-only.
         self._cwd = [Path(".")] if free_bytes(Path.cwd()) >= _LEAST_ROOM else []
+
+    def keep_reserve(self) -> None:
         with contextlib.suppress(OSError):
             self._reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+    def try_twice(self, write: Callable[[], None]) -> None:
+        """Never raises. A refusal gives up the reserve, so the second try may work."""
+        try:
+            write()
+        except OSError as error:
+            self.note_refused_write(error)
+            with contextlib.suppress(OSError):
+                write()
 
     def failure(self) -> str | None:
         """Why output has been lost, or may have been. Room that is freed later does not bring it back."""
@@ -45,7 +57,7 @@ class Disk:
 
     def check_quota(self) -> None:
         """A quota does not show in the free space, and a child's refused writes may go unnoticed."""
-        probe = self._reserve.with_name(f"probe-{os.getpid()}")
+        probe = self._reserve.with_name(f"probe-{os.urandom(4).hex()}")
         try:
             probe.write_bytes(bytes(_PROBE_BYTES))
         except OSError as error:
@@ -57,7 +69,8 @@ class Disk:
         with contextlib.suppress(OSError):
             self._reserve.unlink()
 
-    def note_trial(self, folder: Path) -> None:
+    def note_trial(self, number: int) -> None:
+        folder = self._location.handle / trial_member(number)
         with contextlib.suppress(OSError):
             used = sum(
                 os.lstat(f"{root}/{name}").st_size for root, _, names in os.walk(folder) for name in names

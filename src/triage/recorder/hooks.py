@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,26 +14,29 @@ import psutil
 
 from triage.devices.probe import is_helper, kill_helper, spawn_helper
 from triage.model.journal import HookRan
-from triage.model.plan import Hook, fill_shell
+from triage.model.plan import Arm, Hook, fill_shell
 from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
-from triage.recorder.context import RecorderContext
+from triage.recorder.context import WorkerContext
+from triage.recorder.device.monitor import Cards, UnsureCard
 from triage.recorder.disk import sync_files
 from triage.session.layout import trial_member
 from triage.session.line_index import last_lines
-from triage.session.model import Trial
 from triage.text.humanize import duration
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
+_NAMES_THE_CARD = re.compile(r"TRIAGE_DEVICE|\{device\}")
 
-def run_hook(
-    context: RecorderContext, hook: Hook, trial: Trial, device: str, give_up: Callable[[], bool]
-) -> HookRan:
-    """`give_up` is asked at every look, so it can also keep watch."""
-    plan, arm = context.plan, context.plan.arm(trial.arm)
-    assert arm is not None
+
+def run_hook(context: WorkerContext, hook: Hook, cards: Cards, give_up: Callable[[], bool]) -> HookRan:
+    """For the worker's latest trial. `give_up` is asked at every look, so it can also keep watch.
+
+    Raises UnsureCard, and runs nothing, where the hook could hit a card that the trial did not have.
+    """
+    plan, arm, trial = context.plan, context.arm, context.session.trials[-1]
+    device = _device_for(hook, plan.hooks[hook], cards, arm)
     folder = context.folder / trial_member(trial.number)
-    command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder))
+    command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder, device))
     variables = {
         HOOK_MARKER: str(trial.child.pid) if trial.child else "",
         "TRIAGE_ARM": arm.name,
@@ -44,6 +48,7 @@ def run_hook(
     log, began = _fresh_log(folder, hook), time.monotonic()
     with context.journal.waiting("hook", f"Running the {hook} hook: {one_line(command)}"):
         sync_files(folder)
+        context.flush()
         try:
             with log.open("ab") as output:
                 earlier = set(psutil.Process().children())
@@ -57,6 +62,19 @@ def run_hook(
     ran = HookRan(time.time(), trial.number, hook, command, seconds, status, member, one_line(said))
     context.journal.write(ran)
     return ran
+
+
+def _device_for(hook: Hook, command: str, cards: Cards, arm: Arm) -> str:
+    names_the_card = _NAMES_THE_CARD.search(command) is not None
+    try:
+        device = cards.tool_ids(arm)
+    except UnsureCard:
+        if hook == "reset" or names_the_card:
+            raise
+        return ""
+    if not device and names_the_card and "tt-smi" in command:
+        raise UnsureCard("no card of the trial is known, and without an id tt-smi resets them all")
+    return device
 
 
 def failure_of(ran: HookRan, deadline: float) -> str | None:
@@ -76,7 +94,7 @@ def _fresh_log(folder: Path, hook: Hook) -> Path:
 
 
 def _await_exit(
-    context: RecorderContext, pid: int, give_up: Callable[[], bool], earlier: set[psutil.Process]
+    context: WorkerContext, pid: int, give_up: Callable[[], bool], earlier: set[psutil.Process]
 ) -> int | None:
     def has_exited() -> bool:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None

@@ -1,4 +1,4 @@
-"""The recorder's end of the journal, and the session that its records add up to."""
+"""A writer's end of the journal, and the session that its records add up to."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from typing import Protocol
 
 from triage.model import journal
 from triage.model.journal import Record
 from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.disk import Disk
-from triage.session.journal_file import JournalReader, JournalWriter
-from triage.session.layout import JOURNAL, read_header
 from triage.session.model import Session
 from triage.session.replay import apply
-from triage.session.schedule_state import ScheduleState
 
 # Only readers need these, and a night's worth would add up.
 _NOT_REMEMBERED = (journal.EvidenceTaken, journal.TelemetryRead, journal.HookRan)
@@ -30,27 +27,26 @@ _SYNCED = (
 )
 
 
+class RecordSink(Protocol):
+    """The journal's file, or a worker's channel to the recorder, which alone writes that file."""
+
+    def append(self, record: Record, /) -> None: ...
+
+    def sync(self) -> None: ...
+
+
 class Journal:
-    def __init__(self, folder: Path, disk: Disk) -> None:
-        header = read_header(folder)
-        self.session = Session(folder, "folder", "recording", header, ScheduleState(header.plan))
-        for record in JournalReader(folder / JOURNAL).read_new():
-            self._remember(record)
-        self._disk, self._file = disk, JournalWriter(folder / JOURNAL)
+    def __init__(self, session: Session, sink: RecordSink, disk: Disk, worker: int | None = None) -> None:
+        self.session = session
+        self._sink, self._disk, self._worker = sink, disk, worker
 
     def write(self, record: Record) -> None:
         """Never raises: on a full disk the trial must still be stopped."""
-        self._remember(record)
-        try:
-            self._file.append(record)
-        except OSError as error:
-            # That gives up the reserve, so a second try may work.
-            self._disk.note_refused_write(error)
-            with contextlib.suppress(OSError):
-                self._file.append(record)
+        self.remember(record)
+        self._disk.try_twice(lambda: self._sink.append(record))
         try:
             if isinstance(record, _SYNCED):
-                self._file.sync()
+                self._sink.sync()
         except OSError as error:
             self._disk.note_refused_write(error)
 
@@ -61,16 +57,13 @@ class Journal:
     @contextlib.contextmanager
     def waiting(self, why: journal.WaitReason, text: str) -> Iterator[None]:
         """Tells readers why nothing moves."""
-        self.write(journal.WaitBegan(time.time(), why, text))
+        self.write(journal.WaitBegan(time.time(), why, text, self._worker))
         try:
             yield
         finally:
-            self.write(journal.WaitEnded(time.time()))
+            self.write(journal.WaitEnded(time.time(), self._worker))
 
-    def close(self) -> None:
-        self._file.close()
-
-    def _remember(self, record: Record) -> None:
+    def remember(self, record: Record) -> None:
         if isinstance(record, journal.TrialStarted):
             # Only the mark that finds its orphans is needed later, and a command can be long.
             record = replace(record, command=(), env={TRIAL_MARKER: record.env.get(TRIAL_MARKER)})

@@ -1,57 +1,102 @@
-"""Which arm runs next, and when a plan has its answer."""
+"""Which arm runs next on which card, and when a plan has its answer. Each function is pure."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from triage.analysis.digests import arm_digests, disagreement
+from triage.analysis.cards.bits import cards_difference
+from triage.analysis.digests import arm_digests, digest_values, disagreement
 from triage.analysis.pairwise import widest_pair
 from triage.analysis.tally import tallies_of
-from triage.session.model import Session
-from triage.session.schedule_state import QueuedTrial
+from triage.session.model import Session, Trial
+from triage.session.schedule_state import QueuedTrial, ScheduleState
 
 
-def next_trial(session: Session) -> QueuedTrial | None:
-    schedule, plan = session.schedule, session.plan
-    if schedule.queued or schedule.stopped:
-        return next(iter(schedule.queued), None)
-    counts = {tally.arm.name: tally.counted for tally in tallies_of(session)}
-    arms = [schedule.pinned] if schedule.pinned else list(counts)
-    round_number = min(counts[arm] for arm in arms)
-    if round_number >= plan.trials:
+def has_trials_left(session: Session) -> bool:
+    schedule = session.schedule
+    return bool(schedule.queued) or any(
+        _total(schedule, arm) < schedule.plan.trials for arm in _arms(schedule)
+    )
+
+
+def next_trial(session: Session, card: int = 0, cards: Sequence[int] = (0,)) -> QueuedTrial | None:
+    """For a worker on `card`, where `cards` share what is left. None if that card has had its share."""
+    schedule = session.schedule
+    if schedule.queued:
+        return schedule.queued[0]
+    arms = [arm for arm in _arms(schedule) if _is_due(schedule, arm, card, cards)]
+    counts = {arm: schedule.taken.get((card, arm), 0) for arm in arms}
+    if not counts:
         return None
-    # Every other round runs backwards, so that a machine that drifts favours no arm.
-    order = reversed(arms) if round_number % 2 else iter(arms)
+    round_number = min(counts.values())
+    # Every other round and card runs backwards, so that a machine that drifts favours no arm.
+    order = reversed(arms) if (round_number + cards.index(card)) % 2 else iter(arms)
     return QueuedTrial(next(arm for arm in order if counts[arm] == round_number), extra=False)
+
+
+def _arms(schedule: ScheduleState) -> list[str]:
+    if schedule.stopped:
+        return []
+    return [schedule.pinned] if schedule.pinned else [arm.name for arm in schedule.plan.arms]
+
+
+def _total(schedule: ScheduleState, arm: str) -> int:
+    return sum(schedule.taken.get((card, arm), 0) for card in {card for card, _ in schedule.taken})
+
+
+def _is_due(schedule: ScheduleState, arm: str, card: int, cards: Sequence[int]) -> bool:
+    """Equal shares, also for a card whose hangs make it slow. What a retired card has run stays counted."""
+    left = schedule.plan.trials - _total(schedule, arm)
+    counts = {each: schedule.taken.get((each, arm), 0) for each in cards}
+    share, spare = divmod(left + sum(counts.values()), len(cards))
+    if left <= 0 or counts[card] != share:
+        return left > 0 and counts[card] < share
+    # The spare trials of all arms go to the same cards, since arms are compared only within a card.
+    ahead = {each for (each, _), count in schedule.taken.items() if count > share and each in counts}
+    return card in ahead or len(ahead) < spare
 
 
 def other_arm(session: Session) -> str:
     """The one after the arm that is running, or is about to."""
     names = [arm.name for arm in session.plan.arms]
     toggled = (queued.arm for queued in session.schedule.queued if not queued.extra)
-    current = next(toggled, session.trials[-1].arm if session.trials else names[0])
+    shown = session.running or (session.trials[-1] if session.trials else None)
+    current = next(toggled, shown.arm if shown else names[0])
     return names[(names.index(current) + 1) % len(names)]
 
 
-def settlement(session: Session) -> str | None:
+def settlement(session: Session, last: Trial) -> str | None:
     """Why the trial that has just ended is the last one that is needed."""
-    last = session.trials[-1]
+    plan = session.plan
     if session.schedule.stopped:
         return None
-    if session.plan.until_fail and last.failed:
+    if plan.until_fail and last.failed:
         return f"Stopped at the first failure, in trial {last.number} (--until-fail)."
     # Trials that the user adds to a decided plan all run.
-    before = replace(session, trials=session.trials[:-1])
-    if session.plan.until_fail and _digests_differ(session) and not _digests_differ(before):
+    may_differ = plan.until_fail and _has_new_digests(session, last)
+    if may_differ and _digests_differ(session) and not _digests_differ(_without(session, last)):
         return f"Stopped after trial {last.number}, whose digests differ from earlier ones (--until-fail)."
-    if session.plan.until_decided and _is_decided(session) and not _is_decided(before):
+    if plan.until_decided and _is_decided(session) and not _is_decided(_without(session, last)):
         return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
     return None
 
 
+def _without(session: Session, trial: Trial) -> Session:
+    return replace(session, trials=tuple(each for each in session.trials if each is not trial))
+
+
+def _has_new_digests(session: Session, last: Trial) -> bool:
+    """Spares a long plan a look at all its trials after each one."""
+    earlier = (each for each in reversed(session.trials) if each.end and each is not last)
+    alike = next((each for each in earlier if (each.arm, each.card) == (last.arm, last.card)), None)
+    return not digest_values(last) <= (digest_values(alike) if alike else set())
+
+
 def _digests_differ(session: Session) -> bool:
     digests = {tally.label: arm_digests(tally.trials) for tally in tallies_of(session)}
-    return disagreement(digests, session.plan.same_digests) is not None
+    same = session.plan.same_digests
+    return bool(disagreement(digests, same) or (same and cards_difference(session)))
 
 
 def _is_decided(session: Session) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from triage.analysis.cards.table import CardSummary
 from triage.analysis.hang_sites import same_place_text
 from triage.analysis.notes import trial_notes
 from triage.analysis.stats.proportions import Rate
@@ -15,8 +16,9 @@ from triage.analysis.trial_stats import stats_of
 from triage.model.evidence import Evidence
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
+from triage.report.wording import worker_state
 from triage.session.layout import FORMAT, bundle_path
-from triage.session.model import Session, Stall, Trial
+from triage.session.model import Session, Stall, Trial, Worker
 
 Json = dict[str, Any]
 
@@ -41,6 +43,8 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
             "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
             "arms": [_arm(arm) for arm in summary.arms],
+            "devices": [_card(card) for card in summary.cards.cards if card.id],
+            "workers": [_worker(worker, session) for worker in session.workers.values()],
             "factors": [
                 {"factor": each.factor, "value": each.value, **_rate(each.rate)} for each in summary.factors
             ],
@@ -87,11 +91,41 @@ def _arm(arm: ArmSummary) -> Json:
     }
 
 
+def _card(card: CardSummary) -> Json:
+    device = card.device
+    return {
+        "host": card.host,
+        "id": card.id,
+        "bus": device and device.bus,
+        "serial": device and device.serial,
+        **_rate(card.rate),
+        "odd": card.odd,
+        "retired": card.retired,
+        "latency_ms": card.latency_by_arm,
+        "digests": card.digests,
+    }
+
+
+def _worker(worker: Worker, session: Session) -> Json:
+    start = worker.start
+    return {
+        "number": worker.number,
+        "state": worker_state(worker, session),
+        "host": start and start.host,
+        "device": start and start.device,
+        "pid": start and start.pid,
+        "job": worker.queued and worker.queued.job,
+    }
+
+
 def _trial(trial: Trial, session: Session) -> Json:
     stats, end = stats_of(trial), trial.end
     return {
         "number": trial.number,
         "arm": trial.arm,
+        "host": trial.start.host or session.environment.host.get("name"),
+        "device": trial.start.device if trial.start.worker else _every_card(session),
+        "worker": trial.start.worker,
         "verdict": trial.verdict,
         "phase": end.phase if end else trial.heartbeats.phase(),
         "reason": end and end.reason,
@@ -127,6 +161,10 @@ def _trial(trial: Trial, session: Session) -> Json:
         "hooks": trial.hooks,
         "telemetry": trial.telemetry,
     }
+
+
+def _every_card(session: Session) -> str | None:
+    return ",".join(device.id for device in session.environment.devices) or session.plan.device
 
 
 def _names(series: SeriesStats) -> Json:

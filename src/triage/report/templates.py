@@ -8,7 +8,7 @@ from itertools import chain
 from triage.analysis.summary import Summary
 from triage.report.document import Block, Bullets, Code, Document, Paragraph, document
 from triage.report.report_data import ReportData
-from triage.report.sections import evidence, findings, machine, measures, reproduction
+from triage.report.sections import cards, evidence, findings, machine, measures, reproduction
 from triage.text.humanize import listed, plural
 
 RATES, LATENCY, DIGESTS, RESULTS = "Failure rates", "Latency", "Digests", "Results"
@@ -21,6 +21,7 @@ def full_report(report: ReportData, text_pictures: bool = True) -> Document:
         findings.title(session),
         ("", findings.lead(summary)),
         (RATES, findings.rates(summary, strips=text_pictures)),
+        ("Cards", cards.cards(summary)),
         ("Where it is stuck", evidence.stuck(report)),
         ("How to reproduce", reproduction.steps(report)),
         ("Notes", findings.notes(summary)),
@@ -51,7 +52,7 @@ def tt_metal_report(report: ReportData) -> Document:
         ("Expected", [Paragraph(_EXPECTED)]),
         ("Steps (exact commands)", _or(steps, "The log does not show the command.")),
         ("Input data", _or(machine.inputs(session), "No input file was recorded.")),
-        ("Frequency", chain(findings.rates(summary), _health(summary))),
+        ("Frequency", chain(findings.rates(summary), cards.cards(summary), _health(summary))),
         ("Software Versions", _or(machine.software(session), "Not recorded.")),
         ("Hardware Details", _or(machine.hardware(session), "Not recorded.")),
         ("Logs & Diagnostics", chain(logs, evidence.hook_runs(report), _about(report))),
@@ -64,6 +65,7 @@ def pytorch_report(report: ReportData) -> Document:
     description = chain(
         findings.lead(summary),
         findings.rates(summary),
+        cards.cards(summary),
         evidence.stuck(report),
         [Paragraph(f"Expected: {_EXPECTED}")],
         _example(report),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from triage.analysis.cards.table import CardSummary
 from triage.analysis.results import Rung
 from triage.analysis.stats.proportions import Rate
 from triage.model.evidence import ProcessState
 from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
-from triage.session.model import Trial
+from triage.session.model import Session, Trial, Worker
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"
@@ -30,6 +31,14 @@ SIGNS = {
     "waiting": "◌",
     "STALLED": "▲",
 }
+_WAIT_WORDS = {
+    "hold": "HELD",
+    "reset": "RESET",
+    "device": "waiting",
+    "pause": "idle",
+    "hook": "hook",
+    "stopping": "stopping",
+}
 
 
 def verdict_word(trial: Trial) -> str:
@@ -45,12 +54,32 @@ def verdict_sign(trial: Trial) -> str:
     return SIGNS[verdict_word(trial)]
 
 
+def worker_state(worker: Worker, session: Session) -> str:
+    """One word. During a trial it is `running`, `waiting` or `STALLED`, as for the trial."""
+    if worker.end:
+        return "retired" if worker.is_retired else worker.end.why
+    if session.state not in ("recording", "snapshot"):
+        return "lost"
+    if worker.start is None:
+        return "queued"
+    if wait := session.waits.get(worker.number):
+        return _WAIT_WORDS[wait.why]
+    trial = session.trial(worker.trial) if worker.trial else None
+    return verdict_word(trial) if trial and trial.end is None else "idle"
+
+
 def plan_title(plan: Plan) -> str:
     return f"{plan.name} (simulated)" if plan.simulated else plan.name
 
 
 def rate_text(rate: Rate, suffix: str = "") -> str:
     return f"{rate.failed} of {rate.valid}{suffix}" if rate.valid else "no valid trial"
+
+
+def card_remark(card: CardSummary) -> str:
+    return ", ".join(
+        word for word, applies in (("odd one out", card.odd), ("retired", card.retired)) if applies
+    )
 
 
 def rung_sign(rung: Rung) -> str:

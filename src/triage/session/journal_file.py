@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from triage.model.journal import Record, parse_record, record_line
 from triage.model.serialization import DecodeError
 from triage.text.source import FileSource
+
+_PIECE = 1 << 16
 
 
 class JournalWriter:
@@ -15,7 +18,10 @@ class JournalWriter:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 
     def append(self, record: Record) -> None:
-        data = (b"" if self._ends_with_newline() else b"\n") + record_line(record)
+        self.append_line(record_line(record))
+
+    def append_line(self, line: bytes) -> None:
+        data = (b"" if self._ends_with_newline() else b"\n") + line
         while data:
             data = data[os.write(self._descriptor, data) :]
 
@@ -35,6 +41,11 @@ class JournalReader:
         self._source = FileSource(path)
         self.offset = 0
         self.damaged = 0
+
+    def read_all(self) -> Iterator[Record]:
+        """A piece at a time, so that a long journal is never in memory whole."""
+        for end in range(0, self._source.size() + _PIECE, _PIECE):
+            yield from self.read_new(up_to=end)
 
     def read_new(self, up_to: int | None = None) -> list[Record]:
         """The whole records that have arrived since the last call."""

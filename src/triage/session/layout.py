@@ -26,6 +26,7 @@ LOCK = f"{PRIVATE}/recorder.lock"
 REQUESTS = f"{PRIVATE}/requests"
 ENVIRONMENTS = f"{PRIVATE}/environments.jsonl"
 RECORDER_LOG = f"{PRIVATE}/recorder.log"
+WORKERS = f"{PRIVATE}/workers"
 LISTING = f"{PRIVATE}/listing.json"
 # Only in a bundle.
 MANIFEST = "manifest.json"

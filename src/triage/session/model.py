@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +24,9 @@ from triage.model.journal import (
     TrialStarted,
     Verdict,
     WaitBegan,
+    WorkerEnded,
+    WorkerQueued,
+    WorkerStarted,
 )
 from triage.model.plan import Plan
 from triage.model.stacks import Stack
@@ -34,6 +39,7 @@ SessionKind = Literal["folder", "bundle", "file"]
 State = Literal["recording", "ended", "interrupted", "following", "snapshot"]
 # Shared, so that the recorder, which keeps no heartbeats, spends nothing on them.
 _NO_HEARTBEATS = Heartbeats()
+_WAITS_FOR_THE_USER = ("hold", "reset")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +54,7 @@ class Stall:
         return next((evidence.stacks for evidence in self.evidence if evidence.stacks), ())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Trial:
     start: TrialStarted
     child: ChildStarted | None = None
@@ -69,6 +75,11 @@ class Trial:
     @property
     def arm(self) -> str:
         return self.start.arm
+
+    @property
+    def card(self) -> int:
+        """Trials are compared only within one card. It is 0 for all unless the plan spreads over cards."""
+        return self.start.card
 
     @property
     def verdict(self) -> Verdict | None:
@@ -94,6 +105,20 @@ class Trial:
         return tuple(sorted([*at_stalls, *self.dumps], key=lambda evidence: evidence.t))
 
 
+@dataclass(frozen=True, slots=True)
+class Worker:
+    number: int
+    queued: WorkerQueued | None = None
+    start: WorkerStarted | None = None
+    end: WorkerEnded | None = None
+    # The number of its latest trial.
+    trial: int | None = None
+
+    @property
+    def is_retired(self) -> bool:
+        return self.end is not None and self.end.why in ("halted", "needs-reset")
+
+
 @dataclass(frozen=True, eq=False)
 class Session:
     # As the user named it.
@@ -110,10 +135,12 @@ class Session:
     # The user's changes and notes, and what triage noticed.
     requests: tuple[Requested, ...] = ()
     notices: tuple[NoteAdded, ...] = ()
-    waiting: WaitBegan | None = None
+    workers: Mapping[int, Worker] = field(default_factory=dict)
+    # By worker.
+    waits: Mapping[int | None, WaitBegan] = field(default_factory=dict)
     ending: RecorderEnded | None = None
-    # A dirty ending that no reset has followed.
-    dirty: bool = False
+    # By card, the trial whose dirty ending no reset has followed.
+    dirty: Mapping[int, int] = field(default_factory=dict)
     # Some trial has sent heartbeats, so one that exits before its first never got going.
     sends_heartbeats: bool = False
     # The recorder lives a little longer than "recording" lasts, to write the bundle.
@@ -125,9 +152,24 @@ class Session:
     def plan(self) -> Plan:
         return self.schedule.plan
 
+    @cached_property
+    def running_trials(self) -> tuple[Trial, ...]:
+        return tuple(trial for trial in self.trials if trial.end is None)
+
     @property
     def running(self) -> Trial | None:
-        return self.trials[-1] if self.trials and self.trials[-1].end is None else None
+        """The one most worth a look: one that has stalled, or else the oldest."""
+        return min(self.running_trials, key=lambda trial: trial.open_stall is None, default=None)
+
+    @property
+    def waits_for_user(self) -> list[WaitBegan]:
+        """The held hangs, and then the cards that must be reset by hand."""
+        return [wait for why in _WAITS_FOR_THE_USER for wait in self.waits.values() if wait.why == why]
+
+    @property
+    def waiting(self) -> WaitBegan | None:
+        """The most pressing wait."""
+        return next(iter([*self.waits_for_user, *self.waits.values()]), None)
 
     def trial(self, number: int) -> Trial | None:
         return next((trial for trial in reversed(self.trials) if trial.number == number), None)

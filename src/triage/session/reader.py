@@ -23,6 +23,8 @@ from triage.session.schedule_state import ScheduleState
 from triage.session.unzip import Manifest, read_manifest, unpack
 from triage.text.source import FileSource, Source
 
+RECORDER_DIED = "the recorder or the host died"
+
 _POLL_BYTES = 8 << 20
 _EVERYTHING = 1 << 62
 
@@ -94,9 +96,10 @@ class SessionReader:
         alive = self.manifest is None and recorder_alive(self.folder)
         for record in self._journal.read_new():
             self._recorded = apply(self._recorded, record)
-        state, running = self._state(alive), self._recorded.running
-        orphaned = state == "interrupted" and running is not None and still_running(running.child)
-        fraction = self._read_heartbeats(budget, may_grow=self.manifest is None and (alive or orphaned))
+        state = self._state(alive)
+        unwatched = self._recorded.running_trials if state == "interrupted" else ()
+        orphaned = tuple(trial.child for trial in unwatched if trial.child and still_running(trial.child))
+        fraction = self._read_heartbeats(budget, may_grow=self.manifest is None and (alive or bool(orphaned)))
         trials = tuple(map(self._with_heartbeats, self._recorded.trials))
         basis = (self._recorded, trials, alive, orphaned, fraction)
         if basis != self._basis:
@@ -159,23 +162,20 @@ class SessionReader:
         except (OSError, ValueError, RecursionError):
             return None
 
-    def _with_what_is_missing(self, session: Session, orphaned: bool) -> Session:
+    def _with_what_is_missing(self, session: Session, orphaned: tuple[journal.ChildStarted, ...]) -> Session:
         notes = list(self.manifest.trimmed if self.manifest else ())
         if self._journal.damaged:
             notes.append(f"The journal has {self._journal.damaged} damaged record(s), as a power cut leaves.")
         if session.state == "interrupted":
-            running, remedy = (
-                session.running,
-                "" if self.manifest else f" Go on with `triage resume {session.path}`.",
-            )
+            remedy = "" if self.manifest else f" Go on with `triage resume {session.path}`."
             notes.append(f"The recorder or the host died before the plan ran out.{remedy}")
-            session = replace(session, waiting=None)
-            if running:
-                session = apply(session, interruption(running, running.heartbeats))
-            if running and running.child and orphaned:
-                notes.append(
-                    f"Trial {running.number}'s child is still running, unwatched, as pid {running.child.pid}."
-                )
+            session = replace(session, waits={})
+            for trial in session.running_trials:
+                session = apply(session, interruption(trial, trial.heartbeats))
+            notes += [
+                f"Trial {child.trial}'s child is still running, unwatched, as pid {child.pid}."
+                for child in orphaned
+            ]
         created = session.header.created
         return replace(
             session, notices=(*(journal.NoteAdded(created, note) for note in notes), *session.notices)
@@ -187,10 +187,10 @@ def heartbeat_reader(folder: Path, trial: int, overrides: Overrides) -> Heartbea
     return HeartbeatReader(sources, overrides)
 
 
-def interruption(trial: Trial, heartbeats: Heartbeats) -> journal.TrialEnded:
-    """The ending of a trial whose recorder died, at the last moment that the journal knows of."""
+def interruption(trial: Trial, heartbeats: Heartbeats, cause: str = RECORDER_DIED) -> journal.TrialEnded:
+    """The ending of a trial that nothing watches any more, at the last moment that the journal knows of."""
     stall = trial.open_stall
     times = [trial.start.t, *(each.t for each in trial.evidence), *(each.t for each in trial.telemetry)]
     times += [each.t for each in trial.hooks]
-    reason = "the recorder or the host died" + (" during a stall" if stall else "")
+    reason = cause + (" during a stall" if stall else "")
     return journal.TrialEnded(max(times), trial.number, "interrupted", heartbeats.phase(), reason, dirty=True)

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from triage.model import journal
 from triage.model.evidence import Evidence
 from triage.model.journal import Record
-from triage.session.model import Session, Stall, Trial
-from triage.session.schedule_state import after_request
+from triage.session.model import Session, Stall, Trial, Worker
+from triage.session.schedule_state import after_request, after_start, with_taken
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 def apply(session: Session, record: Record) -> Session:
     match record:
         case journal.RecorderStarted():
-            return replace(session, ending=None, waiting=None)
+            return replace(session, ending=None, waits={})
         case journal.RecorderEnded():
-            return replace(session, ending=record, waiting=None)
+            return replace(session, ending=record, waits={})
+        case journal.WorkerQueued():
+            return _with_worker(session, record.worker, queued=record)
+        case journal.WorkerStarted():
+            return _with_worker(session, record.worker, start=record)
+        case journal.WorkerEnded():
+            return _with_worker(
+                apply(session, journal.WaitEnded(record.t, record.worker)), record.worker, end=record
+            )
         case journal.EnvironmentRecorded():
             return replace(session, environment=record.facts)
         case journal.InputsSaved():
@@ -31,11 +43,11 @@ def apply(session: Session, record: Record) -> Session:
         case journal.NoteAdded():
             return replace(session, notices=(*session.notices, record))
         case journal.WaitBegan():
-            return replace(session, waiting=record)
+            return replace(session, waits={**session.waits, record.worker: record})
         case journal.WaitEnded():
-            return replace(session, waiting=None)
+            return replace(session, waits=_without(session.waits, record.worker))
         case journal.DeviceCleaned():
-            return replace(session, dirty=False)
+            return replace(session, dirty=_without(session.dirty, record.card))
         case journal.TrialStarted():
             return _with_new_trial(session, record)
         case journal.TrialEnded():
@@ -43,23 +55,39 @@ def apply(session: Session, record: Record) -> Session:
     return _with_trial_record(session, record.trial, record)
 
 
+def _without(mapping: Mapping[K, V], key: K) -> dict[K, V]:
+    return {each: value for each, value in mapping.items() if each != key}
+
+
+def _with_worker(session: Session, number: int, **changes: Any) -> Session:
+    worker = replace(session.workers.get(number) or Worker(number), **changes)
+    return replace(session, workers={**session.workers, number: worker})
+
+
 def _with_new_trial(session: Session, start: journal.TrialStarted) -> Session:
     schedule = session.schedule
     if schedule.plan.arm(start.arm) is None or (session.trials and start.trial <= session.trials[-1].number):
         return session
-    if schedule.queued and schedule.queued[0].arm == start.arm:
-        schedule = replace(schedule, queued=schedule.queued[1:])
-    return replace(session, schedule=schedule, trials=(*session.trials, Trial(start)))
+    if start.worker is not None:
+        session = _with_worker(session, start.worker, trial=start.trial)
+    return replace(session, schedule=after_start(schedule, start), trials=(*session.trials, Trial(start)))
 
 
 def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
     """The first trial with heartbeats also explains the early exits before it, so order does not matter."""
+    trial = session.trial(end.trial)
+    if trial is None:
+        return session
+    if end.is_cut_short and trial.end is None:
+        session = replace(session, schedule=with_taken(session.schedule, trial.start, -1))
+    if end.dirty:
+        session = replace(session, dirty={**session.dirty, trial.card: trial.number})
     if session.sends_heartbeats:
         end = _as_setup(end)
     elif end.sent_heartbeats:
         trials = tuple(replace(trial, end=trial.end and _as_setup(trial.end)) for trial in session.trials)
         session = replace(session, trials=trials, sends_heartbeats=True)
-    return _with_trial_record(replace(session, dirty=session.dirty or end.dirty), end.trial, end)
+    return _with_trial_record(session, end.trial, end)
 
 
 def _as_setup(end: journal.TrialEnded) -> journal.TrialEnded:

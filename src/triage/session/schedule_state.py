@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from triage.model.journal import TrialStarted
 from triage.model.plan import UNSET, Arm, Plan
 from triage.model.requests import Request
 
@@ -26,6 +28,26 @@ class ScheduleState:
     stopped: bool = False
     # Whether what ran may depend on what the user saw, which rules out a fixed-count test.
     altered: bool = False
+    # By arm, all its trials so far.
+    started: Mapping[str, int] = field(default_factory=dict)
+    # By card and arm, the trials that count toward the plan or are running.
+    taken: Mapping[tuple[int, str], int] = field(default_factory=dict)
+
+
+def after_start(schedule: ScheduleState, start: TrialStarted) -> ScheduleState:
+    is_queued = schedule.queued and schedule.queued[0].arm == start.arm
+    return replace(
+        with_taken(schedule, start, 1),
+        queued=schedule.queued[1:] if is_queued else schedule.queued,
+        started={**schedule.started, start.arm: schedule.started.get(start.arm, 0) + 1},
+    )
+
+
+def with_taken(schedule: ScheduleState, start: TrialStarted, change: int) -> ScheduleState:
+    if start.extra:
+        return schedule
+    key = (start.card, start.arm)
+    return replace(schedule, taken={**schedule.taken, key: schedule.taken.get(key, 0) + change})
 
 
 def after_request(schedule: ScheduleState, request: Request) -> ScheduleState:

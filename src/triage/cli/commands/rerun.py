@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_output, add_sessions, count
+from triage.cli.arguments import add_options, add_output, add_sessions, count
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
@@ -34,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="the repro's interpreter on this machine")
     parser.add_argument("--trials", type=count, metavar="N", help="trials per arm (default: as recorded)")
     parser.add_argument("--device", metavar="ID", help="the card on this machine (default: as recorded)")
+    add_options(parser, "devices", "jobs", "slurm", "sbatch")
     add_output(parser)
     add_sessions(parser)
 
@@ -66,7 +68,7 @@ def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
     staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
     with closing(SessionReader(path)) as reader:
         restaged = restage(reader.read_all(), reader.folder, staging)
-        plan = _for_this_machine(restaged, arguments)
+        plan = _placed(_for_this_machine(restaged, arguments), arguments)
         for line in _disclosure(path, plan):
             print(_every_character(line), file=sys.stderr)
         if not arguments.yes:
@@ -87,8 +89,24 @@ def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
         command=("{python}" if is_python else program, *words),
         python=_interpreter(restaged, arguments.python),
         trials=arguments.trials or plan.trials,
-        device=arguments.device or plan.device,
     )
+
+
+def _placed(plan: Plan, arguments: Namespace) -> Plan:
+    """As recorded, unless an option says where the trials run or this machine has no Slurm."""
+    from triage.planning.workers import WORKER_KEYS, check_workers
+
+    given = {key: getattr(arguments, key) for key in WORKER_KEYS}
+    if any(given.values()):
+        plan = replace(plan, **given, sbatch=plan.sbatch if arguments.slurm else None)
+    elif plan.slurm and shutil.which("sbatch") is None:
+        note = (
+            "It ran through Slurm, which this machine lacks, so one worker runs here. --devices gives more."
+        )
+        plan = replace(plan, slurm=None, sbatch=None, notes=(*plan.notes, note))
+    plan = replace(plan, sbatch=arguments.sbatch or plan.sbatch)
+    check_workers(plan)
+    return plan
 
 
 def _interpreter(restaged: Restaged, given: str | None) -> str:
@@ -116,8 +134,12 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
         yield f"  {arm.name}: {shell_line(command, arm.env)}"
     for hook, template in plan.hooks.items():
         yield f"  {hook} hook: {fill_shell(template, known)}"
-    others = {
+    others: dict[str, Iterable[object]] = {
         "device": [plan.device],
+        "devices": [plan.devices],
+        "workers": [plan.jobs and str(plan.jobs)],
+        "submits": [plan.slurm and f"{plural(plan.slurm, 'job')} with: sbatch {plan.sbatch or ''}"],
+        "allows holders": plan.allow_holder,
         "locks": [plan.lock_file],
         "collects": plan.collect,
         "attaches": plan.attach,

@@ -22,7 +22,8 @@ from triage.console.screens.sharing import SharingActions
 from triage.console.screens.steering import SteeringActions
 from triage.console.styled_text import Page
 from triage.console.view_state import Selection, Tab, ViewState, should_ring
-from triage.console.views import arms, digests, status
+from triage.console.views import arms, digests, status, workers
+from triage.console.widgets.box import Box
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane
 from triage.console.widgets.session_pane import SessionPane, TrialList, ViewPane
@@ -41,6 +42,10 @@ class SessionScreen(SteeringActions, SharingActions):
     DEFAULT_CSS = """
     SessionScreen {
         #conclusion, #situation { height: auto; }
+        #workers { height: auto; display: none; }
+        &.-workers #workers { display: block; }
+        &.-only-workers #workers { height: 1fr; }
+        &.-only-workers #upper, &.-only-workers #tabs { display: none; }
         #upper { height: 2fr; }
         #tabs { height: 1fr; }
         #left { width: 38; }
@@ -65,10 +70,13 @@ class SessionScreen(SteeringActions, SharingActions):
         self._panes: list[SessionPane] = []
         self._sending = asyncio.Lock()
         self._leaves_when_ended = False
+        # None until the user has chosen.
+        self._wants_workers: bool | None = None
 
     def compose(self) -> ComposeResult:
         yield ViewPane(status.header, "top-bar", framed=False)
         yield ViewPane(status.conclusion, "conclusion", framed=False)
+        yield ViewPane(workers.workers, "workers", about=workers.ABOUT)
         with Horizontal(id="upper"):
             with Vertical(id="left"):
                 yield ViewPane(self._by_height(arms.arms), "arms", classes="joins-below", about=arms.ABOUT)
@@ -98,8 +106,34 @@ class SessionScreen(SteeringActions, SharingActions):
     def action_select(self, number: int) -> None:
         """Selecting the running trial goes back to following."""
         if state := self.state:
-            follows = state.live and number == state.session.trials[-1].number
+            follows = state.live and number == (state.session.running or state.session.trials[-1]).number
             self._select(replace(state.selection, trial=None if follows else number, target=None))
+
+    def action_workers(self) -> None:
+        if self.state and workers.shown_workers(self.state.session):
+            self._wants_workers = not self.has_class("-workers")
+            self._lay_out_workers()
+        else:
+            self.tell("This session has one worker. --devices, --jobs and --slurm give more.")
+
+    def on_resize(self) -> None:
+        self._lay_out_workers()
+
+    def _lay_out_workers(self) -> None:
+        """They show while the session is live. Many take the place of the other panes."""
+        state = self.state
+        count = len(workers.shown_workers(state.session)) if state else 0
+        is_wanted = bool(state and state.live) if self._wants_workers is None else self._wants_workers
+        is_shown = is_wanted and count > 0
+        fills_screen = workers.rows_needed(count, self.size.width - Box.columns) > self.size.height // 6
+        classes = {"-workers": is_shown, "-only-workers": is_shown and fills_screen}
+        if any(self.has_class(name) != is_set for name, is_set in classes.items()):
+            self.update_classes(classes)
+            self.call_after_refresh(self._redraw_panes)
+
+    def _redraw_panes(self) -> None:
+        for pane in self._panes:
+            pane.redraw()
 
     def action_step_trial(self, steps: int) -> None:
         if self.state and self.state.trial:
@@ -129,6 +163,8 @@ class SessionScreen(SteeringActions, SharingActions):
     def action_tab(self, tab: Tab) -> None:
         if self.state:
             self._select(replace(self.state.selection, tab=tab))
+        if self.has_class("-only-workers"):
+            self.action_workers()
         if self.maximized and self.maximized is not self._tabs:
             self.maximize(self._tabs, container=False)
         self.set_focus(self._tabs)
@@ -203,8 +239,11 @@ class SessionScreen(SteeringActions, SharingActions):
             self.app.exit()
 
     def send(self, request: Request) -> None:
-        if self.state and request.action in ("dump", "toggle"):
-            self._select(Selection(tab="Stack" if request.action == "dump" else self.state.selection.tab))
+        if (state := self.state) and request.action == "dump":
+            is_running = state.trial in state.session.running_trials
+            self._select(Selection(state.selection.trial if is_running else None, tab="Stack"))
+        elif state and request.action == "toggle":
+            self._select(Selection(tab=state.selection.tab))
         self._submit(request)
 
     @work
@@ -242,6 +281,7 @@ class SessionScreen(SteeringActions, SharingActions):
             self._tabs.redraw_if_grown()
             return
         self.state = state = ViewState(summary, before.selection if before else Selection(), now)
+        self._lay_out_workers()
         is_only_later = before is not None and before.summary is summary
         for pane in self._panes:
             if not is_only_later or pane.id in ("top-bar", "situation", "trials"):

@@ -73,7 +73,9 @@ class SteeringActions(KeyedScreen):
     @_if_steerable
     def action_hold(self, state: ViewState) -> None:
         if state.awaits_release:
-            self._request(Request("release"), "Released.")
+            self._request(
+                Request("release", worker=state.waiting.worker if state.waiting else None), "Released."
+            )
         elif state.session.plan.hold:
             self._request(Request("no-hold"), "Hold is off: a hung trial is stopped.")
         else:
@@ -81,8 +83,9 @@ class SteeringActions(KeyedScreen):
 
     @_if_steerable
     def action_dump(self, state: ViewState) -> None:
-        if state.live and state.session.running:
-            self.send(Request("dump"))
+        if state.live and (running := state.session.running):
+            trial = state.trial if state.trial and state.trial.end is None else running
+            self.send(Request("dump", worker=trial.start.worker))
         else:
             self.tell("No trial is running, so there is no stack to dump.")
 
@@ -123,8 +126,9 @@ class SteeringActions(KeyedScreen):
         self._prompt(heading, "It goes in the journal and the report.", partial(_note, number))
 
     def _switch(self, state: ViewState, arm: str | None) -> None:
-        running, target = state.session.running, state.label(arm) if arm else "the next arm"
-        first = f"Ending trial {running.number} cleanly, then staying" if running else "Staying"
+        running, target = state.session.running_trials, state.label(arm) if arm else "the next arm"
+        ended = f"trial {running[0].number}" if len(running) == 1 else f"{len(running)} trials"
+        first = f"Ending {ended} cleanly, then staying" if running else "Staying"
         self._request(Request("toggle", arm=arm), f"{first} on {target}. a alternates again.")
 
     def _prompt(self, heading: str, text: str, parse: Callable[[str], Request], value: str = "") -> None:

@@ -28,13 +28,13 @@ def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     intervals = max(len(arm.tally.rate.interval_text) for arm in summaries)
     room = width - counts - intervals - 6
     labels = min(max(cell_len(arm.tally.label) for arm in summaries), max(room - _SHORTEST_STRIP, 3))
-    running = state.session.running
+    running = {trial.arm for trial in state.session.running_trials}
     lines: list[Line] = []
     for arm in summaries:
         rate = arm.tally.rate
         lines.append(
             [
-                Span("▶ " if running and running.arm == arm.name else "  ", "accent"),
+                Span("▶ " if arm.name in running else "  ", "accent"),
                 *fit([arm_label(state, arm.name)], labels),
                 gap(1),
                 *fit(_strip(state, arm, room - labels), max(room - labels, 0)),
@@ -63,7 +63,7 @@ def _strip(state: ViewState, arm: ArmSummary, room: int) -> Line:
     trials = arm.tally.trials
     shown = trials if len(trials) <= room else trials[len(trials) - max(room - 1, 0) :]
     marks = [_mark(trial, trial is state.trial) for trial in shown]
-    planned = state.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials[-1:])
+    planned = state.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials)
     dots = PLANNED * min(planned, room - len(shown) - 1) if state.session.state == "recording" else ""
     return [Span("…" if len(shown) < len(trials) else "", "dim"), *marks, Span(dots, "faint")]
 

@@ -50,7 +50,7 @@ def _history(
     outcome = Span(arm.digests.state, _STATE_STYLES.get(arm.digests.state, "changed"))
     if trial is None or stats is None or not stats.digests:
         return spread([Span("no check yet" if state.live else "no checks", "dim")], [outcome], width)
-    usual = arm.digests.usual.get(state.case)
+    usual = arm.digests.usual.get((trial.card, state.case))
     note = [gap(1), _change(stats, letters, width >= _WIDE) or outcome]
     digits = len(str(len(state.session.trials)))
     number = [Span(f"#{trial.number:<{digits}} ", "dim", select(trial))] if width >= _WIDE else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from triage.analysis.cards.names import card_names
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
@@ -75,7 +76,8 @@ def reason(state: ViewState) -> Line:
         return [Span("No trial has started yet." if state.live else "No trial ran.", "dim")]
     style = verdict_style(trial)
     arm = [gap(1), arm_label(state, trial.arm)] if len(state.summary.arms) > 1 else []
-    start = [Span(f"{verdict_sign(trial)} ", style), Span(f"#{trial.number}", "bold"), *arm, gap(1)]
+    card = [Span(f" on {card_names(state.session).get(trial.card)}", "dim")] if trial.card else []
+    start = [Span(f"{verdict_sign(trial)} ", style), Span(f"#{trial.number}", "bold"), *arm, *card, gap(1)]
     word = Span(verdict_word(trial), f"bold {style}")
     if trial.end:
         phase = f" in {trial.end.phase}" if trial.failed else ""
@@ -120,8 +122,8 @@ def stalled_for(state: ViewState, stall: Stall, prefix: str = " ") -> str:
 
 def _banner(state: ViewState) -> Line:
     session = state.session
-    if session.waiting:
-        (word, style, remedy), text = _WAITS[session.waiting.why], session.waiting.text
+    if state.waiting:
+        (word, style, remedy), text = _WAITS[state.waiting.why], state.waiting.text
     elif session.ending and session.ending.why == "needs-reset":
         (word, style, remedy), text = _WAITS["reset"], session.ending.text
     elif session.ending and session.ending.why == "halted":
@@ -162,7 +164,7 @@ def _device(session: Session) -> list[Line]:
     more = f" +{len(devices) - 1}" if len(devices) > 1 else ""
     names: list[Line] = [[Span((first.name or first.vendor) + more)] for first in devices[:1]]
     latest = _latest_telemetry(session)
-    if latest is None or session.state != "recording":
+    if latest is None or session.state != "recording" or session.plan.is_parallel:
         return names
     if latest.problem:
         return [*names, [Span("telemetry missing", "warn")]]

@@ -1,4 +1,4 @@
-"""The cards of a session: their lock, their telemetry, who holds them and whether they are alive."""
+"""A worker's cards: their lock, their names, their telemetry, who holds them and whether they are alive."""
 
 from __future__ import annotations
 
@@ -9,39 +9,70 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from triage.devices.allotment import Allotment
 from triage.devices.probe import Background, ProbeError, ProbeTimeout
-from triage.devices.vendor import Survey, Vendor
-from triage.devices.vendors import cards_for, survey_cards, vendor_of
+from triage.devices.vendor import CardFault, Vendor
 from triage.model.environment import Device
 from triage.model.evidence import Telemetry
-from triage.model.plan import Plan
+from triage.model.plan import Arm, Plan
 from triage.recorder.device.locks import DeviceLocks, lock_path
 
 T = TypeVar("T")
 
 PROBE_SECONDS = 5.0
+_NAMING_SECONDS = 30.0
 # A tool that hung once will hang again, and each try may leave a process that cannot be killed.
 _REST_SECONDS = 60.0
 
 
+class UnsureCard(Exception):
+    """Why no name can be given that is sure to mean a trial's cards."""
+
+
 class Cards:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._vendor = vendor_of(plan)
-        survey = survey_cards(self._vendor, may_disturb=not plan.no_telemetry) if self._vendor else Survey()
-        self.devices = cards_for(plan, self._vendor, survey.devices) if self._vendor else ()
-        self.gaps = survey.gaps
+    def __init__(self, plan: Plan, allotment: Allotment, host: str) -> None:
+        self._plan, self._allotment, self._host = plan, allotment, host
+        self._vendor, self.devices = allotment.vendor, allotment.cards
         self.locks = DeviceLocks(self._lock_paths())
+        # What a card has said of itself, from a poll until it is found well again.
+        self.fault: str | None = None
         self._poll: Background[list[Telemetry]] | None = None
         self._polled_at = self._timed_out_at = -math.inf
 
     @property
-    def ids(self) -> str:
-        return self._plan.device or ",".join(card.id for card in self.devices)
+    def name(self) -> str:
+        ids = self._allotment.ids(self.devices)
+        if not (ids and self._plan.spreads_over_cards):
+            return "the device"
+        return f"card {ids} of {self._host}" if self._plan.slurm else f"card {ids}"
 
     @property
     def can_wedge(self) -> bool:
-        return bool(self._vendor and self._vendor.wedges and self.devices)
+        return bool(self._vendor and self.devices and (self._vendor.wedges or self.fault))
+
+    def tool_ids(self, arm: Arm) -> str:
+        """The arm's cards, as the vendor's tool would name them in a hook right now. Raises UnsureCard."""
+        plan, vendor, had = self._plan, self._vendor, self._allotment.of_arm(arm)
+        if had.doubt:
+            raise UnsureCard(had.doubt)
+        if vendor is None or not had.cards:
+            return self._allotment.unseen or ""
+        if plan.device == ",".join(card.bus or "" for card in had.cards):
+            return plan.device
+        variables = arm.environment(os.environ)
+        naming = Background(lambda: vendor.tool_ids(had.cards, variables, plan.spreads_over_cards))
+        try:
+            return ",".join(naming.result("the driver", _NAMING_SECONDS))
+        except ProbeError as error:
+            raise UnsureCard(str(error)) from None
+
+    def reset_hint(self, arm: Arm) -> str:
+        """The command to type, in brackets; nothing where that is not sure."""
+        try:
+            ids = self.tool_ids(arm)
+        except UnsureCard:
+            return ""
+        return f" ({self._vendor.reset_command} {ids})" if ids and self._vendor else ""
 
     @property
     def is_polling(self) -> bool:
@@ -74,6 +105,7 @@ class Cards:
                 self._ask(lambda vendor: vendor.check_alive, card)
             except ProbeError as error:
                 return f"{card.title}: {error}"
+        self.fault = None
         return None
 
     def _telemetry(self, card: Device) -> Telemetry:
@@ -82,6 +114,8 @@ class Cards:
             readings, problem = self._ask(lambda vendor: vendor.read_telemetry, card), None
         except ProbeError as error:
             readings, problem = {}, str(error)
+            if isinstance(error, CardFault):
+                self.fault = problem
         return Telemetry(began, round(time.monotonic() - clock, 4), card.bus or card.id, readings, problem)
 
     def _ask(self, question: Callable[[Vendor], Callable[[Device], T]], card: Device) -> T:
@@ -97,10 +131,9 @@ class Cards:
 
     def _lock_paths(self) -> list[Path]:
         plan = self._plan
+        names = [card.bus or f"{card.vendor}-{card.id}" for card in self.devices]
         # A card that cannot be seen from here, as from outside a container, is locked by the name given.
-        names = [card.bus or f"{card.vendor}-{card.id}" for card in self.devices] or self.ids.split(",")
-        paths = [
-            *(lock_path(name.strip()) for name in names if name),
-            *map(Path, filter(None, [plan.lock_file])),
-        ]
-        return [] if plan.no_lock else paths
+        names = names or [name.strip() for name in (self._allotment.unseen or "").split(",") if name]
+        # A cluster's nodes may share the folder of locks, and have the same bus addresses.
+        prefix = f"{self._host}-" if plan.slurm else ""
+        return [] if plan.no_lock else [lock_path(prefix + name) for name in names]

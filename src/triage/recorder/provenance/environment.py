@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
@@ -30,7 +31,7 @@ _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
 
 
 def read_environment(
-    plan: Plan, folder: Path, devices: tuple[Device, ...], device_gaps: tuple[str, ...]
+    plan: Plan, host: Mapping[str, str | None], devices: tuple[Device, ...], device_gaps: tuple[str, ...]
 ) -> Environment:
     gaps = list(device_gaps)
     interpreter: dict[str, str | None] = {"path": plan.python, "version": None} if plan.python else {}
@@ -41,9 +42,7 @@ def read_environment(
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
-    return Environment(
-        _host(folder), interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps)
-    )
+    return Environment(host, interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps))
 
 
 def telling_variables() -> dict[str, str]:
@@ -51,7 +50,7 @@ def telling_variables() -> dict[str, str]:
     return {name: os.environ[name] for name in names if not _CREDENTIAL.search(name)}
 
 
-def _host(folder: Path) -> dict[str, str | None]:
+def host_facts(folder: Path) -> dict[str, str | None]:
     release = re.search(r'PRETTY_NAME="?([^"\n]*)', read_value(Path("/etc/os-release")) or "")
     processor = re.search(r"model name\s*: (.*)", read_value(Path("/proc/cpuinfo")) or "")
     return {

@@ -20,7 +20,7 @@ class ArtifactCollector:
 
     def __init__(self, plan: Plan, start: TrialStarted, folder: Path) -> None:
         arm = plan.arm(start.arm)
-        values = placeholders(plan, arm, start.index, folder) if arm else {}
+        values = placeholders(plan, arm, start.index, folder, start.device) if arm else {}
         self._patterns = [os.path.expanduser(fill(pattern, values, glob.escape)) for pattern in plan.collect]
         self._folder = folder
         self._before = dict(self._matches())

@@ -13,8 +13,7 @@ from triage.devices.probe import Background, ProbeError
 from triage.model.evidence import Evidence
 from triage.model.journal import EvidenceTaken
 from triage.model.stacks import Frame, Stack, parse_dumps
-from triage.recorder.command import agent_folder
-from triage.recorder.context import RecorderContext
+from triage.recorder.context import WorkerContext
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.agent_dump import release_last_thread
 from triage.recorder.evidence.snapshot import CaptureTarget, examine
@@ -32,13 +31,13 @@ _EXAMINATION_SECONDS = 30.0
 
 class EvidenceCapture:
     def __init__(
-        self, context: RecorderContext, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
+        self, context: WorkerContext, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
     ) -> None:
         self._context, self._trial, self._watchdog = context, trial, watchdog
         self._source_copies = source_copies
         self._taken = 0
         # As the child was told, also if the session's folder is renamed later.
-        self._agents = None if context.plan.no_stacks else agent_folder(context.folder)
+        self._agents = None if context.plan.no_stacks else context.agent_folder
         # Of the latest stall.
         self.stuck_at: Frame | None = None
 

@@ -17,9 +17,9 @@ from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model import journal
 from triage.model.plan import Hook
-from triage.recorder.command import agent_folder, environment_with
-from triage.recorder.context import RecorderContext
-from triage.recorder.device.monitor import PROBE_SECONDS, Cards
+from triage.recorder.command import environment_with
+from triage.recorder.context import WorkerContext
+from triage.recorder.device.monitor import PROBE_SECONDS, Cards, UnsureCard
 from triage.recorder.disk import sync_files
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
@@ -48,7 +48,7 @@ class TrialOutcome:
 
 class TrialRun:
     def __init__(
-        self, context: RecorderContext, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
+        self, context: WorkerContext, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
     ) -> None:
         self._context, self._cards, self._start, self._number = context, cards, start, start.trial
         requests = context.requests
@@ -58,12 +58,12 @@ class TrialRun:
         self._evidence = EvidenceCapture(context, start.trial, self._watchdog, copies)
         self._child: Child | None = None
         self._exited_at = math.inf
-        self._is_stopping = False
+        self._is_stopping = self._has_hung = False
 
     def run(self, sends_heartbeats: bool) -> TrialOutcome:
         context, folder = self._context, self._context.folder / trial_member(self._number)
         folder.mkdir(parents=True, exist_ok=True)
-        context.journal.write(self._start)
+        context.journal.remember(self._start)
         failure = self._hook("before")
         if failure or self._is_interrupted:
             stopped = Judgement("stopped", "startup", "stopped by the user before it started")
@@ -97,10 +97,13 @@ class TrialRun:
 
     @property
     def _is_interrupted(self) -> bool:
-        return self._interruptions() > 0
+        orders = self._context.requests
+        # A stall may be one more hang, so it gets its grace also when the plan has its answer.
+        is_needless = orders.is_settled and self._watchdog.stall is None
+        return self._interruptions() > 0 or is_needless or orders.eviction is not None
 
     def _launch(self) -> Child:
-        agents = agent_folder(self._context.folder)
+        agents = self._context.agent_folder
         shutil.rmtree(agents, ignore_errors=True)
         agents.mkdir(exist_ok=True)
         child = self._child = Child(
@@ -121,8 +124,10 @@ class TrialRun:
             elif self._dumps_requested():
                 self._take_asked_dump(child)
             elif child.status is None and watchdog.is_hung:
+                self._has_hung = True
                 if not context.plan.hold or (watchdog.stall and watchdog.stall.waiting) or self._hold(child):
                     return
+                self._has_hung = False
             else:
                 # A short trial is seen to end at once, and a long one costs little.
                 context.requests.sleep(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
@@ -189,7 +194,8 @@ class TrialRun:
         is_healthy = watchdog.stall is None and not context.disk.failure()
         if is_healthy and watchdog.silent_seconds >= _NOTABLE_SILENCE:
             self._evidence.examine(child, "request", self._look)
-        seconds = context.plan.allowance("teardown") if is_healthy else patience(context.plan)
+        has_time = is_healthy and not context.requests.eviction
+        seconds = context.plan.allowance("teardown") if has_time else patience(context.plan)
         stops = max(self._stops(), 1)
         text = f"Stopping trial {self._number}: it has {duration(seconds)} to close the device."
         with context.journal.waiting("stopping", text + (" Stop again to kill it." if is_healthy else "")):
@@ -225,7 +231,8 @@ class TrialRun:
         return replace(ending, exit_code=child.status)
 
     def _end(self, ending: Ending, killed_leftovers: bool) -> None:
-        judgement, context = judge(ending), self._context
+        judgement, context = self._by_cause(judge(ending)), self._context
+        fault = self._fault_after(judgement)
         context.disk.check_quota()
         if (failure := context.disk.failure()) and judgement.verdict not in ("crash", "mismatch"):
             reason = f"{failure}, so its output may be incomplete"
@@ -239,24 +246,45 @@ class TrialRun:
             judgement.record(time.time(), self._number),
             exit_code=ending.exit_code,
             signal=ending.signal,
-            dirty=judgement.dirty or killed_leftovers,
+            dirty=judgement.dirty or killed_leftovers or fault is not None,
             peak_memory_bytes=ending.peak_memory_bytes,
             sent_heartbeats=ending.sent_heartbeats,
         )
         context.journal.write(end)
 
+    def _by_cause(self, judgement: Judgement) -> Judgement:
+        """What Slurm or the plan's answer has cut short is not the repro's doing, nor the user's."""
+        orders = self._context.requests
+        if orders.eviction and not self._has_hung and judgement.verdict != "mismatch":
+            reason = f"its worker was lost: {orders.eviction}"
+            return Judgement("interrupted", judgement.phase, reason, dirty=self._child is not None)
+        if judgement.verdict == "stopped" and orders.is_settled and not self._interruptions():
+            return replace(judgement, reason="stopped, since another trial gave the plan its answer")
+        return judgement
+
+    def _fault_after(self, judgement: Judgement) -> str | None:
+        """A card may say that it needs a reset. A stall has had its poll, and a pass is no cause for one."""
+        if judgement.verdict in ("mismatch", "crash", "error", "setup"):
+            self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+            self._cards.start_poll(at_once=True)
+            self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+        if fault := self._cards.fault:
+            self._context.journal.note(f"The card is dirty: {fault}.", self._number)
+        return fault
+
     def _end_unstarted(self, judgement: Judgement) -> TrialOutcome:
-        self._context.journal.write(judgement.record(time.time(), self._number))
+        self._context.journal.write(self._by_cause(judgement).record(time.time(), self._number))
         return TrialOutcome()
 
     def _hook(self, hook: Hook) -> str | None:
         """Returns how it failed."""
-        context, trial = self._context, self._context.session.trials[-1]
+        context = self._context
         if hook not in context.plan.hooks:
             return None
-        ran = run_hook(
-            context, hook, trial, self._cards.ids, lambda: self._look_then(lambda: self._is_interrupted)
-        )
+        try:
+            ran = run_hook(context, hook, self._cards, lambda: self._look_then(lambda: self._is_interrupted))
+        except UnsureCard as doubt:
+            return f"the {hook} hook was not run, since it is not sure which card it would hit: {doubt}"
         return failure_of(ran, context.plan.hook_timeout)
 
     def _wait(self, until: Callable[[], bool], seconds: float) -> bool:

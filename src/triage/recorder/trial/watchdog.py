@@ -17,7 +17,7 @@ from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import lock_holder
 from triage.devices.messages import MessageKind
 from triage.model.journal import StallFlagged
-from triage.recorder.context import RecorderContext
+from triage.recorder.context import WorkerContext
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.output import TrialOutput
 from triage.session.layout import STDERR, STDOUT, trial_member
@@ -29,7 +29,7 @@ _ONE_THREAD_CALL = re.compile(r"\b(?:unshare|setns)\b")
 
 
 class Watchdog:
-    def __init__(self, context: RecorderContext, trial: int) -> None:
+    def __init__(self, context: WorkerContext, trial: int) -> None:
         self._context, self._trial = context, trial
         self.folder: Path = context.location.handle / trial_member(trial)
         self.output = TrialOutput(self.folder, context.plan)

@@ -56,7 +56,7 @@ def digest_history(summary: Summary) -> Iterator[Markup]:
         rows = [
             _row(
                 f"{arm.tally.label}, trial {trial.number}",
-                _checks(series, letters[case], arm.digests.usual.get(case)),
+                _checks(series, letters[case], arm.digests.usual.get((trial.card, case))),
             )
             for trial, arm, series in sorted(shown, key=lambda each: (each[1].name, each[0].number))
         ]

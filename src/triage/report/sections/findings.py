@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from triage.analysis.cards.names import card_labels
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
@@ -69,9 +70,11 @@ def _rate_row(arm: ArmSummary, with_strip: bool) -> tuple[str, ...]:
 
 def trials(summary: Summary) -> Iterator[Block]:
     session = summary.session
+    cards = card_labels(session) if session.plan.spreads_over_cards else {}
     rows = [
         (
             trial.number,
+            cards.get(trial.card),
             session.plan.label(trial.arm),
             verdict_word(trial),
             trial.end and trial.end.phase,
@@ -82,7 +85,7 @@ def trials(summary: Summary) -> Iterator[Block]:
         for trial in session.trials
     ]
     failing = [position for position, trial in enumerate(session.trials) if trial.failed]
-    yield table(("Trial", "Arm", "Verdict", "Phase", "Iterations", "Took", "Reason"), rows, failing)
+    yield table(("Trial", "Card", "Arm", "Verdict", "Phase", "Iterations", "Took", "Reason"), rows, failing)
 
 
 def notes(summary: Summary) -> Iterator[Block]:
@@ -97,7 +100,7 @@ def notes(summary: Summary) -> Iterator[Block]:
         if note not in summary.notes and not note.startswith("Note: ")
     ]
     changes = [f"At {_utc(each.t)} the user {each.request.describe()}" for each in session.requests]
-    waiting = [f"Waiting: {session.waiting.text}"] if session.waiting else []
+    waiting = [f"Waiting: {wait.text}" for wait in session.waits.values()]
     yield Bullets([*waiting, *summary.notes, *changes, *of_trials])
 
 

@@ -54,9 +54,10 @@ def _comment(text: str) -> str:
 
 def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
     common = {"python": "python3", "script": plan.script or "", "jsonl": "heartbeats.jsonl", "trial_dir": "."}
+    card = {"device": plan.device or "0"} if plan.spreads_over_cards or plan.device else {}
     for arm in plan.arms:
         failed = (trial.start.index for trial in session.trials if trial.arm == arm.name and trial.failed)
-        values = {**common, "trial": str(next(failed, 0)), **arm.values}
+        values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
         yield shell_line([fill(word, values) for word in plan.command], arm.env)
     when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}

@@ -1,0 +1,1 @@
+"""This card or every card: rates, latency and digests for each."""

@@ -1,0 +1,78 @@
+"""What the recorder and a worker tell each other, beside journal records. None of it is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from triage.model.environment import Device
+from triage.model.journal import Record, TrialStarted
+from triage.model.plan import Plan
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """A worker's first order. `attended` says that somebody is there to reset a card by hand."""
+
+    plan: Plan
+    attended: bool
+
+
+@dataclass(frozen=True)
+class Hello:
+    """A worker's first message: where it is, and what it has."""
+
+    host: str
+    pid: int
+    device: str | None
+    devices: tuple[Device, ...]
+    gaps: tuple[str, ...]
+    host_facts: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """There is a trial for this worker, once its card is locked, free and clean."""
+
+    user_has_reset: bool
+
+
+@dataclass(frozen=True)
+class Ready:
+    after_dirty: bool
+    # The ids of the cards that a trial sees, and the variables that hide all others.
+    device_by_arm: Mapping[str, str | None]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    start: TrialStarted
+    sends_heartbeats: bool
+    # Where each source file's copy lies.
+    copies: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The worker has done what it was told, or has given up preparing."""
+
+
+@dataclass(frozen=True)
+class Flush:
+    """The recorder sends it back once all that came before it is in the journal."""
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """The recorder is alive. No lock or pid could show that to another host."""
+
+
+@dataclass(frozen=True)
+class Dismissal:
+    pass
+
+
+Message = Record | Briefing | Hello | Prepare | Ready | Assignment | Idle | Flush | Pulse | Dismissal
+MESSAGE_TYPES: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}

@@ -1,0 +1,163 @@
+"""Hands a plan's trials to the workers, until none is left or none may start."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+
+from triage.analysis.summary import summarise
+from triage.recorder.command import describe_trial
+from triage.recorder.context import Halt, NeedsReset
+from triage.recorder.messages import Assignment, Prepare
+from triage.recorder.pool.workers import Member, Pool
+from triage.recorder.provenance.inputs import Inputs
+from triage.recorder.provenance.machine import record_the_machine
+from triage.recorder.scheduler import has_trials_left, next_trial
+from triage.session.listing import remember_conclusion
+from triage.session.model import Session
+from triage.session.schedule_state import QueuedTrial
+from triage.text.humanize import listed
+
+_POLL_SECONDS = 0.1
+# A summary takes longer as a session grows, so `triage list` gets one only after this many times as long.
+_SUMMARY_IDLE_RATIO = 1000
+
+
+class Dispatcher:
+    def __init__(self, pool: Pool, reset_by_user: set[int]) -> None:
+        """`reset_by_user` are the cards that the user has reset since the last recorder asked for it."""
+        self._pool, self._context = pool, pool.context
+        self._reset_by_user = reset_by_user
+        self._inputs = Inputs(self._context)
+        self._pause = contextlib.ExitStack()
+        self._handed_over: set[int] = set()
+        self._has_recorded_machine = False
+        self._trouble: str | None = None
+        self._listed: Session | None = None
+        self._next_listing = 0.0
+
+    def run(self) -> None:
+        """Raises Halt if it leaves trials undone, or the last card unfit."""
+        pool = self._pool
+        pool.start(pool.launcher.size)
+        has_run_out = False
+        with self._pause:
+            while pool.members:
+                self._context.requests.sleep(_POLL_SECONDS)
+                pool.relay()
+                if not (has_run_out or self._trouble):
+                    self._dispatch()
+                if not self._is_busy and (self._trouble or not has_trials_left(self._context.session)):
+                    has_run_out = True
+                if has_run_out:
+                    pool.dismiss()
+                self._update_listing()
+        self._halt_if_needed(has_run_out)
+
+    @property
+    def _is_busy(self) -> bool:
+        return any(member.state == "running" for member in self._pool.members.values())
+
+    def _dispatch(self) -> None:
+        members = list(self._pool.members.values())
+        # Shares depend on the number of cards, and a worker on this machine says hello at once.
+        is_complete = self._context.plan.slurm or all(member.state != "starting" for member in members)
+        may_start = self._may_start() and is_complete
+        for member in members:
+            if member.state in ("idle", "ready"):
+                self._offer(member, self._next_for(member) if may_start else None)
+
+    def _may_start(self) -> bool:
+        context, session = self._context, self._context.session
+        is_paused = session.schedule.paused and has_trials_left(session)
+        if not is_paused:
+            self._pause.close()
+        elif not self._is_busy and None not in session.waits:
+            self._pause.enter_context(context.journal.waiting("pause", "Paused. The device stays locked."))
+        # A hang that is held has no verdict yet, but is the failure that was waited for.
+        has_answer = context.plan.until_fail and any(wait.why == "hold" for wait in session.waits.values())
+        return not (is_paused or has_answer)
+
+    def _next_for(self, member: Member) -> QueuedTrial | None:
+        cards = {each.card for each in self._pool.members.values() if self._takes_a_share(each)}
+        return next_trial(self._context.session, member.card, sorted({member.card, *cards}))
+
+    def _takes_a_share(self, member: Member) -> bool:
+        """Nobody waits for a card that Slurm or another session has yet to hand over."""
+        session = self._context.session
+        wait = session.waits.get(member.number)
+        is_locked_out = wait is not None and wait.why == "device" and member.ready is None
+        return member.state not in ("starting", "leaving") and not is_locked_out
+
+    def _offer(self, member: Member, queued: QueuedTrial | None) -> None:
+        if queued is None:
+            # A check of the card does not keep.
+            member.state = "idle"
+        elif member.state == "ready":
+            self._assign(member, queued)
+        elif trouble := self._context.disk.trouble():
+            self._trouble = trouble
+        else:
+            self._prepare(member)
+
+    def _prepare(self, member: Member) -> None:
+        if member.is_new:
+            self._hand_over_dirty_trial(member)
+        self._pool.send(member, Prepare(member.card in self._reset_by_user))
+        self._reset_by_user.discard(member.card)
+        member.state, member.is_new = "preparing", False
+
+    def _hand_over_dirty_trial(self, member: Member) -> None:
+        """A new worker cleans up after the last one on its card."""
+        session = self._context.session
+        trial = session.trial(session.dirty.get(member.card, 0))
+        if trial is None or trial.start.worker in self._pool.members or trial.number in self._handed_over:
+            return
+        if self._context.plan.jobs:
+            self._handed_over.add(trial.number)
+        for record in (trial.start, trial.child, trial.end):
+            if record:
+                self._pool.send(member, record)
+
+    def _assign(self, member: Member, queued: QueuedTrial) -> None:
+        context, plan = self._context, self._context.plan
+        worker = context.session.workers[member.number].start
+        assert worker and member.ready
+        if not self._has_recorded_machine:
+            self._has_recorded_machine = True
+            record_the_machine(context, [each.hello for each in self._pool.members.values() if each.hello])
+        start = describe_trial(context.session, context.folder, queued, worker, member.ready)
+        copies = {str(source): str(copy) for source, copy in self._inputs.save(start.trial).items()}
+        context.journal.write(start)
+        has_file = plan.shipped or any("{jsonl}" in word for word in plan.command)
+        self._pool.send(member, Assignment(start, has_file or context.session.sends_heartbeats, copies))
+        member.state = "running"
+
+    def _update_listing(self) -> None:
+        session, now = self._context.session, time.monotonic()
+        if now >= self._next_listing and (self._listed is None or session.trials is not self._listed.trials):
+            began = time.thread_time()
+            remember_conclusion(self._context.folder, summarise(session).conclusion.text, ended=False)
+            self._listed, self._next_listing = (
+                session,
+                now + _SUMMARY_IDLE_RATIO * (time.thread_time() - began),
+            )
+
+    def _halt_if_needed(self, has_run_out: bool) -> None:
+        context, endings = self._context, self._pool.endings
+        if self._trouble:
+            raise Halt(self._trouble)
+        halts = [ending for ending in endings if ending.why in ("halted", "needs-reset")]
+        if has_run_out and (not halts or any(ending.why == "finished" for ending in endings)):
+            return
+        if halts:
+            kind = NeedsReset if any(ending.why == "needs-reset" for ending in halts) else Halt
+            texts = list(dict.fromkeys(ending.text for ending in halts))
+            raise kind(texts[0] if len(texts) == 1 else f"Every card is retired. The last: {texts[-1]}")
+        how = listed((ending.text for ending in endings), 2)
+        if any(context.session.workers[ending.worker].start for ending in endings):
+            raise Halt(f"No worker is left: {how}.")
+        raise Halt(
+            f"No worker started: {how}. The nodes must see the session's folder and triage's own Python "
+            "at the same paths as this host: give --sessions a shared folder, and install triage in one."
+        )

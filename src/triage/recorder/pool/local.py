@@ -1,0 +1,92 @@
+"""Workers on this machine. Each is a fork of the recorder, so it starts at once and dies with it."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import itertools
+import os
+import resource
+import signal
+import traceback
+from collections.abc import Mapping
+from typing import NoReturn
+
+from triage.devices.allotment import Allotment, allot, wrong_reset
+from triage.recorder.channel import Channel, Wakeup
+from triage.recorder.context import Halt, RecorderContext, WorkerContext
+from triage.recorder.process.tree import die_with_parent, signal_name
+from triage.recorder.worker import run_worker
+
+
+class LocalLauncher:
+    def __init__(self, context: RecorderContext) -> None:
+        self._context = context
+        self._unused = allot(context.plan)
+        self.size = len(self._unused)
+        if self.size > 1:
+            self._refuse_wrong_reset()
+        self._allotments: dict[int, Allotment] = {}
+        self._running: dict[int, tuple[int, Channel]] = {}
+
+    def launch(self, channels: Mapping[int, Channel], replacing: int | None = None) -> None:
+        # A collection in a fork would else copy every page that the two share.
+        gc.freeze()
+        for worker, channel in channels.items():
+            self._allotments[worker] = self._allotments.pop(replacing) if replacing else self._unused.pop(0)
+            channel.peer, parent = Wakeup(), os.getpid()
+            try:
+                pid = os.fork()
+            except OSError as error:
+                raise Halt(f"Cannot start a worker: {error.strerror}. Run fewer at once.") from None
+            if pid == 0:
+                self._become_worker(worker, channel.peer, parent)
+            self._running[pid] = (worker, channel)
+
+    def gone(self) -> dict[int, str]:
+        """Also reaps what a dead worker has left to the recorder."""
+        found = {}
+        with contextlib.suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                if reaped[0] in self._running:
+                    code = os.waitstatus_to_exitcode(reaped[1])
+                    how = f"it died of {signal_name(-code)}" if code < 0 else f"it exited {code}"
+                    found[self._forget(reaped[0])] = how
+        return found
+
+    def close(self) -> None:
+        for pid in list(self._running):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            self._forget(pid)
+
+    def _forget(self, pid: int) -> int:
+        worker, channel = self._running.pop(pid)
+        if channel.peer:
+            channel.peer.close()
+            channel.peer = None
+        return worker
+
+    def _refuse_wrong_reset(self) -> None:
+        for allotment in self._unused:
+            if wrong := wrong_reset(self._context.plan, allotment):
+                raise Halt(f"No trial was started, since a reset would hit a card in use. {wrong}")
+
+    def _become_worker(self, worker: int, own: Wakeup, parent: int) -> NoReturn:
+        try:
+            die_with_parent(parent)
+            folder, recorder = self._context.folder, self._context.requests.wakeup
+            _close_all_but({*own.descriptors, *recorder.descriptors})
+            run_worker(WorkerContext(folder, worker, own, recorder), self._allotments[worker])
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+
+def _close_all_but(kept: set[int]) -> None:
+    """Above all the recorder's locks, which must go when it does."""
+    bounds = [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
+    for low, high in itertools.pairwise(bounds):
+        os.closerange(low + 1, high)

@@ -1,0 +1,79 @@
+"""Closes what a dead worker or an earlier recorder has left open."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Sequence
+
+from triage.heartbeats.overrides import parse_overrides
+from triage.model import journal
+from triage.recorder.channel import Channel
+from triage.recorder.context import Halt, RecorderContext
+from triage.recorder.process.orphans import orphans_of
+from triage.recorder.process.sampling import name_processes
+from triage.recorder.process.terminate import Stopper, Wait, patience
+from triage.recorder.scheduler import settlement
+from triage.session import layout
+from triage.session.journal_file import JournalReader
+from triage.session.model import Trial
+from triage.session.reader import RECORDER_DIED, heartbeat_reader, interruption
+
+
+def copy_record(context: RecorderContext, record: journal.Record) -> None:
+    """From a worker into the journal."""
+    if isinstance(record, journal.NoteAdded) and record.trial is None:
+        # Every worker may notice the same thing.
+        context.journal.note(record.text)
+        return
+    context.journal.write(record)
+    trial = context.session.trial(record.trial) if isinstance(record, journal.TrialEnded) else None
+    if trial and (settled := settlement(context.session, trial)):
+        context.journal.write(journal.PlanSettled(time.time(), settled))
+
+
+def recover_session(context: RecorderContext) -> None:
+    """Call it only while no worker lives."""
+    workers = [number for number, worker in context.session.workers.items() if worker.end is None]
+    if workers:
+        _copy_unread_records(context, workers)
+    for number in workers:
+        if context.session.workers[number].end is None:
+            context.journal.write(journal.WorkerEnded(time.time(), number, "lost", RECORDER_DIED))
+    shutil.rmtree(context.folder / layout.WORKERS, ignore_errors=True)
+    # A trial that has ended dirty may have left survivors.
+    dirty = context.session.dirty.values()
+    trials = [trial for trial in context.session.trials if trial.end is None or trial.number in dirty]
+    close_trials(context, trials, RECORDER_DIED, context.requests.wait)
+
+
+def _copy_unread_records(context: RecorderContext, workers: Sequence[int]) -> None:
+    """A worker may have finished a trial that the recorder never heard of."""
+    records = JournalReader(context.folder / layout.JOURNAL).read_all()
+    copied = {(type(record), record.t) for record in records}
+    for number in workers:
+        for message in Channel.to_worker(context.folder, number).receive():
+            if isinstance(message, journal.Record) and (type(message), message.t) not in copied:
+                copy_record(context, message)
+
+
+def close_trials(context: RecorderContext, trials: Sequence[Trial], cause: str, wait: Wait) -> None:
+    """Ends their processes on this host. Raises Halt if one survives."""
+    plan = context.plan
+    unwatched = [trial for trial in trials if _note_orphans(context, trial)]
+    stopper = Stopper(lambda: [process for trial in unwatched for process in orphans_of(trial)], wait)
+    stopper.interrupt_the_rest(patience(plan))
+    survivors = stopper.kill(patience(plan))
+    for trial in trials:
+        if trial.end is None:
+            reader = heartbeat_reader(context.folder, trial.number, parse_overrides(plan.map, plan.pattern))
+            reader.finish()
+            context.journal.write(interruption(trial, reader.snapshot(), cause))
+    if survivors:
+        raise Halt(f"{name_processes(each.pid for each in survivors)} survived SIGKILL. Reboot the host.")
+
+
+def _note_orphans(context: RecorderContext, trial: Trial) -> bool:
+    if orphans := name_processes(process.pid for process in orphans_of(trial)):
+        context.journal.note(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
+    return bool(orphans)

@@ -1,0 +1,103 @@
+"""A worker: it runs the trials that the recorder assigns, one at a time, on its own card."""
+
+from __future__ import annotations
+
+import gc
+import os
+import platform
+import signal
+import time
+import traceback
+from pathlib import Path
+
+from triage.devices.allotment import Allotment, allot, warnings_about
+from triage.model.journal import WorkerEnded, WorkerEndReason
+from triage.recorder.cleaner import Cleaner
+from triage.recorder.context import Halt, NeedsReset, WorkerContext
+from triage.recorder.device.monitor import Cards
+from triage.recorder.messages import Assignment, Hello, Idle, Prepare, Ready
+from triage.recorder.process.tree import adopt_orphans
+from triage.recorder.provenance.environment import host_facts
+from triage.recorder.trial.runner import TrialRun
+from triage.text.errors import UserError
+from triage.text.sanitize import one_line
+
+
+def run_worker(context: WorkerContext, allotment: Allotment | None) -> None:
+    """With no allotment, it finds out what Slurm has given it."""
+    adopt_orphans()
+    _leave_at_signals(context)
+    context.requests.take()
+    why: WorkerEndReason = "finished"
+    text = ""
+    try:
+        _work(context, allotment or allot(context.plan)[0])
+    except (Halt, UserError) as halt:
+        why, text = "needs-reset" if isinstance(halt, NeedsReset) else "halted", str(halt)
+    except Exception as error:
+        traceback.print_exc()
+        why, text = "lost", f"it failed with {one_line(repr(error))}"
+    if context.requests.eviction:
+        why, text = "lost", context.requests.eviction
+    elif why == "finished" and context.requests.is_recorder_silent:
+        why, text = "lost", "it heard nothing more from the recorder"
+    context.journal.write(WorkerEnded(time.time(), context.worker, why, text))
+
+
+def _leave_at_signals(context: WorkerContext) -> None:
+    def evict(*_: object) -> None:
+        cause = "Slurm ended or suspended its job" if context.plan.slurm else "it was told to terminate"
+        context.requests.eviction = cause
+
+    # Slurm sends SIGCONT first, so the worker knows before its trial dies of SIGTERM. It also sends it after
+    # a suspension, which would else look like a stall.
+    for number in (signal.SIGINT, signal.SIGTERM, *([signal.SIGCONT] if context.plan.slurm else [])):
+        signal.signal(number, evict)
+
+
+def _work(context: WorkerContext, allotment: Allotment) -> None:
+    plan = context.plan
+    host = (os.environ.get("SLURMD_NODENAME") if plan.slurm else None) or platform.node()
+    gaps, facts = (*allotment.survey.gaps, *allotment.survey.unchecked), host_facts(context.folder)
+    context.send(Hello(host, os.getpid(), allotment.ids(allotment.cards), allotment.cards, gaps, facts))
+    for warning in warnings_about(plan, allotment):
+        context.journal.note(warning)
+    enter_working_directory(context.plan.cwd)
+    cards = Cards(plan, allotment, host)
+    cleaner = Cleaner(context, cards)
+    try:
+        while task := context.requests.next_task():
+            if isinstance(task, Prepare):
+                context.send(_prepare(context, task, allotment, cleaner))
+            else:
+                _run_trial(context, task, cards, cleaner)
+                context.send(Idle())
+    finally:
+        cards.locks.release()
+
+
+def enter_working_directory(path: str) -> None:
+    try:
+        os.chdir(path)
+    except OSError as error:
+        raise Halt(f"Cannot enter the working directory {path}: {error.strerror}. Restore it.") from None
+
+
+def _prepare(context: WorkerContext, order: Prepare, allotment: Allotment, cleaner: Cleaner) -> Ready | Idle:
+    if not cleaner.prepare(order.user_has_reset):
+        return Idle()
+    ids = {arm.name: allotment.ids(allotment.of_arm(arm).cards) for arm in context.plan.arms}
+    return Ready(cleaner.follows_dirty_exit, ids, allotment.env)
+
+
+def _run_trial(context: WorkerContext, order: Assignment, cards: Cards, cleaner: Cleaner) -> None:
+    copies = {Path(source): Path(copy) for source, copy in order.copies.items()}
+    outcome = TrialRun(context, cards, order.start, copies).run(order.sends_heartbeats)
+    if context.requests.eviction:
+        return
+    cleaner.after_trial(outcome.survivors, outcome.messages)
+    if context.disk.failure():
+        raise Halt(context.disk.trouble())
+    context.forget_trials()
+    # A trial's objects live long enough to escape Python's frequent collections, and would pile up.
+    gc.collect()
