@@ -1,9 +1,10 @@
 """Kills one session's recorder at seeded moments, and resumes it each time.
 
-    python benchmarks/recorder_kills.py [--kills 50] [--seed 1]
+    python benchmarks/recorder_kills.py [--kills 50] [--seed 1] [--jobs 4]
 
 A hook notes each trial outside the session. Every one of them must be found there, with its right verdict or,
-once a kill at most, as interrupted. A finished trial must keep its verdict and heartbeats ever after.
+once a kill and worker at most, as interrupted.
+A finished trial must keep its verdict and heartbeats ever after.
 """
 
 from __future__ import annotations
@@ -28,11 +29,11 @@ def finished(summary: Any) -> dict[int, tuple[str, int]]:
     return {trial["number"]: (trial["verdict"], trial["iterations"]) for trial in trials}
 
 
-def survive(folder: Path, kills: int, seed: int) -> bool:
+def survive(folder: Path, kills: int, seed: int, jobs: int) -> bool:
     draw, script = random.Random(seed), str(FIXTURES / "faulty.py")
     faults = draw.choices(FAULTS, k=40 * kills)
     options = ("--stall", "0.3", "--grace", "0", "--vendor", "none", "--trials", str(len(faults)))
-    hooks = ("--reset", "true", "--before", "echo {trial} >> begun")
+    hooks = ("--reset", "true", "--before", "echo {trial} >> begun", "--jobs", str(jobs))
     viewer = start(folder, "run", *options, *hooks, "--", sys.executable, script, ",".join(faults), "{trial}")
     known: dict[int, tuple[str, int]] = {}
     lost = 0
@@ -58,7 +59,8 @@ def survive(folder: Path, kills: int, seed: int) -> bool:
         [
             verdict(f"{kills} kills lost {lost} of {len(known)} finished trials", not lost),
             verdict(
-                f"{len(wrong)} wrong verdicts; {interrupted} interrupted", not wrong and interrupted <= kills
+                f"{len(wrong)} wrong verdicts; {interrupted} interrupted",
+                not wrong and interrupted <= kills * jobs,
             ),
             verdict(f"{len(left)} processes left", not left),
         ]
@@ -69,9 +71,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=4)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        return 0 if survive(Path(folder), arguments.kills, arguments.seed) else 1
+        return 0 if survive(Path(folder), arguments.kills, arguments.seed, arguments.jobs) else 1
 
 
 if __name__ == "__main__":

@@ -37,6 +37,15 @@ def recorder(folder: Path, number: int = 1) -> psutil.Process:
     return psutil.Process(until(lambda: journal(folder, "recorder-started")[number - 1 :])[0]["pid"])
 
 
+def recorder_and_workers(folder: Path) -> list[psutil.Process]:
+    process = recorder(folder)
+    return [process, *until(process.children)]
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 def until(condition: Callable[[], T]) -> T:
     while not (found := condition()):
         time.sleep(0.01)

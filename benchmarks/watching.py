@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 import psutil
-from recording import FIXTURES, journal, recorder, start, summary_of, until, verdict
+from recording import FIXTURES, cpu_seconds, journal, recorder_and_workers, start, summary_of, until, verdict
 
 STALL_SECONDS = 1.0
 STEADY = """
@@ -61,15 +61,15 @@ def stall_delay(folder: Path, rounds: int) -> bool:
 
 def recorder_cost(folder: Path, _rounds: int) -> bool:
     viewer = start(folder, "run", "--", sys.executable, "-c", STEADY)
-    process = recorder(folder)
     until(lambda: journal(folder, "child-started"))
+    processes = recorder_and_workers(folder)
     time.sleep(2)
-    cpu, began = sum(process.cpu_times()[:2]), time.monotonic()
+    cpu, began = cpu_seconds(processes), time.monotonic()
     time.sleep(20)
-    percent = 100 * (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
-    megabytes = process.memory_info().rss / 1e6
+    percent = 100 * (cpu_seconds(processes) - cpu) / (time.monotonic() - began)
+    megabytes = max(process.memory_info().rss for process in processes) / 1e6
     summary_of(viewer)
-    text = f"recorder at 80 heartbeats a second: {megabytes:.1f} MB resident, {percent:.2f}% of a core"
+    text = f"at 80 heartbeats a second: {megabytes:.1f} MB at most, {percent:.2f}% of a core in all"
     return verdict(text, megabytes < 40 and percent < 2)
 
 
@@ -93,7 +93,7 @@ def watched_over_bare(folder: Path) -> float:
         server.listen()
         with subprocess.Popen(command, stdout=output), server.accept()[0] as bare:
             viewer = start(folder, "run", "--", *command)
-            witnesses = (recorder(folder), psutil.Process(viewer.pid))
+            witnesses = (*recorder_and_workers(folder), psutil.Process(viewer.pid))
             with server.accept()[0] as watched:
                 for _ in range(TURNS):
                     take_turn(watched)

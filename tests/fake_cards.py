@@ -109,7 +109,8 @@ def nvidia_host(bench, names=("H200",) * 4):
         f"""
         case "$1" in
           --query-gpu=index*) printf '%s\\n' {shlex.join(rows)} ;;
-          --query-gpu=*) t=40; [ -e faulted ] && t='[GPU requires reset]'; echo "$t, 1980, 124, 100, 1737, 0" ;;
+          --query-gpu=*) t=40; [ -e faulted ] && t='[GPU requires reset]'
+                         echo "$t, 1980, 124, 100, 1737, 0" ;;
           --query-compute-apps=*) cat holders 2>/dev/null; true ;;
         esac""",
     )

@@ -71,14 +71,21 @@ class Stage:
         with (self.folder / layout.trial_member(self.number) / stream).open("a") as file:
             file.writelines(f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in lines)
 
-    def begin(self, arm: str = ETH) -> None:
+    def begin(self, arm: str = ETH, card: int = 0) -> None:
         self.number, self.iterations = self.number + 1, 0
         (self.folder / layout.trial_member(self.number)).mkdir(parents=True)
         command = ("python", "repro.py", "--dispatch", arm.partition("=")[2])
         readings = {"temperature": 62.0, "clock": 1000.0, "power": None}
         self.record(
             journal.TrialStarted(
-                self.now, self.number, arm, self._arms.count(arm), command, {"PYTHONUNBUFFERED": "1"}
+                self.now,
+                self.number,
+                arm,
+                self._arms.count(arm),
+                command,
+                {"PYTHONUNBUFFERED": "1"},
+                worker=card or None,
+                card=card,
             ),
             journal.ChildStarted(self.now, self.number, 4242),
             journal.TelemetryRead(self.now, self.number, Telemetry(self.now, 0.01, "0", readings)),
@@ -137,6 +144,13 @@ class Stage:
                     self.hanging(after)
                 else:
                     self.passing(arm)
+
+    def on_cards(self, count: int) -> None:
+        """A worker on each card, in mid-trial. Card n has got to iteration 10 + n."""
+        for card in range(1, count + 1):
+            self.record(journal.WorkerStarted(self.now, card, "box", 4000 + card, card, str(card - 1)))
+            self.begin(ETH if card % 2 else WORKER, card)
+            self.iterate(10 + card)
 
     def finish(self) -> None:
         self.record(journal.RecorderEnded(self.now, "finished", "The plan has run out."))

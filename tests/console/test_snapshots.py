@@ -4,17 +4,19 @@ UPDATE_SNAPSHOTS=1 rewrites them, and SNAPSHOT_PICTURES=DIR also saves each as a
 """
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from console.driving import LARGE, SMALL, console, watching
-from console.staging import ETH, FLIPPED, GOOD, Stage
+from console.staging import ETH, FLIPPED, GOOD, PLAN, Stage
 
 from triage.analysis.session_diff import compare
 from triage.console.screens import launcher
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.logs.open_any import read_summary
+from triage.model.journal import TrialEnded, WorkerEnded
 from triage.planning.catalog import find_repros
 from triage.session.listing import remember_conclusion
 
@@ -58,6 +60,19 @@ async def test_stalled(size):
     with stage.recording():
         async with watching(stage.folder, size, stage.now + 11.5) as user:
             await assert_snapshot(user, "stalled")
+
+
+@pytest.mark.parametrize("count", [8, 64])
+async def test_workers(size, count):
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, devices="all", trials=2 * count))
+    stage.on_cards(count)
+    stage.stall()
+    stage.record(
+        TrialEnded(stage.now, 3, "hang", "loop", ""), WorkerEnded(stage.now, 3, "halted", "The reset failed.")
+    )
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now + 11.5) as user:
+            await assert_snapshot(user, f"workers-{count}")
 
 
 async def test_mismatched(size):

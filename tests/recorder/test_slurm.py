@@ -40,12 +40,13 @@ def cluster():
 
 
 @pytest.fixture
-def slurm(bench, cluster):
+def slurm(bench, cluster, monkeypatch):
     """Runs one of Slurm's commands, and returns the words that it prints."""
-    bench.env["SLURM_CONF"] = cluster
+    for name, value in {**bench.env, "SLURM_CONF": cluster}.items():
+        monkeypatch.setenv(name, value)
 
     def run(*words):
-        return subprocess.check_output(words, env={**os.environ, **bench.env}, text=True).split()
+        return subprocess.check_output(words, text=True).split()
 
     return run
 
@@ -108,7 +109,8 @@ def test_a_lost_node_or_recorder_is_no_failure_and_its_jobs_do_not_stay(bench, s
     node = iterating(folder, 1).running.start.host
     slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
     summary = bench.finish(viewer)
-    slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    # It may have come back by itself.
+    slurm("sh", "-c", f"scontrol update NodeName={node} State=RESUME || true")
     assert (verdicts(summary), summary["ending"]["why"]) == (["interrupted"], "halted")
     assert "triage resume" in summary["ending"]["text"]
     submit(folder, Request("resume"))

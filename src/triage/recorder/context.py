@@ -14,7 +14,8 @@ from triage.recorder.messages import Flush, Message
 from triage.recorder.orders import Orders
 from triage.recorder.requests import Inbox
 from triage.session.journal_file import JournalReader, JournalWriter
-from triage.session.layout import JOURNAL, read_header
+from triage.session.layout import JOURNAL, PULSE, read_header
+from triage.session.liveness import write_pulse
 from triage.session.model import Session
 from triage.session.moving_folder import MovingFolder
 from triage.session.schedule_state import ScheduleState
@@ -60,7 +61,12 @@ class RecorderContext(_Context):
             self.journal.remember(record)
         self.requests = Inbox(self.location.handle, self.journal)
 
+    def show_pulse(self) -> None:
+        if self.plan.slurm:
+            write_pulse(self.location.handle)
+
     def close(self) -> None:
+        (self.location.handle / PULSE).unlink(missing_ok=True)
         self.disk.give_up_reserve()
         self.requests.wakeup.close()
         self._file.close()

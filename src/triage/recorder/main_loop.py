@@ -38,6 +38,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
         return
     context.journal.write(journal.RecorderStarted(time.time(), os.getpid()))
     remember_conclusion(context.folder, summarise(context.session).conclusion.text, ended=False)
+    context.show_pulse()
     why: journal.EndReason
     try:
         if context.plan.slurm and not is_new:
@@ -58,6 +59,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
         traceback.print_exc()
         why, text = "halted", f"The recorder failed ({one_line(repr(error))}); see {layout.RECORDER_LOG}."
         text = context.disk.trouble() or text
+    if context.session.running_trials:
         with contextlib.suppress(Halt):
             recover_session(context)
     context.disk.give_up_reserve()

@@ -11,9 +11,9 @@ from triage.recorder.channel import Channel, Wakeup
 from triage.recorder.journal import Journal
 from triage.recorder.messages import Assignment, Briefing, Dismissal, Flush, Message, Prepare
 from triage.recorder.requests import RequestQueue
+from triage.session.liveness import PULSE_SECONDS
 from triage.session.schedule_state import ScheduleState
 
-PULSE_SECONDS = 30.0
 _LONGEST_SILENCE = 10 * PULSE_SECONDS
 
 

@@ -23,6 +23,7 @@ INPUTS = "inputs"
 # Never bundled: locks, requests, the recorder's log and the whole environment, secrets included.
 PRIVATE = "private"
 LOCK = f"{PRIVATE}/recorder.lock"
+PULSE = f"{PRIVATE}/pulse"
 REQUESTS = f"{PRIVATE}/requests"
 ENVIRONMENTS = f"{PRIVATE}/environments.jsonl"
 RECORDER_LOG = f"{PRIVATE}/recorder.log"

@@ -46,6 +46,7 @@ class SessionScreen(SteeringActions, SharingActions):
         &.-workers #workers { display: block; }
         &.-only-workers #workers { height: 1fr; }
         &.-only-workers #upper, &.-only-workers #tabs { display: none; }
+        &.-only-workers.-short #conclusion, &.-only-workers.-short #situation { max-height: 2; }
         #upper { height: 2fr; }
         #tabs { height: 1fr; }
         #left { width: 38; }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 
 from triage.analysis.cards.names import card_labels
@@ -106,14 +107,19 @@ def _draw(state: ViewState, cell: _Cell, labels: int, width: int) -> Line:
     arm = arm_label(state, trial.arm) if len(state.summary.arms) > 1 else Span("")
     line = [
         *left,
-        *fit([Span(arm.text[: room - labels], arm.style)], room - labels),
-        Span(_short(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
+        *fit([Span(_shortened(arm.text, room - labels), arm.style)], room - labels),
+        Span(_counter(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
         Span(_temperature(state.session, trial).rjust(_TEMPERATURE + 1), "dim"),
     ]
     return styled(fit(line, width), "selected" if trial is state.trial else "", select(trial))
 
 
-def _short(count: int | None) -> str:
+def _shortened(label: str, width: int) -> str:
+    """Of `batch=17,fused=1`, the values tell more than the names."""
+    return label if len(label) <= width else re.sub(r"[^,=]*=", "", label)[:width]
+
+
+def _counter(count: int | None) -> str:
     if count is None:
         return "–"
     return str(count) if count < 10**4 else f"{count // 10**3}k" if count < 10**6 else f"{count // 10**6}M"

@@ -42,9 +42,7 @@ class Cards:
     @property
     def name(self) -> str:
         ids = self._allotment.ids(self.devices)
-        if not (ids and self._plan.spreads_over_cards):
-            return "the device"
-        return f"card {ids} of {self._host}" if self._plan.slurm else f"card {ids}"
+        return f"card {ids}" if ids and self._plan.spreads_over_cards else "the device"
 
     @property
     def can_wedge(self) -> bool:

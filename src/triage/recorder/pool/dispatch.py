@@ -20,7 +20,7 @@ from triage.text.humanize import listed
 
 _POLL_SECONDS = 0.1
 # A summary takes longer as a session grows, so `triage list` gets one only after this many times as long.
-_SUMMARY_IDLE_RATIO = 1000
+_SUMMARY_IDLE_RATIO = 200
 
 
 class Dispatcher:

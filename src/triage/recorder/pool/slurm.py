@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import re
 import shlex
 import sys
 import time
@@ -136,7 +137,8 @@ class SlurmLauncher:
         """In Slurm's own words."""
         log = FileSource(self._context.folder / PRIVATE / f"slurm-{job}.log")
         said = [task.state, task.reason] if task else ["no longer in the queue"]
-        said += [one_line(line, 300) for line in last_lines(log, 1)]
+        # Without the node's name, which redaction may take for an ordinary word.
+        said += [one_line(re.sub(r" ON \S+", "", line), 300) for line in last_lines(log, 1)]
         return f"Slurm's job {job} ended ({', '.join(each for each in said if each not in ('', 'None'))})"
 
 

@@ -12,9 +12,9 @@ from triage.model import journal
 from triage.recorder.channel import Channel, worker_folder
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Pulse, Ready
-from triage.recorder.orders import PULSE_SECONDS
 from triage.recorder.pool.launcher import Launcher
 from triage.recorder.pool.recovery import close_trials, copy_record
+from triage.session.liveness import PULSE_SECONDS
 from triage.session.model import Session
 
 # In a row, with no trial finished in between.
@@ -89,6 +89,7 @@ class Pool:
         if time.monotonic() - self._pulsed_at > PULSE_SECONDS:
             self._pulsed_at = time.monotonic()
             self._broadcast(Pulse())
+            self.context.show_pulse()
 
     def _broadcast(self, order: Message, only: int | None = None) -> None:
         for member in self.members.values():

@@ -151,7 +151,7 @@ class TrialRun:
         if stall and stall.waiting:
             self._context.journal.note(f"It was {waiting_text(stall.waiting)}.", self._number)
             return
-        self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+        self._await_poll()
         if self._watchdog.stall and child.status is None and (failure := self._hook("on-stall")):
             self._context.journal.note(f"At a stall, {failure}.", self._number)
 
@@ -232,7 +232,7 @@ class TrialRun:
 
     def _end(self, ending: Ending, killed_leftovers: bool) -> None:
         judgement, context = self._by_cause(judge(ending)), self._context
-        fault = self._fault_after(judgement)
+        fault = self._card_fault(judgement.verdict != "pass" and not (ending.stall or self._is_interrupted))
         context.disk.check_quota()
         if (failure := context.disk.failure()) and judgement.verdict not in ("crash", "mismatch"):
             reason = f"{failure}, so its output may be incomplete"
@@ -262,12 +262,12 @@ class TrialRun:
             return replace(judgement, reason="stopped, since another trial gave the plan its answer")
         return judgement
 
-    def _fault_after(self, judgement: Judgement) -> str | None:
-        """A card may say that it needs a reset. A stall has had its poll, and a pass is no cause for one."""
-        if judgement.verdict in ("mismatch", "crash", "error", "setup"):
-            self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+    def _card_fault(self, needs_poll: bool) -> str | None:
+        """A card may say that it needs a reset. After a stall, it has been asked already."""
+        self._await_poll()
+        if needs_poll:
             self._cards.start_poll(at_once=True)
-            self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+            self._await_poll()
         if fault := self._cards.fault:
             self._context.journal.note(f"The card is dirty: {fault}.", self._number)
         return fault
@@ -286,6 +286,10 @@ class TrialRun:
         except UnsureCard as doubt:
             return f"the {hook} hook was not run, since it is not sure which card it would hit: {doubt}"
         return failure_of(ran, context.plan.hook_timeout)
+
+    def _await_poll(self) -> None:
+        self._wait(lambda: not self._cards.is_polling, PROBE_SECONDS + 1)
+        self._look()
 
     def _wait(self, until: Callable[[], bool], seconds: float) -> bool:
         return self._context.requests.wait(lambda: self._look_then(until), seconds)

@@ -13,7 +13,7 @@ from triage.analysis.trial_stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series
-from triage.model.journal import HookRan, TrialStarted
+from triage.model.journal import HookRan, TrialStarted, WorkerStarted
 from triage.model.plan import Plan
 from triage.model.stacks import Frame
 from triage.report.redaction.identity import DESCRIPTIONS, stand_in
@@ -67,7 +67,9 @@ class Records:
             return {self._clean(name, None): self._entry(name, item) for name, item in value.items()}
         return self._record(value) if dataclasses.is_dataclass(value) else value
 
-    def _entry(self, name: str, item: Any) -> Any:
+    def _entry(self, name: object, item: Any) -> Any:
+        if not isinstance(name, str):
+            return self._clean(item, None)
         if type(item) is int and name not in CONTRACT_WORDS and item >= 10 ** (SHORTEST_PRIVATE_NUMBER - 1):
             redacted = self.redactor.text(str(item), name)
             return redacted if re.fullmatch(r"REDACTED(_\d+)?", redacted) else item
@@ -95,12 +97,20 @@ class Records:
                 # A pattern gives away what it hides.
                 return {"redact": (), "command": self.redactor.command(record.command)}
             case TrialStarted():
-                return {"command": self.redactor.command(record.command)}
+                return {
+                    "command": self.redactor.command(record.command),
+                    "host": self._host_name(record.host),
+                }
+            case WorkerStarted():
+                return {"host": self._host_name(record.host)}
             case Frame(source=str(source)):
                 return {"source": self.redactor.text(source, syntax="python")}
             case Environment() if self.redactor.active:
                 return {"host": {key: self._host_fact(key, value) for key, value in record.host.items()}}
         return {}
+
+    def _host_name(self, name: str | None) -> str | None:
+        return self._host_fact("name", name) if self.redactor.active else name
 
     def _host_fact(self, key: str, value: str | None) -> str | None:
         if not value or key not in DESCRIPTIONS:
@@ -129,7 +139,7 @@ class Records:
 @cache
 def _free_fields(kind: type) -> tuple[str, ...]:
     """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
-    fixed = re.compile(r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|Kind|State)\b")
+    fixed = re.compile(r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|Kind|State|WorkerEndReason)\b")
     return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
 
 

@@ -48,7 +48,7 @@ def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] 
         *(secret for each in environments for secret in _secrets_in_environment(each)),
         *(secret for block in inputs for secret in _secrets_in_file(block)),
     ]
-    hosts = [session.environment.host, local_host(), *map(_host_in, environments)]
+    hosts = [*_recorded_hosts(session), local_host(), *map(_host_in, environments)]
     patterns = list(dict.fromkeys([*session.plan.redact, *remembered.patterns, *patterns]))
     finders = [
         *secret_finders(secrets, _evidence_words(session, inputs)),
@@ -71,7 +71,7 @@ def known_only_here(session: Session, folder: Path, redactor: Redactor) -> dict[
             as_bytes(secret) in redactor.values_found for _, secret in _secrets_in_environment({name: value})
         )
     }
-    hosts = [session.environment.host, *map(_host_in, recorded)]
+    hosts = [*_recorded_hosts(session), *map(_host_in, recorded)]
     for key, value in [*_host_in(os.environ).items(), *local_host().items()]:
         is_new = all(host.get(key) != value for host in hosts)
         if value and is_new and redactor.counts[DESCRIPTIONS[key], stand_in(key, value)]:
@@ -98,6 +98,11 @@ def _recorded_environments(folder: Path | None) -> Iterator[dict[str, str]]:
             yield {name: value for name, value in json.loads(line).items() if isinstance(value, str)}
         except (ValueError, AttributeError, RecursionError):
             continue
+
+
+def _recorded_hosts(session: Session) -> Iterator[Mapping[str, str | None]]:
+    yield session.environment.host
+    yield from ({"name": worker.start.host} for worker in session.workers.values() if worker.start)
 
 
 def _host_in(environment: Mapping[str, str]) -> dict[str, str | None]:
