@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 import types
 from collections.abc import Mapping
 from functools import cache
@@ -41,7 +42,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
     if origin in (Union, types.UnionType):
         return None if data is None else _decode(arguments[0], data, where)
     if origin is Literal and isinstance(data, str) and data in arguments:
-        return data
+        return sys.intern(data)
     if origin is tuple and isinstance(data, (list, tuple)):
         return tuple(_decode(arguments[0], item, where) for item in data)
     if origin is Mapping and isinstance(data, Mapping):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 from triage.model.plan import Plan
@@ -23,6 +22,9 @@ _BOOTSTRAP = (
 
 
 def version() -> str:
+    # Not at the top, where it would cost the recorder a megabyte.
+    from importlib import metadata
+
     try:
         return metadata.version("triage-console")
     except metadata.PackageNotFoundError:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
 from triage.model import journal
 from triage.model.journal import Record
+from triage.model.trial_stats import SeriesStats, TrialStats
 from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.disk import Disk
 from triage.session.model import Session
@@ -39,6 +41,7 @@ class Journal:
     def __init__(self, session: Session, sink: RecordSink, disk: Disk, worker: int | None = None) -> None:
         self.session = session
         self._sink, self._disk, self._worker = sink, disk, worker
+        self._recent_stats: deque[TrialStats] = deque(maxlen=16)
 
     def write(self, record: Record) -> None:
         """Never raises: on a full disk the trial must still be stopped."""
@@ -67,5 +70,20 @@ class Journal:
         if isinstance(record, journal.TrialStarted):
             # Only the mark that finds its orphans is needed later, and a command can be long.
             record = replace(record, command=(), env={TRIAL_MARKER: record.env.get(TRIAL_MARKER)})
+        if isinstance(record, journal.TrialMeasured):
+            record = replace(record, stats=self._digests_only(record.stats))
         if not isinstance(record, _NOT_REMEMBERED):
             self.session = apply(self.session, record)
+
+    def _digests_only(self, stats: TrialStats) -> TrialStats:
+        """No other figure decides anything. Most trials have the same digests, and share one copy."""
+        series = (
+            SeriesStats(
+                each.case, each.rank, 0, 0, None, each.digests, each.distinct_digests, 0, each.mismatch
+            )
+            for each in stats.series
+        )
+        kept = TrialStats(series=tuple(series))
+        if kept not in self._recent_stats:
+            self._recent_stats.append(kept)
+        return self._recent_stats[self._recent_stats.index(kept)]

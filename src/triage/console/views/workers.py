@@ -11,7 +11,7 @@ from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, separated, styled, width_of
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
-from triage.console.views.marks import arm_label, select
+from triage.console.views.marks import select
 from triage.report.wording import SIGNS, worker_state
 from triage.session.model import Session, Trial, Worker
 
@@ -70,7 +70,7 @@ def rows_needed(count: int, width: int) -> int:
 def workers(state: ViewState, width: int, _height: int) -> Page:
     cells = _cells(state)
     columns = _columns(len(cells), width)
-    cell_width = min((width + 1) // columns - 1, 2 * _WIDEST)
+    cell_width = (width + 1) // columns - 1
     labels = max((width_of([cell.card]) for cell in cells), default=0)
     drawn = [_draw(state, cell, labels, cell_width) for cell in cells]
     lines = [separated(drawn[first : first + columns], 1) for first in range(0, len(drawn), columns)]
@@ -99,19 +99,20 @@ def _draw(state: ViewState, cell: _Cell, labels: int, width: int) -> Line:
     (sign, style), trial = _STATES[cell.state], cell.trial
     word = [*fit([Span(cell.state, style)], _STATE), gap(1)] if width >= _WIDEST else []
     room = width - width_of(word) - _ITERATION - _TEMPERATURE - 4
-    # An arm keeps two letters, and a label its end, which tells most.
-    labels = min(labels, room - 2)
+    arms = max(len(arm.tally.label) for arm in state.summary.arms) if len(state.summary.arms) > 1 else 0
+    # An arm keeps two letters, and a card's label its end, which tells most.
+    labels = min(labels, room - min(arms, 2))
+    arms = min(arms, room - labels)
     left = [Span(sign, style), *fit([Span(cell.card.text[-labels:], cell.card.style)], labels), gap(1), *word]
     if trial is None:
         return fit([*left, Span(cell.reason, "dim")], width)
-    arm = arm_label(state, trial.arm) if len(state.summary.arms) > 1 else Span("")
     line = [
         *left,
-        *fit([Span(_shortened(arm.text, room - labels), arm.style)], room - labels),
+        *fit([Span(_shortened(state.label(trial.arm), arms), state.arm_style(trial.arm))], arms),
         Span(_counter(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
         Span(_temperature(state.session, trial).rjust(_TEMPERATURE + 1), "dim"),
     ]
-    return styled(fit(line, width), "selected" if trial is state.trial else "", select(trial))
+    return fit(styled(line, "selected" if trial is state.trial else "", select(trial)), width)
 
 
 def _shortened(label: str, width: int) -> str:
