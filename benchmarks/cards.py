@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 from recording import FIXTURES, cpu_seconds, recorder_and_workers, start, summary_of, until, verdict
 
-CARDS, TRIALS = 8, 48
+CARDS, TRIALS = 8, 80
 LONG_PLAN, WINDOW = 2000, 200
 HEARTBEATS = "".join(f'{{"ev": "iter", "i": {i}, "ms": 1.5, "digest": "9f3a61c0"}}\n' for i in range(20))
 

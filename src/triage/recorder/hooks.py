@@ -25,6 +25,7 @@ from triage.text.humanize import duration
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
+_REAP_SECONDS = 1.0
 _NAMES_THE_CARD = re.compile(r"TRIAGE_DEVICE|\{device\}")
 
 
@@ -102,16 +103,20 @@ def _await_exit(
     context.requests.wait(lambda: give_up() or has_exited(), context.plan.hook_timeout)
     if has_exited():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    # What it daemonised has become our child, and `sudo` and `timeout` start a process group of their own.
-    for root in set(psutil.Process().children()) - earlier:
+    started = _started_by(pid, earlier)
+    for process in started:
         with contextlib.suppress(psutil.Error):
-            if root.pid == pid or (HOOK_MARKER in root.environ() and not is_helper(root.pid)):
-                _kill_all([root, *root.children(recursive=True)])
+            process.kill()
     kill_helper(pid)
+    psutil.wait_procs([process for process in started if process.pid != pid], _REAP_SECONDS)
     return None
 
 
-def _kill_all(processes: list[psutil.Process]) -> None:
-    for process in processes:
+def _started_by(hook: int, earlier: set[psutil.Process]) -> list[psutil.Process]:
+    """What it daemonised has become our child, and `sudo` and `timeout` start a group of their own."""
+    found = []
+    for root in set(psutil.Process().children()) - earlier:
         with contextlib.suppress(psutil.Error):
-            process.kill()
+            if root.pid == hook or (HOOK_MARKER in root.environ() and not is_helper(root.pid)):
+                found += [root, *root.children(recursive=True)]
+    return found

@@ -41,17 +41,34 @@ class Journal:
     def __init__(self, session: Session, sink: RecordSink, disk: Disk, worker: int | None = None) -> None:
         self.session = session
         self._sink, self._disk, self._worker = sink, disk, worker
+        self._is_sync_due = self._is_batching = False
         self._recent_stats: deque[TrialStats] = deque(maxlen=16)
 
     def write(self, record: Record) -> None:
         """Never raises: on a full disk the trial must still be stopped."""
         self.remember(record)
         self._disk.try_twice(lambda: self._sink.append(record))
+        self._is_sync_due = self._is_sync_due or isinstance(record, _SYNCED)
+        if not self._is_batching:
+            self.sync()
+
+    def sync(self) -> None:
+        is_due, self._is_sync_due = self._is_sync_due, False
         try:
-            if isinstance(record, _SYNCED):
+            if is_due:
                 self._sink.sync()
         except OSError as error:
             self._disk.note_refused_write(error)
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """One sync for all that is written in it, so that no worker waits for the others' syncs."""
+        self._is_batching = True
+        try:
+            yield
+        finally:
+            self._is_batching = False
+            self.sync()
 
     def note(self, text: str, trial: int | None = None) -> None:
         if not any((each.text, each.trial) == (text, trial) for each in self.session.notices):

@@ -61,11 +61,15 @@ class Dispatcher:
     def _dispatch(self) -> None:
         members = list(self._pool.members.values())
         # Shares depend on the number of cards, and a worker on this machine says hello at once.
-        is_complete = self._context.plan.slurm or all(member.state != "starting" for member in members)
-        may_start = self._may_start() and is_complete
-        for member in members:
-            if member.state in ("idle", "ready"):
-                self._offer(member, self._next_for(member) if may_start else None)
+        is_early = not self._context.plan.slurm and any(member.state == "starting" for member in members)
+        may_start = self._may_start() and not is_early
+        waiting = [member for member in members if member.state in ("idle", "ready")]
+        # A trial's start is on disk before the trial can take the host down.
+        with self._context.journal.batch():
+            orders = [(member, self._order_for(member, may_start)) for member in waiting]
+        for member, order in orders:
+            if order:
+                self._pool.send(member, order)
 
     def _may_start(self) -> bool:
         context, session = self._context, self._context.session
@@ -89,23 +93,24 @@ class Dispatcher:
         is_locked_out = wait is not None and wait.why == "device" and member.ready is None
         return member.state not in ("starting", "leaving") and not is_locked_out
 
-    def _offer(self, member: Member, queued: QueuedTrial | None) -> None:
+    def _order_for(self, member: Member, may_start: bool) -> Prepare | Assignment | None:
+        queued = self._next_for(member) if may_start else None
         if queued is None:
-            # A check of the card does not keep.
+            # A check of the card does not keep, so one that is ready prepares again later.
             member.state = "idle"
-        elif member.state == "ready":
-            self._assign(member, queued)
-        elif trouble := self._context.disk.trouble():
-            self._trouble = trouble
-        else:
-            self._prepare(member)
+            return None
+        if member.state == "ready":
+            return self._assign(member, queued)
+        self._trouble = self._context.disk.trouble()
+        return None if self._trouble else self._prepare(member)
 
-    def _prepare(self, member: Member) -> None:
+    def _prepare(self, member: Member) -> Prepare:
         if member.is_new:
             self._hand_over_dirty_trial(member)
-        self._pool.send(member, Prepare(member.card in self._reset_by_user))
+        order = Prepare(user_has_reset=member.card in self._reset_by_user)
         self._reset_by_user.discard(member.card)
         member.state, member.is_new = "preparing", False
+        return order
 
     def _hand_over_dirty_trial(self, member: Member) -> None:
         """A new worker cleans up after the last one on its card."""
@@ -119,7 +124,7 @@ class Dispatcher:
             if record:
                 self._pool.send(member, record)
 
-    def _assign(self, member: Member, queued: QueuedTrial) -> None:
+    def _assign(self, member: Member, queued: QueuedTrial) -> Assignment:
         context, plan = self._context, self._context.plan
         worker = context.session.workers[member.number].start
         assert worker and member.ready
@@ -130,8 +135,8 @@ class Dispatcher:
         copies = {str(source): str(copy) for source, copy in self._inputs.save(start.trial).items()}
         context.journal.write(start)
         has_file = plan.shipped or any("{jsonl}" in word for word in plan.command)
-        self._pool.send(member, Assignment(start, has_file or context.session.sends_heartbeats, copies))
         member.state = "running"
+        return Assignment(start, has_file or context.session.sends_heartbeats, copies)
 
     def _update_listing(self) -> None:
         session, now = self._context.session, time.monotonic()

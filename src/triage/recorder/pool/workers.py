@@ -83,9 +83,10 @@ class Pool:
 
     def _exchange(self) -> None:
         self._forward_requests()
-        for member in self.members.values():
-            for message in member.channel.receive():
-                self._hear(member, message)
+        with self.context.journal.batch():
+            for member in self.members.values():
+                for message in member.channel.receive():
+                    self._hear(member, message)
         if time.monotonic() - self._pulsed_at > PULSE_SECONDS:
             self._pulsed_at = time.monotonic()
             self._broadcast(Pulse())
@@ -113,6 +114,7 @@ class Pool:
             case Idle():
                 member.state = "idle"
             case Flush():
+                self.context.journal.sync()
                 self.send(member, message)
             case _ if isinstance(message, journal.Record):
                 self._copy(member, message)
