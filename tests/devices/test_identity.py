@@ -151,6 +151,15 @@ def test_a_gpu_that_requires_a_reset_is_dirty_and_its_xid_is_shown(bench):
     assert (ending["why"], "[GPU requires reset]" in ending["text"]) == ("needs-reset", True)
 
 
+@pytest.mark.parametrize("said", ["Timed out waiting for ETH heartbeat", "Read unexpected run_mailbox value"])
+def test_a_wedged_card_is_reset_and_not_counted_against_the_arm(bench, said):
+    tenstorrent_host(bench)
+    command = bench.script(f"if not os.path.exists('resets'):\n    raise RuntimeError({said!r})\nhealthy()")
+    summary = bench.run("--device", "2", "--trials", "2", *RESET, command=command)
+    assert (verdicts(summary), resets(bench)) == (["setup", "pass"], [BUSES[2]])
+    assert summary["arms"][0]["failed"] == 0
+
+
 def test_checks_that_the_driver_is_too_old_for_are_named(bench):
     tenstorrent_host(bench)
     (bench.folder / "root/proc/driver/tenstorrent/0/pids").unlink()

@@ -122,6 +122,15 @@ def test_a_lost_node_or_recorder_is_no_failure_and_its_jobs_do_not_stay(bench, s
     assert slurm("squeue", "--noheader") == []
 
 
+def test_a_script_that_exits_1_at_slurms_signal_has_not_failed(bench, slurm):
+    body = f"signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))\n{PATIENT}"
+    viewer, folder = bench.start("--slurm", "1", "--stall", "60", command=bench.script(body))
+    slurm("scancel", iterating(folder, 1).workers[1].queued.job)
+    summary = bench.finish(viewer)
+    assert (verdicts(summary), summary["status"], summary["devices"]) == (["interrupted"], 125, [])
+    assert "CANCELLED" in summary["ending"]["text"]
+
+
 def test_a_refusal_comes_in_slurms_own_words(bench, slurm):
     summary = bench.run("--slurm", "2", "--sbatch", "--partition=none", command=["true"])
     assert (summary["status"], summary["trials"]) == (125, [])

@@ -16,7 +16,6 @@ from triage.recorder.scheduler import has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
-from triage.text.humanize import listed
 
 _POLL_SECONDS = 0.1
 # A summary takes longer as a session grows, so `triage list` gets one only after this many times as long.
@@ -159,9 +158,9 @@ class Dispatcher:
             kind = NeedsReset if any(ending.why == "needs-reset" for ending in halts) else Halt
             texts = list(dict.fromkeys(ending.text for ending in halts))
             raise kind(texts[0] if len(texts) == 1 else f"Every card is retired. The last: {texts[-1]}")
-        how = listed((ending.text for ending in endings), 2)
+        how = endings[-1].text
         if any(context.session.workers[ending.worker].start for ending in endings):
-            raise Halt(f"No worker is left: {how}.")
+            raise Halt(f"No worker is left. The last: {how}.")
         raise Halt(
             f"No worker started: {how}. The nodes must see the session's folder and triage's own Python "
             "at the same paths as this host: give --sessions a shared folder, and install triage in one."

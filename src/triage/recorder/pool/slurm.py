@@ -30,6 +30,8 @@ _ANSWER_SECONDS = 60.0
 _CANCEL_SECONDS = 90.0
 # Slurm's controller serves everyone, so it is asked often only at first, when most goes wrong.
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 10.0
+# It is left out of Slurm's words, since redaction may take a short name for an ordinary word.
+_NODE_NAME = re.compile(r"^slurmstepd\S* error: | ON \S+")
 _ENDED = frozenset(
     {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "DEADLINE"}
     | {"OUT_OF_MEMORY"}
@@ -137,8 +139,7 @@ class SlurmLauncher:
         """In Slurm's own words."""
         log = FileSource(self._context.folder / PRIVATE / f"slurm-{job}.log")
         said = [task.state, task.reason] if task else ["no longer in the queue"]
-        # Without the node's name, which redaction may take for an ordinary word.
-        said += [one_line(re.sub(r" ON \S+", "", line), 300) for line in last_lines(log, 1)]
+        said += [one_line(_NODE_NAME.sub("", line), 300) for line in last_lines(log, 1)]
         return f"Slurm's job {job} ended ({', '.join(each for each in said if each not in ('', 'None'))})"
 
 

@@ -198,7 +198,7 @@ class TrialRun:
         seconds = context.plan.allowance("teardown") if has_time else patience(context.plan)
         stops = max(self._stops(), 1)
         text = f"Stopping trial {self._number}: it has {duration(seconds)} to close the device."
-        with context.journal.waiting("stopping", text + (" Stop again to kill it." if is_healthy else "")):
+        with context.journal.waiting("stopping", text + (" Stop again to kill it." if has_time else "")):
             stopper.interrupt(child.pid, seconds, give_up=lambda: self._stops() > stops)
             if child.status is not None:
                 stopper.interrupt_the_rest(patience(context.plan))
