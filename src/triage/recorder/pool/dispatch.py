@@ -17,7 +17,8 @@ from triage.session.listing import remember_conclusion
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
 
-_POLL_SECONDS = 0.1
+# A worker on this machine wakes the recorder, so only requests and Slurm's workers wait this long.
+_POLL_SECONDS = 0.2
 # A summary takes longer as a session grows, so `triage list` gets one only after this many times as long.
 _SUMMARY_IDLE_RATIO = 200
 
