@@ -54,6 +54,17 @@ class Telemetry:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """What a card was running: a CUDA kernel, or a Tenstorrent op."""
+
+    name: str
+    file: str | None = None
+    line: int | None = None
+    # What else the vendor gives, such as `grid`, or `previous op` and `cores`.
+    details: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Evidence:
     t: float
     cause: Literal["stall", "request", "exit"]
@@ -64,3 +75,5 @@ class Evidence:
     warnings: tuple[str, ...] = ()
     # What could not be captured, and why.
     gaps: tuple[str, ...] = ()
+    # Only with --device-dump.
+    kernels: tuple[Kernel, ...] = ()

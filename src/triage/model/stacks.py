@@ -45,6 +45,14 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class NativeFrame:
+    function: str | None
+    file: str | None = None
+    line: int | None = None
+    library: str | None = None
+
+
+@dataclass(frozen=True)
 class ThreadStack:
     # Innermost first.
     frames: tuple[Frame, ...]
@@ -52,6 +60,8 @@ class ThreadStack:
     name: str | None = None
     main: bool = False
     truncated: bool = False
+    # Innermost first: what the innermost Python frame has called, or all of a thread that has none.
+    native_frames: tuple[NativeFrame, ...] = ()
 
     @property
     def is_agent(self) -> bool:
@@ -69,9 +79,10 @@ class Stack:
     threads: tuple[ThreadStack, ...]
     pid: int | None = None
     # "output" is a dump that the repro printed itself.
-    method: Literal["agent", "py-spy", "output"] = "output"
+    method: Literal["agent", "py-spy", "gdb", "eu-stack", "output"] = "output"
     header: str | None = None
     raw: str = ""
+    rank: str | None = None
 
     @property
     def place(self) -> Frame | None:

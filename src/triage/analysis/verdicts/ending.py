@@ -10,6 +10,7 @@ from triage.analysis.output.exceptions import Raised, cause_in
 from triage.analysis.output.launchers import job_failure_in
 from triage.analysis.output.tests import TestProgress
 from triage.devices.messages import MessageKind
+from triage.model.evidence import Evidence
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged
 from triage.model.stacks import Frame, Stack, parse_dumps
@@ -33,6 +34,8 @@ class Ending:
     stall: StallFlagged | None = None
     stalled_seconds: float = 0.0
     stuck_at: Frame | None = None
+    # The latest look at that stall, or what the card said of a crash.
+    evidence: Evidence | None = None
     # The --timeout that it has reached.
     timeout: float | None = None
     # Of a bare log: the last dump after its last progress, and whether that shows it to be stuck.

@@ -40,6 +40,7 @@ class EvidenceCapture:
         self._agents = None if context.plan.no_stacks else context.agent_folder
         # Of the latest stall.
         self.stuck_at: Frame | None = None
+        self.latest: Evidence | None = None
 
     def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], None]) -> None:
         """`look` keeps watch meanwhile."""
@@ -61,6 +62,7 @@ class EvidenceCapture:
             evidence = replace(evidence, gaps=(str(error),))
         if cause == "stall":
             self.stuck_at = evidence.stacks[0].place if evidence.stacks else None
+            self.latest = evidence
         self._keep(evidence)
 
     def release_idle_agent(self, child: Child) -> None:

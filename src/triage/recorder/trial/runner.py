@@ -221,6 +221,7 @@ class TrialRun:
             watchdog.finish(self._with_status(ending, child)),
             stall=stall,
             stuck_at=self._evidence.stuck_at,
+            evidence=self._evidence.latest,
             peak_memory_bytes=child.peak_memory_bytes,
         )
 

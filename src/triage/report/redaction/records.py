@@ -139,7 +139,9 @@ class Records:
 @cache
 def _free_fields(kind: type) -> tuple[str, ...]:
     """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
-    fixed = re.compile(r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|Kind|State|WorkerEndReason)\b")
+    fixed = re.compile(
+        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|SessionKind|State|WorkerEndReason)\b"
+    )
     return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
 
 
