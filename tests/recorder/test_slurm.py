@@ -127,7 +127,7 @@ def test_a_script_that_exits_1_at_slurms_signal_has_not_failed(bench, slurm):
     viewer, folder = bench.start("--slurm", "1", "--stall", "60", command=bench.script(body))
     slurm("scancel", iterating(folder, 1).workers[1].queued.job)
     summary = bench.finish(viewer)
-    assert (verdicts(summary), summary["status"], summary["devices"]) == (["interrupted"], 125, [])
+    assert (verdicts(summary), viewer.returncode, summary["devices"]) == (["interrupted"], 125, [])
     assert "CANCELLED" in summary["ending"]["text"]
 
 
