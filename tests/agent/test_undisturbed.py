@@ -37,7 +37,7 @@ def descriptors_at_depth(depth):
     return os.waitpid(pid, 0)[1] >> 8
 print(len({descriptors_at_depth(depth) for depth in [0, 5] + [1] * 200}))"""
     assert under_the_agent(tmp_path, code).stdout == "1\n"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["signalled", "threads"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["inputs", "signalled", "threads"]
 
 
 def test_a_subinterpreter_is_left_alone(tmp_path):

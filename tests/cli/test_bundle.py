@@ -54,7 +54,9 @@ def test_a_recorded_bundle_unzips_whole_and_keeps_no_secret(tmp_path):
 
 def test_an_interpreter_whose_probe_fails_gives_partial_facts(tmp_path):
     python = tmp_path / "python"
-    python.write_text(f'#!/bin/sh\n[ "$1" = -c ] && echo broken >&2 && exit 1\nexec {sys.executable} "$@"\n')
+    python.write_text(
+        f'#!/bin/sh\n[ "$1" = -c ] && echo broken >&2 && exit 1\nexec {sys.executable} -I "$@"\n'
+    )
     python.chmod(0o755)
     (tmp_path / "repro.py").write_text("print('fine')\n")
     summary = recorded("--python", python, "repro.py", cwd=tmp_path)

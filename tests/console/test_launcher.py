@@ -11,7 +11,9 @@ from console.staging import Stage
 from triage.console.form_fields import settings_from
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
+from triage.console.screens.navigation import compared
 from triage.planning.settings import parse_plan_file
+from triage.report.bundle import write_bundle
 from triage.text.errors import UserError
 
 OWN_REPRO = """\
@@ -119,3 +121,12 @@ def test_fields_are_read_as_a_shell_would():
     assert settings == {"vary": {"shape": ["1,2", "3"], "mode": ["a b", "c"]}, "stall": 1.5}
     with pytest.raises(UserError, match="no closing quotation"):
         settings_from({"command": "echo 'a"}, {})
+
+
+async def test_a_session_does_not_differ_from_its_own_bundle():
+    stage = Stage(SESSIONS / "only")
+    stage.rounds([141])
+    stage.finish()
+    paths = [stage.folder, write_bundle(stage.folder).path]
+    async with console(compared(paths), LARGE) as user:
+        await user.sees("No recorded fact differs.")

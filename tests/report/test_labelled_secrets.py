@@ -15,7 +15,7 @@ from triage.model.environment import Environment
 from triage.model.plan import Arm
 from triage.model.stacks import Frame
 from triage.report.bundle import write_bundle
-from triage.report.redaction.secret_names import is_secret_name
+from triage.text.secret_names import is_secret_name
 
 CERTAIN = """
     password PASSWORD passwd DB_PASS db_pwd SECRET_KEY WANDB_API_KEY apiKey x-api-key client_secret SSHPASS

@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from triage.analysis.code_versions import code_versions, files_of, variables_read
 from triage.analysis.digests import named_hashes
 from triage.analysis.results import cell_text, tables_of
+from triage.analysis.same_failure import failures_of
 from triage.analysis.summary import Summary
 from triage.analysis.trial_stats import stats_of
 from triage.text.humanize import listed, milliseconds
@@ -68,6 +70,7 @@ def compare(summaries: Sequence[Summary]) -> Comparison:
         tuple(_problems(summaries)),
         (
             DiffSection("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
+            DiffSection("failures", "How they failed", rows(_failures), "No failure."),
             DiffSection("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
             DiffSection("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
             DiffSection(
@@ -94,6 +97,12 @@ def _rates(summary: Summary) -> Cells:
             arm.name,
             f"{rate.failed} of {rate.valid} ({rate.interval_text})" if rate.valid else "no valid trial",
         )
+
+
+def _failures(summary: Summary) -> Cells:
+    for arm in summary.arms:
+        if failures := failures_of(summary.session, arm.name):
+            yield arm.name, listed(sorted(map(str, failures)), 3)
 
 
 def _latency(summary: Summary) -> Cells:
@@ -132,11 +141,16 @@ def _results(summary: Summary) -> Cells:
 
 def _environment(summary: Summary) -> Cells:
     session = summary.session
+    commits = sorted({each.commit[:12] for each in code_versions(session) if each.commit})
     sections: dict[str, Mapping[str, str | None]] = {
         **session.environment.sections(),
         "triage": {"version": session.header.triage},
         "plan": {"stall": f"{session.plan.stall:g} s", "grace": f"{session.plan.grace_seconds:g} s"},
-        "file": {file.path.rpartition("/")[2]: file.sha256[:16] for file in session.inputs},
+        "file": {file.path.rpartition("/")[2]: file.sha256[:16] for file in files_of(session)},
+        "read": {
+            name: value or "withheld" for name, value in variables_read(session, session.trials).items()
+        },
+        "trials": {"commit": listed(commits, 3)} if commits else {},
     }
     for section, facts in sections.items():
         for key, value in facts.items():

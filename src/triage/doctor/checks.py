@@ -50,7 +50,7 @@ def _interpreters(pythons: list[str]) -> Iterator[Finding]:
     seen: set[str] = set()
     for python in pythons:
         try:
-            version, packages = describe_interpreter(python)
+            version, packages, _ = describe_interpreter(python)
         except ProbeError as error:
             yield Finding(f"{python}: {error}", "Mend it, or name another with --python.")
             continue

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+# A helper lies below the script's folder. "loaded" is any other file of the user's that a trial loaded.
+InputRole = Literal["script", "helper", "loaded", "argument", "attachment", "changes"]
+
 
 @dataclass(frozen=True)
 class Device:
@@ -67,7 +70,7 @@ class Environment:
 class InputFile:
     # As the command or the plan names it; a helper's is relative to the script's folder.
     path: str
-    role: Literal["script", "helper", "argument", "attachment"]
+    role: InputRole
     size: int
     sha256: str
     # Its copy, relative to the session folder. An argument is only hashed.

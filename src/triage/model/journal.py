@@ -10,6 +10,7 @@ from typing import Literal
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
 from triage.model.plan import Hook, Phase
+from triage.model.provenance import Interpreter, Provenance
 from triage.model.requests import Request
 from triage.model.serialization import DecodeError, decode, encode
 from triage.model.trial_stats import TrialStats
@@ -80,6 +81,31 @@ class EnvironmentRecorded:
 class InputsSaved:
     t: float
     files: tuple[InputFile, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class InterpreterRecorded:
+    t: float
+    number: int
+    interpreter: Interpreter
+
+
+@dataclass(frozen=True, slots=True)
+class ProvenanceRecorded:
+    """Written once, however many trials share it."""
+
+    t: float
+    number: int
+    provenance: Provenance
+
+
+@dataclass(frozen=True, slots=True)
+class ProvenanceAssigned:
+    """Written before a trial's launch, and again once it is known what the trial has loaded."""
+
+    t: float
+    trial: int
+    provenance: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,6 +272,9 @@ Record = (
     | WorkerEnded
     | EnvironmentRecorded
     | InputsSaved
+    | InterpreterRecorded
+    | ProvenanceRecorded
+    | ProvenanceAssigned
     | Requested
     | PlanSettled
     | NoteAdded
@@ -272,6 +301,9 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "worker-ended": WorkerEnded,
     "facts-taken": EnvironmentRecorded,
     "inputs-saved": InputsSaved,
+    "interpreter-recorded": InterpreterRecorded,
+    "provenance-recorded": ProvenanceRecorded,
+    "provenance-assigned": ProvenanceAssigned,
     "requested": Requested,
     "plan-settled": PlanSettled,
     "noticed": NoteAdded,

@@ -31,12 +31,13 @@ if "torch" in answer and specs["torch"].origin:
 """
 _LIST_PACKAGES = """
 from importlib import metadata
+sys.path[:] = sys.argv[1:] or sys.path
 packages = {}
 for each in metadata.distributions():
     fields = each.metadata
     if fields and fields["Name"]:
         packages.setdefault(fields["Name"], fields["Version"] or "")
-answer = [sys.version.split()[0], dict(sorted(packages.items(), key=lambda item: item[0].lower()))]
+answer = [sys.version.split()[0], dict(sorted(packages.items(), key=lambda item: item[0].lower())), sys.path]
 """
 
 
@@ -93,10 +94,12 @@ def missing_modules(python: str, needs: Sequence[str]) -> list[str]:
     return [module for module in modules if module not in _modules_found(python, modules)]
 
 
-def describe_interpreter(python: str) -> tuple[str, dict[str, str]]:
-    """Its version and its packages. Raises ProbeError."""
-    version, packages = _ask(python, _LIST_PACKAGES)
-    return version, packages
+def describe_interpreter(
+    python: str, import_path: Sequence[str] = ()
+) -> tuple[str, dict[str, str], list[str]]:
+    """Its version, its packages and its import path, which is its own unless given. Raises ProbeError."""
+    version, packages, searched = _ask(python, _LIST_PACKAGES, *import_path)
+    return version, packages, searched
 
 
 def find_nvcc() -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from triage.model.environment import InputFile
@@ -22,21 +22,27 @@ def absolute(path: str, plan: Plan) -> str:
     return "/" + posixpath.normpath(posixpath.join("/", plan.cwd, path)).lstrip("/")
 
 
-def relocated(plan: Plan, moves: Mapping[str, str]) -> Plan:
-    """`moves` gives each file's new path by its original place."""
+def relocated(plan: Plan, moves: Mapping[str, str], folders: Container[str] = ()) -> Plan:
+    """`moves` gives each new path by its original place. Of `folders`, only an absolute path is changed."""
+
+    def is_moved(text: str) -> bool:
+        place = absolute(text, plan)
+        return bool(text) and place in moves and (place not in folders or text.startswith("/"))
 
     def word(text: str) -> str:
         option, equals, value = text.partition("=")
-        if text and absolute(text, plan) in moves:
-            return moves[absolute(text, plan)]
-        if value and absolute(value, plan) in moves:
+        # pytest names a test after its file.
+        file, colons, test = text.partition("::")
+        if is_moved(file):
+            return moves[absolute(file, plan)] + colons + test
+        if is_moved(value):
             return option + equals + moves[absolute(value, plan)]
         return shell(text) if " " in text else text
 
     def shell(text: str) -> str:
         def moved(found: re.Match[str]) -> str:
-            place = absolute(found[0], plan)
-            return shlex.quote(moves[place]) if place in moves and re.search("[./]", found[0]) else found[0]
+            is_path = is_moved(found[0]) and re.search("[./]", found[0])
+            return shlex.quote(moves[absolute(found[0], plan)]) if is_path else found[0]
 
         return re.sub(r"""[^\s'"=;&|<>()]+""", moved, text)
 

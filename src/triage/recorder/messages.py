@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
-from triage.model.environment import Device
+from triage.model.environment import Device, InputFile
 from triage.model.journal import Record, TrialStarted
 from triage.model.plan import Plan
 
@@ -50,8 +50,29 @@ class Ready:
 class Assignment:
     start: TrialStarted
     sends_heartbeats: bool
-    # Where each source file's copy lies.
-    copies: Mapping[str, str]
+    # The first of this recorder.
+    is_first: bool
+
+
+@dataclass(frozen=True)
+class PythonSeen:
+    path: str
+    # Empty if no agent told it.
+    import_path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A trial's provenance so far. The copies of its files lie in the worker's folder."""
+
+    trial: int
+    commit: str | None = None
+    changes: InputFile | None = None
+    pythons: tuple[PythonSeen, ...] = ()
+    files: tuple[InputFile, ...] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    # Attachments and arguments, which belong to the whole session.
+    data: tuple[InputFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,5 +95,7 @@ class Dismissal:
     pass
 
 
-Message = Record | Briefing | Hello | Prepare | Ready | Assignment | Idle | Flush | Pulse | Dismissal
+Message = (
+    Record | Briefing | Hello | Prepare | Ready | Assignment | Observed | Idle | Flush | Pulse | Dismissal
+)
 MESSAGE_TYPES: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}

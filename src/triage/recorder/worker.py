@@ -8,7 +8,6 @@ import platform
 import signal
 import time
 import traceback
-from pathlib import Path
 
 from triage.devices.allotment import Allotment, allot, warnings_about
 from triage.model.journal import WorkerEnded, WorkerEndReason
@@ -17,7 +16,9 @@ from triage.recorder.context import Halt, NeedsReset, WorkerContext
 from triage.recorder.device.monitor import Cards
 from triage.recorder.messages import Assignment, Hello, Idle, Prepare, Ready
 from triage.recorder.process.tree import adopt_orphans
+from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
+from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.runner import TrialRun
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
@@ -65,12 +66,13 @@ def _work(context: WorkerContext, allotment: Allotment) -> None:
     enter_working_directory(context.plan.cwd)
     cards = Cards(plan, allotment, host)
     cleaner = Cleaner(context, cards)
+    copies = Copies(context)
     try:
         while task := context.requests.next_task():
             if isinstance(task, Prepare):
                 context.send(_prepare(context, task, allotment, cleaner))
             else:
-                _run_trial(context, task, cards, cleaner)
+                _run_trial(context, task, cards, cleaner, copies)
                 context.send(Idle())
     finally:
         cards.locks.release()
@@ -90,9 +92,11 @@ def _prepare(context: WorkerContext, order: Prepare, allotment: Allotment, clean
     return Ready(cleaner.follows_dirty_exit, ids, allotment.env)
 
 
-def _run_trial(context: WorkerContext, order: Assignment, cards: Cards, cleaner: Cleaner) -> None:
-    copies = {Path(source): Path(copy) for source, copy in order.copies.items()}
-    outcome = TrialRun(context, cards, order.start, copies).run(order.sends_heartbeats)
+def _run_trial(
+    context: WorkerContext, order: Assignment, cards: Cards, cleaner: Cleaner, copies: Copies
+) -> None:
+    observer = Observer(context, copies, order.start, order.is_first)
+    outcome = TrialRun(context, cards, order.start, observer).run(order.sends_heartbeats)
     if context.requests.eviction:
         return
     cleaner.after_trial(outcome.survivors, outcome.messages)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from triage.analysis.code_versions import files_of
 from triage.analysis.summary import Summary, summarise
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
@@ -128,7 +129,7 @@ def _tail(source: Source, lines: int, redactor: Redactor) -> str:
 
 
 def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | None:
-    stored = next((file.stored for file in session.inputs if file.role == "script"), None)
+    stored = next((file.stored for file in files_of(session) if file.role == "script"), None)
     if folder is None or stored is None or not layout.is_safe_member(stored):
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)

@@ -57,6 +57,12 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
             "environment": session.environment,
             "inputs": session.inputs,
+            "provenance": [
+                {"number": number, **encode(each)} for number, each in session.provenances.items()
+            ],
+            "interpreters": [
+                {"number": number, **encode(each)} for number, each in session.interpreters.items()
+            ],
         }
     )
     return data
@@ -153,6 +159,8 @@ def _trial(trial: Trial, session: Session) -> Json:
         "started": trial.start.t,
         "ended": end and end.t,
         "pid": trial.child and trial.child.pid,
+        "commit": session.provenance_of(trial).commit if trial.provenance else None,
+        "provenance": trial.provenance or None,
         "command": trial.start.command,
         "env": trial.start.env,
         "dirty": end and end.dirty,

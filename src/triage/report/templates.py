@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
+from triage.analysis.code_versions import files_of
 from triage.analysis.summary import Summary
 from triage.report.document import Block, Bullets, Code, Document, Paragraph, document
 from triage.report.report_data import ReportData
@@ -115,7 +116,7 @@ def _attachment(report: ReportData) -> Iterator[Block]:
 
 def _example(report: ReportData) -> Iterator[Block]:
     if report.script:
-        helpers = sum(file.role == "helper" for file in report.session.inputs)
+        helpers = sum(file.role in ("helper", "loaded") for file in files_of(report.session))
         yield Paragraph(
             f"The script (the bundle has its {plural(helpers, 'helper file')}):" if helpers else "The script:"
         )

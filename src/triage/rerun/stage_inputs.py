@@ -7,20 +7,24 @@ import os
 import posixpath
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from triage.analysis.code_versions import files_of, telling_trial
 from triage.model.environment import InputFile
 from triage.model.plan import Plan
 from triage.planning.relocate import absolute, original_place, relocated
 from triage.report.packing.members import is_program
 from triage.report.redaction.identity import STAND_IN
 from triage.report.redaction.redactor import SECRET_STAND_IN
+from triage.rerun.variables import variable_warnings, with_variables
 from triage.session.layout import is_safe_member
 from triage.session.model import Session
 from triage.text.errors import UserError
+from triage.text.humanize import listed
 from triage.text.source import FileSource
 
 
@@ -37,8 +41,12 @@ class Restaged:
 def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     """Writes nothing. The inputs in `folder` will lie below `staging` as they lay at first."""
     plan, cwd = session.plan, absolute(".", session.plan)
-    files = _first_versions(session)
+    files = _by_place(session)
     here = {place: _on_this_machine(place, plan) for place in files}
+    made = _made_by_the_hook(session)
+    if made and all(os.path.isfile(here[place]) for place in made):
+        # Copies would give every arm the same code.
+        files = {place: file for place, file in files.items() if file.role in ("argument", "attachment")}
     stored = {place: copy for place, file in files.items() if (copy := _copy_of(file, folder))}
     lacking = [place for place in stored if _sha256(here[place]) != files[place].sha256]
     # In a checkout that has the very same files, the script keeps whatever else lies around it.
@@ -48,10 +56,12 @@ def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     def staged(place: str) -> Path:
         return staging / posixpath.relpath(place, root)
 
-    found = here | {place: staged(place) for place in copied}
-    moved = relocated(plan, {place: str(path) for place, path in found.items()})
-    # A script may open an attachment by a path that no argument shows, so it must run where that leads.
-    moves_in = any(files[place].role == "attachment" for place in lacking)
+    # A file may be opened by a path that no argument shows, so the trial must run where that leads.
+    moves_in = any(_is_found_from_cwd(files[place], plan) for place in lacking)
+    folders = {str(each): str(staged(str(each))) for place in copied for each in _folders_of(place, root)}
+    found = {place: str(staged(place) if place in copied else path) for place, path in here.items()}
+    moved = relocated(plan, {**folders, **found} if moves_in else found, folders)
+    moved = with_variables(moved, session, folders)
     beside = [place for place in files if moves_in and place not in copied and _is_below(place, cwd)]
     copies = {staged(place): copy for place, copy in copied.items()}
     attach = tuple(path for path in moved.attach if Path(path) in copies or os.path.isfile(path))
@@ -60,7 +70,14 @@ def restage(session: Session, folder: Path, staging: Path) -> Restaged:
         plan=replace(moved, cwd=str(staged(cwd)) if moves_in else os.getcwd(), attach=attach),
         copies=copies,
         links={staged(place): here[place] for place in beside if os.path.isfile(here[place])},
-        warnings=tuple(chain(*about_files, _about_stand_ins(moved), _about_variables(session))),
+        warnings=tuple(
+            chain(
+                _about_versions(session, made & set(copied)),
+                *about_files,
+                _about_stand_ins(moved),
+                variable_warnings(moved, session),
+            )
+        ),
     )
 
 
@@ -80,12 +97,39 @@ def lay_out(restaged: Restaged) -> None:
         ) from None
 
 
-def _first_versions(session: Session) -> dict[str, InputFile]:
-    """By original place. A file that has a copy wins over one that was only hashed."""
+def _by_place(session: Session) -> dict[str, InputFile]:
+    """A file that has a copy wins over one that was only hashed."""
     files: dict[str, InputFile] = {}
-    for file in sorted(session.inputs, key=lambda file: file.stored is None):
+    for file in sorted(files_of(session), key=lambda file: file.stored is None):
         files.setdefault(original_place(file, session.plan), file)
     return files
+
+
+def _made_by_the_hook(session: Session) -> set[str]:
+    """The places of the files that differed between trials, if a `before` hook may have seen to that."""
+    code = (file for file in session.inputs if file.role not in ("argument", "attachment"))
+    versions = Counter(original_place(file, session.plan) for file in code)
+    return {place for place, count in versions.items() if count > 1 and session.plan.before}
+
+
+def _is_found_from_cwd(file: InputFile, plan: Plan) -> bool:
+    """Only Python finds a script's modules beside it, wherever it runs."""
+    is_python = (plan.script or "").endswith(".py") and "-m" not in plan.command
+    is_module = is_python and file.path.endswith(".py")
+    return file.role in ("attachment", "loaded") or (file.role == "helper" and not is_module)
+
+
+def _folders_of(place: str, root: str) -> list[PurePosixPath]:
+    return [folder for folder in PurePosixPath(place).parents if folder.is_relative_to(root)]
+
+
+def _about_versions(session: Session, places: set[str]) -> Iterator[str]:
+    if places and (trial := telling_trial(session)):
+        names = listed(sorted(map(posixpath.basename, places)), 3)
+        yield (
+            f"{names} differed between trials, and this run starts from the files of trial {trial.number}. "
+            "If the before hook needs a checkout, rerun in one."
+        )
 
 
 def _copy_of(file: InputFile, folder: Path) -> Path | None:
@@ -130,10 +174,3 @@ def _about_stand_ins(plan: Plan) -> Iterator[str]:
     for text in dict.fromkeys([*plan.command[1:], *values, *plan.hooks.values()]):
         if re.search(SECRET_STAND_IN, text) or (re.search(STAND_IN, text) and not os.path.exists(text)):
             yield f"Redaction changed this part of the plan, which may keep it from working: {text}"
-
-
-def _about_variables(session: Session) -> Iterator[str]:
-    for name, value in session.environment.variables.items():
-        if os.environ.get(name) != value and not re.search(f"{SECRET_STAND_IN}|{STAND_IN}", value):
-            here = "has another value" if name in os.environ else "is not set"
-            yield f"The recording inherited {name}={value}, which {here} here."

@@ -29,6 +29,7 @@ from triage.model.journal import (
     WorkerStarted,
 )
 from triage.model.plan import Plan
+from triage.model.provenance import Interpreter, Provenance
 from triage.model.stacks import Stack
 from triage.model.trial_stats import TrialStats
 from triage.session.layout import Header
@@ -67,6 +68,8 @@ class Trial:
     heartbeats: Heartbeats = _NO_HEARTBEATS
     # From the journal, or from a bundle, whose raw files may be trimmed.
     stored_stats: TrialStats | None = None
+    # Its number in the session. 0 if none was recorded.
+    provenance: int = 0
 
     @property
     def number(self) -> int:
@@ -132,6 +135,8 @@ class Session:
     environment: Environment = field(default_factory=Environment)
     # A file that changed in mid-session is listed again, with its new hash.
     inputs: tuple[InputFile, ...] = ()
+    provenances: Mapping[int, Provenance] = field(default_factory=dict)
+    interpreters: Mapping[int, Interpreter] = field(default_factory=dict)
     # The user's changes and notes, and what triage noticed.
     requests: tuple[Requested, ...] = ()
     notices: tuple[NoteAdded, ...] = ()
@@ -170,6 +175,9 @@ class Session:
     def waiting(self) -> WaitBegan | None:
         """The most pressing wait."""
         return next(iter([*self.waits_for_user, *self.waits.values()]), None)
+
+    def provenance_of(self, trial: Trial) -> Provenance:
+        return self.provenances.get(trial.provenance) or Provenance()
 
     def trial(self, number: int) -> Trial | None:
         return next((trial for trial in reversed(self.trials) if trial.number == number), None)

@@ -34,6 +34,10 @@ def apply(session: Session, record: Record) -> Session:
             return replace(session, environment=record.facts)
         case journal.InputsSaved():
             return replace(session, inputs=(*session.inputs, *record.files))
+        case journal.InterpreterRecorded():
+            return replace(session, interpreters={**session.interpreters, record.number: record.interpreter})
+        case journal.ProvenanceRecorded():
+            return replace(session, provenances={**session.provenances, record.number: record.provenance})
         case journal.Requested():
             schedule = after_request(session.schedule, record.request)
             return replace(session, schedule=schedule, requests=(*session.requests, record))
@@ -119,6 +123,8 @@ def _changes(trial: Trial, record: Record) -> dict[str, Any]:
             return {"child": record}
         case journal.TrialEnded():
             return {"end": record}
+        case journal.ProvenanceAssigned():
+            return {"provenance": record.provenance}
         case journal.TrialMeasured():
             return {"stored_stats": record.stats}
         case journal.HookRan():

@@ -34,6 +34,8 @@ def pytest_configure(config: object) -> None:
     """Under xdist, the controller hears of every worker's tests."""
     global is_reporting
     is_reporting = not hasattr(config, "workerinput")
+    # Its settings decide what is collected, and from where it is imported.
+    sys.modules["_triage_inputs"].record_file(getattr(config, "inipath", None))
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:

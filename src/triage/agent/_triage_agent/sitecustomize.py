@@ -7,11 +7,13 @@ import os
 import sys
 
 try:
+    import _triage_inputs  # type: ignore[import-not-found]
     import _triage_pytest  # type: ignore[import-not-found]
     import _triage_stacks  # type: ignore[import-not-found]
 
     _triage_pytest.install()
     _triage_stacks.install()
+    _triage_inputs.install()
 except Exception:
     pass
 

@@ -41,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from triage.analysis.same_failure import recurrence
     from triage.cli.run_plan import run_plan
     from triage.logs.open_any import locate
     from triage.report.report_data import Privacy
@@ -48,16 +49,24 @@ def run(arguments: Namespace) -> int:
     from triage.report.summary_json import summary_json
 
     path = locate(arguments.path, arguments.sessions)
-    summary = run_plan(_agreed_plan(path, arguments), arguments)
+    plan, warnings = _agreed_plan(path, arguments)
+    summary = run_plan(plan, arguments)
     comparison = compare_paths([path, summary.session.path], Privacy())
+    found = recurrence(*(each.session for each in comparison.summaries))
     if arguments.json:
-        print(json.dumps({**summary_json(summary), "comparison": comparison_json(comparison)}, indent=1))
+        failure = {"same": found.is_same, "text": found.text, "missing": warnings}
+        more = {"comparison": comparison_json(comparison), "failure": failure}
+        print(json.dumps({**summary_json(summary), **more}, indent=1))
     else:
-        print(comparison_text(comparison), end="")
+        print(comparison_text(comparison))
+        print(one_line(found.text, 2000))
+        for warning in () if found.is_same else warnings:
+            print(f"  {one_line(warning, 1000)}")
     return summary.exit_status
 
 
-def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
+def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...]]:
+    """With each way in which it will not be the recorded one."""
     from triage.rerun.stage_inputs import lay_out, restage
     from triage.session.layout import sessions_folder
     from triage.session.reader import SessionReader
@@ -75,7 +84,7 @@ def _agreed_plan(path: Path, arguments: Namespace) -> Plan:
             _ask(restaged.warnings)
         lay_out(restaged)
     # The notes are printed as the plan starts, and stay with the session.
-    return replace(plan, notes=(*plan.notes, *restaged.warnings))
+    return replace(plan, notes=(*plan.notes, *restaged.warnings)), restaged.warnings
 
 
 def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
@@ -84,12 +93,13 @@ def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
         raise UserError(f"{arguments.path} has no command to run. Ask for a fresh bundle.")
     program, *words = plan.command
     is_python = re.fullmatch(r"python[\d.]*", program.rpartition("/")[2])
-    return replace(
-        plan,
-        command=("{python}" if is_python else program, *words),
-        python=_interpreter(restaged, arguments.python),
-        trials=arguments.trials or plan.trials,
-    )
+    python = _interpreter(restaged, arguments.python)
+    if os.path.isabs(program) and not os.path.exists(program) and Path(program) not in restaged.copies:
+        # Such as the `pytest` or `torchrun` of the sender's environment.
+        path = os.pathsep.join([os.path.dirname(python), *os.get_exec_path()])
+        program = shutil.which(os.path.basename(program), path=path) or program
+    command = ("{python}" if is_python else program, *words)
+    return replace(plan, command=command, python=python, trials=arguments.trials or plan.trials)
 
 
 def _placed(plan: Plan, arguments: Namespace) -> Plan:
@@ -130,10 +140,14 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     known = {"python": plan.python or "", "script": plan.script or ""}
     yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"
     for arm in plan.arms:
-        command = [fill(word, {**known, **arm.values}) for word in plan.command]
+        command = [fill(word, {**known, **arm.factors}) for word in plan.command]
         yield f"  {arm.name}: {shell_line(command, arm.env)}"
     for hook, template in plan.hooks.items():
-        yield f"  {hook} hook: {fill_shell(template, known)}"
+        by_arm = {arm.name: fill_shell(template, {**known, **arm.factors}) for arm in plan.arms}
+        if len(set(by_arm.values())) == 1:
+            yield f"  {hook} hook: {by_arm[plan.arms[0].name]}"
+        else:
+            yield from (f"  {hook} hook of {name}: {command}" for name, command in by_arm.items())
     others: dict[str, Iterable[object]] = {
         "device": [plan.device],
         "devices": [plan.devices],

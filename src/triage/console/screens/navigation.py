@@ -34,8 +34,8 @@ def started(settings: Settings, sessions: Path) -> ScreenFactory:
 
 def compared(paths: Sequence[Path]) -> ScreenFactory:
     import_lean_numpy()
-    from triage.analysis.session_diff import compare
     from triage.console.screens.compare import CompareScreen
-    from triage.logs.open_any import read_summary
+    from triage.report.report_data import Privacy
+    from triage.report.session_diff import compare_paths
 
-    return partial(CompareScreen, compare([read_summary(path) for path in paths]))
+    return partial(CompareScreen, compare_paths(paths, Privacy()))

@@ -48,9 +48,20 @@ def _trial(trial: Trial, session: Session, width: int) -> list[Line]:
     return stacked(
         _listing("Command", command, width),
         [*_listing("Heartbeats are read from", mapping, width), *warnings],
+        _listing("It ran", _provenance(trial, session), width),
         _listing("Variables that triage set", changed, width),
         _listing("The repro opened with", opened, width),
     )
+
+
+def _provenance(trial: Trial, session: Session) -> dict[str, str | None]:
+    ran = session.provenance_of(trial)
+    pythons = filter(None, map(session.interpreters.get, ran.interpreters))
+    return {
+        **({"commit": ran.commit + (", with local changes" if ran.changes else "")} if ran.commit else {}),
+        **{f"Python {each.version or UNKNOWN}": each.path for each in pythons},
+        **{f"${name}": "(secret)" if value is None else value for name, value in ran.variables.items()},
+    }
 
 
 def _plan(session: Session, width: int) -> list[Line]:

@@ -10,7 +10,6 @@ from triage.recorder.command import describe_trial
 from triage.recorder.context import Halt, NeedsReset
 from triage.recorder.messages import Assignment, Prepare
 from triage.recorder.pool.workers import Member, Pool
-from triage.recorder.provenance.inputs import Inputs
 from triage.recorder.provenance.machine import record_the_machine
 from triage.recorder.scheduler import has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
@@ -28,7 +27,6 @@ class Dispatcher:
         """`reset_by_user` are the cards that the user has reset since the last recorder asked for it."""
         self._pool, self._context = pool, pool.context
         self._reset_by_user = reset_by_user
-        self._inputs = Inputs(self._context)
         self._pause = contextlib.ExitStack()
         self._handed_over: set[int] = set()
         self._has_recorded_machine = False
@@ -128,15 +126,15 @@ class Dispatcher:
         context, plan = self._context, self._context.plan
         worker = context.session.workers[member.number].start
         assert worker and member.ready
-        if not self._has_recorded_machine:
-            self._has_recorded_machine = True
-            record_the_machine(context, [each.hello for each in self._pool.members.values() if each.hello])
+        is_first, self._has_recorded_machine = not self._has_recorded_machine, True
+        if is_first:
+            hellos = [each.hello for each in self._pool.members.values() if each.hello]
+            record_the_machine(context, hellos, self._pool.provenance.interpreters)
         start = describe_trial(context.session, context.folder, queued, worker, member.ready)
-        copies = {str(source): str(copy) for source, copy in self._inputs.save(start.trial).items()}
         context.journal.write(start)
         has_file = plan.shipped or any("{jsonl}" in word for word in plan.command)
         member.state = "running"
-        return Assignment(start, has_file or context.session.sends_heartbeats, copies)
+        return Assignment(start, has_file or context.session.sends_heartbeats, is_first)
 
     def _update_listing(self) -> None:
         session, now = self._context.session, time.monotonic()

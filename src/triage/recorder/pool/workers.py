@@ -11,9 +11,10 @@ from typing import Literal
 from triage.model import journal
 from triage.recorder.channel import Channel, worker_folder
 from triage.recorder.context import Halt, RecorderContext
-from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Pulse, Ready
+from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Observed, Pulse, Ready
 from triage.recorder.pool.launcher import Launcher
 from triage.recorder.pool.recovery import close_trials, copy_record
+from triage.recorder.provenance.store import ProvenanceStore
 from triage.session.liveness import PULSE_SECONDS
 from triage.session.model import Session
 
@@ -45,6 +46,7 @@ class Pool:
     def __post_init__(self) -> None:
         self._forwarded = len(self.context.session.requests)
         self._pulsed_at = time.monotonic()
+        self.provenance = ProvenanceStore(self.context)
 
     def start(self, count: int, replacing: Member | None = None) -> None:
         context = self.context
@@ -113,6 +115,8 @@ class Pool:
                 member.state, member.ready = "ready", message
             case Idle():
                 member.state = "idle"
+            case Observed():
+                self.provenance.add(message)
             case Flush():
                 self.context.journal.sync()
                 self.send(member, message)

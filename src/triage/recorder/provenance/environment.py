@@ -13,16 +13,18 @@ from pathlib import Path
 
 import psutil
 
-from triage.devices.probe import ProbeError, run_probe
+from triage.devices.probe import ProbeError
 from triage.devices.system import read_value
 from triage.devices.vendors import VENDORS
 from triage.model.environment import Device, Environment
 from triage.model.plan import Plan
-from triage.planning.interpreters import describe_interpreter
 from triage.recorder.disk import free_bytes
+from triage.recorder.messages import PythonSeen
+from triage.recorder.provenance.checkout import read_checkout
+from triage.recorder.provenance.interpreters import Interpreters
 from triage.text.humanize import duration, size
+from triage.text.secret_names import is_secret_name
 
-_GIT_SECONDS = 10.0
 _PREFIXES = (
     *(prefix for vendor in VENDORS.values() for prefix in vendor.variable_prefixes),
     *("OMP_", "MKL_", "OPENBLAS_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHASHSEED", "PYTHONPATH"),
@@ -31,14 +33,19 @@ _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
 
 
 def read_environment(
-    plan: Plan, host: Mapping[str, str | None], devices: tuple[Device, ...], device_gaps: tuple[str, ...]
+    plan: Plan,
+    host: Mapping[str, str | None],
+    devices: tuple[Device, ...],
+    device_gaps: tuple[str, ...],
+    interpreters: Interpreters,
 ) -> Environment:
     gaps = list(device_gaps)
     interpreter: dict[str, str | None] = {"path": plan.python, "version": None} if plan.python else {}
-    packages: dict[str, str] = {}
+    packages: Mapping[str, str] = {}
     try:
         if plan.python:
-            interpreter["version"], packages = describe_interpreter(plan.python)
+            found = interpreters.describe(PythonSeen(plan.python))
+            interpreter["version"], packages = found.version, found.packages
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
@@ -47,7 +54,9 @@ def read_environment(
 
 def telling_variables() -> dict[str, str]:
     names = (name for name in sorted(os.environ) if name.startswith(_PREFIXES))
-    return {name: os.environ[name] for name in names if not _CREDENTIAL.search(name)}
+    return {
+        name: os.environ[name] for name in names if not is_secret_name(name) and not _CREDENTIAL.search(name)
+    }
 
 
 def host_facts(folder: Path) -> dict[str, str | None]:
@@ -76,11 +85,8 @@ def _user() -> str | None:
 
 def _git(folder: Path) -> dict[str, str | None]:
     """Empty outside a repository."""
-    # `status` would else take the index's lock, and could trip a bisect that is running.
-    git = ["git", "--no-optional-locks", "-C", str(folder)]
-    found: dict[str, str | None] = {}
-    with contextlib.suppress(ProbeError):
-        found = {"commit": run_probe([*git, "rev-parse", "HEAD"], _GIT_SECONDS).strip(), "dirty": None}
-        changes = run_probe([*git, "status", "--porcelain", "--untracked-files=no"], _GIT_SECONDS)
-        found["dirty"] = "yes" if changes.strip() else "no"
-    return found
+    checkout = read_checkout([folder])
+    if checkout is None:
+        return {}
+    dirty = "yes" if checkout.patch else "no"
+    return {"commit": checkout.commit, "dirty": None if checkout.patch is None else dirty}

@@ -12,10 +12,13 @@ from triage.model.journal import EnvironmentRecorded
 from triage.recorder.context import RecorderContext
 from triage.recorder.messages import Hello
 from triage.recorder.provenance.environment import read_environment
+from triage.recorder.provenance.interpreters import Interpreters
 from triage.session.layout import ENVIRONMENTS
 
 
-def record_the_machine(context: RecorderContext, workers: Sequence[Hello]) -> None:
+def record_the_machine(
+    context: RecorderContext, workers: Sequence[Hello], interpreters: Interpreters
+) -> None:
     """The host is the first worker's, which under Slurm is not the recorder's."""
     with contextlib.suppress(OSError), (context.folder / ENVIRONMENTS).open("a") as file:
         file.write(json.dumps(dict(os.environ)) + "\n")
@@ -26,7 +29,9 @@ def record_the_machine(context: RecorderContext, workers: Sequence[Hello]) -> No
         if each.host == first.host
         for device in each.devices
     }
-    current = read_environment(context.plan, first.host_facts, tuple(devices.values()), first.gaps)
+    current = read_environment(
+        context.plan, first.host_facts, tuple(devices.values()), first.gaps, interpreters
+    )
     changed = [
         name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(current, name)
     ]

@@ -7,7 +7,6 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from triage.analysis.trial_stats import measure
 from triage.analysis.verdicts.ending import Ending
@@ -25,6 +24,7 @@ from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, signal_name
+from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.capture import EvidenceCapture
 from triage.recorder.trial.watchdog import Watchdog
@@ -48,14 +48,15 @@ class TrialOutcome:
 
 class TrialRun:
     def __init__(
-        self, context: WorkerContext, cards: Cards, start: journal.TrialStarted, copies: Mapping[Path, Path]
+        self, context: WorkerContext, cards: Cards, start: journal.TrialStarted, observer: Observer
     ) -> None:
         self._context, self._cards, self._start, self._number = context, cards, start, start.trial
         requests = context.requests
         self._interruptions, self._stops = requests.watch("stop", "toggle"), requests.watch("stop")
         self._dumps_requested, self._releases = requests.watch("dump"), requests.watch("release")
         self._watchdog = Watchdog(context, start.trial)
-        self._evidence = EvidenceCapture(context, start.trial, self._watchdog, copies)
+        self._observer = observer
+        self._evidence = EvidenceCapture(context, start.trial, self._watchdog, observer.source_copies)
         self._child: Child | None = None
         self._exited_at = math.inf
         self._is_stopping = self._has_hung = False
@@ -65,6 +66,7 @@ class TrialRun:
         folder.mkdir(parents=True, exist_ok=True)
         context.journal.remember(self._start)
         failure = self._hook("before")
+        self._observer.before_launch()
         if failure or self._is_interrupted:
             stopped = Judgement("stopped", "startup", "stopped by the user before it started")
             return self._end_unstarted(
@@ -79,6 +81,7 @@ class TrialRun:
         stopper = Stopper(child.tree, self._wait)
         try:
             self._watch(child)
+            self._observer.last_sample(child)
             ending = self._bring_to_an_end(child, stopper)
         finally:
             survivors = tuple(process.pid for process in stopper.kill(patience(context.plan)))
@@ -90,6 +93,7 @@ class TrialRun:
             sends_heartbeats=sends_heartbeats,
             out_of_memory=out_of_memory_kills() > memory_kills,
         )
+        self._observer.report_loaded()
         for problem in collector.collect():
             context.journal.note(problem, self._number)
         self._end(ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
@@ -132,6 +136,7 @@ class TrialRun:
                 # A short trial is seen to end at once, and a long one costs little.
                 context.requests.sleep(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
                 self._cards.start_poll()
+                self._observer.sample(child)
                 self._look()
                 self._evidence.release_idle_agent(child)
 
@@ -174,6 +179,8 @@ class TrialRun:
         text = (
             f"Trial {self._number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
         )
+        self._observer.last_sample(child)
+        self._observer.report_loaded()
         with context.journal.waiting("hold", text):
             self._wait(is_over, math.inf)
         return is_released()

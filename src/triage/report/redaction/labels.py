@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from triage.report.redaction.search_block import SearchBlock
-from triage.report.redaction.secret_names import Certainty, name_certainty
 from triage.report.redaction.secret_values import could_be_secret
 from triage.report.redaction.value_syntax import Extent, Range, list_items, value_ranges
+from triage.text.secret_names import Certainty, name_certainty
 
 # Every noun of `secret_names` has one of these in it. What may not follow spares `tokenizer` and `path`.
 _STEMS = {

@@ -26,7 +26,9 @@ from triage.text.errors import UserError
 T = TypeVar("T")
 
 _STREAM = "|".join(map(re.escape, layout.STREAMS))
-_OUR_PART = re.compile(rf"{layout.TRIALS}/\d+/(?:(?:{_STREAM})\Z)?|{layout.INPUTS}/(?:script/|attached/)?|")
+_OUR_PART = re.compile(
+    rf"{layout.TRIALS}/\d+/(?:(?:{_STREAM})\Z)?|{layout.INPUTS}/(?:script/|attached/|loaded/|changes/)?|"
+)
 _UNFIT_IN_A_NAME = re.compile("[\x00-\x1f\x7f-\x9f\\\\\ud800-\udfff]")
 _LONGEST_NAME_PART = 255
 _DIGESTS_KEPT = 64
@@ -140,7 +142,7 @@ class Records:
 def _free_fields(kind: type) -> tuple[str, ...]:
     """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
     fixed = re.compile(
-        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|SessionKind|State|WorkerEndReason)\b"
+        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|InputRole|SessionKind|State|WorkerEndReason)\b"
     )
     return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
 

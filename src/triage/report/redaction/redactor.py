@@ -11,11 +11,11 @@ from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, Redaction, finds
 from triage.report.redaction.json_lines import JsonLines, Piece
 from triage.report.redaction.search_block import COLOUR, SearchBlock, Uncoloured
-from triage.report.redaction.secret_names import name_certainty
 from triage.report.redaction.secret_values import could_be_secret
 from triage.report.redaction.secrets import as_bytes
 from triage.report.redaction.source_code import Syntax
 from triage.text.sanitize import printable
+from triage.text.secret_names import name_certainty
 
 SECRET_STAND_IN = r"REDACTED(?:_\d+)?"
 # No find is longer, so a block's last bytes are searched again with the next block.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from triage.report.redaction.secret_names import Certainty
+from triage.text.secret_names import Certainty
 
 _SETTING = re.compile(
     r"true|false|yes|no|on|off|none|null|nil|unset|auto|default|bearer|basic|\d+:\d+"

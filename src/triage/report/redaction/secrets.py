@@ -9,9 +9,9 @@ from collections.abc import Container, Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
 from triage.report.redaction.finders import Finder, Search, by_regex, by_value, word_start
-from triage.report.redaction.secret_names import Certainty, name_certainty
 from triage.report.redaction.secret_values import could_be_secret, is_ordinary, looks_random
 from triage.text.sanitize import one_line
+from triage.text.secret_names import Certainty, name_certainty
 
 # Enough to take the value of a variable for a secret whatever its name is.
 _RANDOM = re.compile(

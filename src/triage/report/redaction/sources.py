@@ -168,6 +168,8 @@ def _evidence_words(session: Session, inputs: Sequence[SearchBlock]) -> set[byte
 def _hashes(session: Session) -> Iterator[str]:
     yield from (file.sha256 for file in session.inputs)
     yield from filter(None, session.environment.git.values())
+    for each in session.provenances.values():
+        yield from filter(None, [each.commit, each.changes and each.changes.sha256])
     for trial in session.trials:
         stats = stats_of(trial)
         yield from (value for values in named_hashes(stats).values() for value in values)

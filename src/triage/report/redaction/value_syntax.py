@@ -6,8 +6,8 @@ import re
 from typing import Literal
 
 from triage.report.redaction.search_block import SearchBlock
-from triage.report.redaction.secret_names import name_certainty
 from triage.report.redaction.secret_values import is_ordinary
+from triage.text.secret_names import name_certainty
 
 # How far a value without quotes reaches.
 Extent = Literal["word", "parameter", "cookies", "unbroken", "line"]

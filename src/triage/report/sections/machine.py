@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from triage.analysis.code_versions import CodeVersion, code_versions, variables_read
 from triage.analysis.results import cell_text
 from triage.analysis.trial_stats import stats_of
+from triage.model.provenance import Interpreter
 from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
 from triage.report.report_data import ReportData
 from triage.report.wording import UNKNOWN
 from triage.session.model import Session
-from triage.text.humanize import size
+from triage.text.humanize import listed, size
 
 
 def hardware(session: Session) -> Iterator[Block]:
@@ -36,14 +38,74 @@ def _as_opened(session: Session) -> Table:
 
 
 def software(session: Session) -> Iterator[Block]:
-    facts = session.environment
-    yield _facts({"interpreter": facts.interpreter, "git": facts.git})
-    packages = " ".join(f"{name}=={version}" for name, version in facts.packages.items())
-    yield Code(textwrap.fill(packages, 110, break_long_words=False, break_on_hyphens=False))
+    facts, versions = session.environment, code_versions(session)
+    # What the trials ran outranks what was there before the first `before` hook.
+    ran = {each.path: each for version in versions for each in version.interpreters}
+    first = next(iter(ran.values()), None)
+    interpreter = {"path": first.path, "version": first.version} if first else facts.interpreter
+    git = _git_facts(versions[0]) if versions and versions[0].commit else facts.git
+    if len(versions) > 1:
+        yield Paragraph("The trials did not all run the same code:")
+        yield _versions(versions)
+    else:
+        yield _facts({"interpreter": interpreter, "git": git})
+    yield _packages(first.packages if first else facts.packages)
+    yield from _other_packages([each for version in versions for each in version.interpreters])
     yield Bullets([f"Could not be read: {gap}" for gap in facts.gaps])
 
 
+def _git_facts(version: CodeVersion) -> dict[str, str | None]:
+    changes = {"changes": _patch_text(version)} if version.changes else {}
+    return {"commit": version.commit, "dirty": "yes" if version.changes else "no", **changes}
+
+
+def _patch_text(version: CodeVersion) -> str:
+    return (version.changes.stored or "too large to keep") if version.changes else ""
+
+
+def _versions(versions: Sequence[CodeVersion]) -> Table:
+    rows = [
+        (
+            listed([str(trial.number) for trial in version.trials]),
+            listed(dict.fromkeys(trial.arm for trial in version.trials)),
+            version.commit or "",
+            _patch_text(version),
+            ", ".join(f"{each.path} {each.version or UNKNOWN}" for each in version.interpreters),
+            listed([file.stored or file.path for file in version.files]) if version.files else "",
+        )
+        for version in versions
+    ]
+    return table(("Trials", "Arm", "Commit", "Local changes", "Interpreter", "Files that differ"), rows)
+
+
+def _packages(packages: Mapping[str, str]) -> Code:
+    text = " ".join(f"{name}=={version}" for name, version in packages.items())
+    return Code(textwrap.fill(text, 110, break_long_words=False, break_on_hyphens=False))
+
+
+def _other_packages(interpreters: Sequence[Interpreter]) -> Iterator[Block]:
+    shown = list(interpreters[:1])
+    for each in interpreters:
+        if each.version and all(each.packages != other.packages for other in shown):
+            first = shown[0].packages
+            shown.append(each)
+            lacking = [name for name in first if name not in each.packages]
+            yield Paragraph(
+                f"{each.path} differs in these" + (f", and lacks {listed(lacking, 20)}:" if lacking else ":")
+            )
+            yield _packages(
+                {name: version for name, version in each.packages.items() if first.get(name) != version}
+            )
+
+
 def variables(session: Session) -> Iterator[Block]:
+    if read := variables_read(session, session.trials):
+        yield Paragraph("Variables that the code read:")
+        yield Code(
+            "\n".join(
+                f"{name} (secret)" if value is None else f"{name}={value}" for name, value in read.items()
+            )
+        )
     if session.environment.variables:
         yield Paragraph("Inherited variables that are known to matter:")
         yield Code("\n".join(f"{name}={value}" for name, value in session.environment.variables.items()))
@@ -63,7 +125,7 @@ def _facts(sections: Mapping[str, Mapping[str, str | None]]) -> Table:
 def inputs(session: Session) -> Iterator[Block]:
     rows = [
         (file.path, file.role, size(file.size), file.sha256, file.stored or "only hashed")
-        for file in sorted(session.inputs, key=lambda file: file.role == "helper")
+        for file in sorted(session.inputs, key=lambda file: file.role in ("helper", "loaded"))
     ]
     yield table(("File", "Role", "Size", "SHA-256", "Copy"), rows)
 

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from triage.analysis.code_versions import files_of, inherited_and_read, variables_read
 from triage.model.plan import UNSET, Arm, Plan, fill, fill_shell
 from triage.planning.options import OPTION_BY_KEY
 from triage.planning.relocate import original_place, relocated
@@ -15,27 +16,39 @@ from triage.planning.settings_text import command_line
 from triage.report.document import Block, Code, Paragraph
 from triage.report.report_data import ReportData
 from triage.report.wording import shell_line
+from triage.session.layout import INPUTS
 from triage.session.model import Session
 from triage.text.errors import UserError
-from triage.text.humanize import duration, plural
+from triage.text.humanize import duration, listed, plural
 
 
 def steps(report: ReportData) -> Iterator[Block]:
     session = report.session
     if report.bundle is None:
         return
-    stored = {original_place(file, session.plan): file.stored for file in session.inputs[::-1] if file.stored}
+    files = [file for file in files_of(session) if file.stored and file.role != "loaded"]
+    stored = {original_place(file, session.plan): file.stored or "" for file in files}
     plan = relocated(session.plan, stored)
     yield Paragraph("With triage and the bundle:")
     yield Code(shlex.join(["triage", "rerun", report.bundle]), "sh")
     if settings := _settings(session.plan, report.script):
         yield Paragraph("The plan, as a command line:")
-        yield Code(command_line(settings), "sh")
+        read = {name: value for arm in plan.arms for name, value in _inherited(session, arm).items()}
+        prefix = "".join(
+            f"{name}={shlex.quote(value)} " for name, value in read.items() if name.isidentifier()
+        )
+        yield Code(prefix + command_line(settings), "sh")
     yield Paragraph(
         f"Without triage, in the unzipped bundle. The plan has {plural(plan.trials, 'trial')} per arm, and "
         f"calls {duration(plan.stall + plan.grace_seconds)} without progress in the loop a hang:"
     )
     yield Code("\n".join(_by_hand(plan, session)), "sh")
+    if withheld := [name for name, value in variables_read(session, session.trials).items() if value is None]:
+        yield Paragraph(f"The code also read {listed(withheld)}. A secret's value is not recorded.")
+
+
+def _inherited(session: Session, arm: Arm) -> dict[str, str]:
+    return {name: value for name, value in inherited_and_read(session, arm.name).items() if value is not None}
 
 
 def as_it_ran(session: Session) -> Iterator[Block]:
@@ -55,14 +68,22 @@ def _comment(text: str) -> str:
 def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
     common = {"python": "python3", "script": plan.script or "", "jsonl": "heartbeats.jsonl", "trial_dir": "."}
     card = {"device": plan.device or "0"} if plan.spreads_over_cards or plan.device else {}
+    if any(file.role == "loaded" and file.stored for file in session.inputs):
+        yield f"cp -R {INPUTS}/loaded/. ."
     for arm in plan.arms:
         failed = (trial.start.index for trial in session.trials if trial.arm == arm.name and trial.failed)
         values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
-        yield shell_line([fill(word, values) for word in plan.command], arm.env)
+        yield shell_line(
+            [fill(word, values) for word in plan.command], {**_inherited(session, arm), **arm.env}
+        )
     when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
     for hook, command in plan.hooks.items():
-        yield _comment(f"{when[hook]}: {fill_shell(command, common)}")
+        by_arm = {arm.name: fill_shell(command, {**common, **arm.factors}) for arm in plan.arms}
+        if len(set(by_arm.values())) == 1:
+            yield _comment(f"{when[hook]}: {by_arm[plan.arms[0].name]}")
+        else:
+            yield from (_comment(f"{when[hook]}, for {name}: {text}") for name, text in by_arm.items())
 
 
 def _settings(plan: Plan, script: str | None) -> dict[str, Any] | None:

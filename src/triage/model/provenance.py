@@ -1,0 +1,29 @@
+"""What one trial ran: the state of the code after its `before` hook, and what it then loaded and read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from triage.model.environment import InputFile
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    path: str
+    # None if it did not answer.
+    version: str | None = None
+    packages: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    # None outside a repository.
+    commit: str | None = None
+    # The patch from that commit to the tracked files, if they differ.
+    changes: InputFile | None = None
+    # Their numbers in the session.
+    interpreters: tuple[int, ...] = ()
+    files: tuple[InputFile, ...] = ()
+    # Those that the user's code read. A secret's value is None.
+    variables: Mapping[str, str | None] = field(default_factory=dict)

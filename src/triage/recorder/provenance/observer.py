@@ -1,0 +1,154 @@
+"""A worker's look at what each trial runs. It tells the recorder, which stores what is new."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from triage.devices.probe import Background, ProbeError
+from triage.model.environment import InputFile
+from triage.model.journal import TrialStarted
+from triage.recorder.context import WorkerContext
+from triage.recorder.messages import Observed, PythonSeen
+from triage.recorder.process.tree import Child
+from triage.recorder.provenance import own_files, variables
+from triage.recorder.provenance.checkout import read_checkout
+from triage.recorder.provenance.copies import Copies
+from triage.recorder.provenance.own_files import NamedFile
+from triage.recorder.provenance.sightings import Sightings
+from triage.text.humanize import listed
+
+_FIRST_SAMPLE_SECONDS = 0.05
+_SAMPLE_DEADLINE = 1.0
+_MOST_LOADED = 2000
+
+
+class Observer:
+    """One for each trial. Only a recorder's first is `with_data`, since trials may write to such files."""
+
+    def __init__(self, context: WorkerContext, copies: Copies, start: TrialStarted, with_data: bool) -> None:
+        self._context, self._copies, self._start, self._with_data = context, copies, start, with_data
+        self._sent = Observed(start.trial)
+        self._sightings = Sightings()
+        self._roots = [Path.cwd()]
+        self._sample: Background[None] | None = None
+        self._launched = self._next_sample = 0.0
+        self._files: dict[Path, InputFile] = {}
+        # Where each source's copy lies, for the lines of a stack.
+        self.source_copies: dict[Path, Path] = {}
+
+    def before_launch(self) -> None:
+        """Call it after the `before` hook, which may check out or build other code."""
+        plan = self._context.plan
+        if plan.script and not plan.shipped:
+            self._roots.append(Path(plan.script).resolve().parent)
+        sources = list(own_files.sources(plan))
+        self._keep(sources, is_loaded=False)
+        data = list(own_files.data_files(plan, {file.path for file in sources})) if self._with_data else []
+        observed = replace(self._sent, files=tuple(self._files.values()), data=tuple(self._copied(data)))
+        if checkout := read_checkout(self._roots):
+            self._roots.append(checkout.top)
+            observed = replace(observed, commit=checkout.commit)
+            with contextlib.suppress(OSError):
+                observed = replace(
+                    observed, changes=self._copies.of_patch(checkout.patch) if checkout.patch else None
+                )
+        self._send(observed)
+        self._sightings.add_command(self._start.command, os.getcwd())
+        self._roots += [Path(path).parent for path in self._sightings.files if not _is_installed(path)]
+        self._launched = time.monotonic()
+        self._next_sample = self._launched + _FIRST_SAMPLE_SECONDS
+
+    def sample(self, child: Child, at_once: bool = False) -> None:
+        """Native code shows only in a living process. Samples get ever rarer, since most loads early."""
+        now = time.monotonic()
+        if (at_once or now >= self._next_sample) and (self._sample is None or self._sample.done):
+            self._next_sample = 2 * now - self._launched
+            processes = child.tree()
+            self._sample = Background(lambda: self._sightings.add_processes(processes))
+
+    def last_sample(self, child: Child) -> None:
+        self._await_sample()
+        if child.status is None:
+            self.sample(child, at_once=True)
+            self._await_sample()
+
+    def _await_sample(self) -> None:
+        if self._sample:
+            with contextlib.suppress(ProbeError):
+                self._sample.result("the look at its libraries", _SAMPLE_DEADLINE)
+
+    def report_loaded(self) -> None:
+        context, seen = self._context, self._sightings
+        seen.add_agents(context.agent_folder)
+        loaded = dict(self._loaded())
+        self._keep(loaded, is_loaded=True)
+        if edited := [file.name for file, changed in loaded.items() if _changed_at(file.path) != changed]:
+            context.journal.note(
+                f"{listed(edited)} changed while it ran, so the copy may not be what it loaded.",
+                self._start.trial,
+            )
+        files, pythons = tuple(self._files.values()), tuple(seen.pythons) or self._python_of_the_command()
+        self._send(replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables()))
+
+    def _loaded(self) -> Iterator[tuple[NamedFile, int]]:
+        context, count = self._context, len(self._files)
+        for name, changed in sorted(self._sightings.files.copy().items()):
+            path = Path(os.path.realpath(os.path.dirname(name))) / os.path.basename(name)
+            file = own_files.loaded_file(path, context.plan, self._roots, context.folder)
+            if (
+                file
+                and path.resolve() not in self._files
+                and path not in self._files
+                and count < _MOST_LOADED
+            ):
+                count += 1
+                yield file, changed
+
+    def _keep(self, files: Iterable[NamedFile], is_loaded: bool) -> None:
+        for file in files:
+            with contextlib.suppress(OSError):
+                copy = self._files[file.path] = self._copies.of(file, is_loaded)
+                if copy.stored:
+                    self.source_copies[file.path] = self._context.folder / copy.stored
+
+    def _copied(self, files: Iterable[NamedFile]) -> Iterator[InputFile]:
+        for file in files:
+            with contextlib.suppress(OSError):
+                yield self._copies.of(file)
+
+    def _python_of_the_command(self) -> tuple[PythonSeen, ...]:
+        """For a trial with no agent."""
+        program = self._start.command[0]
+        found = shutil.which(program) if re.fullmatch(r"python[\d.]*", os.path.basename(program)) else None
+        return (PythonSeen(os.path.abspath(found)),) if found else ()
+
+    def _variables(self) -> dict[str, str | None]:
+        names = self._sightings.variables.union(
+            variables.names_in_shell(" ".join([*self._start.command, self._context.plan.before or ""])),
+            *map(variables.names_in_file, self.source_copies),
+        )
+        inherited = {name: value for name, value in os.environ.items() if name not in self._start.env}
+        return variables.variables_read(names, self._context.arm.environment(inherited))
+
+    def _send(self, observed: Observed) -> None:
+        if observed != self._sent:
+            self._sent = observed
+            self._context.send(observed)
+
+
+def _is_installed(path: str) -> bool:
+    """Such as an environment's `python`, whose neighbours are not the user's."""
+    return os.path.basename(os.path.dirname(path)) == "bin"
+
+
+def _changed_at(path: Path) -> int | None:
+    with contextlib.suppress(OSError):
+        return path.stat().st_mtime_ns
+    return None
