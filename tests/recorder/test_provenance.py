@@ -64,6 +64,7 @@ def test_with_commits_as_arms_each_trial_has_its_own_code_and_commit(bench):
     assert not any("changed before" in note for note in summary["notes"])
     report = in_bundle(bench, summary, "report.md")
     assert all(commit in report for commit in commits.values())
+    assert "it ran inputs/from-trial-2/script/op.py in place of inputs/script/op.py" in report
 
     git(bench.folder, "checkout", "-q", "fix")
     again = bench.json("rerun", "--yes", "--trials", "1", summary["bundle"])

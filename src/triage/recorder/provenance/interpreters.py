@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triage.devices.probe import ProbeError
 from triage.model.provenance import Interpreter
@@ -34,7 +34,7 @@ class Interpreters:
             version, packages, import_path = describe_interpreter(python.path, python.import_path)
             answer = _Answer(asked, tuple(import_path), Interpreter(python.path, version, packages))
             self._answers[answer.import_path] = self._answers[python.import_path or python.path] = answer
-        return answer.interpreter
+        return replace(answer.interpreter, path=python.path)
 
     def describe_or_name(self, python: PythonSeen) -> Interpreter:
         try:

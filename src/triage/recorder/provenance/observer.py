@@ -94,7 +94,10 @@ class Observer:
                 f"{listed(edited)} changed while it ran, so the copy may not be what it loaded.",
                 self._start.trial,
             )
-        files, pythons = tuple(self._files.values()), tuple(seen.pythons) or self._python_of_the_command()
+        files, pythons = (
+            tuple(self._files.values()),
+            tuple(seen.pythons.values()) or self._python_of_the_command(),
+        )
         self._send(replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables()))
 
     def _loaded(self) -> Iterator[tuple[NamedFile, int]]:

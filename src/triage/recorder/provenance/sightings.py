@@ -18,13 +18,15 @@ _SCRIPT_SUFFIXES = (".py", ".sh", ".bash")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 # Ranks and workers load the same libraries, so the first and the last few processes show them all.
 _MOST_SAMPLED = 4
+_MOST_PYTHONS = 4
 
 
 @dataclass
 class Sightings:
     # With the time of change that each had when it was seen.
     files: dict[str, int] = field(default_factory=dict)
-    pythons: dict[PythonSeen, None] = field(default_factory=dict)
+    # By import path, which `python` and `python3` of one environment share.
+    pythons: dict[tuple[str, ...], PythonSeen] = field(default_factory=dict)
     variables: set[str] = field(default_factory=set)
 
     def add_file(self, path: str) -> None:
@@ -50,8 +52,8 @@ class Sightings:
             match record.split("\0"):
                 case ["file", path, changed] if changed.isdigit():
                     self.files.setdefault(os.path.normpath(path), int(changed))
-                case ["python", path, *import_path]:
-                    self.pythons[PythonSeen(path, tuple(import_path))] = None
+                case ["python", path, *import_path] if len(self.pythons) < _MOST_PYTHONS:
+                    self.pythons.setdefault(tuple(import_path), PythonSeen(path, tuple(import_path)))
                 case ["variable", name]:
                     self.variables.add(name)
 

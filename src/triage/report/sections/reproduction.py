@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from triage.analysis.code_versions import files_of, inherited_and_read, variables_read
+from triage.analysis.code_versions import inherited_and_read, variables_read
 from triage.model.plan import UNSET, Arm, Plan, fill, fill_shell
 from triage.planning.options import OPTION_BY_KEY
 from triage.planning.relocate import original_place, relocated
@@ -26,7 +26,7 @@ def steps(report: ReportData) -> Iterator[Block]:
     session = report.session
     if report.bundle is None:
         return
-    files = [file for file in files_of(session) if file.stored and file.role != "loaded"]
+    files = [file for file in reversed(session.inputs) if file.stored and file.role != "loaded"]
     stored = {original_place(file, session.plan): file.stored or "" for file in files}
     plan = relocated(session.plan, stored)
     yield Paragraph("With triage and the bundle:")
@@ -74,6 +74,7 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
         failed = (trial.start.index for trial in session.trials if trial.arm == arm.name and trial.failed)
         values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
+        yield from _other_versions(session, arm)
         yield shell_line(
             [fill(word, values) for word in plan.command], {**_inherited(session, arm), **arm.env}
         )
@@ -84,6 +85,17 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
             yield _comment(f"{when[hook]}: {by_arm[plan.arms[0].name]}")
         else:
             yield from (_comment(f"{when[hook]}, for {name}: {text}") for name, text in by_arm.items())
+
+
+def _other_versions(session: Session, arm: Arm) -> Iterator[str]:
+    """The first version of each file lies where the others would be looked for."""
+    firsts = {(file.role, file.path): file for file in reversed(session.inputs)}
+    trials = [trial for trial in session.trials if trial.arm == arm.name]
+    trial = min(trials, key=lambda trial: not trial.failed, default=None)
+    for file in session.provenance_of(trial).files if trial else ():
+        first = firsts.get((file.role, file.path), file)
+        if file.stored and first.stored and file.stored != first.stored:
+            yield _comment(f"it ran {file.stored} in place of {first.stored}")
 
 
 def _settings(plan: Plan, script: str | None) -> dict[str, Any] | None:
