@@ -33,7 +33,7 @@ from triage.session.liveness import process_identity
 from triage.text.humanize import duration
 
 _LINGER_SECONDS = 2.0
-_LONGEST_PAUSE = 0.1
+_PAUSE, _STEADY_PAUSE = 0.1, 0.25
 # A user who stops a trial that has been silent for this long may well think it stuck.
 _NOTABLE_SILENCE = 1.0
 
@@ -133,12 +133,19 @@ class TrialRun:
                     return
                 self._has_hung = False
             else:
-                # A short trial is seen to end at once, and a long one costs little.
-                context.requests.sleep(min(0.01 + (time.monotonic() - began) / 10, _LONGEST_PAUSE))
+                context.requests.sleep(self._pause(time.monotonic() - began))
                 self._cards.start_poll()
                 self._observer.sample(child)
                 self._look()
                 self._evidence.release_idle_agent(child)
+
+    def _pause(self, elapsed: float) -> float:
+        """A short trial is seen to end at once. Steady output is read less often, which saves CPU."""
+        is_steady = self._watchdog.silent_seconds < _PAUSE and self._context.plan.stall >= 2
+        return min(
+            0.01 + elapsed / 10,
+            _STEADY_PAUSE if is_steady and not self._watchdog.output.is_behind else _PAUSE,
+        )
 
     def _has_ended(self, child: Child) -> bool:
         """What it left behind gets a moment to go too, and more for as long as that sends heartbeats."""
