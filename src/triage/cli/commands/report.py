@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
@@ -43,6 +44,8 @@ def privacy_of(arguments: Namespace) -> Privacy:
 
 
 def run(arguments: Namespace) -> int:
+    # It ends soon, and frequent collections would take a tenth of its time.
+    gc.set_threshold(100_000)
     from triage.logs.open_any import locate, open_reader
 
     path = locate(arguments.path, arguments.sessions)

@@ -73,6 +73,7 @@ class BulkParser:
             known[::-1],
             _MOST_FAILED_ATTEMPTS if misses.bit_count() <= 1 or misses % 64 == 0 else 0,
         )
+        counts: Counter[LineTemplate] = Counter()
         while len(waiting) and (untried or (attempts and len(waiting) >= _FEWEST_TO_LEARN_FROM)):
             is_new = not untried
             template = self._inferred(lines[0]) if is_new else untried.pop()
@@ -81,6 +82,7 @@ class BulkParser:
             fits = template.matches(lines) if template else np.zeros(0, bool)
             count = np.count_nonzero(fits)
             if template and count:
+                counts[template] = int(count)
                 fitting = lines if count == len(lines) else lines[fits]
                 for reader in template.readers:
                     for key, rows in reader.read(fitting, offsets[waiting[fits]]):
@@ -88,10 +90,12 @@ class BulkParser:
                 states[waiting[fits]] = _READ if template.is_iteration else _CHATTER
                 lines, waiting = lines[~fits], waiting[~fits]
             if is_new and template and count >= _FEWEST_LINES:
-                known[:] = [*known[1 - _MOST_TEMPLATES_PER_LENGTH :], template]
+                known[:] = [*known[: _MOST_TEMPLATES_PER_LENGTH - 1], template]
                 misses = 0
             elif is_new:
                 attempts -= 1
+        # The commonest first, since each leaves fewer lines for the next.
+        known.sort(key=counts.__getitem__, reverse=True)
         self._misses[length] = misses + 1 if len(waiting) >= _FEWEST_TO_LEARN_FROM else 0
         return states
 
