@@ -4,9 +4,13 @@ from pathlib import Path
 import pytest
 from console.driving import SMALL, watching
 from console.staging import ETH, PLAN, WORKER, Stage
+from made_evidence import FUTEX, LOADING, REDUCE, examined, locked, process, ranks
+from made_evidence import WORKER as IN_WORKER
 
 from triage.console import theme
 from triage.model import journal
+from triage.model.evidence import Kernel
+from triage.model.stacks import ThreadStack
 from triage.session.layout import HEARTBEATS, STDERR
 
 EXAMPLES = Path(__file__).parents[2] / "sessions"
@@ -32,6 +36,30 @@ async def test_output_follows_the_end_until_it_is_scrolled(stage):
             assert "line 0." in user.text
             await user.press("end")
             await user.sees("the last line", "following")
+
+
+async def test_the_stack_tab_leads_with_the_culprit_and_shows_its_evidence_once(stage):
+    first = examined(*ranks(REDUCE, LOADING, REDUCE))
+    threads = [ThreadStack((), native_frames=each) for each in (locked("backward", 17), (FUTEX,), (FUTEX,))]
+    native, _ = process(101, (*LOADING, *IN_WORKER), "1", native=locked("forward", 9), threads=threads)
+    later = replace(first, stacks=(native, *first.stacks[1:]), kernels=(Kernel("spin", "/job/slow.cu", 3),))
+    stage.begin()
+    stage.record(
+        journal.StallFlagged(stage.now, 1, "loop", stage.now),
+        *(journal.EvidenceTaken(stage.now, 1, evidence) for evidence in (first, later)),
+    )
+    with stage.recording():
+        async with watching(stage.folder, (160, 60)) as user:
+            order = [
+                "Rank 1 is in `load`",
+                "spin at slow.cu:3",
+                "rank 1, pid 101, the culprit",
+                "↳ locks.c:9",
+            ]
+            order += ["locks.c:17", "2 idle threads", "ranks 0 and 2, main thread"]
+            await user.sees(*order)
+            assert sorted(order, key=user.text.index) == order
+            assert user.text.count("the culprit") == 1
 
 
 async def test_a_stack_that_is_being_read_stays_when_the_next_trial_starts(stage):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from triage.analysis.stacks.sentence import who_is_where
+from triage.model.evidence import Evidence
 from triage.model.stacks import Frame
-from triage.session.model import Trial
+from triage.session.model import Stall, Trial
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,38 @@ class HangSite:
     frame: Frame | None
     trials: tuple[Trial, ...]
 
+    @property
+    def text(self) -> str | None:
+        """Who was where in the first of its trials, if that had several processes."""
+        stall = self.trials[0].open_stall
+        return who_is_where(stall_evidence(stall)) if stall else None
+
+
+def stall_evidence(stall: Stall) -> Evidence:
+    """The first look, with what was added after the verdict: native frames, kernels and their gaps."""
+    if not stall.evidence:
+        return Evidence(stall.flagged.t, "stall")
+    fullest = _with_stacks(stall) or stall.evidence[0]
+    own = [each for each in stall.evidence if each.cause == "stall"] or stall.evidence[:1]
+    return replace(
+        stall.evidence[0],
+        stacks=fullest.stacks,
+        culprit=fullest.culprit,
+        kernels=next((each.kernels for each in reversed(own) if each.kernels), ()),
+        gaps=own[-1].gaps or own[0].gaps,
+    )
+
+
+def _with_stacks(stall: Stall) -> Evidence | None:
+    """A dump that the user asked for serves only if the stall's own gave no stack."""
+    own = (each for each in reversed(stall.evidence) if each.cause == "stall")
+    return next((each for each in (*own, *stall.evidence) if each.stacks), None)
+
 
 def stuck_at(trial: Trial) -> Frame | None:
-    stacks = trial.open_stall.stacks if trial.open_stall else ()
+    """The culprit's place, if there is one, since its stack comes first."""
+    taken = _with_stacks(trial.open_stall) if trial.open_stall else None
+    stacks = taken.stacks if taken else ()
     at_exit = [stack for evidence in trial.dumps if evidence.cause == "exit" for stack in evidence.stacks]
     return next((stack.place for stack in (*stacks, *at_exit)), None)
 

@@ -114,7 +114,8 @@ class Progress:
             rank: -1 if lag.last_iteration is None else lag.last_iteration for rank, lag in silent.items()
         }
         behind = [rank for rank, last in lasts.items() if last == min(lasts.values())]
-        ranks = tuple(rank for rank in behind if rank is not None)
+        # A rank that is the only one to print is not behind any other.
+        ranks = tuple(rank for rank in behind if rank is not None and len(clocks) > 1)
         return Lag(first.phase, first.since, first.deadline, silent[behind[0]].last_iteration, ranks)
 
     def _lag_of(self, clock: _RankClock, plan: Plan) -> Lag:

@@ -32,6 +32,8 @@ def _lines(summary: Summary) -> Iterator[str]:
             yield one_line(
                 f"{plural(len(place.trials), 'hang')} at {frame.location} in {frame.function}{source}"
             )
+        if text := place.text:
+            yield f"  Trial {place.trials[0].number}: {one_line(text, 600)}"
     ratios = summary.latency_ratios
     # Of many cases, only those that show something; the report has them all.
     yield from (one_line(ratio.text, 600) for ratio in ratios if ratio.winner or len(ratios) == 1)

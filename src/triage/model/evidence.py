@@ -36,6 +36,10 @@ class ProcessState:
     # The kernel function that the main thread waits in.
     waits_in: str | None = None
     rank: str | None = None
+    # It has a card's device node open.
+    uses_device: bool = False
+    # The main thread sleeps on a futex that other processes can hold, as one of multiprocessing's locks is.
+    in_shared_wait: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,11 @@ class Kernel:
     # What else the vendor gives, such as `grid`, or `previous op` and `cores`.
     details: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def location(self) -> str | None:
+        name = self.file and self.file.rpartition("/")[2]
+        return f"{name}:{self.line}" if name and self.line else name
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -77,3 +86,5 @@ class Evidence:
     gaps: tuple[str, ...] = ()
     # Only with --device-dump.
     kernels: tuple[Kernel, ...] = ()
+    # The pid of the one process, of several, that holds up the others.
+    culprit: int | None = None

@@ -24,7 +24,22 @@ _LIBRARY = re.compile(
     # py-spy shortens paths.
     r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess)(?:/|\.py$)"
 )
+_SYSTEM_SOURCE = re.compile(
+    r"^/usr/(?!src/app|local/src)|^/opt/rh/|/(?:site|dist)-packages/|/pytorch/|/tt_metal/|/ttnn/cpp/"
+    # glibc's and libstdc++'s debug information has paths relative to their build folders.
+    r"|(?:^|/)(?:sysdeps|nptl|csu|glibc[^/]*|libstdc\+\+-v3)/|/include/c\+\+/"
+)
+_SYSTEM_LIBRARY = re.compile(
+    r"^/(?:usr/)?lib|/(?:site|dist)-packages/|/lib-dynload/|\bld-linux|\b_ctypes\."
+    r"|\blib(?:c|m|rt|pthread|stdc\+\+|gcc_s|gomp|ffi|python|cuda(?:rt)?|nccl|torch\w*|c10\w*|tt_metal)[-.\d]"
+)
+_IDLE = re.compile(
+    r"(?:^|/)(?:threading\.py:wait|selectors\.py:select|futures/thread\.py:_worker|socket\.py:accept"
+    r"|multiprocessing/(?:connection\.py:_recv|pool\.py:(?:_handle_tasks|worker)))$"
+)
 _MOST_FRAMES = 100
+# faulthandler stops here, counting the agent's, and the main thread would come last.
+_MOST_THREADS = 100
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,23 @@ class NativeFrame:
     line: int | None = None
     library: str | None = None
 
+    @property
+    def own(self) -> bool:
+        """Whether this is a line of the user's C or C++."""
+        has_line = self.file is not None and self.line is not None
+        return has_line and not self.is_system
+
+    @property
+    def is_system(self) -> bool:
+        return bool(_SYSTEM_SOURCE.search(self.file or "") or _SYSTEM_LIBRARY.search(self.library or ""))
+
+    @property
+    def location(self) -> str:
+        return self.as_frame().location if self.file else (self.library or "?").rpartition("/")[2]
+
+    def as_frame(self) -> Frame:
+        return Frame(self.file or self.library or "?", self.line, self.function or "?")
+
 
 @dataclass(frozen=True)
 class ThreadStack:
@@ -68,8 +100,29 @@ class ThreadStack:
         return bool(self.frames) and AGENT_FOLDER in self.frames[-1].file
 
     @property
+    def live_frames(self) -> tuple[Frame, ...]:
+        """Without those that a child of multiprocessing has from its parent, and never returns to."""
+        for position, frame in enumerate(self.frames):
+            if frame.function == "_bootstrap" and frame.file.endswith("multiprocessing/process.py"):
+                return self.frames[: position + 1]
+        return self.frames
+
+    @property
     def own_frame(self) -> Frame | None:
-        return next((frame for frame in self.frames if frame.own), None)
+        return next((frame for frame in self.live_frames if frame.own), None)
+
+    @property
+    def own_native_frame(self) -> NativeFrame | None:
+        return next((frame for frame in self.native_frames if frame.own), None)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it waits for work, or is one of a native library's own threads."""
+        if self.main or self.own_native_frame:
+            return False
+        if not self.frames:
+            return all(frame.is_system or not frame.function for frame in self.native_frames)
+        return _IDLE.search(f"{self.frames[0].file}:{self.frames[0].function}") is not None
 
 
 @dataclass(frozen=True)
@@ -87,9 +140,21 @@ class Stack:
     @property
     def place(self) -> Frame | None:
         """Where it is: the user's own innermost frame, else the innermost of all."""
-        own = (thread.own_frame for thread in self.threads)
-        innermost = (thread.frames[0] for thread in self.threads if thread.frames)
-        return next(filter(None, own), None) or next(innermost, None)
+        threads = [each for each in self.threads if not each.is_idle] if self.lacks_main else self.threads
+        own = (thread.own_frame for thread in threads)
+        innermost = (thread.frames[0] for thread in threads if thread.frames)
+        return next(filter(None, own), None) or next(innermost, None) or self._native_place
+
+    @property
+    def _native_place(self) -> Frame | None:
+        """Without debug information, a function of the program is the best there is."""
+        frames = [frame for thread in self.threads for frame in thread.native_frames if frame.function]
+        best = min(frames, key=lambda frame: (not frame.own, frame.is_system), default=None)
+        return best.as_frame() if best else None
+
+    @property
+    def lacks_main(self) -> bool:
+        return len(self.threads) >= _MOST_THREADS - 1 and not any(thread.main for thread in self.threads)
 
     @property
     def fatal(self) -> bool:
@@ -116,8 +181,9 @@ class _Dump:
 
 def parse_dumps(text: str) -> list[Stack]:
     """Every dump in `text`, in order. Other output may lie before, between and inside them."""
-    dumps = [dump for lines in lines_by_rank(text).values() for dump in _dumps_in(lines) if dump.threads]
-    return [_finished(dump) for dump in sorted(dumps, key=lambda dump: dump.first_line)]
+    dumps = [(dump, rank) for rank, lines in lines_by_rank(text).items() for dump in _dumps_in(lines)]
+    dumps.sort(key=lambda pair: pair[0].first_line)
+    return [_finished(dump, rank) for dump, rank in dumps if dump.threads]
 
 
 def _dumps_in(lines: list[Line]) -> list[_Dump]:
@@ -168,7 +234,7 @@ def _unescaped(name: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or found[3], 16)), name)
 
 
-def _finished(dump: _Dump) -> Stack:
+def _finished(dump: _Dump, rank: str | None) -> Stack:
     fatal = (dump.header or "").startswith("Fatal")
     main = None if dump.main_left_out else dump.threads[-1]
     shown = list(reversed(dump.threads))
@@ -188,4 +254,5 @@ def _finished(dump: _Dump) -> Stack:
         tuple(thread for thread in threads if not thread.is_agent),
         header=dump.header,
         raw="\n".join(dump.lines).rstrip(),
+        rank=rank,
     )

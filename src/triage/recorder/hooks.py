@@ -19,6 +19,7 @@ from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, enviro
 from triage.recorder.context import WorkerContext
 from triage.recorder.device.monitor import Cards, UnsureCard
 from triage.recorder.disk import sync_files
+from triage.recorder.evidence.snapshot import read_stuck_pids
 from triage.session.layout import trial_member
 from triage.session.line_index import last_lines
 from triage.text.humanize import duration
@@ -40,6 +41,7 @@ def run_hook(context: WorkerContext, hook: Hook, cards: Cards, give_up: Callable
     command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder, device))
     variables = {
         HOOK_MARKER: str(trial.child.pid) if trial.child else "",
+        "TRIAGE_PIDS": " ".join(map(str, _stuck_pids(context))) if hook == "on-stall" else "",
         "TRIAGE_ARM": arm.name,
         "TRIAGE_DEVICE": device,
         TRIAL_MARKER: str(folder),
@@ -63,6 +65,15 @@ def run_hook(context: WorkerContext, hook: Hook, cards: Cards, give_up: Callable
     ran = HookRan(time.time(), trial.number, hook, command, seconds, status, member, one_line(said))
     context.journal.write(ran)
     return ran
+
+
+def _stuck_pids(context: WorkerContext) -> list[int]:
+    """Without stacks, any of the trial's processes may be the stuck one."""
+    pids, child = read_stuck_pids(context.agent_folder), context.session.trials[-1].child
+    if child and not pids:
+        with contextlib.suppress(psutil.Error):
+            return [child.pid, *(each.pid for each in psutil.Process(child.pid).children(recursive=True))]
+    return pids
 
 
 def _device_for(hook: Hook, command: str, cards: Cards, arm: Arm) -> str:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.hang_sites import same_place_text
+from triage.analysis.hang_sites import same_place_text, stall_evidence
 from triage.analysis.notes import trial_notes
+from triage.analysis.stacks.culprit import culprit_of
+from triage.analysis.stacks.sentence import who_is_where
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
-from triage.model.evidence import Evidence
+from triage.model.evidence import Evidence, Kernel
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
 from triage.report.wording import worker_state
@@ -136,6 +138,7 @@ def _trial(trial: Trial, session: Session) -> Json:
         "phase": end.phase if end else trial.heartbeats.phase(),
         "reason": end and end.reason,
         "test": end and end.test,
+        "culprit": _culprit(trial),
         "exit_code": end and end.exit_code,
         "signal": end and end.signal,
         "iterations": stats.iterations,
@@ -148,7 +151,7 @@ def _trial(trial: Trial, session: Session) -> Json:
         ],
         "stalls": [_stall(stall) for stall in trial.stalls],
         "same_place": same_place_text(trial, session.trials),
-        "dumps": [{"cause": evidence.cause, **_evidence([evidence])} for evidence in trial.dumps],
+        "dumps": [{"cause": evidence.cause, **_evidence(evidence)} for evidence in trial.dumps],
         "cases": [_series(series) for series in stats.series],
         "open": stats.opened or None,
         "results": stats.results,
@@ -207,12 +210,22 @@ def _stall(stall: Stall) -> Json:
         "last_iteration": flagged.last_iteration,
         "ranks": flagged.ranks,
         "waiting": flagged.waiting,
-        **_evidence(stall.evidence),
-        "stacks": stall.stacks,
+        **_evidence(stall_evidence(stall)),
     }
 
 
-def _evidence(taken: Sequence[Evidence]) -> Json:
-    first = taken[0] if taken else Evidence(0, "stall")
+def _culprit(trial: Trial) -> Json | None:
+    evidence = stall_evidence(trial.open_stall) if trial.open_stall and trial.verdict == "hang" else None
+    stack = culprit_of(evidence)
+    if evidence is None or stack is None:
+        return None
+    return {"rank": stack.rank, "pid": stack.pid, "frame": stack.place, "text": who_is_where(evidence)}
+
+
+def _evidence(evidence: Evidence) -> Json:
     keys = ("stacks", "processes", "last_lines", "warnings", "gaps")
-    return {key: getattr(first, key) for key in keys}
+    return {**{key: getattr(evidence, key) for key in keys}, "kernels": list(map(_kernel, evidence.kernels))}
+
+
+def _kernel(kernel: Kernel) -> Json:
+    return {**kernel.details, "name": kernel.name, "file": kernel.file, "line": kernel.line}

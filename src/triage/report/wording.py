@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.results import Rung
+from triage.analysis.stacks.folding import StackGroup, ThreadGroup
 from triage.analysis.stats.proportions import Rate
-from triage.model.evidence import ProcessState
+from triage.model.evidence import Evidence, Kernel, ProcessState
 from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
@@ -109,6 +110,36 @@ def activity_text(process: ProcessState) -> str:
 
 def thread_name(thread: ThreadStack) -> str:
     return "main thread" if thread.main else f"thread {thread.name or thread.id or ''}".rstrip()
+
+
+def thread_group_name(group: ThreadGroup) -> str:
+    return thread_name(group.thread) if group.count == 1 else f"{group.count} threads with this stack"
+
+
+def group_name(group: StackGroup, evidence: Evidence) -> str:
+    """Such as `rank 1, pid 4242, the culprit`."""
+    pid = group.stack.pid
+    names = [
+        group.name,
+        "the repro's own dump" if pid is None else "",
+        f"pid {pid}" if pid and group.count == 1 and "pid" not in group.name else "",
+        "the culprit" if pid and pid == evidence.culprit else "",
+    ]
+    return ", ".join(filter(None, names))
+
+
+def bystander_text(group: StackGroup) -> str:
+    place = group.stack.place
+    return f"Only waiting: {group.name}" + (f", at {place.location} in {place.function}" if place else "")
+
+
+def kernel_line(kernel: Kernel) -> str:
+    where = f" at {kernel.location}" if kernel.location else ""
+    return "; ".join([kernel.name + where, *(f"{key} {value}" for key, value in kernel.details.items())])
+
+
+def as_sentence(text: str | None) -> str:
+    return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
 def thread_lines(thread: ThreadStack) -> Iterator[str]:

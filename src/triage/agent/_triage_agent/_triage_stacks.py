@@ -10,6 +10,7 @@ import _thread
 import faulthandler
 import os
 import resource
+import sys
 import time
 
 FOLDER = os.environ["TRIAGE_STACKS"]
@@ -21,6 +22,9 @@ STACK_BYTES = 256 << 10
 ADDRESS_ROOM = 32 << 20
 # A process that forks faster than this makes short-lived children, which get no thread.
 FORK_BURST, FORKS_A_SECOND = 80.0, 10.0
+# faulthandler stops after this many threads, and the main one comes last.
+MOST_THREADS = MOST_FRAMES = 100
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK")
 
 fork_credit, last_fork = FORK_BURST, time.monotonic()
 
@@ -87,10 +91,54 @@ def park(ready: _thread.LockType) -> None:
             if is_last_thread():
                 return
             with open(os.path.join(FOLDER, str(os.getpid())), "ab", buffering=0) as file:
-                faulthandler.dump_traceback(file)
-                file.write(END_OF_DUMP)
+                if len(os.listdir("/proc/self/task")) > MOST_THREADS:
+                    file.write(dump_of_all_threads())
+                else:
+                    faulthandler.dump_traceback(file)
+                file.write(rank_line() + END_OF_DUMP)
         except Exception:
             continue
+
+
+def dump_of_all_threads() -> bytes:
+    """In faulthandler's format and order."""
+    lines = []
+    for thread, innermost in sys._current_frames().items():
+        lines.append(f"\nThread {thread:#018x} (most recent call first):")
+        frame = innermost
+        for _ in range(MOST_FRAMES):
+            code = frame.f_code
+            lines.append(f'  File "{code.co_filename}", line {frame.f_lineno or "???"} in {code.co_name}')
+            if frame.f_back is None:
+                break
+            frame = frame.f_back
+    return "\n".join(lines).encode("ascii", "backslashreplace") + b"\n"
+
+
+def rank_line() -> bytes:
+    """/proc shows only the environment that the process began with."""
+    for source in (rank_in_group, rank_as_argument, rank_in_environment):
+        try:
+            return b"\nrank %d" % source()
+        except Exception:
+            continue
+    return b""
+
+
+def rank_in_group() -> int:
+    return int(sys.modules["torch.distributed.distributed_c10d"].GroupMember.WORLD.rank())
+
+
+def rank_as_argument() -> int:
+    process = sys.modules["multiprocessing.process"].current_process()
+    target = process._target
+    given = dict(zip(target.__code__.co_varnames, process._args), **process._kwargs)  # noqa: B905
+    rank = given["i" if target.__module__ == "torch.multiprocessing.spawn" else "rank"]
+    return int.__index__(rank)
+
+
+def rank_in_environment() -> int:
+    return int(next(os.environ[name] for name in RANK_VARIABLES if name in os.environ))
 
 
 def is_last_thread() -> bool:

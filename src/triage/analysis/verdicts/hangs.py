@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 
 from triage.analysis.output.dumps import pytest_timeout_dump
+from triage.analysis.stacks.culprit import culprit_of
+from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
+from triage.analysis.stacks.sentence import has_one_place, who_is_where
 from triage.analysis.trial_stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.wording import after_iteration, after_progress, at_frame, in_test
 from triage.devices.messages import MESSAGES
-from triage.model.stacks import Stack
-from triage.text.humanize import duration, listed
+from triage.model.journal import StallFlagged
+from triage.model.stacks import Frame, Stack
+from triage.text.humanize import duration
 from triage.text.sanitize import one_line
 
 _SEVERE = re.compile(r"(?i)critical|fatal|error|TT_THROW|\[[EF]\d* ")
@@ -19,8 +23,8 @@ _SEVERE = re.compile(r"(?i)critical|fatal|error|TT_THROW|\[[EF]\d* ")
 def hang_reason(ending: Ending) -> str | None:
     stall, where = ending.stall, after_progress(ending) + in_test(ending, "hang")
     if reported := reported_hang(ending):
-        place = ending.stuck_at or (ending.dump.place if ending.dump else None)
-        return f"the runtime reported{where}{at_frame(place)}: {reported}"
+        place = _place(ending) or (ending.dump.place if ending.dump else None)
+        return "; ".join([f"the runtime reported{where}{at_frame(place)}: {reported}", *_causes(ending)])
     if ending.exit_code != 0 and (said := ending.messages.get("test-timeout")):
         dump = timeout_dump(ending)
         limit = re.search(r"Timeout \(?>[\d.]+s\)?", f"{ending.stdout} {said}")
@@ -31,26 +35,61 @@ def hang_reason(ending: Ending) -> str | None:
     if stall is None or stall.waiting:
         return None
     if ending.timeout is not None:
-        return (
-            f"still running at its --timeout of {duration(ending.timeout)}{where}{at_frame(ending.stuck_at)}"
-        )
+        text = f"still running at its --timeout of {duration(ending.timeout)}{where}"
+        return "; ".join([text + at_frame(_place(ending)), *_causes(ending)])
+    return _stall_reason(ending, stall)
+
+
+def _stall_reason(ending: Ending, stall: StallFlagged) -> str:
     has_progress = ending.has_heartbeats or ending.tests.starts
     text = f"no {'progress' if has_progress else 'output'} for {duration(ending.stalled_seconds)}"
-    if stall.ranks:
-        text = f"{'rank' if len(stall.ranks) == 1 else 'ranks'} {listed(stall.ranks)}: {text}"
+    culprit = culprit_of(ending.evidence)
+    if culprit and stall.ranks == (culprit.rank,):
+        text = f"rank {culprit.rank}: {text}"
     if stall.phase == "loop":
         text += after_iteration(stall.last_iteration if stall.ranks else last_iteration(ending.heartbeats))
     elif has_progress:
         text += " before the first iteration" if stall.phase == "startup" else " after done"
     mutex = ending.messages.get("mutex-wait") or ending.messages.get("lock-wait")
     remarks = [
+        *_causes(ending),
+        _rank_behind(ending, stall),
         f"its last word: {mutex}"
         if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
         else None,
         "ended by the user" if ending.stopped_by_user else None,
         ending.silence_hint,
     ]
-    return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(ending.stuck_at), *remarks]))
+    return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(_place(ending)), *remarks]))
+
+
+def _place(ending: Ending) -> Frame | None:
+    evidence = ending.evidence
+    if evidence is None or not evidence.stacks:
+        return ending.stuck_at
+    return (evidence.stacks[0].place or ending.stuck_at) if has_one_place(evidence) else None
+
+
+def _causes(ending: Ending) -> list[str]:
+    """What the stall's evidence shows beyond the line."""
+    evidence = ending.evidence
+    if evidence is None or ending.stall is None:
+        return []
+    has_line = bool(evidence.stacks) and has_one_place(evidence)
+    texts = [
+        native_lines(evidence.stacks[0]) if has_line else None,
+        kernels_text(evidence),
+        device_wait_text(evidence) if has_line else None,
+        who_is_where(evidence),
+    ]
+    return list(filter(None, texts))
+
+
+def _rank_behind(ending: Ending, stall: StallFlagged) -> str | None:
+    """Without stacks to compare, heartbeats are all there is."""
+    if len(stall.ranks) != 1 or (ending.evidence and len(ending.evidence.stacks) > 1):
+        return None
+    return f"rank {stall.ranks[0]} is furthest behind, but may only be waiting for another"
 
 
 def reported_hang(ending: Ending) -> str | None:

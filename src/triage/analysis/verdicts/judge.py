@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from triage.analysis.digests import change_within
 from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
+from triage.analysis.stacks.device import kernels_text
 from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_reason
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.errors import error_reason, setup_reason
@@ -39,6 +40,8 @@ class Judgement:
 def judge(ending: Ending) -> Judgement:
     stall, findings = ending.stall, _findings(ending)
     verdict, reason = next(iter(findings.items())) if findings else _without_findings(ending)
+    if verdict in ("crash", "error") and (kernels := kernels_text(ending.evidence)):
+        reason = f"{one_line(reason, 450)}; {kernels}"
     reason += "".join(f"; also {other}: {text}" for other, text in list(findings.items())[1:])
     waited = stall is not None and stall.waiting is not None
     is_dirty = (
@@ -51,7 +54,7 @@ def judge(ending: Ending) -> Judgement:
     return Judgement(
         verdict,
         _phase(ending, verdict),
-        one_line(reason, 700),
+        one_line(reason, 900),
         is_dirty,
         test,
         stack,

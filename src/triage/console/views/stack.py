@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from triage.analysis.hang_sites import same_place_text
+from triage.analysis.hang_sites import same_place_text, stall_evidence
+from triage.analysis.stacks.device import device_wait_text
+from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
+from triage.analysis.stacks.sentence import who_is_where
 from triage.console.styled_text import (
     Line,
     Span,
@@ -18,14 +21,24 @@ from triage.console.styled_text import (
 from triage.console.view_state import ViewState
 from triage.console.views.marks import select, time_of_day
 from triage.model.evidence import Evidence
-from triage.model.stacks import Frame, Stack, ThreadStack
-from triage.report.wording import activity_text, thread_lines, thread_name
+from triage.model.stacks import Frame, NativeFrame, Stack, ThreadStack
+from triage.report.wording import (
+    activity_text,
+    as_sentence,
+    bystander_text,
+    group_name,
+    kernel_line,
+    thread_group_name,
+    thread_lines,
+    thread_name,
+)
 from triage.session.model import Trial
 from triage.text.humanize import listed, plural
 
 ABOUT = (
     "Stack: where each process of the selected trial was at a stall, at a crash, or when you pressed d. "
-    "▶ is the innermost frame of your own code; the frames under it go from the innermost outward."
+    "▶ is the innermost frame of your own code; the frames under it go from the innermost outward. "
+    "↳ is a C or C++ frame. Equal stacks are shown once, and y copies every frame."
 )
 _CAUSES = {"stall": "at the stall", "request": "on request", "exit": "as it ended"}
 _TWO_COLUMNS_FROM = 130
@@ -37,7 +50,7 @@ def stack(state: ViewState, width: int) -> list[Line]:
     trial = state.trial
     if trial is None or not trial.evidence:
         return stacked(paragraph(_why_empty(state), width, "dim"), _places(state, width))
-    captures = [each for each in reversed(trial.evidence) if each.stacks][:_MOST_CAPTURES]
+    captures = _captures(trial)[:_MOST_CAPTURES]
     is_split = width >= _TWO_COLUMNS_FROM
     left = width * 3 // 5 if is_split else width
     right = width - left - 3 if is_split else width
@@ -57,7 +70,14 @@ def stack_text(trial: Trial) -> str:
 
 def _as_text(dump: Stack) -> str:
     text = dump.raw or "\n".join(line for thread in dump.threads for line in thread_lines(thread))
-    return text if dump.pid is None else f"pid {dump.pid}\n{text}"
+    native = [line for thread in dump.threads for line in _native_text(thread)]
+    whose = f"pid {dump.pid}" + (f", rank {dump.rank}" if dump.rank else "")
+    return "\n".join([*([] if dump.pid is None else [whose]), text, *native])
+
+
+def _native_text(thread: ThreadStack) -> list[str]:
+    frames = [f"  {frame.function or '?'} ({frame.location})" for frame in thread.native_frames]
+    return [f"Native frames of {thread_name(thread)}:", *frames] if frames else []
 
 
 def _why_empty(state: ViewState) -> str:
@@ -71,27 +91,52 @@ def _why_empty(state: ViewState) -> str:
     return "The stack appears here at a stall. Press d to dump it now."
 
 
+def _captures(trial: Trial) -> list[Evidence]:
+    """The newest first. A stall's evidence is recorded again as it grows, and shown once."""
+    asked = [each for stall in trial.stalls for each in stall.evidence if each.cause != "stall"]
+    own = [
+        stall_evidence(stall)
+        for stall in trial.stalls
+        if any(each.cause == "stall" for each in stall.evidence)
+    ]
+    taken = sorted([*own, *asked, *trial.dumps], key=lambda evidence: evidence.t)
+    return [each for each in reversed(taken) if each.stacks or each.kernels]
+
+
 def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> list[Line]:
     stall = trial.open_stall
-    is_of_hang = bool(stall and stall.stacks is evidence.stacks) or evidence.cause == "exit"
+    is_of_hang = bool(stall and stall_evidence(stall).stacks is evidence.stacks) or evidence.cause == "exit"
     same_place = same_place_text(trial, state.session.trials) if is_of_hang else None
-    first, *others = evidence.stacks
-    headline = [*_heading(evidence, first), Span(f" {same_place}" if same_place else "", "warn")]
     when = "" if state.session.kind == "file" else f", {time_of_day(evidence.t)}"
     taken = [Span(f"  Taken {_CAUSES[evidence.cause]}{when}", "dim")]
-    rest = ([*wrap(_heading(evidence, each), width), *_process(each, width)] for each in others)
-    return stacked([*wrap(headline, width), *_process(first, width), taken], *rest)
+    groups = stack_groups(evidence)
+    first = [line for group in groups[:1] for line in _group(group, evidence, width, same_place)]
+    rest = [_group(group, evidence, width) for group in groups[1:] if not group.is_bystander]
+    bystanders = [[Span(bystander_text(group), "dim")] for group in groups if group.is_bystander]
+    advice = device_wait_text(evidence) if evidence.cause == "stall" else None
+    first += bullets([as_sentence(advice)] if advice else [], width, "warn", "!")
+    return stacked([*_findings(evidence, width), *first, taken], *rest, bystanders)
 
 
-def _heading(evidence: Evidence, dump: Stack) -> Line:
-    process = next((each for each in evidence.processes if each.pid == dump.pid), None)
-    names = [
-        "the repro's own dump" if dump.pid is None else f"pid {dump.pid}",
-        f"rank {process.rank}" if process and process.rank else "",
-        thread_name(dump.threads[0]) if dump.threads else "",
+def _findings(evidence: Evidence, width: int) -> list[Line]:
+    texts = [
+        as_sentence(who_is_where(evidence)) if evidence.cause == "stall" else "",
+        *(f"The card was running {kernel_line(kernel)}." for kernel in evidence.kernels),
     ]
+    return [line for text in texts if text for line in paragraph(text, width, "bold warn")]
+
+
+def _group(group: StackGroup, evidence: Evidence, width: int, remark: str | None = None) -> list[Line]:
+    dump = group.stack
+    process = next((each for each in evidence.processes if each.pid == dump.pid), None)
+    names = [group_name(group, evidence), *map(thread_name, dump.threads[:1])]
     doing = f"{activity_text(process)}." if process else dump.header
-    return [Span(", ".join(filter(None, names)), "bold"), Span(f": {doing}" if doing else ".")]
+    heading = [
+        Span(", ".join(names), "bold"),
+        Span(f": {doing}" if doing else "."),
+        Span(f" {remark}" if remark else "", "warn"),
+    ]
+    return [*wrap(heading, width), *_process(dump, width)]
 
 
 def _process(dump: Stack, width: int) -> list[Line]:
@@ -100,27 +145,35 @@ def _process(dump: Stack, width: int) -> list[Line]:
         where = [Span("▶ ", "bold warn"), Span(place.location, "bold accent")]
         code = [Span(f"  {place.function}", "bold"), Span(f"  {place.source or ''}", "bold warn")]
         lines += wrap([*where, *code], width, 4)
-    for position, thread in enumerate(dump.threads[:_MOST_THREADS]):
-        lines += [[Span(thread_name(thread), "bold")]] if position else []
-        lines += _frames(thread, skipped=place if position == 0 else None)
-    if len(dump.threads) > _MOST_THREADS:
-        lines.append([Span(f"{len(dump.threads) - _MOST_THREADS} more threads; y copies them all", "dim")])
+    groups = thread_groups(dump)
+    for position, group in enumerate(groups[:_MOST_THREADS]):
+        lines += [[Span(thread_group_name(group), "bold")]] if position else []
+        lines += _frames(group.thread, skipped=place if position == 0 else None)
+    if rest := sum(group.count for group in groups[_MOST_THREADS:]):
+        lines.append([Span(f"{rest} more threads; y copies them all", "dim")])
+    if idle := idle_threads_text(dump):
+        lines += paragraph(idle, width, "dim")
     return lines
 
 
 def _frames(thread: ThreadStack, skipped: Frame | None) -> list[Line]:
     """The innermost frame is not repeated straight under itself."""
-    frames = thread.frames[1:] if thread.frames and thread.frames[0] is skipped else thread.frames
-    rows = [
-        [
-            Span(f"  {frame.location}", "accent" if frame.own else "dim"),
-            Span(frame.function),
-            Span(frame.source or "", "dim"),
-        ]
-        for frame in frames
-    ]
-    lines = table(rows, widest=40)
+    python = [_row(frame, "  ") for frame in folded(thread.live_frames)]
+    native = [_row(frame, "  ↳ " if python else "  ") for frame in folded(thread.native_frames)]
+    caller = [] if thread.frames and thread.frames[0] is skipped else python[:1]
+    tabled = table([*caller, *python[1:]], widest=40)
+    lines = [*tabled[: len(caller)], *table(native, widest=60), *tabled[len(caller) :]]
     return [*lines, [Span("  … deeper frames were not dumped", "dim")]] if thread.truncated else lines
+
+
+def _row(frame: Frame | NativeFrame | str, margin: str) -> list[Span]:
+    if isinstance(frame, str):
+        return [Span(f"{margin}…", "dim"), Span(""), Span(frame, "dim")]
+    return [
+        Span(f"{margin}{frame.location}", "accent" if frame.own else "dim"),
+        Span(frame.function or "?"),
+        Span((frame.source or "") if isinstance(frame, Frame) else "", "dim"),
+    ]
 
 
 def _context(trial: Trial, width: int) -> list[Line]:

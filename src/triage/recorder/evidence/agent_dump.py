@@ -49,10 +49,15 @@ def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
     }
     dumps = {pid: parse_dumps(text.decode(errors="replace")) for pid, text in texts.items()}
     return {
-        pid: replace(each[0], pid=pid, method="agent")
+        pid: replace(each[0], pid=pid, method="agent", rank=_rank_in(texts[pid]))
         for pid, each in dumps.items()
         if each and each[0].threads
     }
+
+
+def _rank_in(answer: bytes) -> str | None:
+    found = re.search(rb"(?m)^rank (\d+)$", answer)
+    return found[1].decode() if found else None
 
 
 def release_last_thread(pid: int, folder: Path) -> None:

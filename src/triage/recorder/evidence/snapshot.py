@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
+from triage.analysis.stacks.culprit import find_culprit, most_telling_first, stuck_pids
 from triage.devices.probe import ProbeError
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import Stack
@@ -17,11 +17,10 @@ from triage.recorder.evidence.agent_dump import dump_through_agents
 from triage.recorder.evidence.py_spy import dump_through_py_spy
 from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.sampling import ProcessSampler
+from triage.text.source import FileSource
 
 _MOST_PY_SPY_DUMPS = 8
-_WAITING_MODULES = re.compile(
-    r"/(?:subprocess|selectors|queue)\.py$|/(?:multiprocessing|concurrent|asyncio|elastic)/"
-)
+_STUCK_PIDS = "stuck"
 _NO_AGENT = (
     "no stack agent answered (python -I, -E or -S, a replaced PYTHONPATH, a suspended or exiting process)"
 )
@@ -48,15 +47,59 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
         if target.agent_folder
         else ["stack capture is off (--no-stacks)"]
     )
-    by_pid = {state.pid: state for state in states}
-    ordered = sorted(stacks, key=lambda pid: _suspect_order(stacks[pid], by_pid, target.stalled_ranks))
-    first = {pid: position for position, pid in enumerate(ordered)}
+    gaps += _recover_main_threads(stacks)
+    evidence = replace(_with_stacks(evidence, stacks, states, target), gaps=tuple(gaps))
+    if evidence.cause != "stall" or target.agent_folder is None:
+        return most_telling_first(evidence)
+    evidence = most_telling_first(replace(evidence, culprit=_lasting_culprit(evidence, target)))
+    with contextlib.suppress(OSError):
+        (target.agent_folder / _STUCK_PIDS).write_text(" ".join(map(str, stuck_pids(evidence))))
+    return evidence
+
+
+def read_stuck_pids(agent_folder: Path) -> list[int]:
+    """Those of the running trial's latest stall, for its hook. The worker keeps no evidence in memory."""
+    source = FileSource(agent_folder / _STUCK_PIDS)
+    return [int(word) for word in source.read(0, source.size()).split()]
+
+
+def _with_stacks(
+    evidence: Evidence, stacks: Mapping[int, Stack], states: Sequence[ProcessState], target: CaptureTarget
+) -> Evidence:
+    """A rank that the process told itself counts before one from the environment that it began with."""
+    ranks = {state.pid: state.rank for state in states}
+    ranks |= {pid: stack.rank or ranks.get(pid) for pid, stack in stacks.items()}
     return replace(
         evidence,
-        stacks=tuple(with_sources(stacks[pid], target.cwd, target.source_copies) for pid in ordered),
-        processes=tuple(sorted(states, key=lambda state: first.get(state.pid, len(first)))),
-        gaps=tuple(gaps),
+        stacks=tuple(
+            with_sources(replace(stack, rank=ranks[pid]), target.cwd, target.source_copies)
+            for pid, stack in stacks.items()
+        ),
+        processes=tuple(replace(state, rank=ranks[state.pid]) for state in states),
     )
+
+
+def _lasting_culprit(evidence: Evidence, target: CaptureTarget) -> int | None:
+    """Of ranks that still run, one is often out of step for a moment. So a second dump must agree."""
+    culprit = find_culprit(evidence, target.stalled_ranks)
+    if culprit is None or target.agent_folder is None:
+        return culprit
+    stacks = {stack.pid: stack for stack in evidence.stacks if stack.pid}
+    stacks |= dump_through_agents(list(stacks), target.agent_folder)
+    again = _with_stacks(evidence, stacks, evidence.processes, target)
+    return culprit if find_culprit(again, target.stalled_ranks) == culprit else None
+
+
+def _recover_main_threads(stacks: dict[int, Stack]) -> list[str]:
+    """While the GIL is stuck only faulthandler can dump, and that stops at 100 threads."""
+    gaps = []
+    for position, pid in enumerate([pid for pid, stack in stacks.items() if stack.lacks_main]):
+        if position < _MOST_PY_SPY_DUMPS:
+            with contextlib.suppress(ProbeError):
+                stacks[pid] = dump_through_py_spy(pid)
+        if stacks[pid].lacks_main:
+            gaps.append(f"pid {pid}: with the GIL held and over 100 threads, the main thread needs py-spy")
+    return gaps
 
 
 def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> list[str]:
@@ -76,17 +119,3 @@ def _is_python(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return "python" in Path(process.exe()).name
     return False
-
-
-def _suspect_order(
-    stack: Stack, states: Mapping[int, ProcessState], ranks: tuple[str, ...]
-) -> tuple[int, ...]:
-    """Low for the process that holds the others up: a launcher waits for it, and an idle worker for work."""
-    state, frames = states.get(stack.pid or 0), stack.threads[0].frames
-    in_waiting_module = bool(frames) and _WAITING_MODULES.search(frames[0].file) is not None
-    waits = in_waiting_module or (state is not None and state.waits_in == "do_wait")
-    depth, ancestor = 0, state
-    while ancestor:
-        depth, ancestor = depth + 1, states.get(ancestor.parent)
-    is_own = stack.place is not None and stack.place.own
-    return (state is None or state.rank not in ranks, waits, not is_own, -depth)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 import shlex
 import time
 from collections.abc import Iterable
@@ -16,7 +18,9 @@ from triage.model.evidence import Activity, ProcessState
 from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "LOCAL_RANK")
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK")
+_DEVICE_NODE = re.compile(r"/dev/(?:nvidia-uvm|tenstorrent/\d+)$")
+_FUTEX_PRIVATE_FLAG = 128
 _SAMPLE_SECONDS = 0.4
 _SPINNING_PERCENT = 50
 _POLLING_SWITCHES = 3
@@ -82,6 +86,8 @@ def _state(process: psutil.Process, first: _Sample, last: _Sample) -> ProcessSta
         threads=process.num_threads(),
         waits_in=None if waits_in == "0" else waits_in,
         rank=_rank(process),
+        uses_device=_uses_device(process.pid),
+        in_shared_wait="futex" in (waits_in or "") and _is_futex_shared(process.pid),
     )
 
 
@@ -96,6 +102,19 @@ def _activity(first: _Sample, last: _Sample, cpu_percent: float) -> Activity:
     # On a busy host a spinning process gets less than its core, but is always ready to run.
     always_ready = first.status == last.status == psutil.STATUS_RUNNING
     return "spinning" if always_ready or cpu_percent >= _SPINNING_PERCENT else "blocked"
+
+
+def _uses_device(pid: int) -> bool:
+    """Only the links are read, since a look at the node itself could block in the driver."""
+    with contextlib.suppress(OSError):
+        return any(_DEVICE_NODE.match(os.readlink(link)) for link in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
+def _is_futex_shared(pid: int) -> bool:
+    """The file has the call's number, the futex's address and then the operation."""
+    found = re.match(r"\d+ \w+ (0x[0-9a-f]+)", read_value(Path(f"/proc/{pid}/syscall")) or "")
+    return found is not None and not int(found[1], 16) & _FUTEX_PRIVATE_FLAG
 
 
 def _rank(process: psutil.Process) -> str | None:

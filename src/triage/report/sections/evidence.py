@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.hang_sites import HangSite
+from triage.analysis.hang_sites import HangSite, stall_evidence
+from triage.analysis.stacks.device import device_wait_text
+from triage.analysis.stacks.sentence import who_is_where
 from triage.model.evidence import Evidence, ProcessState
-from triage.model.stacks import Stack
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.report.report_data import ReportData
-from triage.report.wording import activity_text, hook_ending, thread_lines, verdict_word
+from triage.report.stack_text import stacks_text
+from triage.report.wording import activity_text, as_sentence, hook_ending, kernel_line, verdict_word
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
 
 _MOST_PLACES = 5
-_MOST_STACKS = 4
-_MOST_THREADS = 8
+_MOST_PROCESSES = 4
+_MOST_KERNELS = 8
 
 
 def stuck(report: ReportData) -> Iterator[Block]:
@@ -40,36 +42,27 @@ def _place_text(place: HangSite, hangs: int, session: Session) -> str:
     which = f"{len(place.trials)} of {plural(hangs, 'hang')} ({noun} {numbers}"
     which += f"; {listed(arms)})" if len(session.plan.arms) > 1 else ")"
     if place.frame is None:
-        return f"{which} gave no Python stack."
+        return f"{which} gave no stack."
     return f"{which} stopped at {place.frame.location} in {place.frame.function}."
 
 
 def _captured(trial: Trial) -> Iterator[Block]:
     stall = trial.open_stall
-    taken = (stall.evidence if stall else ()) or trial.dumps
-    stacks = next((evidence.stacks for evidence in (*taken, *trial.dumps) if evidence.stacks), ())
-    yield Code("\n\n".join(_stack_text(stack, trial) for stack in stacks[:_MOST_STACKS]))
-    if len(stacks) > _MOST_STACKS:
-        yield Paragraph(
-            f"The journal has the stacks of {plural(len(stacks) - _MOST_STACKS, 'more process')}."
-        )
-    ranks = [f"Ranks that stalled: {listed(stall.flagged.ranks)}."] if stall and stall.flagged.ranks else []
-    yield Bullets([*ranks, *_observations(taken), *_last_readings(trial)])
-
-
-def _stack_text(stack: Stack, trial: Trial) -> str:
-    whose = f"Trial {trial.number}" + (f", pid {stack.pid}" if stack.pid else "")
-    lines = [f"{whose}, innermost frame first" + (f": {stack.header}" if stack.header else "")]
-    for thread in stack.threads[:_MOST_THREADS]:
-        lines += thread_lines(thread)
-    if len(stack.threads) > _MOST_THREADS:
-        lines.append(f"and {plural(len(stack.threads) - _MOST_THREADS, 'more thread')}")
-    return "\n".join(lines)
+    taken = [*([stall_evidence(stall)] if stall and stall.evidence else []), *trial.dumps]
+    evidence = next((each for each in taken if each.stacks), None)
+    kernels = [kernel for each in taken for kernel in each.kernels]
+    if evidence:
+        yield Paragraph(as_sentence(who_is_where(evidence)))
+    yield Bullets([f"The card was running {kernel_line(each)}." for each in kernels[:_MOST_KERNELS]])
+    if evidence:
+        yield Code(f"Trial {trial.number}\n{stacks_text(evidence)}")
+        yield Paragraph(as_sentence(device_wait_text(evidence)) if stall else "")
+    yield Bullets([*_observations(taken), *_last_readings(trial)])
 
 
 def _observations(taken: Sequence[Evidence]) -> Iterator[str]:
     for evidence in taken[:1]:
-        yield from map(_process_text, evidence.processes[:_MOST_THREADS])
+        yield from map(_process_text, evidence.processes[:_MOST_PROCESSES])
         yield from (f"The runtime warned: {warning}" for warning in evidence.warnings)
         yield from (f"Not captured: {gap}" for gap in evidence.gaps)
 

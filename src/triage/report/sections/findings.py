@@ -36,6 +36,9 @@ def lead(summary: Summary) -> Iterator[Block]:
     yield Paragraph(summary.conclusion.text, strong=True)
     if session.plan.simulated:
         yield Paragraph(SIMULATED)
+    for place in summary.places[:1]:
+        if text := place.text:
+            yield Paragraph(f"In trial {place.trials[0].number}, {text}.")
     yield Paragraph(_UNFINISHED.get(session.state, ""))
 
 
