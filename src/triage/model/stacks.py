@@ -181,9 +181,8 @@ class _Dump:
 
 def parse_dumps(text: str) -> list[Stack]:
     """Every dump in `text`, in order. Other output may lie before, between and inside them."""
-    dumps = [(dump, rank) for rank, lines in lines_by_rank(text).items() for dump in _dumps_in(lines)]
-    dumps.sort(key=lambda pair: pair[0].first_line)
-    return [_finished(dump, rank) for dump, rank in dumps if dump.threads]
+    dumps = [dump for lines in lines_by_rank(text).values() for dump in _dumps_in(lines) if dump.threads]
+    return [_finished(dump) for dump in sorted(dumps, key=lambda dump: dump.first_line)]
 
 
 def _dumps_in(lines: list[Line]) -> list[_Dump]:
@@ -234,7 +233,7 @@ def _unescaped(name: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1] or found[2] or found[3], 16)), name)
 
 
-def _finished(dump: _Dump, rank: str | None) -> Stack:
+def _finished(dump: _Dump) -> Stack:
     fatal = (dump.header or "").startswith("Fatal")
     main = None if dump.main_left_out else dump.threads[-1]
     shown = list(reversed(dump.threads))
@@ -254,5 +253,4 @@ def _finished(dump: _Dump, rank: str | None) -> Stack:
         tuple(thread for thread in threads if not thread.is_agent),
         header=dump.header,
         raw="\n".join(dump.lines).rstrip(),
-        rank=rank,
     )
