@@ -135,8 +135,9 @@ def test_a_cpp_program_is_placed_by_its_own_frame():
     ],
 )
 def test_a_line_that_may_only_wait_for_the_device_says_so(stuck, is_said):
-    advice = "may only be waiting for work that was sent to the device earlier: `triage run --device-dump -- "
-    assert (f"{advice}python train.py`" in reason(examined(stuck))) == is_said
+    text = reason(examined(stuck))
+    assert ("may only be waiting" in text) == is_said
+    assert text.endswith("use triage run --device-dump -- python train.py") == is_said
 
 
 def test_a_known_kernel_takes_the_place_of_that_advice():

@@ -89,5 +89,5 @@ def test_a_wait_for_the_device_gives_the_command_that_names_the_kernel(bench):
     )
     trial = bench.trial(command=bench.script("import ttnn\niterate(2)\nttnn.synchronize_device(0)"))
     assert "this line may only be waiting" in trial["reason"]
-    assert f"`triage run --device-dump -- {sys.executable} repro.py` would name" in trial["reason"]
+    assert trial["reason"].endswith(f"use triage run --device-dump -- {sys.executable} repro.py")
     assert (trial["culprit"], trial["stalls"][0]["kernels"]) == (None, [])

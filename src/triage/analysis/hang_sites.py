@@ -26,14 +26,16 @@ class HangSite:
 
 
 def stall_evidence(stall: Stall) -> Evidence:
-    """The first look, with what was added after the verdict: native frames, kernels and their gaps."""
+    """The output at its first look, with the latest stacks, which may have native frames, and kernels."""
     if not stall.evidence:
         return Evidence(stall.flagged.t, "stall")
     fullest = _with_stacks(stall) or stall.evidence[0]
     own = [each for each in stall.evidence if each.cause == "stall"] or stall.evidence[:1]
     return replace(
         stall.evidence[0],
+        t=fullest.t,
         stacks=fullest.stacks,
+        processes=fullest.processes or stall.evidence[0].processes,
         culprit=fullest.culprit,
         kernels=next((each.kernels for each in reversed(own) if each.kernels), ()),
         gaps=own[-1].gaps or own[0].gaps,

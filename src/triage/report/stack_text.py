@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
 from triage.model.evidence import Evidence
 from triage.model.stacks import Frame, ThreadStack
-from triage.report.wording import bystander_text, group_name, thread_group_name
+from triage.report.wording import bystander_text, capitalised, group_name, thread_group_name
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line
 
@@ -42,9 +42,9 @@ def _shortened(lines: list[str], most: int) -> list[str]:
 def _group_lines(group: StackGroup, evidence: Evidence) -> Iterator[str]:
     stack = group.stack
     name = group_name(group, evidence)
-    yield f"{_capitalised(name)}, innermost frame first" + (f": {stack.header}" if stack.header else "")
+    yield f"{capitalised(name)}, innermost frame first" + (f": {stack.header}" if stack.header else "")
     for threads in thread_groups(stack):
-        yield f"{_capitalised(thread_group_name(threads))}:"
+        yield f"{capitalised(thread_group_name(threads))}:"
         yield from _thread_lines(threads.thread)
     if idle := idle_threads_text(stack):
         yield idle
@@ -76,7 +76,3 @@ def _native_lines(thread: ThreadStack) -> Iterator[str]:
             yield f"... {frame}"
         else:
             yield f"{one_line(frame.function or '?', _LONGEST_FUNCTION)} ({frame.location})"
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]

@@ -139,12 +139,15 @@ def kernel_line(kernel: Kernel) -> str:
 
 
 def as_sentence(text: str | None) -> str:
-    return f"{text[0].upper()}{text[1:]}." if text else ""
+    return f"{capitalised(text)}." if text else ""
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def thread_lines(thread: ThreadStack) -> Iterator[str]:
-    name = thread_name(thread)
-    yield f"{name[0].upper()}{name[1:]}:"
+    yield f"{capitalised(thread_name(thread))}:"
     for frame in thread.frames:
         yield f'  File "{frame.file}", line {frame.line or "?"} in {frame.function}'
         if frame.source:

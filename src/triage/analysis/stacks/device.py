@@ -51,7 +51,7 @@ def device_wait_text(evidence: Evidence) -> str | None:
         return None
     text = "this line may only be waiting for work that was sent to the device earlier"
     was_tried = any(map(_DUMP_WAS_TRIED.search, evidence.gaps))
-    return text if was_tried else f"{text}: `{_dump_command(evidence)}` would name the kernel"
+    return text if was_tried else f"{text}; to name the kernel, use {_dump_command(evidence)}"
 
 
 def _dump_command(evidence: Evidence) -> str:

@@ -79,8 +79,8 @@ def _causes(ending: Ending) -> list[str]:
     texts = [
         native_lines(evidence.stacks[0]) if has_line else None,
         kernels_text(evidence),
-        device_wait_text(evidence) if has_line else None,
         who_is_where(evidence),
+        device_wait_text(evidence) if has_line else None,
     ]
     return list(filter(None, texts))
 

@@ -26,6 +26,7 @@ from triage.report.wording import (
     activity_text,
     as_sentence,
     bystander_text,
+    capitalised,
     group_name,
     kernel_line,
     thread_group_name,
@@ -114,7 +115,7 @@ def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> 
     rest = [_group(group, evidence, width) for group in groups[1:] if not group.is_bystander]
     bystanders = [[Span(bystander_text(group), "dim")] for group in groups if group.is_bystander]
     advice = device_wait_text(evidence) if evidence.cause == "stall" else None
-    first += bullets([as_sentence(advice)] if advice else [], width, "warn", "!")
+    first += bullets([capitalised(advice)] if advice else [], width, "warn", "!")
     return stacked([*_findings(evidence, width), *first, taken], *rest, bystanders)
 
 

@@ -12,7 +12,14 @@ from triage.model.evidence import Evidence, ProcessState
 from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.report.report_data import ReportData
 from triage.report.stack_text import stacks_text
-from triage.report.wording import activity_text, as_sentence, hook_ending, kernel_line, verdict_word
+from triage.report.wording import (
+    activity_text,
+    as_sentence,
+    capitalised,
+    hook_ending,
+    kernel_line,
+    verdict_word,
+)
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
 
@@ -56,7 +63,7 @@ def _captured(trial: Trial) -> Iterator[Block]:
     yield Bullets([f"The card was running {kernel_line(each)}." for each in kernels[:_MOST_KERNELS]])
     if evidence:
         yield Code(f"Trial {trial.number}\n{stacks_text(evidence)}")
-        yield Paragraph(as_sentence(device_wait_text(evidence)) if stall else "")
+        yield Paragraph(capitalised(device_wait_text(evidence) or "") if stall else "")
     yield Bullets([*_observations(taken), *_last_readings(trial)])
 
 
