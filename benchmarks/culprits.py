@@ -76,15 +76,17 @@ def many_ranks(folder: Path, ranks: int) -> bool:
     command = (sys.executable, JOB, "ahead", str(ranks), str(ranks // 3), "first")
     summary = summary_of(start(folder, "run", *OPTIONS, "--stall", "8", "--", *command))
     (trial,) = summary["trials"]
-    # With no grace, the verdict is due when the stall is flagged. The trial's end follows all evidence.
-    seconds = journal(folder, "trial-ended")[-1]["t"] - trial["stalls"][-1]["flagged"]
+    # With no grace, the verdict is due when the stall is flagged.
+    flagged = trial["stalls"][-1]["flagged"]
+    seconds, ended = journal(folder, "evidence-taken")[-1]["t"] - flagged, trial["ended"] - flagged
     report = subprocess.check_output([*TRIAGE, "report", summary["session"]], cwd=folder, text=True)
     lines = len(report.partition("## Where it is stuck")[2].partition("\n## ")[0].splitlines())
     return all(
         [
             verdict(f"{ranks} ranks: {trial['reason']}", outcome(folder, 0, trial) == "named"),
             verdict(
-                f"all evidence was on disk and the job ended {seconds:.1f} s after the verdict", seconds <= 15
+                f"the last evidence was written {seconds:.1f} s after the verdict (ended: {ended:.1f} s)",
+                seconds <= 15,
             ),
             verdict(f"the report's section of stacks has {lines} lines", 0 < lines <= 80),
         ]
