@@ -60,3 +60,15 @@ def test_64_ranks_in_64_deep_stacks_fit_in_80_lines(tmp_path):
     text = stacks_of(hung(tmp_path, examined(*ranks(*places))))
     assert len(text.splitlines()) <= 80
     assert "more processes" in text
+
+
+def test_the_on_stall_hooks_output_is_in_the_report_without_secrets(tmp_path):
+    made = MadeSession(tmp_path)
+    number = made.trial(
+        verdict="hang", files={"on-stall.log": "core 3 waits\nAPI_TOKEN=hunter2secret\ndone\n"}
+    )
+    made.record(journal.HookRan(START, number, "on-stall", "look", 1, 0, "trials/0001/on-stall.log", "done"))
+    report = report_data(made.end())
+    for text in (markdown(full_report(report)), page(report)):
+        assert "core 3 waits" in text
+        assert "hunter2secret" not in text

@@ -22,6 +22,7 @@ from triage.text.source import FileSource, Source
 
 _MOST_EXAMPLES = 4
 _TAIL_LINES = {layout.STDERR: 60, layout.STDOUT: 12}
+_HOOK_LINES = 200
 _LONGEST_TAIL_LINE = 400
 _LONGEST_SCRIPT = 1 << 20
 
@@ -41,6 +42,8 @@ class ReportData:
     summary: Summary
     # The end of the output of each example trial, by trial number and then by stream.
     tails: Mapping[int, Mapping[str, str]]
+    # The end of what the on-stall hook last printed in each example trial.
+    hook_outputs: Mapping[int, str]
     # The text of the script as it first ran.
     script: str | None
     # The file name of the session's bundle. A bare log has none.
@@ -82,6 +85,7 @@ def report_of(reader: Reader, session: Session, records: Records) -> ReportData:
     return ReportData(
         summary=summarise(records.session(session)),
         tails=tails,
+        hook_outputs=_hook_outputs(reader.folder, session, redactor),
         script=_script(reader.folder, session, redactor),
         bundle=_bundle_name(session, redactor),
         redacted=redactor.active,
@@ -126,6 +130,15 @@ def _tail(source: Source, lines: int, redactor: Redactor) -> str:
         line if len(line) <= _LONGEST_TAIL_LINE else line[:_LONGEST_TAIL_LINE] + "…"
         for line in text.rstrip().split("\n")[-lines:]
     )
+
+
+def _hook_outputs(folder: Path | None, session: Session, redactor: Redactor) -> dict[int, str]:
+    runs = (run for trial in example_trials(session) for run in trial.hooks if run.hook == "on-stall")
+    return {
+        run.trial: _tail(FileSource(folder / run.log), _HOOK_LINES, redactor)
+        for run in runs
+        if folder and layout.is_safe_member(run.log)
+    }
 
 
 def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from triage.analysis.cards.names import card_names
+from triage.analysis.hang_sites import stall_evidence
+from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
@@ -107,7 +109,8 @@ def _stalled(state: ViewState, stall: Stall) -> str:
     if flagged.waiting:
         return f" for the device: {flagged.waiting}"
     after = "" if flagged.last_iteration is None else f" after iteration {flagged.last_iteration}"
-    ranks = f", rank {', '.join(flagged.ranks)}" if flagged.ranks else ""
+    culprit = culprit_of(stall_evidence(stall))
+    ranks = f", rank {culprit.rank}" if culprit and flagged.ranks == (culprit.rank,) else ""
     text = f" in {flagged.phase}{ranks}: no progress{stalled_for(state, stall, ' for ')}{after}"
     left = flagged.t + plan.grace_seconds - state.now
     if state.session.state == "recording" and left >= 1:

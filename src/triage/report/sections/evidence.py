@@ -97,6 +97,9 @@ def diagnostics(report: ReportData) -> Iterator[Block]:
             for tail, name in {tail: name for name, tail in tails.items() if tail}.items():
                 yield Paragraph(f"The end of its {'output' if report.session.kind == 'file' else name}:")
                 yield Code(tail)
+            if output := report.hook_outputs.get(number):
+                yield Paragraph("The end of its on-stall hook's output:")
+                yield Code(output)
 
 
 def hook_runs(report: ReportData) -> Iterator[Block]:
