@@ -12,6 +12,7 @@ from triage.model.requests import Request
 from triage.session.reader import Reader
 
 _SHORTEST_PAUSE = 0.25
+_QUIET_PAUSE = 0.75
 _LONGEST_PAUSE = 1.0
 # The console idles this many times as long as it worked: it shares the host with the repro.
 _IDLE_RATIO = 12
@@ -35,8 +36,7 @@ class Poller:
     def next(self) -> Summary | None:
         """The same summary while nothing has changed; None once closed."""
         if self._summary and self._summary.session.fraction_read == 1:
-            self._poll_requested.wait(self._pause())
-            self._poll_requested.clear()
+            self._rest()
         self._cpu_mark = time.process_time()
         with self._lock:
             if not self._closed:
@@ -64,6 +64,13 @@ class Poller:
         with self._lock:
             return
 
+    def _rest(self) -> None:
+        """The screen is painted meanwhile, and that work lengthens the pause too."""
+        pause = self._pause()
+        if not self._poll_requested.wait(pause) and (more := self._pause() - pause) > 0:
+            self._poll_requested.wait(more)
+        self._poll_requested.clear()
+
     def _read(self) -> None:
         session = self._reader.poll()
         deadline = time.monotonic() + max(_SHORTEST_PAUSE, _SUMMARY_IDLE_RATIO * self._summary_seconds)
@@ -80,5 +87,5 @@ class Poller:
     def _pause(self) -> float:
         is_quiet = time.monotonic() - self._last_change > _QUIET_AFTER
         rest = _IDLE_RATIO * (time.process_time() - self._cpu_mark)
-        paced = min(max(rest, 2 * _SHORTEST_PAUSE if is_quiet else _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        paced = min(max(rest, _QUIET_PAUSE if is_quiet else _SHORTEST_PAUSE), _LONGEST_PAUSE)
         return max(paced, _SUMMARY_IDLE_RATIO * self._summary_seconds)
