@@ -61,6 +61,9 @@ class Workbench:
         }
         self.tool("nvidia-smi", "exit 0")
         self.tool("tt-smi", "exit 1")
+        # A real debugger would add a second to every hang.
+        self.tool("eu-stack", "exit 1")
+        self.tool("gdb", "exit 1")
         self._started = []
 
     def script(self, body, name="repro.py"):
@@ -139,3 +142,9 @@ def recorder_of(folder):
 
 def verdicts(summary):
     return [trial["verdict"] for trial in summary["trials"]]
+
+
+def last_evidence(bench):
+    """Of the latest trial of the latest session."""
+    folder = max(bench.folder.glob("sessions/*/journal.jsonl")).parent
+    return read_summary(folder).session.trials[-1].evidence[-1]

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from select import select
 
+from triage.devices.cuda_dump import find_cuda_gdb
 from triage.devices.probe import Background, ProbeError
+from triage.devices.tool_log import Deadline
 from triage.devices.vendor import Vendor
 from triage.devices.vendors import VENDORS, survey_cards
 from triage.model.environment import Device
@@ -21,12 +23,21 @@ from triage.recorder.device.holders import name_holders
 from triage.recorder.device.monitor import PROBE_SECONDS
 from triage.recorder.disk import free_bytes
 from triage.recorder.evidence.agent_dump import dump_through_agents
+from triage.recorder.evidence.debuggers import find_debuggers
+from triage.recorder.evidence.native_stacks import NATIVE_SECONDS
 from triage.recorder.evidence.py_spy import dump_through_py_spy, find_py_spy
+from triage.recorder.process.tree import ptrace_permission
 from triage.text.humanize import listed, size
 
 _FRAMEWORKS = ("numpy", "torch", "ttnn")
 _COMFORTABLE_BYTES = 1 << 30
 _START_SECONDS = 30.0
+_USES = {
+    "py-spy": "the Python stack of a process that has no agent",
+    "eu-stack": "the native stacks of a hang, and quicker than gdb",
+    "gdb": "the native stacks of a hang, where eu-stack gives none",
+    "cuda-gdb": "the kernel that an NVIDIA card is running, with --device-dump",
+}
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,24 @@ def _tools() -> Iterator[Finding]:
     has_card = {name: vendor.is_installed() for name, vendor in VENDORS.items()}
     tools = (
         ("py-spy", find_py_spy(), True, "pip install py-spy, for stacks of a process that has no agent"),
+        (
+            "eu-stack",
+            shutil.which("eu-stack"),
+            not shutil.which("gdb"),
+            "Install elfutils, for the C and C++ frames of every thread of a hang.",
+        ),
+        (
+            "gdb",
+            shutil.which("gdb"),
+            not shutil.which("eu-stack"),
+            "Install gdb, which gives the same frames as eu-stack, more slowly.",
+        ),
+        (
+            "cuda-gdb",
+            find_cuda_gdb(),
+            has_card["nvidia"],
+            "Install it, so that --device-dump names a kernel.",
+        ),
         ("git", shutil.which("git"), True, "Install git, so that a session records its commit."),
         ("tt-smi", shutil.which("tt-smi"), has_card["tenstorrent"], "pip install tt-smi, to reset a card"),
         (
@@ -109,19 +138,24 @@ def _tools() -> Iterator[Finding]:
     )
     for name, path, is_wanted, remedy in tools:
         if path or is_wanted:
-            yield Finding(f"{name}: {path}") if path else Finding(f"{name} is not on PATH", remedy)
+            use = f", for {_USES[name]}" if name in _USES else ""
+            yield Finding(f"{name}: {path}{use}") if path else Finding(f"{name} is not on PATH", remedy)
+        elif name in _USES:
+            yield Finding(f"{name} is not on PATH; it is for {_USES[name]}")
 
 
 def _stack_capture(python: str) -> Iterator[Finding]:
     """Tried on a process of our own."""
     with tempfile.TemporaryDirectory(prefix="triage-") as folder:
         env = {**os.environ, **agent_variables(Path(folder), os.environ.get("PYTHONPATH"))}
+        env |= ptrace_permission()[0]
         words = [python, "-uc", "import sys; print(); sys.stdin.read()"]
         pipe = subprocess.PIPE
         with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env) as child:
             try:
                 select(list(filter(None, [child.stdout])), [], [], _START_SECONDS)
                 yield from _dumps_of(child.pid, python, Path(folder))
+                yield from _native_stacks_of(child.pid, Path(folder))
             finally:
                 child.kill()
 
@@ -138,6 +172,15 @@ def _dumps_of(pid: int, python: str, folder: Path) -> Iterator[Finding]:
         except ProbeError as error:
             remedy = "It needs ptrace: sysctl kernel.yama.ptrace_scope=0, or docker run --cap-add SYS_PTRACE."
             yield Finding(f"py-spy, the fallback, gave none: {error}", remedy)
+
+
+def _native_stacks_of(pid: int, folder: Path) -> Iterator[Finding]:
+    for debugger in find_debuggers():
+        try:
+            debugger.threads_of(pid, folder, Deadline(NATIVE_SECONDS))
+            yield Finding(f"{debugger.name} gave native frames")
+        except ProbeError as error:
+            yield Finding(f"{debugger.name} gave no native frames", f"{error}.")
 
 
 def _variables() -> Iterator[Finding]:

@@ -79,6 +79,7 @@ class Plan:
     no_reset: bool = False
     no_telemetry: bool = False
     no_stacks: bool = False
+    device_dump: bool = False
     collect: tuple[str, ...] = ()
     attach: tuple[str, ...] = ()
     map: tuple[str, ...] = ()

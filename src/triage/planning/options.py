@@ -57,6 +57,9 @@ OPTIONS = (
     Option("no-reset", "switch", "go on after a dirty ending without waiting for a reset", ""),
     Option("no-telemetry", "switch", "do not poll the device", ""),
     Option("no-stacks", "switch", "capture no stacks from outside, and add no thread to the child", ""),
+    Option(
+        "device-dump", "switch", "at a hang, ask the card what it runs: a CUDA core dump or tt-triage", ""
+    ),
     Option("collect", "texts", "keep matching files that a trial wrote", "GLOB"),
     Option("attach", "texts", "put an input file in the bundle", "FILE"),
     Option("python", "text", "the repro's interpreter", "PATH"),

@@ -13,6 +13,7 @@ from triage.model.journal import TrialStarted, WorkerStarted
 from triage.model.plan import Arm, Plan, fill
 from triage.model.stacks import AGENT_FOLDER
 from triage.recorder.channel import worker_folder
+from triage.recorder.evidence.device_dump import dump_variables
 from triage.recorder.messages import Ready
 from triage.session.layout import HEARTBEATS, trial_member
 from triage.session.model import Session
@@ -27,6 +28,11 @@ TTNN_LOGS = "TT_METAL_LOGS_PATH"
 
 def agent_folder(session_folder: Path, worker: int) -> Path:
     return worker_folder(session_folder, worker) / "stacks"
+
+
+def dump_folder(agents: Path) -> Path:
+    """For the driver's large dumps. Like the agents' folder, it is private and emptied at each launch."""
+    return agents / "dumps"
 
 
 def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
@@ -80,4 +86,6 @@ def _changes(plan: Plan, arm: Arm, folder: Path, agents: Path) -> dict[str, str 
     }
     if not plan.no_stacks:
         changes |= agent_variables(agents, environment_with(arm.env).get("PYTHONPATH"))
+    if plan.device_dump:
+        changes |= dump_variables(plan, dump_folder(agents), environment_with(arm.env))
     return changes

@@ -143,4 +143,6 @@ def _with_evidence(trial: Trial, evidence: Evidence) -> dict[str, Any]:
     stall = trial.stalls[-1] if trial.stalls and evidence.cause == "stall" else trial.open_stall
     if stall is None or evidence.cause == "exit":
         return {"dumps": (*trial.dumps, evidence)}
-    return {"stalls": (*trial.stalls[:-1], replace(stall, evidence=(*stall.evidence, evidence)))}
+    # A look is recorded again once native frames or kernels have been added to it.
+    earlier = (each for each in stall.evidence if each.t != evidence.t)
+    return {"stalls": (*trial.stalls[:-1], replace(stall, evidence=(*earlier, evidence)))}

@@ -8,12 +8,14 @@ import sys
 
 try:
     import _triage_inputs  # type: ignore[import-not-found]
+    import _triage_ptrace  # type: ignore[import-not-found]
     import _triage_pytest  # type: ignore[import-not-found]
     import _triage_stacks  # type: ignore[import-not-found]
 
     _triage_pytest.install()
     _triage_stacks.install()
     _triage_inputs.install()
+    _triage_ptrace.install()
 except Exception:
     pass
 

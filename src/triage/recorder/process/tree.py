@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import resource
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
 from triage.devices.probe import is_helper
+from triage.devices.system import read_value, system_path
 from triage.session.layout import STDERR, STDOUT
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+# Programs that only start a repro and wait for it.
+WRAPPERS = ("sh", "bash", "dash", "zsh", "timeout", "tee", "time", "env", "uv", "make")
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
 
 
 def adopt_orphans() -> None:
@@ -30,9 +35,21 @@ def die_with_parent(parent: int) -> None:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+def ptrace_permission() -> tuple[dict[str, str], Callable[[], object] | None]:
+    """Under Yama's default, a debugger that we start may attach only to a process that has named us.
+
+    The variable makes the agent do that. The function is for between fork and exec, and so for any program.
+    """
+    if read_value(system_path("/proc/sys/kernel/yama/ptrace_scope")) != "1":
+        return {}, None
+    name_us = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PTRACER, os.getpid(), 0, 0, 0)
+    return {"TRIAGE_PTRACER": str(os.getpid())}, name_us
+
+
 class Child:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], folder: Path) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], folder: Path, traceable: bool) -> None:
         """Raises OSError if it cannot be started."""
+        variables, before_exec = ptrace_permission() if traceable else ({}, None)
         # Such as a server that a hook left running on purpose.
         self._bystanders = set(psutil.Process().children())
         # Files, never pipes: a pipe that nobody reads would stall the child.
@@ -42,7 +59,8 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env=env,
+                env={**env, **variables},
+                preexec_fn=before_exec,
                 start_new_session=True,
             )
         self.pid = self._process.pid

@@ -9,24 +9,35 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from triage.devices.cuda_dump import dumped
 from triage.devices.probe import Background, ProbeError
+from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence
 from triage.model.journal import EvidenceTaken
 from triage.model.stacks import Frame, Stack, parse_dumps
+from triage.recorder.command import dump_folder
 from triage.recorder.context import WorkerContext
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.agent_dump import release_last_thread
+from triage.recorder.evidence.device_dump import DUMP_SECONDS, DeviceDump
+from triage.recorder.evidence.native_stacks import NATIVE_SECONDS, with_native_stacks
 from triage.recorder.evidence.snapshot import CaptureTarget, examine
 from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.watchdog import Watchdog
-from triage.session.layout import STDERR, STDOUT
+from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.session.line_index import last_lines
 from triage.text.source import FileSource
 
 _LAST_LINES = 15
 _LONGEST_LINE = 500
 _EXAMINATION_SECONDS = 30.0
+# Native frames go under Python frames, so those must be no older than this.
+_FRESH_SECONDS = 2.0
+# For work that has reached its deadline to hand in what it has.
+_WIND_UP_SECONDS = 2.5
+
+_Step = Callable[[Evidence, Deadline], Evidence]
 
 
 class EvidenceCapture:
@@ -38,11 +49,13 @@ class EvidenceCapture:
         self._taken = 0
         # As the child was told, also if the session's folder is renamed later.
         self._agents = None if context.plan.no_stacks else context.agent_folder
+        self._dumps = dump_folder(context.agent_folder)
+        self._fault: Evidence | None = None
         # Of the latest stall.
         self.stuck_at: Frame | None = None
         self.latest: Evidence | None = None
 
-    def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], None]) -> None:
+    def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], object]) -> None:
         """`look` keeps watch meanwhile."""
         stall = self._watchdog.stall
         target = CaptureTarget(
@@ -65,6 +78,41 @@ class EvidenceCapture:
             self.latest = evidence
         self._keep(evidence)
 
+    def look_inside(self, child: Child, gives_up: Callable[[], bool]) -> None:
+        """Takes what would disturb a trial that could still recover."""
+        context, agents = self._context, self._agents
+        if gives_up() or not (agents or context.plan.device_dump):
+            return
+        if self.latest is None or time.time() - self.latest.t > _FRESH_SECONDS:
+            stuck_at = self.stuck_at
+            self.examine(child, "stall", gives_up)
+            self.stuck_at = self.stuck_at or stuck_at
+        if agents:
+            self._add(
+                lambda evidence, deadline: with_native_stacks(evidence, agents, self._logs, deadline),
+                Deadline(NATIVE_SECONDS),
+                gives_up,
+            )
+        if context.plan.device_dump and not gives_up():
+            # tt-triage has been known to reboot a host.
+            context.flush()
+            processes = child.tree()
+            self._add(
+                lambda evidence, deadline: self._device_dump(deadline).at_hang(evidence, processes),
+                Deadline(DUMP_SECONDS),
+                gives_up,
+            )
+
+    def read_fault_dumps(self) -> None:
+        """The driver dumps by itself when a kernel faults."""
+        if self._context.plan.device_dump and dumped(self._dumps):
+            self.latest = self._fault = self._extended(
+                self._from_output("exit"),
+                lambda evidence, deadline: self._device_dump(deadline).from_cuda_dumps(evidence),
+                Deadline(DUMP_SECONDS),
+                lambda: self._context.requests.eviction is not None,
+            )
+
     def release_idle_agent(self, child: Child) -> None:
         if self._agents:
             release_last_thread(child.pid, self._agents)
@@ -78,7 +126,33 @@ class EvidenceCapture:
             self._keep(replace(self._from_output("stall"), stacks=(stack,)))
 
     def take_exit_evidence(self, stack: Stack | None) -> None:
-        self._keep(replace(self._from_output("exit"), stacks=(self._with_sources(stack),) if stack else ()))
+        evidence = self._fault or self._from_output("exit")
+        self._keep(replace(evidence, stacks=(self._with_sources(stack),) if stack else ()))
+
+    @property
+    def _logs(self) -> Path:
+        """By a path that other processes can use too."""
+        return self._context.folder / trial_member(self._trial) / "stacks"
+
+    def _device_dump(self, deadline: Deadline) -> DeviceDump:
+        return DeviceDump(self._context.plan, self._dumps, self._logs, deadline)
+
+    def _add(self, step: _Step, deadline: Deadline, gives_up: Callable[[], bool]) -> None:
+        """The record keeps its time, by which it replaces the earlier one."""
+        assert self.latest is not None
+        self.latest = self._extended(self.latest, step, deadline, gives_up)
+        self._record(self.latest)
+
+    def _extended(
+        self, evidence: Evidence, step: _Step, deadline: Deadline, gives_up: Callable[[], bool]
+    ) -> Evidence:
+        work = Background(lambda: step(evidence, deadline))
+        if self._context.requests.wait(lambda: gives_up() or work.done, deadline.seconds) and not work.done:
+            deadline.cancelled.set()
+        try:
+            return work.result("the debugger", _WIND_UP_SECONDS)
+        except ProbeError as error:
+            return replace(evidence, gaps=(*evidence.gaps, str(error)))
 
     def _with_sources(self, stack: Stack) -> Stack:
         return with_sources(stack, Path.cwd(), self._source_copies)
@@ -96,5 +170,8 @@ class EvidenceCapture:
                 (folder / "stacks").mkdir(exist_ok=True)
                 name = "-".join(map(str, filter(None, [f"{self._taken:02d}", evidence.cause, stack.pid])))
                 (folder / "stacks" / f"{name}.txt").write_text(stack.raw + "\n", "utf-8", "replace")
+        self._record(evidence)
+
+    def _record(self, evidence: Evidence) -> None:
         self._context.journal.write(EvidenceTaken(time.time(), self._trial, evidence))
-        sync_files(folder.resolve())
+        sync_files(self._watchdog.folder.resolve())

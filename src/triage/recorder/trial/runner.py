@@ -16,7 +16,7 @@ from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model import journal
 from triage.model.plan import Hook
-from triage.recorder.command import environment_with
+from triage.recorder.command import dump_folder, environment_with
 from triage.recorder.context import WorkerContext
 from triage.recorder.device.monitor import PROBE_SECONDS, Cards, UnsureCard
 from triage.recorder.disk import sync_files
@@ -109,9 +109,12 @@ class TrialRun:
     def _launch(self) -> Child:
         agents = self._context.agent_folder
         shutil.rmtree(agents, ignore_errors=True)
-        agents.mkdir(exist_ok=True)
+        dump_folder(agents).mkdir(parents=True, exist_ok=True)
         child = self._child = Child(
-            self._start.command, environment_with(self._start.env), self._watchdog.folder
+            self._start.command,
+            environment_with(self._start.env),
+            self._watchdog.folder,
+            traceable=not self._context.plan.no_stacks,
         )
         self._watchdog.start(child)
         self._context.journal.write(
@@ -208,6 +211,8 @@ class TrialRun:
         is_healthy = watchdog.stall is None and not context.disk.failure()
         if is_healthy and watchdog.silent_seconds >= _NOTABLE_SILENCE:
             self._evidence.examine(child, "request", self._look)
+        if ending.stall and not ending.stall.waiting and not context.disk.failure():
+            self._look_inside(child, stopper)
         has_time = is_healthy and not context.requests.eviction
         seconds = context.plan.allowance("teardown") if has_time else patience(context.plan)
         stops = max(self._stops(), 1)
@@ -220,6 +225,15 @@ class TrialRun:
                 self._evidence.examine(child, "request", self._look)
         return replace(ending, stopped_by_user=self._is_interrupted)
 
+    def _look_inside(self, child: Child, stopper: Stopper) -> None:
+        """The verdict is final, and a held trial has been released."""
+        orders, stops = self._context.requests, max(self._stops(), 1)
+        # A debugger or a dump can end it before our first signal does, and that is no finding either.
+        stopper.sent.add("SIGINT")
+        self._evidence.look_inside(
+            child, lambda: self._look_then(lambda: self._stops() > stops or orders.eviction is not None)
+        )
+
     def _completed(self, ending: Ending, child: Child) -> Ending:
         watchdog = self._watchdog
         child.reap()
@@ -229,6 +243,7 @@ class TrialRun:
             if stall and ending.exit_code == 0:
                 self._context.journal.write(journal.StallRecovered(time.time(), self._number))
             stall = stall if stall and stall.waiting and ending.exit_code else None
+            self._evidence.read_fault_dumps()
         elif stall:
             self._evidence.take_own_dump()
         return replace(

@@ -18,12 +18,11 @@ from triage.analysis.verdicts.hangs import lock_holder
 from triage.devices.messages import MessageKind
 from triage.model.journal import StallFlagged
 from triage.recorder.context import WorkerContext
-from triage.recorder.process.tree import Child
+from triage.recorder.process.tree import WRAPPERS, Child
 from triage.recorder.trial.output import TrialOutput
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.source import FileSource
 
-_SHELLS = ("sh", "bash", "dash", "zsh", "timeout", "tee", "time", "env", "uv", "make")
 _LARGEST_SCRIPT = 1 << 20
 _ONE_THREAD_CALL = re.compile(r"\b(?:unshare|setns)\b")
 
@@ -165,7 +164,7 @@ class Watchdog:
             self._next_count = time.monotonic() + min(self._context.plan.stall / 4, 5.0)
             with contextlib.suppress(psutil.Error):
                 progress.has_several_processes = (
-                    sum(each.name() not in _SHELLS for each in self._child.tree()) > 1
+                    sum(each.name() not in WRAPPERS for each in self._child.tree()) > 1
                 )
 
     def _follow_bar(self, scans: list[ScanResult]) -> None:

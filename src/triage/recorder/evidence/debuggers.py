@@ -1,0 +1,135 @@
+"""Asks eu-stack, gdb or py-spy for the native frames of a process. Each of them pauses it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from triage.devices.probe import ProbeError, run_probe
+from triage.devices.tool_log import GDB_FRAME, GDB_OPTIONS, Deadline, debugger_environment, run_logged
+from triage.model.stacks import NativeFrame
+from triage.recorder.evidence.process_memory import LibraryMap
+from triage.recorder.evidence.py_spy import find_py_spy
+
+# By the kernel's thread id, innermost first.
+NativeThreads = dict[int, list[NativeFrame]]
+
+PTRACE_REMEDY = (
+    "Detach any other debugger, and allow ptrace: sysctl kernel.yama.ptrace_scope=0, "
+    "or docker run --cap-add SYS_PTRACE"
+)
+_MOST_FRAMES = 128
+_DEMANGLE_SECONDS = 2.0
+_REFUSED = re.compile(r"(?i)Operation not permitted|Permission denied|already traced")
+_GDB_THREAD = re.compile(r"(?m)^Thread \d+ \(.*?(?:LWP|process) (\d+).*:$")
+_EU_THREAD = re.compile(r"(?m)^TID (\d+):$")
+_EU_FRAME = re.compile(r"(?m)^#\d+ +0x([0-9a-f]+) *(.*)(?:\n    (.+?):(\d+)(?::\d+)?$)?")
+
+
+@dataclass(frozen=True)
+class Debugger:
+    name: Literal["eu-stack", "gdb", "py-spy"]
+    path: str
+    arguments: Callable[[int], list[str]]
+    parse: Callable[[str, LibraryMap], NativeThreads]
+
+    def threads_of(self, pid: int, folder: Path, deadline: Deadline) -> NativeThreads:
+        """Its own text stays in `folder`. Raises ProbeError if that holds no frame."""
+        libraries, log = LibraryMap(pid), folder / f"{self.name}-{pid}.txt"
+        output = run_logged([self.path, *self.arguments(pid)], log, deadline, debugger_environment())
+        if threads := {tid: frames for tid, frames in self.parse(output.text, libraries).items() if frames}:
+            return _demangled(threads)
+        if _REFUSED.search(output.text):
+            raise ProbeError(f"{self.name} was not allowed to attach. {PTRACE_REMEDY}")
+        raise ProbeError(f"{output.failure}. --hold keeps a hang alive for your own debugger")
+
+
+def find_debuggers() -> list[Debugger]:
+    """The quickest first. py-spy is the last resort, since it misses threads that have no Python frame."""
+    found = []
+    if path := shutil.which("eu-stack"):
+        found.append(Debugger("eu-stack", path, _eu_stack_arguments, parse_eu_stack))
+    if path := shutil.which("gdb"):
+        found.append(Debugger("gdb", path, _gdb_arguments, parse_gdb))
+    if not found and (path := find_py_spy()):
+        found.append(Debugger("py-spy", path, _py_spy_arguments, parse_py_spy))
+    return found
+
+
+def _eu_stack_arguments(pid: int) -> list[str]:
+    return ["--source", "--inlines", "-n", str(_MOST_FRAMES), "--pid", str(pid)]
+
+
+def _gdb_arguments(pid: int) -> list[str]:
+    """The script quits gdb. The commands after it are for a gdb that has no Python."""
+    settings = ["set auto-solib-add off", "set print frame-info location-and-address"]
+    if shutil.which("c++filt"):
+        # gdb would demangle every symbol of a library, which takes most of its time.
+        settings.append("set demangle-style none")
+    return [
+        *GDB_OPTIONS,
+        *(word for setting in settings for word in ("-iex", setting)),
+        *("-p", str(pid), "-x", str(Path(__file__).with_name("gdb_script.py"))),
+        *("-ex", "sharedlibrary", "-ex", f"thread apply all -ascending -c backtrace {_MOST_FRAMES}"),
+    ]
+
+
+def _py_spy_arguments(pid: int) -> list[str]:
+    return ["dump", "--native", "--json", "--pid", str(pid)]
+
+
+def parse_gdb(text: str, libraries: LibraryMap) -> NativeThreads:
+    return _parse(text, _GDB_THREAD, re.compile(GDB_FRAME), libraries)
+
+
+def parse_eu_stack(text: str, libraries: LibraryMap) -> NativeThreads:
+    return _parse(text, _EU_THREAD, _EU_FRAME, libraries)
+
+
+def _parse(
+    text: str, header: re.Pattern[str], frame: re.Pattern[str], libraries: LibraryMap
+) -> NativeThreads:
+    parts = header.split(text)
+    return {
+        int(tid): [
+            _frame(function, file, int(line or 0), libraries.at(int(address or "0", 16)))
+            for address, function, file, line in frame.findall(body)
+        ]
+        for tid, body in zip(parts[1::2], parts[2::2], strict=True)
+    }
+
+
+def parse_py_spy(text: str, _libraries: LibraryMap) -> NativeThreads:
+    threads: NativeThreads = {}
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        for thread in json.loads(text):
+            frames = threads[int(thread["os_thread_id"])] = []
+            for each in thread["frames"]:
+                if each["module"] is None:
+                    break
+                frames.append(_frame(each["name"], each["filename"], each["line"], each["module"]))
+    return threads
+
+
+def _frame(function: str, file: str, line: int, library: str | None) -> NativeFrame:
+    name = None if function in ("", "??") or function.startswith("0x") else re.sub(r"@.*", "", function)
+    return NativeFrame(name, file if line else None, line or None, library)
+
+
+def _demangled(threads: NativeThreads) -> NativeThreads:
+    functions = {frame.function or "" for frames in threads.values() for frame in frames}
+    mangled = [name for name in functions if name.startswith("_Z")]
+    names: dict[str | None, str] = {}
+    with contextlib.suppress(ProbeError):
+        text = run_probe(["c++filt", "--no-params", *mangled], _DEMANGLE_SECONDS) if mangled else ""
+        names = dict(zip(mangled, text.splitlines(), strict=False))
+    return {
+        tid: [replace(frame, function=names.get(frame.function, frame.function)) for frame in frames]
+        for tid, frames in threads.items()
+    }
