@@ -9,9 +9,10 @@ import zipfile
 import pytest
 from workbench import last_evidence, waiting
 
+from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import Frame, Stack, ThreadStack
-from triage.recorder.evidence.native_stacks import processes_to_attach
+from triage.recorder.evidence.native_stacks import processes_to_attach, with_native_stacks
 
 TWO_MUTEXES = """#include <pthread.h>
 static pthread_mutex_t queue = PTHREAD_MUTEX_INITIALIZER, cache = PTHREAD_MUTEX_INITIALIZER;
@@ -183,3 +184,12 @@ def test_under_yama_the_child_its_forks_and_its_python_children_name_the_worker(
     worker, pids = (bench.folder / "worker").read_text().strip(), (bench.folder / "pids").read_text().split()
     assert len(pids) == 3
     assert set((bench.folder / "named").read_text().splitlines()) == {f"{pid} {worker}" for pid in pids}
+
+
+def test_a_debugger_that_hangs_is_ended_at_the_deadline(bench, monkeypatch):
+    monkeypatch.setenv("PATH", bench.env["PATH"])
+    bench.tool("eu-stack", "exec sleep 600")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stuck:
+        evidence = Evidence(0, "stall", processes=(ProcessState(stuck.pid, 1, "cat", "blocked", 0, 0, 1),))
+        (gap,) = with_native_stacks(evidence, bench.folder, bench.folder, Deadline(0.2)).gaps
+    assert "did not finish in 0.2 s" in gap

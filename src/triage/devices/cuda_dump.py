@@ -79,7 +79,7 @@ def _ask_for_dump(pid: int, folder: Path) -> bool:
 
 
 def read_kernels(tool: str, pid: int, folder: Path, log: Path, deadline: Deadline) -> list[Kernel]:
-    """None if the card was idle. Raises ProbeError."""
+    """Empty if the card was idle. Raises ProbeError."""
     if not (folder / f"core.{pid}").exists():
         raise ProbeError("the driver wrote no dump. The card may need a reset")
 

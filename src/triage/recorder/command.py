@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from triage.devices import cuda_dump, tt_triage
+from triage.devices.vendors import NO_VENDOR, vendor_of
 from triage.model.journal import TrialStarted, WorkerStarted
 from triage.model.plan import Arm, Plan, fill
 from triage.model.stacks import AGENT_FOLDER
 from triage.recorder.channel import worker_folder
-from triage.recorder.evidence.device_dump import dump_variables
 from triage.recorder.messages import Ready
 from triage.session.layout import HEARTBEATS, trial_member
 from triage.session.model import Session
@@ -87,5 +88,17 @@ def _changes(plan: Plan, arm: Arm, folder: Path, agents: Path) -> dict[str, str 
     if not plan.no_stacks:
         changes |= agent_variables(agents, environment_with(arm.env).get("PYTHONPATH"))
     if plan.device_dump:
-        changes |= dump_variables(plan, dump_folder(agents), environment_with(arm.env))
+        changes |= _dump_variables(plan, dump_folder(agents), environment_with(arm.env))
     return changes
+
+
+def _dump_variables(plan: Plan, folder: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Slurm's nodes may have cards that the recorder's host has not."""
+    vendor = vendor_of(plan)
+    name = vendor.name if vendor else plan.vendor
+    if name == NO_VENDOR:
+        return {}
+    return {
+        **(cuda_dump.arming_variables(folder) if name != "tenstorrent" else {}),
+        **(tt_triage.own_inspector(inherited) if name != "nvidia" else {}),
+    }

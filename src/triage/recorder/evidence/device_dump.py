@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import psutil
 from triage.devices import cuda_dump, tt_triage
 from triage.devices.probe import ProbeError
 from triage.devices.tool_log import Deadline
-from triage.devices.vendors import NO_VENDOR, vendor_of
+from triage.devices.vendors import vendor_of
 from triage.model.evidence import Evidence, Kernel
 from triage.model.plan import Plan
 from triage.recorder.process.sampling import name_processes
@@ -22,18 +22,6 @@ from triage.recorder.process.sampling import name_processes
 DUMP_SECONDS = 120.0
 _TRIGGER_SECONDS = 30.0
 _MOST_PROCESSES = 8
-
-
-def dump_variables(plan: Plan, folder: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Slurm's nodes may have cards that the recorder's host has not."""
-    vendor = vendor_of(plan)
-    name = vendor.name if vendor else plan.vendor
-    if name == NO_VENDOR:
-        return {}
-    return {
-        **(cuda_dump.arming_variables(folder) if name != "tenstorrent" else {}),
-        **(tt_triage.own_inspector(inherited) if name != "nvidia" else {}),
-    }
 
 
 @dataclass(frozen=True)
