@@ -109,6 +109,7 @@ def test_the_reference_has_every_command_and_flag():
     [
         ("demo", "Simulated: "),
         ("h200-stall", "torch.cuda.synchronize()"),
+        ("h200-kernel", "wait_for_peer_flag"),
         ("h200-divergence", "coordinates differ"),
     ],
 )

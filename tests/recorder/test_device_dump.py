@@ -55,6 +55,7 @@ def test_a_hang_gets_its_kernel_and_the_abort_of_the_dump_is_no_finding(bench):
     summary = bench.run("--device-dump", "--fail-on", "CUDA error", command=command)
     (trial,) = summary["trials"]
     assert (trial["verdict"], "also" in trial["reason"]) == ("hang", False)
+    assert "The device dump aborts the process" in str(summary)
     assert trial["env"]["CUDA_ENABLE_USER_TRIGGERED_COREDUMP"] == "1"
     details = {"grid": "(2,1,1)", "block": "(64,1,1)", "device": "0"}
     first, second = last_evidence(bench).kernels

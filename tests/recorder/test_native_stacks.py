@@ -81,7 +81,9 @@ def test_two_mutexes_under_pytest_give_both_c_lines(bench, tool):
     build(bench, "locks.c", TWO_MUTEXES, "-shared", "-fPIC", "-o", "liblocks.so")
     (bench.folder / "test_locks.py").write_text(TEST_FILE)
     (bench.folder / ".gdbinit").write_text("shell touch init-was-read\n")
-    summary = bench.run(command=[sys.executable, "-m", "pytest", "test_locks.py"], HOME=str(bench.folder))
+    # A plugin may start threads of its own.
+    env = {"HOME": str(bench.folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    summary = bench.run(command=[sys.executable, "-m", "pytest", "test_locks.py"], **env)
     (stack,) = last_evidence(bench).stacks
     main, sleeper, evictor = stack.threads
     assert (main.frames[0].function, lines_in(main, "locks.c")) == ("test_submit", [("submit", 16)])

@@ -36,6 +36,7 @@ _EXAMINATION_SECONDS = 30.0
 _FRESH_SECONDS = 2.0
 # For work that has reached its deadline to hand in what it has.
 _WIND_UP_SECONDS = 2.5
+_ABORTED_BY_DUMP = "The device dump aborts the process, so an abort at the end of its output is no finding."
 
 _Step = Callable[[Evidence, Deadline], Evidence]
 
@@ -96,12 +97,14 @@ class EvidenceCapture:
         if context.plan.device_dump and not gives_up():
             # tt-triage has been known to reboot a host.
             context.flush()
-            processes = child.tree()
+            processes, earlier = child.tree(), dumped(self._dumps)
             self._add(
                 lambda evidence, deadline: self._device_dump(deadline).at_hang(evidence, processes),
                 Deadline(DUMP_SECONDS),
                 gives_up,
             )
+            if dumped(self._dumps) != earlier:
+                context.journal.note(_ABORTED_BY_DUMP, self._trial)
 
     def read_fault_dumps(self) -> None:
         """The driver dumps by itself when a kernel faults."""
