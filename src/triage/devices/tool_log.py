@@ -69,6 +69,8 @@ def run_logged(words: Sequence[str], log: Path, deadline: Deadline, env: Mapping
         raise ProbeError(f"{name} could not be started: {error.strerror}") from None
     status = _await_exit(pid, deadline)
     text = source.read(start, _LARGEST_LOG).decode(errors="replace")
+    if not source.size():
+        log.unlink(missing_ok=True)
     if status is None:
         return ToolOutput(text, f"{name} {deadline.text}")
     said = one_line(" ".join(text.strip().splitlines()[-2:]), 300)
