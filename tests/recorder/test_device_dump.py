@@ -1,8 +1,10 @@
 """--device-dump on stand-ins for the driver and the tools. test_on_gpu.py has a real card."""
 
 import socket
+import subprocess
 import zipfile
 
+import psutil
 import pytest
 from fake_cards import tenstorrent_card
 from workbench import FIXTURES, last_evidence
@@ -11,7 +13,9 @@ from triage.devices.cuda_dump import read_kernels
 from triage.devices.probe import ProbeError
 from triage.devices.tool_log import Deadline
 from triage.devices.tt_triage import INSPECTOR_ADDRESS
-from triage.model.evidence import Kernel
+from triage.model.evidence import Evidence, Kernel
+from triage.model.plan import Plan
+from triage.recorder.evidence.device_dump import DeviceDump
 
 # What cuda-gdb printed for dumps of an H200.
 SAMPLES = FIXTURES / "cuda_gdb"
@@ -35,7 +39,7 @@ host, port = os.environ["{INSPECTOR_ADDRESS}"].split(":")
 server = socket.create_server((host, int(port)))
 open("port", "w").write(port)
 iterate(5)
-block()
+time.sleep(600)
 """
 TT_TRIAGE = f"""echo "$*" > asked
 for word; do case $word in --llm-output-path=*) cp {REPORT} "${{word#*=}}";; esac; done"""
@@ -47,6 +51,11 @@ def kernels_in(bench, answer):
     return read_kernels(
         str(bench.folder / "bin/cuda-gdb"), 1, bench.folder, bench.folder / "log", Deadline(30)
     )
+
+
+def dump_of(bench, vendor, processes):
+    dump = DeviceDump(Plan("repro", (), (), vendor=vendor), bench.folder, bench.folder, Deadline(30))
+    return dump.at_hang(Evidence(0, "stall"), processes)
 
 
 def test_a_hang_gets_its_kernel_and_the_abort_of_the_dump_is_no_finding(bench):
@@ -89,9 +98,7 @@ def test_an_idle_card_is_told_from_a_dump_that_cannot_be_read(bench):
 
 
 def test_with_no_card_the_dump_is_one_gap(bench):
-    options = ("--device-dump", "--vendor", "none")
-    assert bench.trial(*options, command=bench.script("iterate(5); block()"))["verdict"] == "hang"
-    (gap,) = [gap for gap in last_evidence(bench).gaps if "device dump" in gap]
+    (gap,) = dump_of(bench, "none", []).gaps
     assert "no card is in sight" in gap
 
 
@@ -109,11 +116,14 @@ def test_tt_triage_is_pointed_at_the_trials_own_inspector(bench):
     assert (unnamed.name, "previous op" in unnamed.details) == ("op 43", False)
 
 
-def test_tt_triage_is_not_run_when_the_inspector_is_another_process(bench):
+def test_tt_triage_is_not_run_when_the_inspector_is_another_process(bench, monkeypatch):
     tenstorrent_card(bench)
     bench.tool("tt-triage", TT_TRIAGE)
+    monkeypatch.chdir(bench.folder)
     with socket.create_server(("127.0.0.1", 0)) as other:
-        address = {INSPECTOR_ADDRESS: f"127.0.0.1:{other.getsockname()[1]}"}
-        bench.trial("--device-dump", "--no-reset", command=bench.script("iterate(5); block()"), **address)
+        for name, value in {**bench.env, INSPECTOR_ADDRESS: f"127.0.0.1:{other.getsockname()[1]}"}.items():
+            monkeypatch.setenv(name, value)
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stuck:
+            (gap,) = dump_of(bench, "tenstorrent", [psutil.Process(stuck.pid)]).gaps
     assert not (bench.folder / "asked").exists()
-    assert "no process of this trial serves the Inspector" in last_evidence(bench).gaps[-1]
+    assert "no process of this trial serves the Inspector" in gap

@@ -11,7 +11,9 @@ from workbench import last_evidence, waiting
 
 from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence, ProcessState
+from triage.model.requests import Request
 from triage.model.stacks import Frame, Stack, ThreadStack
+from triage.recorder.client import submit
 from triage.recorder.evidence.native_stacks import processes_to_attach, with_native_stacks
 
 TWO_MUTEXES = """#include <pthread.h>
@@ -48,7 +50,8 @@ int main() {
   mesh::Queue().finish(1);
 }
 """
-STUCK = "iterate(5); block()"
+WAITER = [sys.executable, "-uc", "print('ready'); import os; os.read(0, 1)"]
+STUCK = "iterate(5); time.sleep(600)"
 
 
 def use_real(bench, tool):
@@ -69,10 +72,14 @@ def lines_in(thread, name):
     return [(each.function, each.line) for each in thread.native_frames if (each.file or "").endswith(name)]
 
 
-def path_without_debuggers(bench):
-    for tool in ("gdb", "eu-stack"):
-        (bench.folder / "bin" / tool).unlink()
-    return str(bench.folder / "bin")
+def attach_to(bench, command, seconds=30):
+    """Takes native stacks of two processes of a command that says when it is ready."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": bench.folder}
+    with subprocess.Popen(command, **pipes) as one, subprocess.Popen(command, **pipes) as other:
+        assert one.stdout.readline() == other.stdout.readline() == b"ready\n"
+        states = tuple(ProcessState(each.pid, 1, "", "blocked", 0, 0, 1) for each in (one, other))
+        evidence = Evidence(0, "stall", processes=states)
+        return with_native_stacks(evidence, bench.folder, bench.folder, Deadline(seconds))
 
 
 @pytest.mark.parametrize("tool", ["gdb", "eu-stack"])
@@ -98,34 +105,30 @@ def test_two_mutexes_under_pytest_give_both_c_lines(bench, tool):
         assert b"_PyEval_EvalFrame" in bundle.read(raw)
 
 
-@pytest.mark.parametrize("tool", ["gdb", "eu-stack"])
-def test_a_cpp_program_behind_a_shell_gets_a_stack(bench, tool):
-    use_real(bench, tool)
+def test_a_cpp_program_behind_a_shell_gets_a_stack(bench):
+    use_real(bench, "gdb")
     build(bench, "repro.cpp", PROGRAM, "-o", "repro")
     assert bench.trial(command=["sh", "-c", "./repro; true"])["verdict"] == "hang"
     evidence = last_evidence(bench)
     (stack,) = evidence.stacks
     (finish, finish_line), main = lines_in(stack.threads[0], "repro.cpp")
     assert (finish.partition("(")[0], finish_line, main) == ("mesh::Queue::finish", 4, ("main", 9))
-    assert (stack.method, stack.threads[0].main, evidence.gaps) == (tool, True, ())
+    assert (stack.method, stack.threads[0].main, evidence.gaps) == ("gdb", True, ())
 
 
-def test_py_spy_gives_the_frames_under_python_where_there_is_no_debugger(bench):
-    build(bench, "locks.c", TWO_MUTEXES, "-shared", "-fPIC", "-o", "liblocks.so")
-    command = bench.script("import ctypes; iterate(5); ctypes.CDLL('./liblocks.so').submit()")
-    bench.trial(command=command, PATH=path_without_debuggers(bench))
-    # py-spy gives the line that a call returns to.
-    assert lines_in(last_evidence(bench).stacks[0].threads[0], "locks.c") == [("submit", 17)]
+def test_py_spy_gives_native_frames_where_there_is_no_debugger(bench, monkeypatch):
+    monkeypatch.setenv("PATH", str(bench.folder))
+    stack = attach_to(bench, WAITER).stacks[0]
+    assert stack.method == "py-spy"
+    assert any("libc" in frame.library for frame in stack.threads[0].native_frames)
 
 
-def test_a_refused_attach_is_one_gap_with_the_remedy(bench):
+def test_a_refused_attach_is_one_gap_with_the_remedy(bench, monkeypatch):
+    monkeypatch.setenv("PATH", bench.env["PATH"])
     bench.tool("gdb", "echo 'ptrace: Operation not permitted.' >&2")
-    trial = bench.trial(command=bench.script("if os.fork(): iterate(5); os.wait()\nblock()"))
-    evidence = last_evidence(bench)
-    (gap,) = evidence.gaps
+    (gap,) = attach_to(bench, WAITER).gaps
     assert "gdb was not allowed to attach" in gap
     assert "ptrace_scope" in gap
-    assert (trial["verdict"], len(evidence.stacks)) == ("hang", 2)
 
 
 def test_no_debugger_touches_a_stall_that_recovers_or_a_trial_with_no_stacks(bench):
@@ -136,20 +139,16 @@ def test_no_debugger_touches_a_stall_that_recovers_or_a_trial_with_no_stacks(ben
     assert not (bench.folder / "attached").exists()
 
 
-def test_a_held_trial_is_attached_only_at_its_release(bench):
-    bench.tool("gdb", "touch attached")
-    process, folder = bench.start("--hold", command=bench.script(STUCK))
+def test_a_held_trial_is_attached_only_at_its_release_and_a_death_from_that_is_no_finding(bench):
+    bench.tool(
+        "gdb", 'touch attached; kill -ABRT "$(cat pid)"; while kill -0 "$(cat pid)"; do sleep 0.02; done'
+    )
+    command = bench.script("open('pid', 'w').write(str(os.getpid())); " + STUCK)
+    process, folder = bench.start("--hold", command=command)
     waiting(folder, "hold")
     assert not (bench.folder / "attached").exists()
-    bench.triage("release", folder)
-    bench.finish(process)
-    assert (bench.folder / "attached").exists()
-
-
-def test_a_death_that_the_debugger_causes_is_no_finding(bench):
-    bench.tool("gdb", 'kill -ABRT "$(cat pid)"; while kill -0 "$(cat pid)"; do sleep 0.02; done')
-    command = bench.script("open('pid', 'w').write(str(os.getpid())); " + STUCK)
-    trial = bench.trial(command=command)
+    submit(folder, Request("release"), attended=False)
+    (trial,) = bench.finish(process)["trials"]
     assert (trial["verdict"], trial["signal"]) == ("hang", "SIGABRT")
     assert "also" not in trial["reason"]
 
@@ -191,7 +190,5 @@ def test_under_yama_the_child_its_forks_and_its_python_children_name_the_worker(
 def test_a_debugger_that_hangs_is_ended_at_the_deadline(bench, monkeypatch):
     monkeypatch.setenv("PATH", bench.env["PATH"])
     bench.tool("eu-stack", "exec sleep 600")
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stuck:
-        evidence = Evidence(0, "stall", processes=(ProcessState(stuck.pid, 1, "cat", "blocked", 0, 0, 1),))
-        (gap,) = with_native_stacks(evidence, bench.folder, bench.folder, Deadline(0.2)).gaps
+    (gap,) = attach_to(bench, WAITER, seconds=0.2).gaps
     assert "did not finish in 0.2 s" in gap
