@@ -148,7 +148,9 @@ def _environment(summary: Summary) -> Cells:
         "plan": {"stall": f"{session.plan.stall:g} s", "grace": f"{session.plan.grace_seconds:g} s"},
         "file": {file.path.rpartition("/")[2]: file.sha256[:16] for file in files_of(session)},
         "read": {
-            name: value or "withheld" for name, value in variables_read(session, session.trials).items()
+            name: value or "withheld"
+            for name, value in variables_read(session, session.trials).items()
+            if name not in session.environment.variables
         },
         "trials": {"commit": listed(commits, 3)} if commits else {},
     }

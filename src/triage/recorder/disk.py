@@ -24,6 +24,7 @@ class Disk:
     def __init__(self, location: MovingFolder) -> None:
         self._location = location
         self._reserve = location.handle / PRIVATE / "reserve"
+        self._had_reserve = self._reserve.exists()
         self._largest_trial = 0
         self._failure: str | None = None
         # Core dumps land in the working directory. One that has no room to begin with may be read-only.
@@ -47,6 +48,9 @@ class Disk:
         if self._failure is None and not (self._location.handle / HEADER).exists():
             self._failure = "the session's folder was deleted or cannot be read"
         if self._failure is None and free_bytes(self._location.handle) < _FULL_BYTES:
+            self._failure = _FILLED_UP
+        if self._failure is None and self._had_reserve and not self._reserve.exists():
+            # Another of our processes had a write refused, and the room that it freed hides that.
             self._failure = _FILLED_UP
         return self._failure
 

@@ -157,6 +157,7 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
         "locks": [plan.lock_file],
         "collects": plan.collect,
         "attaches": plan.attach,
+        "at a hang": [plan.device_dump and "a device dump, which halts the card's work"],
     }
     yield from (f"  {what}: {value}" for what, values in others.items() for value in values if value)
 
