@@ -7,7 +7,7 @@ demo: .venv/.runtime
 	$(BIN)/triage demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

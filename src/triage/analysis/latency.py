@@ -166,7 +166,7 @@ def drift_warnings(samples: Samples) -> list[str]:
     drifts = {
         sample.trial: drift
         for sample in every
-        if (drift := sample.latency.drift) and _is_far(drift, _DRIFT_WITHIN)
+        if (drift := sample.latency.drift) and drift > 0 and _is_far(drift, _DRIFT_WITHIN)
     }
     warnings = []
     if drifts:
