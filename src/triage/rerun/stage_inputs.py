@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import posixpath
 import re
@@ -24,6 +23,7 @@ from triage.rerun.variables import variable_warnings, with_variables
 from triage.session.layout import is_safe_member
 from triage.session.model import Session
 from triage.text.errors import UserError
+from triage.text.hashing import sha256_of_file
 from triage.text.humanize import listed
 from triage.text.source import FileSource
 
@@ -152,11 +152,7 @@ def _on_this_machine(place: str, plan: Plan) -> Path:
 def _sha256(path: Path) -> str | None:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return None
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return sha256_of_file(path)
 
 
 def _about_file(file: InputFile, copy: Path | None, here: Path) -> Iterator[str]:

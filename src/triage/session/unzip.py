@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import json
 import re
+import shutil
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from triage.model.serialization import decode
 from triage.session import layout
 from triage.session.layout import MANIFEST, is_safe_member, require_known_format
 from triage.text.errors import UserError
+from triage.text.hashing import sha256_of_file
 
 if TYPE_CHECKING:
     import zipfile
@@ -163,13 +164,10 @@ def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]
 
 
 def _copy(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) -> str:
-    digest = hashlib.sha256()
     target.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(member) as source, target.open("wb") as file:
-        while block := source.read(1 << 20):
-            digest.update(block)
-            file.write(block)
-    return digest.hexdigest()
+        shutil.copyfileobj(source, file)
+    return sha256_of_file(target)
 
 
 def _refusal(path: Path, cause: str) -> UserError:

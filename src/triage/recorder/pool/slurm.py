@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
 import re
@@ -19,6 +18,7 @@ from triage.recorder.client import import_path
 from triage.recorder.context import Halt, RecorderContext
 from triage.session.layout import PRIVATE
 from triage.session.line_index import last_lines
+from triage.text.hashing import sha256_of
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
@@ -50,7 +50,7 @@ class SlurmLauncher:
         self.size = context.plan.slurm or 0
         # Our jobs are found by this name. An id may have been given to another job since it was ours.
         identity = f"{context.session.header.created} {context.plan.cwd}"
-        name = f"triage-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+        name = f"triage-{sha256_of([os.fsencode(identity)])[:12]}"
         self._name, self._ours = name, [f"--name={name}", f"--user={os.getuid()}"]
         self._jobs: dict[int, str] = {}
         self._poll: Background[dict[str, _Task]] | None = None

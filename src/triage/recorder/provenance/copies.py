@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 from dataclasses import replace
@@ -12,6 +11,7 @@ from triage.model.environment import InputFile
 from triage.recorder.channel import worker_folder
 from triage.recorder.context import WorkerContext
 from triage.recorder.provenance.own_files import NamedFile
+from triage.text.hashing import sha256_of, sha256_of_file
 
 # Of the files that a trial was seen to load, such as a framework's build. Beyond these, they are only hashed.
 _LARGEST_LOADED = 8 << 20
@@ -38,13 +38,13 @@ class Copies:
             else:
                 self._latest[file] = (
                     version,
-                    InputFile(file.name, file.role, status.st_size, sha256_of(file.path)),
+                    InputFile(file.name, file.role, status.st_size, sha256_of_file(file.path)),
                 )
         return self._latest[file][1]
 
     def of_patch(self, patch: str) -> InputFile:
         data = patch.encode(errors="replace")
-        file = InputFile("local changes", "changes", len(data), hashlib.sha256(data).hexdigest())
+        file = InputFile("local changes", "changes", len(data), sha256_of([data]))
         if len(data) > _LARGEST_PATCH:
             return file
         if not (copy := self._path(file.sha256)).exists():
@@ -55,7 +55,7 @@ class Copies:
     def _copy(self, file: NamedFile, is_loaded: bool) -> InputFile:
         partial = self._path("partial")
         shutil.copyfile(file.path, partial)
-        length, digest = partial.stat().st_size, sha256_of(partial)
+        length, digest = partial.stat().st_size, sha256_of_file(partial)
         copy = self._path(digest)
         if is_loaded and not copy.exists():
             self._room -= length
@@ -66,11 +66,3 @@ class Copies:
         folder = worker_folder(self._context.folder, self._context.worker) / "copies"
         folder.mkdir(exist_ok=True)
         return folder / name
-
-
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while piece := file.read(1 << 18):
-            digest.update(piece)
-    return digest.hexdigest()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import shutil
 import time
@@ -18,6 +17,7 @@ from triage.recorder.context import RecorderContext
 from triage.recorder.messages import Observed, PythonSeen
 from triage.recorder.provenance.interpreters import Interpreters
 from triage.session.layout import INPUTS
+from triage.text.hashing import sha256_of
 from triage.text.humanize import listed
 
 T = TypeVar("T")
@@ -115,5 +115,5 @@ def _inside(name: str) -> str:
     """A relative path keeps its layout. Any other is told from its namesakes by a hash of its path."""
     normal = os.path.normpath(name)
     if os.path.isabs(normal) or normal.startswith(".."):
-        return f"{hashlib.sha256(os.fsencode(normal)).hexdigest()[:8]}/{os.path.basename(normal)}"
+        return f"{sha256_of([os.fsencode(normal)])[:8]}/{os.path.basename(normal)}"
     return normal
