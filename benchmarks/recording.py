@@ -38,8 +38,9 @@ def recorder(folder: Path, number: int = 1) -> psutil.Process:
 
 
 def recorder_and_workers(folder: Path) -> list[psutil.Process]:
-    process = recorder(folder)
-    return [process, *until(process.children)]
+    """The recorder has other children too, for a moment each."""
+    until(lambda: journal(folder, "child-started"))
+    return [recorder(folder), *(psutil.Process(each["pid"]) for each in journal(folder, "worker-started"))]
 
 
 def cpu_seconds(processes: list[psutil.Process]) -> float:
