@@ -110,3 +110,10 @@ def test_a_full_disk_stops_the_plan_and_the_session_still_opens(bench, ending, v
     summary = bench.json("report", journal.parent)
     assert (verdicts(summary), summary["ending"]["why"]) == ([verdict], "halted")
     assert summary["ending"]["text"].startswith("The disk is full")
+
+
+def test_a_command_that_the_locale_cannot_encode_is_a_failed_setup(bench):
+    (bench.folder / "plan.toml").write_bytes('command = "echo café"\n'.encode())
+    summary = bench.json("run", "plan.toml", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    (trial,) = summary["trials"]
+    assert (trial["verdict"], "LC_ALL=C.UTF-8" in trial["reason"]) == ("setup", True)

@@ -78,6 +78,11 @@ class TrialRun:
         except OSError as error:
             reason = f"cannot start {self._start.command[0]}: {error.strerror}"
             return self._end_unstarted(Judgement("setup", "startup", reason))
+        except UnicodeEncodeError:
+            reason = (
+                "this locale cannot encode a character of the command or its variables. Set LC_ALL=C.UTF-8"
+            )
+            return self._end_unstarted(Judgement("setup", "startup", reason))
         stopper = Stopper(child.tree, self._wait)
         try:
             self._watch(child)
