@@ -44,7 +44,7 @@ def coloured_session(folder: Path) -> Path:
         while log.tell() < COLOURED_BYTES:
             log.writelines(
                 f"\x1b[32m2025-01-01 12:{at // 60 % 60:02d}:{at % 60:02d}\x1b[0m | \x1b[1mINFO\x1b[0m | "
-                f"\x1b[36m{home}/work/model.py\x1b[0m:{rng.randrange(900)} - shard {rng.randrange(999)}\n"
+                f"\x1b[36m{home}/code/model.py\x1b[0m:{rng.randrange(900)} - shard {rng.randrange(999)}\n"
                 for at in range(1000)
             )
     command = [TRIAGE, "run", "--json", "--vendor", "none", "--sessions", folder, "--"]

@@ -57,7 +57,7 @@ def test_an_ordinary_command_line_stays(command):
         "first token: 12.5 ms, tokens: 4096, ms_per_token=1.5e-3, next_token=128001",
         "KeyError: 'model.layers.0.self_attn.q_proj.weight'",
         "Missing key: model.layers.10.mlp.fc1.weight",
-        'HF_TOKEN=$HF_TOKEN DB_PASS="${DB_PASS}" SECRET=$(cat f) PWD=/work/run1',
+        'HF_TOKEN=$HF_TOKEN DB_PASS="${DB_PASS}" SECRET=$(cat f) PWD=/proj/run1',
         "SECRETS=/tmp/tmp.Zq8vN3xLp0/store",
         "password: ${oc.env:DB_PASSWORD}",
         "the token is invalid, and the password was not given",
@@ -78,8 +78,8 @@ def test_a_word_of_the_code_is_never_replaced_there(tmp_path, option):
         command=("{python}", "{script}", *words),
         arms=(Arm("only", {"model": model}),),
     )
-    made.input("/work/m.py", SCRIPT)
-    frame = Frame("/work/m.py", 4, "forward", "secret = pw2")
+    made.input("/proj/m.py", SCRIPT)
+    frame = Frame("/proj/m.py", 4, "forward", "secret = pw2")
     made.trial(
         "only",
         "hang",

@@ -183,7 +183,7 @@ def test_no_labelled_secret_reaches_a_bundle_from_any_place(tmp_path, seed):
         arms=(Arm("only", variables(), variables()),),
         **{hook: lines(TOOLS) for hook in ("before", "on_stall", "reset")},
     )
-    made.input("/work/repro.py", script.encode())
+    made.input("/proj/repro.py", script.encode())
     made.input("helper.py", lines(PYTHON).encode(), "helper")
     for name in ("a.ini", "b.yaml", ".env"):
         made.input(name, lines(OTHERS).encode(), "attachment")
