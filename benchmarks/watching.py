@@ -70,7 +70,7 @@ def recorder_cost(folder: Path, _rounds: int) -> bool:
     megabytes = max(process.memory_info().rss for process in processes) / 1e6
     summary_of(viewer)
     text = f"at 80 heartbeats a second: {megabytes:.1f} MB at most, {percent:.2f}% of a core in all"
-    return verdict(text, megabytes < 45 and percent < 2)
+    return verdict(text, megabytes < 40 and percent < 2)
 
 
 def take_turn(repro: socket.socket) -> None:
