@@ -39,14 +39,14 @@ def code_versions(session: Session) -> list[CodeVersion]:
     return [version_of(trials) for trials in groups.values()]
 
 
-def telling_trial(session: Session) -> Trial | None:
+def representative_trial(session: Session) -> Trial | None:
     """The one whose files stand for the session: the first to fail, or else the first."""
     return min(session.trials, key=lambda trial: not trial.failed, default=None)
 
 
 def files_of(session: Session) -> list[InputFile]:
-    """One version of each input, that of `telling_trial` if it had one."""
-    trial = telling_trial(session)
+    """One version of each input, that of `representative_trial` if it had one."""
+    trial = representative_trial(session)
     files: dict[tuple[str, str], InputFile] = {}
     for file in (*(session.provenance_of(trial).files if trial else ()), *session.inputs):
         files.setdefault((file.role, file.path), file)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from triage.analysis.code_versions import files_of, telling_trial
+from triage.analysis.code_versions import files_of, representative_trial
 from triage.model.environment import InputFile
 from triage.model.plan import Plan
 from triage.planning.relocate import absolute, original_place, relocated
@@ -124,7 +124,7 @@ def _folders_of(place: str, root: str) -> list[PurePosixPath]:
 
 
 def _about_versions(session: Session, places: set[str]) -> Iterator[str]:
-    if places and (trial := telling_trial(session)):
+    if places and (trial := representative_trial(session)):
         names = listed(sorted(map(posixpath.basename, places)), 3)
         yield (
             f"{names} differed between trials, and this run starts from the files of trial {trial.number}. "
