@@ -17,6 +17,7 @@ from triage.analysis.latency import (
     latency_ratios,
     samples_of,
 )
+from triage.analysis.next_steps import NextStep
 from triage.analysis.notes import session_notes
 from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
 from triage.analysis.trial_stats import stats_of
@@ -66,6 +67,7 @@ class Summary:
     # Whole sentences, the most pressing first.
     notes: tuple[str, ...]
     cards: CardFindings
+    next_steps: tuple[NextStep, ...] = ()
 
     @property
     def exit_status(self) -> int:

@@ -9,9 +9,11 @@ from typing import Literal
 
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
-from triage.model.plan import Hook, Phase
+from triage.model.ops import OpComparison, TrialOps
+from triage.model.plan import Arm, Hook, Phase
 from triage.model.provenance import Interpreter, Provenance
 from triage.model.requests import Request
+from triage.model.search import SearchState
 from triage.model.serialization import DecodeError, decode, encode
 from triage.model.trial_stats import TrialStats
 
@@ -240,6 +242,35 @@ class TrialMeasured:
 
 
 @dataclass(frozen=True, slots=True)
+class OpsRead:
+    """Written at a stall, and again before the trial's end."""
+
+    t: float
+    trial: int
+    ops: TrialOps
+
+
+@dataclass(frozen=True, slots=True)
+class OpsCompared:
+    t: float
+    comparison: OpComparison
+
+
+@dataclass(frozen=True, slots=True)
+class ArmAdded:
+    """A search has chosen a setting that it has not run before."""
+
+    t: float
+    arm: Arm
+
+
+@dataclass(frozen=True, slots=True)
+class SearchUpdated:
+    t: float
+    search: SearchState
+
+
+@dataclass(frozen=True, slots=True)
 class TrialEnded:
     t: float
     trial: int
@@ -289,6 +320,10 @@ Record = (
     | HookRan
     | DeviceCleaned
     | TrialMeasured
+    | OpsRead
+    | OpsCompared
+    | ArmAdded
+    | SearchUpdated
     | TrialEnded
 )
 
@@ -318,6 +353,10 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "hook-ran": HookRan,
     "device-cleaned": DeviceCleaned,
     "trial-measured": TrialMeasured,
+    "ops-read": OpsRead,
+    "ops-compared": OpsCompared,
+    "arm-added": ArmAdded,
+    "search-updated": SearchUpdated,
     "trial-ended": TrialEnded,
 }
 _TAGS = {kind: tag for tag, kind in RECORD_TYPES.items()}

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from triage.model.search import Search
+
 Phase = Literal["startup", "loop", "teardown"]
 Hook = Literal["before", "on-stall", "reset"]
 
@@ -80,6 +82,8 @@ class Plan:
     no_telemetry: bool = False
     no_stacks: bool = False
     device_dump: bool = False
+    ops: Literal["log", "hash"] | None = None
+    search: Search | None = None
     collect: tuple[str, ...] = ()
     attach: tuple[str, ...] = ()
     map: tuple[str, ...] = ()

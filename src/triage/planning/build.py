@@ -118,6 +118,8 @@ def _check(plan: Plan) -> None:
     parse_overrides(plan.map, plan.pattern)
     if plan.vendor not in (None, NO_VENDOR, *VENDORS):
         raise UserError(f"There is no vendor {plan.vendor}. Give {', '.join(VENDORS)} or {NO_VENDOR}.")
+    if plan.ops not in (None, "log", "hash"):
+        raise UserError(f"There is no --ops {plan.ops}. Give log, or hash to record the outputs' bits too.")
     if plan.until_decided and len(plan.arms) < 2:
         raise UserError(
             "--until-decided compares arms, and there is only one. Add --vary, or use --until-fail."

@@ -60,6 +60,7 @@ OPTIONS = (
     Option(
         "device-dump", "switch", "at a hang, ask the card what it runs: a CUDA core dump or tt-triage", ""
     ),
+    Option("ops", "text", "record every torch or ttnn op; hash also records its outputs' bits", "log|hash"),
     Option("collect", "texts", "keep matching files that a trial wrote", "GLOB"),
     Option("attach", "texts", "put an input file in the bundle", "FILE"),
     Option("python", "text", "the repro's interpreter", "PATH"),
@@ -68,6 +69,7 @@ OPTIONS = (
     Option("redact", "texts", "also remove this from the bundle and the report", "REGEX"),
     Option("name", "text", "the session's name (default: the repro's)", "NAME"),
     Option("sessions", "text", "where sessions land (default $TRIAGE_SESSIONS, else ./sessions)", "DIR"),
+    Option("junit", "text", "also write the trials as JUnit XML", "FILE"),
     Option("headless", "switch", "no console (the default without a terminal)", ""),
     Option("json", "switch", "no console; print the summary JSON, alone, on stdout", ""),
 )

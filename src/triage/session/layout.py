@@ -38,6 +38,8 @@ HEARTBEATS, STDOUT, STDERR = "heartbeats.jsonl", "stdout", "stderr"
 STREAMS = (HEARTBEATS, STDOUT, STDERR)
 # Written by the agent's pytest plugin.
 TESTS = "tests.log"
+# A folder, with the op log of each of the trial's processes.
+OPS = "ops"
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,10 @@ from triage.model.journal import (
     WorkerQueued,
     WorkerStarted,
 )
+from triage.model.ops import OpComparison, TrialOps
 from triage.model.plan import Plan
 from triage.model.provenance import Interpreter, Provenance
+from triage.model.search import SearchState
 from triage.model.stacks import Stack
 from triage.model.trial_stats import TrialStats
 from triage.session.layout import Header
@@ -70,6 +72,7 @@ class Trial:
     stored_stats: TrialStats | None = None
     # Its number in the session. 0 if none was recorded.
     provenance: int = 0
+    ops: TrialOps | None = None
 
     @property
     def number(self) -> int:
@@ -144,6 +147,8 @@ class Session:
     # By worker.
     waits: Mapping[int | None, WaitBegan] = field(default_factory=dict)
     ending: RecorderEnded | None = None
+    op_comparisons: tuple[OpComparison, ...] = ()
+    search: SearchState | None = None
     # By card, the trial whose dirty ending no reset has followed.
     dirty: Mapping[int, int] = field(default_factory=dict)
     # Some trial has sent heartbeats, so one that exits before its first never got going.

@@ -52,6 +52,13 @@ def apply(session: Session, record: Record) -> Session:
             return replace(session, waits=_without(session.waits, record.worker))
         case journal.DeviceCleaned():
             return replace(session, dirty=_without(session.dirty, record.card))
+        case journal.OpsCompared():
+            return replace(session, op_comparisons=(*session.op_comparisons, record.comparison))
+        case journal.ArmAdded():
+            plan = replace(session.plan, arms=(*session.plan.arms, record.arm))
+            return replace(session, schedule=replace(session.schedule, plan=plan))
+        case journal.SearchUpdated():
+            return replace(session, search=record.search)
         case journal.TrialStarted():
             return _with_new_trial(session, record)
         case journal.TrialEnded():
@@ -127,6 +134,8 @@ def _changes(trial: Trial, record: Record) -> dict[str, Any]:
             return {"provenance": record.provenance}
         case journal.TrialMeasured():
             return {"stored_stats": record.stats}
+        case journal.OpsRead():
+            return {"ops": record.ops}
         case journal.HookRan():
             return {"hooks": (*trial.hooks, record)}
         case journal.TelemetryRead():

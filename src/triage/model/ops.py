@@ -1,0 +1,103 @@
+"""What op logs show. The logs themselves are large, so the journal keeps only these findings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+DifferenceKind = Literal["equal-inputs", "unseeded", "outside", "path"]
+ComparisonScope = Literal["trials", "arms", "cards", "sessions"]
+
+
+@dataclass(frozen=True)
+class Op:
+    """One call of a torch or ttnn op."""
+
+    op: str
+    # The user's own line. For a backward op, the line of its forward op.
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    backward: bool = False
+    # Of the output that the finding is about.
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    # The finding, as a clause that names the op.
+    text: str = ""
+    # Its place in its process's log, from 1.
+    number: int | None = None
+    rank: str | None = None
+    # Of all its outputs, in hexadecimal. Only with `--ops hash`.
+    hash: str | None = None
+
+    @property
+    def location(self) -> str | None:
+        name = self.file and self.file.rpartition("/")[2]
+        return f"{name}:{self.line}" if name and self.line else name
+
+
+@dataclass(frozen=True)
+class OpsInFlight:
+    """Where one process's ops stood at a stall or an error."""
+
+    # Launched and not finished. None if every op had finished, or if that cannot be known.
+    op: Op | None = None
+    # Oldest first.
+    finished: tuple[Op, ...] = ()
+    queued: tuple[Op, ...] = ()
+    # On ttnn, any of these may be the one: all that were enqueued since the last completed synchronization.
+    unsynchronized: tuple[Op, ...] = ()
+    # A clause that says all this.
+    text: str = ""
+    pid: int | None = None
+    rank: str | None = None
+
+
+@dataclass(frozen=True)
+class TrialOps:
+    """What one trial's logs show by themselves."""
+
+    count: int = 0
+    # Equal for two trials whose logs hold the same ops and bits.
+    digest: str | None = None
+    # The process that is most likely the stuck one comes first. Empty if the trial ended well.
+    in_flight: tuple[OpsInFlight, ...] = ()
+    first_nan: Op | None = None
+    # Whole sentences: what could not be seen into, and where a log stopped.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def op_in_flight(self) -> Op | None:
+        return next((each.op for each in self.in_flight if each.op), None)
+
+
+@dataclass(frozen=True)
+class OpPair:
+    """One row of two aligned logs. A side is None where only the other run has an op."""
+
+    left: Op | None
+    right: Op | None
+    state: Literal["equal", "first", "unused", "differs"] = "equal"
+
+
+@dataclass(frozen=True)
+class OpDifference:
+    op: Op
+    kind: DifferenceKind
+    remedy: str | None = None
+    # The ops around it, for showing side by side.
+    rows: tuple[OpPair, ...] = ()
+
+
+@dataclass(frozen=True)
+class OpComparison:
+    scope: ComparisonScope
+    # Trial numbers.
+    left: int
+    right: int
+    # Ops that both logs have hashes for.
+    compared: int = 0
+    difference: OpDifference | None = None
+    # Earlier outputs that differ but are never used.
+    passed_over: int = 0
+    notes: tuple[str, ...] = ()
