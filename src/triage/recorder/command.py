@@ -11,11 +11,13 @@ from pathlib import Path
 
 from triage.devices import cuda_dump, tt_triage
 from triage.devices.vendors import NO_VENDOR, vendor_of
+from triage.model.command import OPS_VARIABLE, fill_command, op_log_mode
 from triage.model.journal import TrialStarted, WorkerStarted
-from triage.model.plan import Arm, Plan, fill
+from triage.model.plan import Arm, Plan
 from triage.model.stacks import AGENT_FOLDER
 from triage.recorder.channel import worker_folder
 from triage.recorder.messages import Ready
+from triage.recorder.op_marks import MARKS_VARIABLE, new_marks_path
 from triage.session.layout import HEARTBEATS, trial_member
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
@@ -25,6 +27,9 @@ TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
 # Only a hook has it, which tells what a hook started from a trial's processes.
 HOOK_MARKER = "TRIAGE_PID"
 TTNN_LOGS = "TT_METAL_LOGS_PATH"
+_STACKS_VARIABLE = "TRIAGE_STACKS"
+# Set if triage itself runs inside a trial or a hook.
+_NEVER_INHERITED = (HOOK_MARKER, _STACKS_VARIABLE, OPS_VARIABLE, MARKS_VARIABLE)
 
 
 def agent_folder(session_folder: Path, worker: int) -> Path:
@@ -36,11 +41,12 @@ def dump_folder(agents: Path) -> Path:
     return agents / "dumps"
 
 
-def agent_variables(folder: Path, python_path: str | None) -> dict[str, str]:
+def agent_variables(folder: Path | None, python_path: str | None) -> dict[str, str]:
+    """With no folder for stacks, the agent adds no thread."""
     agent = Path(__file__).parents[1] / "agent" / AGENT_FOLDER
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(agent), python_path])),
-        "TRIAGE_STACKS": str(folder),
+        **({_STACKS_VARIABLE: str(folder)} if folder else {}),
     }
 
 
@@ -64,7 +70,7 @@ def describe_trial(
     number = session.trials[-1].number + 1 if session.trials else 1
     index, device = session.schedule.started.get(arm.name, 0), ready.device_by_arm.get(arm.name)
     folder = session_folder / trial_member(number)
-    command = tuple(fill(word, placeholders(plan, arm, index, folder, device)) for word in plan.command)
+    command = fill_command(plan.command, placeholders(plan, arm, index, folder, device))
     env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
     start = TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, ready.after_dirty)
     return replace(start, worker=worker.worker, host=worker.host, card=worker.card, device=device)
@@ -80,13 +86,16 @@ def _changes(plan: Plan, arm: Arm, folder: Path, agents: Path) -> dict[str, str 
     changes: dict[str, str | None] = {
         "PYTHONUNBUFFERED": "1",
         **{name: value for name, value in defaults.items() if name not in os.environ},
+        **{name: None for name in _NEVER_INHERITED if name in os.environ},
         **arm.env,
         "TRIAGE_ARM": arm.name,
-        **({HOOK_MARKER: None} if HOOK_MARKER in os.environ else {}),
         TRIAL_MARKER: str(folder),
     }
-    if not plan.no_stacks:
-        changes |= agent_variables(agents, environment_with(arm.env).get("PYTHONPATH"))
+    if ops := op_log_mode(plan, arm):
+        changes |= {OPS_VARIABLE: ops, MARKS_VARIABLE: new_marks_path()}
+    if ops or not plan.no_stacks:
+        python_path = environment_with(arm.env).get("PYTHONPATH")
+        changes |= agent_variables(None if plan.no_stacks else agents, python_path)
     if plan.device_dump:
         changes |= _dump_variables(plan, dump_folder(agents), environment_with(arm.env))
     return changes

@@ -15,6 +15,7 @@ from triage.recorder.cleaner import Cleaner
 from triage.recorder.context import Halt, NeedsReset, WorkerContext
 from triage.recorder.device.monitor import Cards
 from triage.recorder.messages import Assignment, Hello, Idle, Prepare, Ready
+from triage.recorder.op_marks import make_marks, remove_marks
 from triage.recorder.process.tree import adopt_orphans
 from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
@@ -96,7 +97,11 @@ def _run_trial(
     context: WorkerContext, order: Assignment, cards: Cards, cleaner: Cleaner, copies: Copies
 ) -> None:
     observer = Observer(context, copies, order.start, order.is_first)
-    outcome = TrialRun(context, cards, order.start, observer).run(order.sends_heartbeats)
+    make_marks(order.start)
+    try:
+        outcome = TrialRun(context, cards, order.start, observer).run(order.sends_heartbeats)
+    finally:
+        remove_marks(order.start)
     if context.requests.eviction:
         return
     cleaner.after_trial(outcome.survivors, outcome.messages)

@@ -1,0 +1,27 @@
+"""What a plan and an arm decide about a trial's command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from triage.model.plan import PLACEHOLDER, Arm, Plan, fill
+
+# Tells the agent to keep an op log. An arm may set or remove it.
+OPS_VARIABLE = "TRIAGE_OPS"
+
+
+def fill_command(words: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
+    """A word that is only a placeholder with an empty value is left out, which is how a flag is varied."""
+    return tuple(fill(word, values) for word in words if not _is_left_out(word, values))
+
+
+def _is_left_out(word: str, values: Mapping[str, str]) -> bool:
+    found = PLACEHOLDER.fullmatch(word)
+    # `--device {device}` keeps its argument also where no card is known.
+    return found is not None and found[1] != "device" and values.get(found[1]) == ""
+
+
+def op_log_mode(plan: Plan, arm: Arm) -> str | None:
+    """`log`, `hash`, or None if the arm's trials keep no op log."""
+    mode = arm.env.get(OPS_VARIABLE, plan.ops)
+    return mode if mode in ("log", "hash") else None
