@@ -50,14 +50,19 @@ class Conclusion:
 
 
 def digests_failure(session: Session, digests: Mapping[str, ArmDigests], cards: CardFindings) -> str | None:
-    """Digests that should agree and do not. `digests` is by the arms' labels."""
+    """Digests or op hashes that should agree and do not. `digests` is by the arms' labels."""
     must_agree = session.plan.same_digests
+    for comparison in session.op_comparisons:
+        if comparison.difference and (must_agree or comparison.scope == "trials"):
+            return comparison.difference.op.text
     return disagreement(digests, must_agree) or (cards.bits.text if must_agree and cards.bits else None)
 
 
 def conclude(
     session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], cards: CardFindings
 ) -> Conclusion:
+    if session.plan.search:
+        return _of_search(session)
     varies = digests_failure(session, digests, cards)
     conclusion = _unmarked(session, tallies, digests, varies)
     text = conclusion.text
@@ -73,9 +78,23 @@ def conclude(
         text += f"; {cut_short}"
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         text += f"; {plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
-    if session.plan.simulated:
-        text = f"Simulated: {text}"
-    return replace(conclusion, text=one_line(f"{text}.", 1000))
+    return replace(conclusion, text=_marked(session, text))
+
+
+def _marked(session: Session, text: str) -> str:
+    return one_line(f"{'Simulated: ' if session.plan.simulated else ''}{text.removesuffix('.')}.", 1000)
+
+
+def _of_search(session: Session) -> Conclusion:
+    state = session.search
+    kind: ConclusionKind = "inconclusive"
+    if state and state.status == "found":
+        kind = "differ"
+    elif not any(trial.valid for trial in session.trials):
+        kind = "no-valid-trials"
+    elif not any(trial.failed for trial in session.trials):
+        kind = "no-failures"
+    return Conclusion(kind, _marked(session, state.text if state else "The search has no result yet"))
 
 
 def _cut_short(session: Session, tallies: Sequence[Tally]) -> str | None:

@@ -40,6 +40,7 @@ def session_notes(session: Session) -> list[str]:
     ending = session.ending
     notes = [
         *([ending.text] if ending and ending.why in ("halted", "needs-reset") else []),
+        *(session.search.notes if session.search else ()),
         *session.plan.notes,
         *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(stats_of(trial))),
         *(note for trial in session.trials[:1] for note in _inference_note(stats_of(trial))),

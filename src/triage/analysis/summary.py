@@ -21,10 +21,12 @@ from triage.analysis.next_steps import NextStep
 from triage.analysis.notes import session_notes
 from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
 from triage.analysis.trial_stats import stats_of
+from triage.model.ops import Op
 from triage.session.model import Session, Trial
 from triage.text.humanize import plural
 
 FAILED_STATUS, UNTESTED_STATUS = 1, 125
+_SEARCH_STATUSES = {"found": 0, "cannot-run": UNTESTED_STATUS}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,18 @@ class Summary:
     next_steps: tuple[NextStep, ...] = ()
 
     @property
+    def first_difference(self) -> Op | None:
+        return next((each.difference.op for each in self.session.op_comparisons if each.difference), None)
+
+    @property
+    def first_nan(self) -> Op | None:
+        return next((t.ops.first_nan for t in self.session.trials if t.ops and t.ops.first_nan), None)
+
+    @property
     def exit_status(self) -> int:
+        if self.session.plan.search:
+            search = self.session.search
+            return _SEARCH_STATUSES.get(search.status, FAILED_STATUS) if search else FAILED_STATUS
         digests = {arm.tally.label: arm.digests for arm in self.arms}
         varies = digests_failure(self.session, digests, self.cards)
         if varies or any(trial.failed for trial in self.session.trials):
@@ -86,8 +99,20 @@ def summarise(session: Session) -> Summary:
         for tally in tallies
     )
     digests = {arm.tally.label: arm.digests for arm in arms}
-    difference = None if session.plan.same_digests else difference_across_arms(digests)
     cards = card_findings(session, tallies)
+    if session.plan.search:
+        # A search chooses its arms by what they did, so a comparison between them would mislead.
+        return Summary(
+            session=session,
+            conclusion=conclude(session, tallies, digests, cards),
+            cards=cards,
+            arms=arms,
+            factors=(),
+            places=hang_sites(session.trials),
+            latency_ratios=(),
+            notes=(*session_notes(session), *cards.retirements),
+        )
+    difference = None if session.plan.same_digests else difference_across_arms(digests)
     return Summary(
         session=session,
         conclusion=conclude(session, tallies, digests, cards),

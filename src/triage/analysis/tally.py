@@ -73,8 +73,10 @@ def tallies_of(session: Session) -> tuple[Tally, ...]:
     by_arm: dict[str, list[Trial]] = defaultdict(list)
     for trial in session.trials:
         by_arm[trial.arm].append(trial)
+    plan = session.plan
     return tuple(
-        Tally(arm, session.plan.label(arm.name), tuple(by_arm[arm.name])) for arm in session.plan.arms
+        Tally(arm, arm.name if plan.search else plan.label(arm.name), tuple(by_arm[arm.name]))
+        for arm in plan.arms
     )
 
 

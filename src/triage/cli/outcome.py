@@ -21,8 +21,11 @@ def print_outcome(summary: Summary, as_json: bool) -> None:
 def _lines(summary: Summary) -> Iterator[str]:
     session = summary.session
     yield summary.conclusion.text
-    names = [one_line(arm.name) for arm in summary.arms]
-    for name, arm in zip(names, summary.arms, strict=True):
+    if session.search and session.search.command:
+        yield f"  {one_line(session.search.command, 4096)}"
+    arms = () if session.plan.search else summary.arms
+    names = [one_line(arm.name) for arm in arms]
+    for name, arm in zip(names, arms, strict=True):
         yield f"  {name:{max(map(len, names))}}  {_arm_text(arm)}"
     if session.plan.spreads_over_cards:
         yield from map(_card_line, summary.cards.cards)

@@ -40,7 +40,15 @@ class Code:
     language: str = "text"
 
 
-Block = Paragraph | Subheading | Bullets | Table | Code
+@dataclass(frozen=True)
+class Folded:
+    """Detail that a reader opens by its title."""
+
+    title: str
+    blocks: Iterable[Block]
+
+
+Block = Paragraph | Subheading | Bullets | Table | Code | Folded
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class Document:
 
 def document(title: str, *parts: tuple[str, Iterable[Block]]) -> Document:
     """A part with nothing to say gets no section."""
-    sections = (Section(heading, tuple(filter(_has_content, blocks))) for heading, blocks in parts)
+    sections = (Section(heading, _with_content(blocks)) for heading, blocks in parts)
     return Document(title, tuple(section for section in sections if section.blocks))
 
 
@@ -71,7 +79,17 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], failing: Ite
     )
 
 
+def _with_content(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    inner = (
+        Folded(each.title, _with_content(each.blocks)) if isinstance(each, Folded) else each
+        for each in blocks
+    )
+    return tuple(filter(_has_content, inner))
+
+
 def _has_content(block: Block) -> bool:
+    if isinstance(block, Folded):
+        return bool(block.blocks)
     if isinstance(block, Table):
         return bool(block.columns)
     return bool(block.items if isinstance(block, Bullets) else block.text)

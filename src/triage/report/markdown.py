@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import html
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from triage.report.document import Block, Bullets, Code, Document, Paragraph, Section, Subheading, Table
+from triage.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Folded,
+    Paragraph,
+    Section,
+    Subheading,
+    Table,
+)
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line, printable
 
@@ -68,6 +79,14 @@ def _block(block: Block, limits: Limits) -> str:
             return _table(block, limits)
         case Code():
             return _code(block, limits)
+        case Folded(title, blocks):
+            return _details(title, [_block(each, limits) for each in blocks])
+
+
+def _details(title: str, texts: Sequence[str]) -> str:
+    """The title is HTML, where Markdown's escapes would show."""
+    summary = _MENTION.sub("@\u2060", html.escape(one_line(title, 200), quote=False))
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *texts, "</details>"])
 
 
 def _table(table: Table, limits: Limits) -> str:

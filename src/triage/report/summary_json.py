@@ -16,6 +16,7 @@ from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
 from triage.model.evidence import Evidence, Kernel
+from triage.model.search import SearchState
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
 from triage.report.wording import worker_state
@@ -41,6 +42,9 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             "state": session.state,
             "simulated": session.plan.simulated,
             "conclusion": summary.conclusion,
+            "first_difference": summary.first_difference,
+            "first_nan": summary.first_nan,
+            "search": _search(session),
             "notes": summary.notes,
             "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
             "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
@@ -74,6 +78,15 @@ def _bundle(session: Session) -> Path | None:
     if session.kind == "folder" and bundle_path(session.path).is_file():
         return bundle_path(session.path)
     return session.path if session.kind == "bundle" else None
+
+
+def _search(session: Session) -> Json | None:
+    if session.plan.search is None:
+        return None
+    kind, state = session.plan.search.kind, session.search or SearchState("searching", "")
+    named = [each.name for each in state.suspects if each.effect in ("vanishes", "more-frequent")]
+    answers = {"shrink": state.values, "bisect": state.commit, "suspects": named}
+    return {"kind": kind, "found": answers[kind] if state.status == "found" else None, **encode(state)}
 
 
 def _rate(rate: Rate) -> Json:
@@ -139,6 +152,7 @@ def _trial(trial: Trial, session: Session) -> Json:
         "reason": end and end.reason,
         "test": end and end.test,
         "culprit": _culprit(trial),
+        "op_in_flight": trial.ops and trial.ops.op_in_flight,
         "exit_code": end and end.exit_code,
         "signal": end and end.signal,
         "iterations": stats.iterations,

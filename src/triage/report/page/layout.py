@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from importlib import resources
 
 from triage.report import templates
-from triage.report.document import Block, Bullets, Code, Paragraph, Section, Subheading, Table
+from triage.report.document import Block, Bullets, Code, Folded, Paragraph, Section, Subheading, Table
 from triage.report.page import charts, strips
 from triage.report.page.markup import Markup, element
 from triage.report.report_data import ReportData
@@ -65,6 +65,8 @@ def _block(block: Block) -> Markup:
             return element("pre", text)
         case Table():
             return element("div", _table(block), class_="table")
+        case Folded(title, blocks):
+            return element("details", element("summary", title), map(_block, blocks))
 
 
 def _table(table: Table) -> Iterator[Markup]:
