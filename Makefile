@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: demo test lint soak
 
+# The demo is there to find hangs, so its exit status 1 is no error.
 demo: .venv/.runtime
-	$(BIN)/triage demo
+	@$(BIN)/triage demo || [ $$? -eq 1 ]
 
 test: .venv/.dev
 	$(BIN)/pytest -n 4 --dist worksteal

@@ -38,7 +38,7 @@ def add_reading(parser: ArgumentParser) -> None:
 
 
 def add_output(parser: ArgumentParser) -> None:
-    add_options(parser, "headless", "json")
+    add_options(parser, "headless", "json", "junit")
 
 
 def given_options(arguments: Namespace) -> dict[str, Any]:

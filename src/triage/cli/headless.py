@@ -6,30 +6,22 @@ import contextlib
 import signal
 import sys
 import time
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from triage.analysis.cards.names import card_names
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.model import journal
-from triage.model.requests import Request
-from triage.recorder.client import submit
-from triage.session.journal_file import JournalReader
-from triage.session.layout import JOURNAL, RECORDER_LOG, read_header
-from triage.session.line_index import last_lines
-from triage.session.liveness import recorder_alive
+from triage.model.search import SearchState
+from triage.running.follow import follow_journal
+from triage.session.layout import JOURNAL
 from triage.session.model import Session
-from triage.session.moving_folder import MovingFolder
 from triage.session.reader import heartbeat_reader
-from triage.session.replay import apply
-from triage.session.schedule_state import ScheduleState
 from triage.text.humanize import duration, plural
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
-_LOOK_SECONDS = 0.1
 _QUIET_SECONDS = 10.0
 
 
@@ -45,26 +37,8 @@ def journal_size(folder: Path) -> int:
 
 def follow(folder: Path, since: int) -> Path:
     """Tells the records from byte `since` on. Once the recorder has exited, returns where the folder lies."""
-    with contextlib.closing(MovingFolder(folder)) as location, _caught_signals() as caught:
-        header, records = read_header(folder), JournalReader(location.handle / JOURNAL)
-        session = Session(location.handle, "folder", "recording", header, ScheduleState(header.plan))
-        session = reduce(apply, records.read_new(up_to=since), session)
-        printer, is_alive = _ProgressPrinter(), True
-        while is_alive:
-            time.sleep(_LOOK_SECONDS)
-            if caught:
-                caught.clear()
-                submit(location.path, Request("stop"), attended=False)
-            is_alive = recorder_alive(location.handle)
-            for record in records.read_new():
-                session = apply(session, record)
-                if line := _line(record, session):
-                    printer.say(line)
-            printer.beat(session)
-        folder = location.path
-    if session.ending is None and (last_line := last_lines(FileSource(folder / RECORDER_LOG), 1)):
-        say(f"The recorder died: {last_line[0]}. See {folder / RECORDER_LOG}.")
-    return folder
+    with _caught_signals() as was_caught:
+        return follow_journal(folder, was_caught, _ProgressPrinter(), since)
 
 
 class _ProgressPrinter:
@@ -73,12 +47,25 @@ class _ProgressPrinter:
     def __init__(self) -> None:
         self._said_at = time.monotonic()
         self._reading: tuple[int, HeartbeatReader] | None = None
+        self._search_said_at = self._said_at
 
-    def say(self, line: str) -> None:
+    def on_record(self, record: journal.Record, session: Session) -> None:
+        if line := _line(record, session):
+            self._say(line)
+        if isinstance(record, journal.SearchUpdated) and record.search.status in ("searching", "confirming"):
+            self._tell_best_answer(record.search)
+
+    def _tell_best_answer(self, search: SearchState) -> None:
+        if time.monotonic() - self._search_said_at >= _QUIET_SECONDS:
+            left = f" About {duration(search.seconds_left)} left." if search.seconds_left else ""
+            self._say(f"{search.text}{left}")
+            self._search_said_at = self._said_at
+
+    def _say(self, line: str) -> None:
         self._said_at = time.monotonic()
         say(line)
 
-    def beat(self, session: Session) -> None:
+    def on_poll(self, session: Session) -> None:
         trial = session.running
         if (
             trial is None
@@ -96,7 +83,7 @@ class _ProgressPrinter:
         elapsed = duration(max(time.time() - trial.start.t, 0))
         count = len(session.running_trials)
         others = f"; {count} trials are running" if count > 1 else ""
-        self.say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}{others}")
+        self._say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}{others}")
 
 
 def _line(record: journal.Record, session: Session) -> str | None:
@@ -122,19 +109,27 @@ def _line(record: journal.Record, session: Session) -> str | None:
 
 def _title(session: Session, number: int) -> str:
     plan, trial = session.plan, session.trial(number)
-    planned = max(plan.trials * len(plan.arms), number)
-    arm = f" {trial.arm}" if trial and len(plan.arms) > 1 else ""
+    # A search ends when it has its answer, mostly far below its cap.
+    planned = "" if plan.search else f"/{max(plan.trials * len(plan.arms), number)}"
+    arm = f" {trial.arm}" if trial and (plan.search or len(plan.arms) > 1) else ""
     card = f" on {card_names(session).get(trial.card)}" if trial and trial.card else ""
-    return f"[{number}/{planned}]{arm}{card}" + (" (simulated)" if plan.simulated else "")
+    return f"[{number}{planned}]{arm}{card}" + (" (simulated)" if plan.simulated else "")
 
 
 @contextlib.contextmanager
-def _caught_signals() -> Iterator[list[int]]:
+def _caught_signals() -> Iterator[Callable[[], bool]]:
+    """Gives a function that says whether one has come since it was last called."""
     caught: list[int] = []
+
+    def was_caught() -> bool:
+        count = len(caught)
+        del caught[:count]
+        return count > 0
+
     numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) != signal.SIG_IGN]
     earlier = {each: signal.signal(each, lambda number, _: caught.append(number)) for each in numbers}
     try:
-        yield caught
+        yield was_caught
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

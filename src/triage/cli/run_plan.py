@@ -14,24 +14,24 @@ from triage.analysis.summary import Summary
 from triage.cli.arguments import given_options, wants_console
 from triage.cli.headless import follow, journal_size, say
 from triage.cli.outcome import print_outcome
-from triage.logs.open_any import read_summary
 from triage.model.plan import Plan
 from triage.planning.build import make_plan
 from triage.planning.merge_settings import gather
-from triage.planning.settings import check_settings
-from triage.recorder.client import start_session
-from triage.session.layout import sessions_folder
+from triage.planning.settings import Settings, check_settings
+from triage.running.follow import recorder_death
+from triage.running.run import Destinations, finish, run_session
 from triage.session.reader import SessionReader
 
 
-def run_repro(repro: str | None, arguments: Namespace) -> int:
-    given = given_options(arguments)
+def run_repro(repro: str | None, arguments: Namespace, more: Settings | None = None) -> int:
+    """`more` are the settings that a command adds to its flags."""
+    given = {**given_options(arguments), **(more or {})}
     if repro is not None:
         given["repro"] = repro
     if arguments.trailing:
         given["command" if repro is None else "args"] = arguments.trailing
     settings = gather(check_settings(given, "the command line"))
-    for key in ("sessions", "headless", "json"):
+    for key in ("sessions", "junit", "headless", "json"):
         setattr(arguments, key, settings.get(key))
     summary = run_plan(make_plan(settings), arguments)
     print_outcome(summary, arguments.json)
@@ -44,24 +44,34 @@ def run_plan(plan: Plan, arguments: Namespace) -> Summary:
         say(f"Warning: {note}")
     if _has_piped_input():
         say("Warning: the repro does not get standard input. Give it a file: -- sh -c 'COMMAND < FILE'.")
-    folder = start_session(plan, sessions_folder(arguments.sessions), wants_console(arguments))
-    return attend(folder, arguments, 0)
+    to = Destinations(arguments.sessions, arguments.junit)
+    return _told(run_session(plan, to, lambda folder: _stay(folder, arguments, 0), wants_console(arguments)))
 
 
 def attend(folder: Path, arguments: Namespace, since: int) -> Summary:
-    if wants_console(arguments):
-        from triage.console.launch import show_session
+    """For a session that has been set going again, at byte `since` of its journal."""
+    return _told(finish(_stay(folder, arguments, since), Destinations(junit=arguments.junit)))
 
-        with closing(SessionReader(folder)) as reader:
-            show_session(reader, folder.parent)
-            session = reader.poll()
-        # The user has either stopped the plan, and the bundle is about to be written, or left it running.
-        if session.recorder_alive and (session.ending or session.schedule.stopped):
-            folder = follow(folder, journal_size(folder))
-    else:
+
+def _stay(folder: Path, arguments: Namespace, since: int) -> Path:
+    if not wants_console(arguments):
         say(f"Recording in {folder}. Ctrl-C stops it; `triage open` shows it.")
-        folder = follow(folder, since)
-    return read_summary(folder)
+        return follow(folder, since)
+    from triage.console.launch import show_session
+
+    with closing(SessionReader(folder)) as reader:
+        show_session(reader, folder.parent)
+        session = reader.poll()
+    # The user has either stopped the plan, and the bundle is about to be written, or left it running.
+    if session.recorder_alive and (session.ending or session.schedule.stopped):
+        return follow(folder, journal_size(folder))
+    return folder
+
+
+def _told(summary: Summary) -> Summary:
+    if death := recorder_death(summary.session):
+        say(death)
+    return summary
 
 
 def _has_piped_input() -> bool:

@@ -6,9 +6,10 @@ import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_reading, add_sessions
+from triage.cli.arguments import add_options, add_reading, add_sessions
 
 if TYPE_CHECKING:
     from triage.report.report_data import Privacy
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form.add_argument(
         "--template", choices=("tt-metal", "pytorch"), help="fill the fields of that bug tracker"
     )
+    add_options(parser, "junit")
     add_privacy(parser)
     add_reading(parser)
     add_sessions(parser)
@@ -51,6 +53,8 @@ def run(arguments: Namespace) -> int:
     path = locate(arguments.path, arguments.sessions)
     with closing(open_reader(path, tuple(arguments.map or ()), arguments.pattern, follow=False)) as reader:
         text = (_json if arguments.json else _prose)(reader, arguments)
+        if arguments.junit:
+            _write_junit(reader, arguments)
     # The page says that it is UTF-8, whatever the locale.
     sys.stdout.buffer.write(text.encode())
     return 0
@@ -64,6 +68,13 @@ def _json(reader: Reader, arguments: Namespace) -> str:
     session = reader.read_all()
     records = privacy_of(arguments).records(session, reader.folder)
     return summary_text(summarise(records.session(session)), lambda path: shown_path(path, records.redactor))
+
+
+def _write_junit(reader: Reader, arguments: Namespace) -> None:
+    from triage.report.junit import write_junit
+    from triage.report.report_data import gather
+
+    write_junit(gather(reader, privacy_of(arguments)), Path(arguments.junit).expanduser())
 
 
 def _prose(reader: Reader, arguments: Namespace) -> str:
