@@ -24,7 +24,12 @@ def test_each_trial_is_a_case_and_a_childs_text_stays_text(bench):
     assert bench.triage("run", *QUICK, *words).returncode == 1
 
     path = bench.folder / "ci/junit.xml"
-    assert outcomes(path) == [("conclusion", "failure"), ("trial 1",), ("trial 2", "failure"), ("trial 3", "error")]
+    assert outcomes(path) == [
+        ("conclusion", "failure"),
+        ("trial 1",),
+        ("trial 2", "failure"),
+        ("trial 3", "error"),
+    ]
     root = ElementTree.parse(path).getroot()
     assert [root.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["4", "2", "1", "0"]
     hung = root.find("testsuite[@name='repro: way=<hang>']/testcase")

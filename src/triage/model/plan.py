@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from triage.model.search import Search
@@ -26,6 +27,8 @@ class Arm:
     values: Mapping[str, str] = field(default_factory=dict)
     # None removes the variable, even when it is inherited.
     env: Mapping[str, str | None] = field(default_factory=dict)
+    # The full hash that `bisect` checks out for it.
+    commit: str | None = None
 
     @property
     def factors(self) -> dict[str, str]:
@@ -52,6 +55,7 @@ class Plan:
     shipped: bool = False
     simulated: bool = False
     vendor: str | None = None
+    # Per arm, or for a search in all.
     trials: int = 1
     until_fail: bool = False
     until_decided: bool = False
@@ -127,14 +131,22 @@ class Plan:
         return {hook: command for hook, command in given.items() if command}
 
     def arm(self, name: str) -> Arm | None:
-        return next((arm for arm in self.arms if arm.name == name), None)
+        return self._arms_by_name.get(name)
 
     def label(self, arm_name: str) -> str:
         """`eth` for `dispatch=eth`, where the value alone is a word that tells the arms apart."""
+        return self._labels.get(arm_name, arm_name)
+
+    @cached_property
+    def _arms_by_name(self) -> dict[str, Arm]:
+        return {arm.name: arm for arm in reversed(self.arms)}
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
         values = {arm.name: arm.name.partition("=")[2] for arm in self.arms}
         plain = all(re.fullmatch(r"[A-Za-z][\w.-]*", value) and value != UNSET for value in values.values())
         distinct = len(set(values.values())) == len(values)
-        return values.get(arm_name, arm_name) if plain and distinct else arm_name
+        return values if plain and distinct else {}
 
 
 def fill(template: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:

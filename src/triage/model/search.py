@@ -2,13 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 SearchKind = Literal["shrink", "bisect", "suspects"]
 # "none" is a search that ended with nothing to name, and "capped" one that ran out of trials.
 SearchStatus = Literal["searching", "confirming", "found", "none", "capped", "cannot-run"]
+
+_RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What `shrink` may lower. Level 0 is its simplest value."""
+
+    name: str
+    # As typed: `A..B` stands for the integers from A to B, which may be too many to list.
+    values: tuple[str, ...]
+    is_variable: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._runs))
+
+    def value(self, level: int) -> str:
+        for run in self._runs:
+            if level < len(run):
+                return str(run[level])
+            level -= len(run)
+        raise IndexError(level)
+
+    def level(self, value: str) -> int:
+        passed = 0
+        for run in self._runs:
+            wanted = int(value) if isinstance(run, range) and _RANGE.fullmatch(f"0..{value}") else value
+            if isinstance(wanted, int) == isinstance(run, range) and wanted in run:
+                return passed + run.index(wanted)
+            passed += len(run)
+        raise ValueError(value)
+
+    @cached_property
+    def _runs(self) -> list[Sequence[int | str]]:
+        return [integers_in(text) or (text,) for text in self.values]
+
+
+def integers_in(text: str) -> range | None:
+    if not (found := _RANGE.fullmatch(text)):
+        return None
+    first, last = int(found[1]), int(found[2])
+    return range(first, last + 1) if first <= last else range(first, last - 1, -1)
 
 
 @dataclass(frozen=True)
@@ -17,6 +62,11 @@ class Search:
 
     kind: SearchKind
     confidence: float = 0.95
+    # Of shrink.
+    factors: tuple[Factor, ...] = ()
+    # Of bisect: the full hashes of the two ends.
+    good: str | None = None
+    bad: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +80,8 @@ class Belief:
     last: str
     best: str
     best_probability: float
+    # One for each probability, if none was summed.
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +105,10 @@ class SearchState:
     # The best answer so far: `values` for shrink, `commit` for bisect, `suspects` for suspects.
     values: Mapping[str, str] = field(default_factory=dict)
     commit: str | None = None
+    subject: str | None = None
     suspects: tuple[SuspectResult, ...] = ()
+    # The arm that runs it.
+    arm: str | None = None
     # A shell command that runs the answer.
     command: str | None = None
     # The failure that it hunts, such as `hang at train.py:57`.

@@ -22,6 +22,7 @@ from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
 from triage.planning.script_imports import imports_of
+from triage.planning.searches import DEFAULT_CAP, at_the_start, checked_search, make_search
 from triage.planning.settings import Settings
 from triage.planning.workers import check_workers, worker_warnings
 from triage.text.errors import UserError
@@ -36,7 +37,8 @@ def make_plan(settings: Settings) -> Plan:
     repro = read_repro(Path(settings["repro"])) if "repro" in settings else None
     shipped = repro is not None and repro.shipped
     python = _interpreter(settings, command, script, shipped)
-    arms, notes = make_arms(settings, lambda needs: unmet_needs(python, needs))
+    search = make_search(settings)
+    arms, notes = make_arms(at_the_start(settings, search), lambda needs: unmet_needs(python, needs))
     fields: dict[str, Any] = {
         field.name: tuple(value) if isinstance(value := settings[key], list) else value
         for field in dataclasses.fields(Plan)
@@ -44,11 +46,14 @@ def make_plan(settings: Settings) -> Plan:
     }
     name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
     fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
+    if search:
+        fields |= {"search": search, "trials": settings.get("trials", DEFAULT_CAP)}
     plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
     plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
     _check(plan)
     check_workers(plan)
     _check_placeholders(plan, settings.get("vary", {}))
+    plan = checked_search(plan)
     return dataclasses.replace(plan, notes=(*notes, *_warnings(plan), *worker_warnings(plan)))
 
 

@@ -13,6 +13,9 @@ from triage.planning.settings import Settings
 from triage.planning.workers import WORKER_KEYS
 from triage.text.errors import UserError
 
+# A script's 10 trials per arm, for example, must not become the cap of a search.
+_OF_ONE_KIND_OF_PLAN = ("trials", "until-fail", "until-decided", "commits")
+
 
 class MergedSettings(dict[str, Any]):
     """Settings with nothing left beneath them. `repro`, if present, is a script's path."""
@@ -69,6 +72,8 @@ def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
         # They exclude each other, so `--device 0` must replace a plan file's `devices`.
         replaced = WORKER_KEYS if "slurm" in upper else (*WORKER_KEYS, "sbatch")
         lower = {key: value for key, value in lower.items() if key not in replaced}
+    if upper.get("search") not in (None, lower.get("search")):
+        lower = {key: value for key, value in lower.items() if key not in _OF_ONE_KIND_OF_PLAN}
     merged = {**lower, **upper}
     if "args" in lower and "args" in upper:
         merged["args"] = [*lower["args"], *upper["args"]]

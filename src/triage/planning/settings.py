@@ -38,6 +38,7 @@ _EXPECTED = {
     "words": "a list of strings",
     "count": "a whole number, 1 or more",
     "seconds": "a number of seconds above 0",
+    "probability": "a number from 0.5 to below 1, such as 0.99",
     "factors": 'a table such as {dispatch = ["eth", "worker"]}',
     "arms": "a list of tables, each with a name",
 }
@@ -68,19 +69,27 @@ def check_settings(table: Mapping[str, Any], origin: str) -> Settings:
     return settings
 
 
-def parse_factors(specs: Iterable[str]) -> dict[str, list[str]]:
+def parse_factors(specs: Iterable[str], origin: str = "--vary") -> dict[str, list[str]]:
     """`NAME=a,b`, as typed after --vary."""
     factors: dict[str, list[str]] = {}
     for spec in specs:
         name, equals, values = spec.partition("=")
         if not equals:
             raise UserError(f"{spec!r} gives no values to vary. Write NAME=a,b.")
-        factors.setdefault(name.strip(), []).extend(_split_values(values))
+        factors.setdefault(name.strip(), []).extend(_split_values(name.strip(), values, origin))
     return factors
 
 
-def _split_values(values: str) -> list[str]:
-    return [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", values)]
+def _split_values(name: str, text: str, origin: str) -> list[str]:
+    """An empty value is meant if it comes first, or stands among flags. Any other is a stray comma."""
+    values = [value.replace("\\,", ",") for value in re.split(r"(?<!\\),", text)]
+    are_flags = all(re.match(r"--?[A-Za-z]", value) for value in values if value)
+    if values.count("") > 1 or ("" in values[1:] and not are_flags):
+        raise UserError(
+            f"{origin}: a value of {name} is empty. Remove the spare comma. "
+            f"If you mean an empty value, put it first, as in {name}=,--flag."
+        )
+    return values
 
 
 def _as_typed(text: str) -> str:
@@ -150,6 +159,8 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
         case "seconds":
             value = float(value.removesuffix("s")) if isinstance(value, str) else value
             return _seconds(value, zero_allowed=option.key == "grace")
+        case "probability":
+            return _probability(_text(value))
         case "factors":
             return _factors(value, origin)
         case "arms":
@@ -176,20 +187,25 @@ def _seconds(value: Any, zero_allowed: bool) -> float | None:
     return min(float(value), _LONGEST_WAIT) if value > 0 or (zero_allowed and value == 0) else None
 
 
+def _probability(text: str) -> float | None:
+    value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    return value if 0.5 <= value < 1 else None
+
+
 def _factors(value: Any, origin: str) -> dict[str, list[str]]:
     table = (
         value
         if isinstance(value, dict)
-        else parse_factors(_texts([value] if isinstance(value, str) else value))
+        else parse_factors(_texts([value] if isinstance(value, str) else value), origin)
     )
     factors = {
-        name: _texts(_split_values(values) if isinstance(values, str) else values)
+        name: _texts(_split_values(name, values, origin) if isinstance(values, str) else values)
         for name, values in table.items()
     }
     for name, values in factors.items():
         _require_factor_name(name, origin)
-        if not values or "" in values:
-            raise UserError(f"{origin}: a value of {name} is empty. Write {name}=a,b with no spare comma.")
+        if not values:
+            raise UserError(f"{origin}: {name} has no values. List at least one.")
         if len(set(values)) < len(values):
             raise UserError(f"{origin}: {name} has the same value twice. List each once, and raise --trials.")
     return factors

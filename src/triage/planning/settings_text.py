@@ -13,15 +13,22 @@ from triage.planning.settings import Settings
 
 
 def command_line(settings: Settings) -> str:
-    """The `triage run` command for these settings. Those that only a file can hold are left out."""
-    words = ["triage", "run"]
+    """The command that runs these settings. Those that only a file can hold are left out."""
+    return shlex.join(["triage", *command_words(settings)])
+
+
+def command_words(settings: Settings) -> list[str]:
+    """The words after `triage`."""
+    words = [settings.get("search", "run")]
+    if "commits" in settings:
+        words.append(settings["commits"])
     for option in OPTIONS:
         if option.metavar is not None and option.key in settings:
             words += _flags(option, settings[option.key])
     if "repro" in settings:
         words.append(settings["repro"])
     trailing = [*settings.get("command", ()), *settings.get("args", ())]
-    return shlex.join([*words, "--", *trailing] if trailing else words)
+    return [*words, "--", *trailing] if trailing else words
 
 
 def plan_toml(settings: Settings) -> str:

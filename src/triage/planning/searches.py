@@ -1,0 +1,107 @@
+"""The settings that make a plan a search. Such a plan starts with one arm: the setting that fails."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations
+from typing import get_args
+
+from triage.model.plan import Plan
+from triage.model.search import Factor, Search, SearchKind, integers_in
+from triage.planning.repository import SHORT_HASH, Repository
+from triage.planning.settings import Settings
+from triage.text.errors import UserError
+from triage.text.humanize import listed
+
+DEFAULT_CAP = 2000
+
+
+def make_search(settings: Settings) -> Search | None:
+    kind = settings.get("search")
+    if kind not in (None, *get_args(SearchKind)):
+        raise UserError(f"There is no search {kind}. Give shrink, bisect or suspects.")
+    if "commits" in settings and kind != "bisect":
+        raise UserError("""'commits' is the range of a bisect. Add search = "bisect", or leave it out.""")
+    if kind is None:
+        if "confidence" in settings:
+            raise UserError("--confidence belongs to a search: triage shrink, bisect or suspects.")
+        return None
+    for key in ("until-fail", "until-decided"):
+        if settings.get(key):
+            raise UserError(f"A search ends by itself once it has its answer. Leave out --{key}.")
+    search = Search(kind, settings.get("confidence", Search.confidence))
+    if kind == "bisect":
+        good, bad = Repository.around(".").ends_of(settings.get("commits", ""))
+        return replace(search, good=good, bad=bad)
+    return replace(search, factors=_factors(settings)) if kind == "shrink" else search
+
+
+def at_the_start(settings: Settings, search: Search | None) -> Settings:
+    """With only the last value of each of shrink's factors."""
+    if search is None or search.kind != "shrink":
+        return settings
+    return {
+        **settings,
+        **{
+            key: {name: [_last(name, values)] for name, values in settings.get(key, {}).items()}
+            for key in ("vary", "vary-env")
+        },
+    }
+
+
+def checked_search(plan: Plan) -> Plan:
+    search = plan.search
+    if search is None:
+        return plan
+    if len(plan.arms) > 1:
+        raise UserError(
+            f"`triage {search.kind}` starts from one setting, and this plan has {len(plan.arms)}: "
+            f"{listed([arm.name for arm in plan.arms], 3)}. Name the one that fails{_example(plan)}."
+        )
+    if search.bad is None:
+        return plan
+    if plan.slurm or (plan.jobs or 1) > 1 or (plan.devices and not plan.devices.isdecimal()):
+        raise UserError(
+            "A bisect checks out each commit in place, so several workers would change the files under "
+            "each other. Leave out --jobs, --devices and --slurm; --device ID chooses a card."
+        )
+    Repository.around(plan.cwd).require_unchanged()
+    return replace(plan, arms=(replace(plan.arms[0], name=search.bad[:SHORT_HASH], commit=search.bad),))
+
+
+def _example(plan: Plan) -> str:
+    first, *others = plan.arms
+    differing = (
+        f"--vary{'-env' if name in first.env else ''} {name}={value}"
+        for name, value in first.factors.items()
+        if any(arm.factors.get(name) != value for arm in others)
+    )
+    return f", as in {flags}" if (flags := " ".join(differing)) else ""
+
+
+def _factors(settings: Settings) -> tuple[Factor, ...]:
+    given = [
+        Factor(name, tuple(values), is_variable=key == "vary-env")
+        for key in ("vary", "vary-env")
+        for name, values in settings.get(key, {}).items()
+    ]
+    for factor in given:
+        if any(_overlap(*pair) for pair in combinations(factor.values, 2)):
+            raise UserError(f"The values of {factor.name} overlap. List each once, the simplest first.")
+    factors = tuple(factor for factor in given if factor.size > 1)
+    if not factors:
+        raise UserError(
+            "There is nothing to shrink. List values, the simplest first and the one that fails last, "
+            "as in --vary batch=1..64 --vary fused=,--fused."
+        )
+    return factors
+
+
+def _overlap(first: str, second: str) -> bool:
+    ours, theirs = (integers_in(text) or integers_in(f"{text}..{text}") for text in (first, second))
+    return bool(ours and theirs and (ours[0] in theirs or ours[-1] in theirs or theirs[0] in ours))
+
+
+def _last(name: str, values: list[str]) -> str:
+    factor = Factor(name, tuple(values))
+    return factor.value(factor.size - 1)
