@@ -167,6 +167,8 @@ class TrialStarted:
     host: str | None = None
     card: int = 0
     device: str | None = None
+    # In a bisect, the `before` hook has already built this commit.
+    skips_before: bool = False
 
 
 @dataclass(frozen=True, slots=True)

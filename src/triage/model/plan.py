@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -129,6 +129,15 @@ class Plan:
             "reset": self.reset,
         }
         return {hook: command for hook, command in given.items() if command}
+
+    def hook_commands(self, values: Mapping[str, str]) -> Iterator[tuple[Hook, str | None, str]]:
+        """Each hook with an arm's name and its command there. The name is None if all arms have the same."""
+        for hook, template in self.hooks.items():
+            by_arm = {arm.name: fill_shell(template, {**values, **arm.factors}) for arm in self.arms}
+            if len(set(by_arm.values())) == 1:
+                yield hook, None, by_arm[self.arms[0].name]
+            else:
+                yield from ((hook, name, command) for name, command in by_arm.items())
 
     def arm(self, name: str) -> Arm | None:
         return self._arms_by_name.get(name)

@@ -36,6 +36,22 @@ def make_search(settings: Settings) -> Search | None:
     return replace(search, factors=_factors(settings)) if kind == "shrink" else search
 
 
+def search_settings(plan: Plan) -> Settings:
+    """The settings that give a search's plan its search and its first arm."""
+    search, start = plan.search, plan.arms[0]
+    assert search is not None
+    values = {name: [value] for name, value in start.factors.items()}
+    values |= {factor.name: list(factor.values) for factor in search.factors}
+    settings = {
+        "search": search.kind,
+        "commits": search.bad and f"{search.good}..{search.bad}",
+        "confidence": None if search.confidence == Search.confidence else search.confidence,
+        "vary": {name: values[name] for name in start.values},
+        "vary-env": {name: values[name] for name in start.env},
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
 def at_the_start(settings: Settings, search: Search | None) -> Settings:
     """With only the last value of each of shrink's factors."""
     if search is None or search.kind != "shrink":

@@ -133,21 +133,17 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
 
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     """All that the plan can make this machine do."""
-    from triage.model.plan import fill, fill_shell
+    from triage.model.command import fill_command
     from triage.report.wording import shell_line
     from triage.text.humanize import plural
 
     known = {"python": plan.python or "", "script": plan.script or ""}
     yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"
     for arm in plan.arms:
-        command = [fill(word, {**known, **arm.factors}) for word in plan.command]
+        command = fill_command(plan.command, {**known, **arm.factors})
         yield f"  {arm.name}: {shell_line(command, arm.env)}"
-    for hook, template in plan.hooks.items():
-        by_arm = {arm.name: fill_shell(template, {**known, **arm.factors}) for arm in plan.arms}
-        if len(set(by_arm.values())) == 1:
-            yield f"  {hook} hook: {by_arm[plan.arms[0].name]}"
-        else:
-            yield from (f"  {hook} hook of {name}: {command}" for name, command in by_arm.items())
+    for hook, name, text in plan.hook_commands(known):
+        yield f"  {hook} hook{f' of {name}' if name else ''}: {text}"
     others: dict[str, Iterable[object]] = {
         "device": [plan.device],
         "devices": [plan.devices],
