@@ -29,11 +29,29 @@ class Op:
     rank: str | None = None
     # Of all its outputs, in hexadecimal. Only with `--ops hash`.
     hash: str | None = None
+    # For a backward op, the function whose gradient it computes.
+    forward: str | None = None
 
     @property
     def location(self) -> str | None:
         name = self.file and self.file.rpartition("/")[2]
         return f"{name}:{self.line}" if name and self.line else name
+
+    @property
+    def phrase(self) -> str:
+        """Such as: the backward pass of `linear` (`mm`), in `head`, called at train.py:57"""
+        name = f"`{self.op}`"
+        if self.backward and self.forward:
+            name = f"the backward pass of `{self.forward}` ({name})"
+        elif self.backward:
+            name = f"{name} of the backward pass"
+        module = self.module and f"in `{self.module}`"
+        return ", ".join(filter(None, [name, module, self.location and f"called at {self.location}"]))
+
+    @property
+    def output(self) -> str:
+        """Such as `float32[8, 128]`."""
+        return f"{self.dtype or ''}{'' if self.shape is None else list(self.shape)}"
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,8 @@ class TrialOps:
     """What one trial's logs show by themselves."""
 
     count: int = 0
+    # Ops with a hash of an output.
+    hashed: int = 0
     # Equal for two trials whose logs hold the same ops and bits.
     digest: str | None = None
     # The process that is most likely the stuck one comes first. Empty if the trial ended well.

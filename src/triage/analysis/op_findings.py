@@ -1,0 +1,118 @@
+"""What a session's op logs show, from the findings that its journal keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triage.analysis.cards.names import card_names
+from triage.model.ops import Op, OpComparison
+from triage.session.model import Session, Trial
+from triage.text.humanize import plural
+
+_SCOPES = ("trials", "cards", "arms")
+
+
+@dataclass(frozen=True)
+class OpFindings:
+    # The one to show. A difference comes before none, and one between trials before one between arms.
+    comparison: OpComparison | None = None
+    # A clause that states it, also if it found no difference.
+    text: str | None = None
+    # Whether bits differ that must agree: those of one arm's trials, and all under --same-digests.
+    is_failure: bool = False
+    # The first trial that has a nan or inf, and a clause that states it.
+    nan_trial: Trial | None = None
+    nan_text: str | None = None
+
+    @property
+    def first_difference(self) -> Op | None:
+        difference = self.comparison and self.comparison.difference
+        return difference.op if difference else None
+
+    @property
+    def first_nan(self) -> Op | None:
+        return self.nan_trial.ops.first_nan if self.nan_trial and self.nan_trial.ops else None
+
+    @property
+    def failure(self) -> str | None:
+        return self.text if self.is_failure else None
+
+
+def op_findings(session: Session) -> OpFindings:
+    if session.plan.ops != "hash":
+        return OpFindings()
+    comparison = min(session.op_comparisons, key=_precedence, default=None)
+    nan_trial = next((trial for trial in session.trials if trial.ops and trial.ops.first_nan), None)
+    nan = nan_trial and nan_trial.ops and nan_trial.ops.first_nan
+    return OpFindings(
+        comparison,
+        comparison and _session_text(session, comparison),
+        comparison is not None and is_failure(session, comparison),
+        nan_trial,
+        f"{nan.text} (trial {nan_trial.number})" if nan and nan_trial else None,
+    )
+
+
+def is_failure(session: Session, comparison: OpComparison) -> bool:
+    """Arms and cards may compute other bits on purpose."""
+    return comparison.difference is not None and (comparison.scope == "trials" or session.plan.same_digests)
+
+
+def difference_of(session: Session, trial: Trial) -> OpComparison | None:
+    """How a trial's bits differ from those of an earlier trial of its arm on its card, if they do."""
+    own = (each for each in reversed(session.op_comparisons) if each.right == trial.number)
+    return next((each for each in own if each.scope == "trials" and each.difference), None)
+
+
+def side_names(session: Session, comparison: OpComparison) -> tuple[str, str]:
+    """Such as `trial 1`, or `card 3 (trial 4)`."""
+
+    def name(number: int) -> str:
+        trial = session.trial(number)
+        if trial is None or comparison.scope == "trials":
+            return f"trial {number}"
+        if comparison.scope == "cards":
+            return f"{card_names(session).get(trial.card, 'a card')} (trial {number})"
+        return f"{session.plan.label(trial.arm)} (trial {number})"
+
+    return name(comparison.left), name(comparison.right)
+
+
+def comparison_text(comparison: OpComparison, sides: Sequence[str]) -> str:
+    """A clause that states one comparison."""
+    between = " and ".join(sides)
+    if comparison.difference:
+        return f"between {between}, {comparison.difference.op.text}"
+    if not comparison.compared:
+        return f"{between} have no hashed op in common, so their bits were not compared"
+    return f"{between} {_agreement([comparison])}"
+
+
+def _precedence(comparison: OpComparison) -> tuple[bool, bool, int]:
+    scope = _SCOPES.index(comparison.scope) if comparison.scope in _SCOPES else len(_SCOPES)
+    return comparison.difference is None, not comparison.compared, scope
+
+
+def _session_text(session: Session, comparison: OpComparison) -> str:
+    sides = side_names(session, comparison)
+    if comparison.difference and comparison.scope == "trials":
+        trial = session.trial(comparison.right)
+        arm = f" of {session.plan.label(trial.arm)}" if trial and len(session.plan.arms) > 1 else ""
+        return f"{comparison.difference.op.text} (trials {comparison.left} and {comparison.right}{arm})"
+    if comparison.difference or not comparison.compared:
+        return comparison_text(comparison, sides)
+    agreeing = [each for each in session.op_comparisons if each.compared]
+    trials = {number for each in agreeing for number in (each.left, each.right)}
+    return f"{plural(len(trials), 'trial')} {_agreement(agreeing)}"
+
+
+def _agreement(comparisons: Sequence[OpComparison]) -> str:
+    fewest, most = (pick(each.compared for each in comparisons) for pick in (min, max))
+    count = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    unused = (
+        ", apart from outputs that no result depends on"
+        if any(each.passed_over for each in comparisons)
+        else ""
+    )
+    return f"gave the same bits in the {count} {'op that was' if most == 1 else 'ops that were'} compared{unused}"
