@@ -126,5 +126,10 @@ def test_a_plain_log_is_read_with_a_pattern(tmp_path):
 
 
 def test_it_loads_no_console_and_leaves_the_environment_alone():
-    program = "import os, sys; was = dict(os.environ); import triage.api; print(was == os.environ, 'textual' in sys.modules)"
+    program = """
+import os, sys
+before = dict(os.environ)
+import triage.api
+print(before == os.environ, "textual" in sys.modules)
+"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True False\n"
