@@ -47,7 +47,12 @@ def commands(page):
 def set_the_scene(bench, page):
     bench.script("healthy()")
     bench.script("healthy()", "op.py")
-    for name, language in (("op.py", "python"), ("product.py", "python"), ("dispatch_ab.py", "python"), ("plan.toml", "toml")):
+    for name, language in (
+        ("op.py", "python"),
+        ("product.py", "python"),
+        ("dispatch_ab.py", "python"),
+        ("plan.toml", "toml"),
+    ):
         if f"as `{name}`" in page.read_text():
             (bench.folder / name).write_text(blocks(page, language)[0])
     (bench.folder / "parse_only").mkdir()

@@ -23,6 +23,9 @@ class Keywords(TypedDict, total=False):
     # None removes the variable.
     vary_env: Mapping[str, Iterable[_Value | None]]
     arms: Sequence[Mapping[str, Any]]
+    search: Literal["shrink", "bisect", "suspects"] | None
+    commits: str | None
+    confidence: float | None
     trials: int | None
     until_fail: bool
     until_decided: bool

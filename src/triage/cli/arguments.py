@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from itertools import groupby
 from typing import Any
 
 from triage.planning.options import OPTION_BY_KEY, OPTIONS
@@ -12,7 +13,7 @@ from triage.planning.options import OPTION_BY_KEY, OPTIONS
 _RUN_KEYS = tuple(option.key for option in OPTIONS if option.metavar is not None)
 
 
-def add_options(parser: ArgumentParser, *keys: str) -> None:
+def add_options(parser: _ActionsContainer, *keys: str) -> None:
     """A flag that is not given is None, so that it overrides nothing."""
     for option in (OPTION_BY_KEY[key] for key in keys):
         flag = f"--{option.key}"
@@ -25,7 +26,8 @@ def add_options(parser: ArgumentParser, *keys: str) -> None:
 
 
 def add_run_options(parser: ArgumentParser) -> None:
-    add_options(parser, *_RUN_KEYS)
+    for title, keys in groupby(_RUN_KEYS, lambda key: OPTION_BY_KEY[key].group):
+        add_options(parser.add_argument_group(title), *keys)
     parser.set_defaults(trailing=[])
 
 

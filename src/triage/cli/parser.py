@@ -12,7 +12,7 @@ from triage.cli.arguments import add_sessions
 from triage.text.errors import UserError
 
 COMMANDS = (
-    *("demo", "run", "open", "report", "bundle", "compare", "rerun"),
+    *("demo", "run", "shrink", "bisect", "suspects", "open", "report", "bundle", "compare", "rerun"),
     *("resume", "list", "stop", "release", "doctor", "completion"),
 )
 
@@ -63,7 +63,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser, own = build_parser([name])[1][name], words[1:]
     takes_trailing = parser.get_default("trailing") is not None
     cut = own.index("--") if takes_trailing and "--" in own else len(own)
-    arguments, unknown = parser.parse_known_args(_with_sbatch_joined(own[:cut]))
+    # So that options may stand between bisect's range and its repro.
+    parse_known = parser.parse_known_intermixed_args if takes_trailing else parser.parse_known_args
+    arguments, unknown = parse_known(_with_sbatch_joined(own[:cut]))
     if unknown:
         near = difflib.get_close_matches(unknown[0].partition("=")[0], flags_of(parser), n=1, cutoff=0.75)
         hints = [

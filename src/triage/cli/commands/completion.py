@@ -13,9 +13,11 @@ _FUNCTION = """_triage() {{
 {flags}
     esac
     case "${{COMP_WORDS[1]}} $previous" in
-        "run run") choices="{repros}" ;;
+        "run run" | "shrink shrink" | "suspects suspects") choices="{repros}" ;;
         "completion completion") choices="bash zsh" ;;
         *" --template") choices="tt-metal pytorch" ;;
+        *" --ops") choices="log hash" ;;
+        *" --devices") choices="all" ;;
         *" --vendor") choices="{vendors}" ;;
     esac
     if [ "$COMP_CWORD" -eq 1 ]; then
