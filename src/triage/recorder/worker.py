@@ -20,7 +20,8 @@ from triage.recorder.process.tree import adopt_orphans
 from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
 from triage.recorder.provenance.observer import Observer
-from triage.recorder.trial.runner import TrialRun
+from triage.recorder.trial.runner import run_trial
+from triage.recorder.trial.state import TrialState
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
@@ -73,7 +74,7 @@ def _work(context: WorkerContext, allotment: Allotment) -> None:
             if isinstance(task, Prepare):
                 context.send(_prepare(context, task, allotment, cleaner))
             else:
-                _run_trial(context, task, cards, cleaner, copies)
+                _run_assignment(context, task, cards, cleaner, copies)
                 context.send(Idle())
     finally:
         cards.locks.release()
@@ -93,13 +94,13 @@ def _prepare(context: WorkerContext, order: Prepare, allotment: Allotment, clean
     return Ready(cleaner.follows_dirty_exit, ids, allotment.env)
 
 
-def _run_trial(
+def _run_assignment(
     context: WorkerContext, order: Assignment, cards: Cards, cleaner: Cleaner, copies: Copies
 ) -> None:
     observer = Observer(context, copies, order.start, order.is_first)
     make_marks(order.start)
     try:
-        outcome = TrialRun(context, cards, order.start, observer).run(order.sends_heartbeats)
+        outcome = run_trial(TrialState(context, cards, order.start, observer), order.sends_heartbeats)
     finally:
         remove_marks(order.start)
     if context.requests.eviction:
