@@ -40,14 +40,12 @@ class OpFindings:
 
 
 def op_findings(session: Session) -> OpFindings:
-    if session.plan.ops != "hash":
-        return OpFindings()
     comparison = min(session.op_comparisons, key=_precedence, default=None)
     nan_trial = next((trial for trial in session.trials if trial.ops and trial.ops.first_nan), None)
     nan = nan_trial and nan_trial.ops and nan_trial.ops.first_nan
     return OpFindings(
         comparison,
-        comparison and _session_text(session, comparison),
+        _session_text(session, comparison) if comparison else None,
         comparison is not None and is_failure(session, comparison),
         nan_trial,
         f"{nan.text} (trial {nan_trial.number})" if nan and nan_trial else None,
@@ -115,4 +113,4 @@ def _agreement(comparisons: Sequence[OpComparison]) -> str:
         if any(each.passed_over for each in comparisons)
         else ""
     )
-    return f"gave the same bits in the {count} {'op that was' if most == 1 else 'ops that were'} compared{unused}"
+    return f"gave the same bits in {count} compared {'op' if most == 1 else 'ops'}{unused}"

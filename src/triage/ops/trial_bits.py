@@ -1,4 +1,4 @@
-"""What one trial's hashes show by themselves."""
+"""What one trial's logs show by themselves."""
 
 from __future__ import annotations
 
@@ -7,6 +7,6 @@ from pathlib import Path
 from triage.model.ops import TrialOps
 
 
-def with_bits(ops: TrialOps, folder: Path) -> TrialOps:
-    """Adds `hashed`, `digest` and `first_nan`. `folder` holds the trial's op logs."""
-    return ops
+def trial_ops(folder: Path) -> TrialOps:
+    """All but the ops in flight. `folder` holds the trial's op logs."""
+    return TrialOps()

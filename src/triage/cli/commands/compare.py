@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_output, add_sessions, wants_console
+from triage.cli.arguments import add_options, add_sessions, wants_console
 from triage.cli.commands.report import add_privacy, privacy_of
 
 HELP = "show what differs between sessions or bundles"
@@ -15,7 +15,7 @@ EXAMPLE = "triage compare sessions/NAME their-bundle.zip"
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("first", metavar="PATH", help="a session, a bundle or a log")
     parser.add_argument("others", metavar="PATH", nargs="+", help="one or more to compare it with")
-    add_output(parser)
+    add_options(parser, "headless", "json")
     add_privacy(parser)
     add_sessions(parser)
 

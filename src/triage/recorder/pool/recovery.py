@@ -10,6 +10,7 @@ from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
 from triage.recorder.channel import Channel
 from triage.recorder.context import Halt, RecorderContext
+from triage.recorder.op_marks import remove_marks
 from triage.recorder.process.orphans import orphans_of
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, Wait, patience
@@ -65,6 +66,7 @@ def close_trials(context: RecorderContext, trials: Sequence[Trial], cause: str, 
     stopper.interrupt_the_rest(patience(plan))
     survivors = stopper.kill(patience(plan))
     for trial in trials:
+        remove_marks(trial.start)
         if trial.end is None:
             reader = heartbeat_reader(context.folder, trial.number, parse_overrides(plan.map, plan.pattern))
             reader.finish()
