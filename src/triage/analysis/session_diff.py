@@ -12,6 +12,7 @@ from triage.analysis.results import cell_text, tables_of
 from triage.analysis.same_failure import failures_of
 from triage.analysis.summary import Summary
 from triage.analysis.trial_stats import stats_of
+from triage.model.ops import OpComparison
 from triage.text.humanize import listed, milliseconds
 from triage.text.sanitize import one_line
 
@@ -49,6 +50,9 @@ class Comparison:
     # Why the sessions are not comparable; empty when they are.
     problems: tuple[str, ...]
     sections: tuple[DiffSection, ...]
+    # Of the first session's op logs with another's, and what to call the two trials.
+    ops: OpComparison | None = None
+    op_sides: tuple[str, str] = ("A", "B")
 
     @property
     def letters(self) -> tuple[str, ...]:
