@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from warm_triage import run_warm
+
 TRIAGE = [sys.executable, "-m", "triage"]
 
 
@@ -16,6 +18,9 @@ def triage(
     *words: str | Path, cwd: Path, env: dict[str, str] | None = None, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     inherited = {name: value for name, value in os.environ.items() if name != "TRIAGE_SESSIONS"}
+    # The interpreter reads these variables as it starts.
+    if not options and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or ()):
+        return run_warm(words, cwd, {**inherited, **(env or {})})
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(
