@@ -89,7 +89,7 @@ def test_only_a_process_that_holds_up_the_others_is_blamed(name):
 def test_ranks_that_fell_behind_by_waiting_are_not_blamed():
     evidence = examined(*ranks(REDUCE, BARRIER, REDUCE), behind=("2", "0"))
     assert reason(evidence, ("2", "0")) == (
-        "no output for 30 s, at train.py:30 in save_checkpoint: pass; "
+        "no output for 30 s, at train.py:30 in save_checkpoint: `pass`; "
         "rank 1 is in `save_checkpoint` (barrier); ranks 0 and 2 wait in `sync_metrics` (all_reduce)"
     )
 
@@ -137,12 +137,18 @@ def test_a_cpp_program_is_placed_by_its_own_frame():
 def test_a_line_that_may_only_wait_for_the_device_says_so(stuck, is_said):
     text = reason(examined(stuck))
     assert ("may only be waiting" in text) == is_said
-    assert text.endswith("use triage run --device-dump -- python train.py") == is_said
+
+
+def test_code_outside_any_function_is_known_by_its_line():
+    waiting = (*FETCHING[:-1], replace(FETCHING[-1], function="<module>"))
+    text = reason(examined(process(2, waiting), process(3, (*LOADING, *WORKER), parent=2)))
+    assert text.endswith(f"the main process (pid 2) waits on the DataLoader at {waiting[-1].location}")
+    assert "<module>" not in reason(examined(process(2, waiting)))
 
 
 def test_a_known_kernel_takes_the_place_of_that_advice():
     evidence = examined(process(2, ITEM, uses_device=True), kernels=(KERNEL,))
-    assert reason(evidence).endswith("loss.item(); the card was running `wait_for_peer_flag` at slow.cu:3")
+    assert reason(evidence).endswith("item()`; the card was running `wait_for_peer_flag` at slow.cu:3")
     op = Kernel("Matmul", details={"previous op": "Tilize", "cores": "(1,1)"})
     assert reason(replace(evidence, kernels=(op,))).endswith("`Matmul` (previous op Tilize; cores (1,1))")
 

@@ -83,11 +83,10 @@ def test_a_forked_rank_is_known_by_its_argument_and_past_100_threads(bench):
     assert "110 idle threads" in stacks_in_report(bench, summary)
 
 
-def test_a_wait_for_the_device_gives_the_command_that_names_the_kernel(bench):
+def test_a_wait_for_the_device_says_so(bench):
     (bench.folder / "ttnn.py").write_text(
         "import time\ndef synchronize_device(device):\n    time.sleep(60)\n"
     )
     trial = bench.trial(command=bench.script("import ttnn\niterate(2)\nttnn.synchronize_device(0)"))
     assert "this line may only be waiting" in trial["reason"]
-    assert trial["reason"].endswith(f"use triage run --device-dump -- {sys.executable} repro.py")
     assert (trial["culprit"], trial["stalls"][0]["kernels"]) == (None, [])

@@ -5,6 +5,7 @@ import sys
 import pytest
 from workbench import FAULTY, functions_of, iterating, session_when
 
+from triage.logs.open_any import read_summary
 from triage.model.requests import Request
 from triage.recorder.client import submit
 from triage.recorder.evidence.py_spy import find_py_spy
@@ -135,3 +136,14 @@ def test_the_evidence_is_on_disk_before_the_hook_which_finds_the_child_alive(ben
     (ran,) = summary["trials"][0]["hooks"]
     assert (ran["exit_code"], ran["last_line"]) == (0, "fault=hang_in_loop 3")
     assert "in hang_in_loop" in (bench.folder / summary["session"] / ran["log"]).read_text()
+
+
+def test_what_answers_our_signal_is_told_from_the_rest_of_the_output(bench):
+    (bench.folder / "ttnn.py").touch()
+    body = "import ttnn\niterate(2)\nprint('before', end='', file=sys.stderr)\ntime.sleep(60)"
+    session = read_summary(bench.folder / bench.run(command=bench.script(body))["session"]).session
+    (trial,) = session.trials
+    lines = (session.path / "trials/0001/stderr").read_text().splitlines()
+    assert lines[0].startswith("before") and lines[-1] == "KeyboardInterrupt"
+    assert trial.end.lines_after_signal == {"stderr": len(lines) - 1}
+    assert session.provenance_of(trial).frameworks == ("ttnn",)

@@ -9,7 +9,7 @@ from workbench import FAULTY, FIXTURES, functions_of, is_gone, session_when, ver
 REASONS = {
     "healthy": "exit 0 after 5 iterations",
     "hang_in_loop": "after iteration 149, at faulty.py",
-    "hang_with_the_gil": "in block: libc.pthread_mutex_lock(mutex)",
+    "hang_with_the_gil": "in block: `libc.pthread_mutex_lock(mutex)`",
     "hang_while_logging": "after iteration 2",
     "device_timeout": "TIMEOUT: device timeout, potential hang detected",
     "killed": "died of SIGKILL",

@@ -290,8 +290,8 @@ class TrialEnded:
     sent_heartbeats: bool | None = None
     # False for a trial that a scheduler interrupted, since the same limit would end the next one too.
     runs_again: bool = True
-    # The sizes of stdout and stderr at our first signal: what follows is its answer to that.
-    signalled_at: Mapping[str, int] = field(default_factory=dict)
+    # How many lines at the end of stdout and of stderr answer our own signals. Redaction keeps that count.
+    lines_after_signal: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def is_cut_short(self) -> bool:

@@ -27,3 +27,5 @@ class Provenance:
     files: tuple[InputFile, ...] = ()
     # Those that the user's code read. A secret's value is None.
     variables: Mapping[str, str | None] = field(default_factory=dict)
+    # Of torch and ttnn, those that it imported.
+    frameworks: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from triage.model.journal import Record
 from triage.model.trial_stats import SeriesStats, TrialStats
 from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.disk import Disk
+from triage.recorder.op_marks import MARKS_VARIABLE
 from triage.session.model import Session
 from triage.session.replay import apply
 
@@ -85,8 +86,9 @@ class Journal:
 
     def remember(self, record: Record) -> None:
         if isinstance(record, journal.TrialStarted):
-            # Only the mark that finds its orphans is needed later, and a command can be long.
-            record = replace(record, command=(), env={TRIAL_MARKER: record.env.get(TRIAL_MARKER)})
+            # Only what finds its orphans and its marks is needed later, and a command can be long.
+            env = {name: record.env[name] for name in (TRIAL_MARKER, MARKS_VARIABLE) if name in record.env}
+            record = replace(record, command=(), env=env)
         if isinstance(record, journal.TrialMeasured):
             record = replace(record, stats=self._digests_only(record.stats))
         if not isinstance(record, _NOT_REMEMBERED):

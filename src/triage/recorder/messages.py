@@ -73,6 +73,7 @@ class Observed:
     variables: Mapping[str, str | None] = field(default_factory=dict)
     # Attachments and arguments, which belong to the whole session.
     data: tuple[InputFile, ...] = ()
+    frameworks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def spec_from_file_location(name: str, location: object = None, **options: objec
     record_file(location)
     if name == "ctypes._endian":
         watch_ctypes()
+    elif name in ("torch", "ttnn"):
+        record_framework(name)
     elif name == "torch._dynamo":
         is_compiling = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)
     return make_spec(name, location, **options)  # type: ignore[arg-type,unused-ignore]
@@ -85,6 +87,13 @@ def record_variable(name: str) -> None:
         if frame.f_code.co_filename == "<string>" or is_own(frame.f_code.co_filename):
             unread.discard(name)
             record("variable", name)
+    except Exception:
+        return
+
+
+def record_framework(name: str) -> None:
+    try:
+        record("framework", name)
     except Exception:
         return
 

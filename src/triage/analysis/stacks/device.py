@@ -14,9 +14,7 @@ _NATIVE_WAIT = re.compile(
     r"\bcu(?:da)?(?:(?:Stream|Ctx|Device|Event)Synchronize|Memcpy)|tt_metal::.*(?:Finish|Synchronize|finish)"
 )
 _DEVICE_LIBRARY = re.compile(r"\btorch[./]cuda\b|\bttnn\b")
-_DUMP_WAS_TRIED = re.compile(r"cuda-gdb|tt-triage|device.dump|core dump")
 _MOST_NAMED = 3
-_LONGEST_COMMAND = 200
 
 
 def native_lines(stack: Stack) -> str | None:
@@ -49,17 +47,7 @@ def device_wait_text(evidence: Evidence) -> str | None:
     """For a first stack that only waits for the card, while nothing says what that is running."""
     if evidence.kernels or not evidence.stacks or not _waits_for_device(evidence.stacks[0], evidence):
         return None
-    text = "this line may only be waiting for work that was sent to the device earlier"
-    was_tried = any(map(_DUMP_WAS_TRIED.search, evidence.gaps))
-    return text if was_tried else f"{text}; to name the kernel, use {_dump_command(evidence)}"
-
-
-def _dump_command(evidence: Evidence) -> str:
-    """A command that writes into this trial's folder must not be run again as it is."""
-    pids = {state.pid for state in evidence.processes}
-    roots = [state.command for state in evidence.processes if state.parent not in pids]
-    is_fit = len(roots) == 1 and len(roots[0]) <= _LONGEST_COMMAND and "/trials/" not in roots[0]
-    return f"triage run --device-dump -- {roots[0] if is_fit else 'COMMAND'}"
+    return "this line may only be waiting for work that was sent to the device earlier"
 
 
 def _waits_for_device(stack: Stack, evidence: Evidence) -> bool:

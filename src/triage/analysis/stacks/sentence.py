@@ -12,6 +12,8 @@ from triage.text.humanize import listed, plural
 
 _MOST_GROUPS = 4
 _MOST_PIDS = 3
+# Code outside any function is known by its line.
+_TOP_LEVEL = "<module>"
 
 
 def who_is_where(evidence: Evidence) -> str | None:
@@ -74,8 +76,16 @@ def _where(member: Member, with_line: bool) -> str:
     place = member.stack.place
     if place is None:
         return "at an unknown place"
+    if place.function == _TOP_LEVEL:
+        return _waiting_in(member) + f"at {place.location}"
     call = f" ({member.wait.call})" if member.wait and member.wait.call != place.function else ""
     return f"in `{place.function}`{call}" + (f" at {place.location}" if with_line else "")
+
+
+def _waiting_in(member: Member) -> str:
+    if member.wait is None:
+        return ""
+    return "on the DataLoader " if member.waits_for("loader") else f"in `{member.wait.call}` "
 
 
 def _ranks_text(members: Sequence[Member]) -> str:

@@ -58,9 +58,15 @@ def _stall_reason(ending: Ending, stall: StallFlagged) -> str:
         if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
         else None,
         "ended by the user" if ending.stopped_by_user else None,
-        ending.silence_hint,
+        None if _is_blocked(ending) else ending.silence_hint,
     ]
     return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(_place(ending)), *remarks]))
+
+
+def _is_blocked(ending: Ending) -> bool:
+    """Then it is not merely a long computation that prints nothing."""
+    processes = ending.evidence.processes if ending.evidence else ()
+    return bool(processes) and all(state.activity == "blocked" for state in processes)
 
 
 def _place(ending: Ending) -> Frame | None:

@@ -42,4 +42,5 @@ def in_test(ending: Ending, verdict: Verdict) -> str:
 def at_frame(frame: Frame | None) -> str:
     if frame is None:
         return ""
-    return f", at {frame.location} in {frame.function}" + (f": {frame.source}" if frame.source else "")
+    function = "" if frame.function == "<module>" else f" in {frame.function}"
+    return f", at {frame.location}{function}" + (f": `{frame.source}`" if frame.source else "")

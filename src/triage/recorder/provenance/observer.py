@@ -98,7 +98,8 @@ class Observer:
             tuple(self._files.values()),
             tuple(seen.pythons.values()) or self._python_of_the_command(),
         )
-        self._send(replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables()))
+        observed = replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables())
+        self._send(replace(observed, frameworks=tuple(sorted(seen.frameworks))))
 
     def _loaded(self) -> Iterator[tuple[NamedFile, int]]:
         context, count = self._context, len(self._files)

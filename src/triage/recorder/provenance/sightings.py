@@ -28,6 +28,7 @@ class Sightings:
     # By import path, which `python` and `python3` of one environment share.
     pythons: dict[tuple[str, ...], PythonSeen] = field(default_factory=dict)
     variables: set[str] = field(default_factory=set)
+    frameworks: set[str] = field(default_factory=set)
 
     def add_file(self, path: str) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -56,6 +57,8 @@ class Sightings:
                     self.pythons.setdefault(tuple(import_path), PythonSeen(path, tuple(import_path)))
                 case ["variable", name]:
                     self.variables.add(name)
+                case ["framework", name]:
+                    self.frameworks.add(name)
 
 
 def _code_in(words: Sequence[str]) -> Iterator[str]:

@@ -38,6 +38,7 @@ class ProvenanceStore:
             tuple(dict.fromkeys(map(self._interpreter_number, observed.pythons))),
             tuple(files),
             observed.variables,
+            observed.frameworks,
         )
         number = _number_in(context.session.provenances, provenance)
         if number not in context.session.provenances:

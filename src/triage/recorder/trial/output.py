@@ -71,6 +71,11 @@ class TrialOutput:
         self._reader.poll(0)
         self._reader.finish(self._is_flood)
 
+    def lines_after_end(self) -> dict[str, int]:
+        """By stream, those that began after `mark_end`."""
+        counts = {name: self._lines_from(name, self._ends[name]) for name in (STDOUT, STDERR) if self._ends}
+        return {name: count for name, count in counts.items() if count}
+
     def tail(self, stream: str) -> str:
         end = self._ends.get(stream, self._sources[stream].size())
         start = max(end - _TAIL_BYTES, 0)
@@ -92,6 +97,13 @@ class TrialOutput:
             whole = data[: data.rfind(b"\n") + 1] if len(data) == _PIECE and b"\n" in data else data
             offset += len(whole)
             yield from ESCAPE_SEQUENCE.sub("", whole.decode(errors="replace")).splitlines()
+
+    def _lines_from(self, stream: str, start: int) -> int:
+        """Each line that begins there or later follows a newline, but for the stream's first."""
+        source = self._sources[stream]
+        end = source.size() - 1
+        pieces = (source.read(at, min(_PIECE, end - at)) for at in range(max(start - 1, 0), end, _PIECE))
+        return sum(piece.count(b"\n") for piece in pieces) + (start == 0 <= end)
 
     def _read_tests(self) -> None:
         source, start = self._sources[TESTS], self._scanned[TESTS]

@@ -38,7 +38,7 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
     context, folder = trial.context, trial.context.folder / trial_member(trial.number)
     folder.mkdir(parents=True, exist_ok=True)
     context.journal.remember(trial.start)
-    failure = trial.run_hook("before")
+    failure = None if trial.start.skips_before else trial.run_hook("before")
     trial.observer.before_launch()
     if trial.is_interrupted:
         return _unstarted(trial, Judgement("stopped", "startup", "stopped by the user before it started"))

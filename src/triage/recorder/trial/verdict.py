@@ -33,6 +33,7 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         dirty=judgement.dirty or killed_leftovers or fault is not None,
         peak_memory_bytes=ending.peak_memory_bytes,
         sent_heartbeats=ending.sent_heartbeats,
+        lines_after_signal=trial.watchdog.output.lines_after_end(),
     )
     context.journal.write(end)
 

@@ -12,8 +12,8 @@ from triage.report.redaction.finders import JSON_STRING
 
 # The keys and events that give a record its meaning.
 CONTRACT_WORDS = frozenset(
-    {"ev", "i", "ms", "t", "digest", "MISMATCH", "case", "rank", "table", "ok"}
-    | {"open", "captured", "iter", "done", "closed", "result"}
+    {"ev", "i", "ms", "t", "digest", "MISMATCH", "case", "rank", "table", "ok", "text"}
+    | {"open", "captured", "iter", "done", "closed", "result", "finding"}
 )
 # A shorter number is a figure, not somebody's account or PIN.
 SHORTEST_PRIVATE_NUMBER = 6
