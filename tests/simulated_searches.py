@@ -1,0 +1,101 @@
+"""Searches run against a function in place of a child, for tests and benchmarks."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from triage.model.search import SearchState, SuspectResult
+from triage.search.bisect import Bisect
+from triage.search.shrink import Factor, Shrink
+from triage.search.suspects import Suspects
+
+
+@dataclass(frozen=True)
+class Run:
+    state: SearchState
+    # Each trial's setting and outcome, in the order they ended.
+    trials: list
+    builds: int
+
+
+def simulate(engine, behaviour, draw, workers=1, cap=2000, build_seconds=None):
+    """`behaviour` gives a setting's failure rate, or an outcome. A trial takes one second."""
+    running, trials, built, builds = deque(), [], None, 0
+    while len(trials) < cap:
+        while len(running) < workers and (setting := engine.choose(tuple(running), built)) is not None:
+            running.append(setting)
+        if not running:
+            break
+        setting = running.popleft()
+        rate = behaviour(setting)
+        outcome = rate if isinstance(rate, str) else "failed" if draw.random() < rate else "passed"
+        engine.observe(setting, outcome, 1.0, None if setting == built else build_seconds)
+        trials.append((setting, outcome))
+        builds += setting != built
+        built = setting
+    return Run(engine.state(capped=len(trials) >= cap), trials, builds)
+
+
+def line(count):
+    """Commits "1" to `count`, after the good end "0"."""
+    return {str(number): [str(number - 1)] for number in range(1, count + 1)}
+
+
+def with_merges(count, draw, branches=8):
+    """Branches that fork from the main line, take it in now and then, and are merged into it."""
+    parents, main, tips = {}, "0", {}
+    while len(parents) < count - len(tips):
+        commit, branch, step = str(len(parents) + 1), draw.randrange(branches), draw.random()
+        if branch in tips and step < 0.15:
+            parents[commit], main = [main, tips.pop(branch)], commit
+        elif branch in tips and step < 0.2:
+            parents[commit], tips[branch] = [tips[branch], main], commit
+        elif step < 0.8:
+            parents[commit], tips[branch] = [tips.get(branch, main)], commit
+        else:
+            parents[commit], main = [main], commit
+    for tip in tips.values():
+        commit = str(len(parents) + 1)
+        parents[commit], main = [main, tip], commit
+    return parents
+
+
+def descendants(parents, first):
+    found = {first}
+    for commit, its_parents in parents.items():
+        if found.intersection(its_parents):
+            found.add(commit)
+    return found
+
+
+def bisect_of(parents, confidence=0.95):
+    return Bisect(parents, "0", str(len(parents)), confidence)
+
+
+def flags(count):
+    return [Factor(f"f{number}", ("", f"--f{number}")) for number in range(count)]
+
+
+def suspects_of(count):
+    return Suspects([SuspectResult(f"s{number}", f"S{number}=1", "open") for number in range(count)])
+
+
+def bisect_once(draw, rate, parents, **options):
+    """The run, and whether it named the right commit."""
+    first = draw.choice(list(parents))
+    bad = descendants(parents, first)
+    run = simulate(bisect_of(parents), lambda commit: rate * (commit in bad), draw, **options)
+    return run, run.state.status == "found" and run.state.commit == first
+
+
+def shrink_once(draw, rate, sizes=(64,), flag_count=6, needed=2, **options):
+    """With a threshold in each range, and some needed flags: the run, and whether its answer was right."""
+    factors = [Factor(f"n{at}", range(1, size + 1)) for at, size in enumerate(sizes)] + flags(flag_count)
+    chosen = draw.sample(range(flag_count), needed)
+    least = [draw.randrange(size) for size in sizes] + [int(at in chosen) for at in range(flag_count)]
+
+    def behaviour(values):
+        return rate * all(f.index(value) >= at for f, value, at in zip(factors, values, least, strict=True))
+
+    run = simulate(Shrink(factors), behaviour, draw, **options)
+    answer = {factor.name: factor.value(at) for factor, at in zip(factors, least, strict=True)}
+    return run, run.state.status == "found" and run.state.values == answer
