@@ -94,7 +94,7 @@ async def test_the_form_shows_saves_and_runs_any_command():
         await user.sees("'trials' must be a whole number")
         await user.press("up")
         await user.type("2")
-        await user.click("Until it fails")
+        await user.press("down", "space")
         await user.press("ctrl+y")
         assert user.app.clipboard == f"triage run --vary arm=short --trials 2 --until-fail -- {command}"
         await user.press("ctrl+s", "enter")

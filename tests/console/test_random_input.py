@@ -70,7 +70,7 @@ async def test_the_session_screen(seed):
             keys.VIEWING, keys.CHART, keys.OUTPUT, keys.MOVING, keys.EVERYWHERE, but=("q", "ctrl+c", "ctrl+q")
         )
         await mash(user, seed, looking, 150, clicks=False)
-        await mash(user, seed, [*looking, "q", *keys_of(keys.STEERING, keys.EVIDENCE)], 100)
+        await mash(user, seed, [*looking, "q", *keys_of(keys.ARMS, keys.STEERING, keys.EVIDENCE)], 100)
 
 
 async def test_the_launcher_the_form_and_the_comparison(seed):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from console.driving import LARGE, SMALL, console, watching
+from console.staged_findings import differing_trials, searching, stuck_in_an_op
 from console.staging import ETH, FLIPPED, GOOD, PLAN, Stage
 
 from triage.analysis.session_diff import compare
@@ -93,6 +94,24 @@ async def test_mismatched(size):
 async def test_ended(size):
     async with watching(ended_session("tonight").folder, size) as user:
         await assert_snapshot(user, "ended")
+
+
+async def test_first_difference(size):
+    async with watching(differing_trials(Path("sessions/tonight")).folder, size) as user:
+        await assert_snapshot(user, "ops-difference")
+
+
+async def test_op_in_flight(size):
+    async with watching(stuck_in_an_op(Path("sessions/tonight")).folder, size) as user:
+        await assert_snapshot(user, "ops-in-flight")
+
+
+@pytest.mark.parametrize("kind", ["shrink", "bisect", "suspects"])
+async def test_search(size, kind):
+    stage = searching(Path("sessions/tonight"), kind)
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now) as user:
+            await assert_snapshot(user, kind)
 
 
 async def test_compare(size):

@@ -19,6 +19,7 @@ from triage.console import theme
 from triage.console.screens.base import KeyedScreen
 from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
+from triage.planning.settings import Settings
 
 T = TypeVar("T")
 
@@ -61,10 +62,20 @@ class Console(App[None], inherit_bindings=False):
     def show_launcher(self, sessions: Path) -> None:
         from triage.console.screens.launcher import LauncherScreen
 
-        if any(isinstance(screen, LauncherScreen) for screen in self.screen_stack):
-            self.screen.dismiss()
+        if launcher := next((each for each in self.screen_stack if isinstance(each, LauncherScreen)), None):
+            launcher.pop_until_active()
         else:
             self.push_screen(LauncherScreen(sessions))
+
+    def show_form(self, settings: Settings, sessions: Path, cwd: str) -> None:
+        from triage.console.screens.form import FormScreen
+
+        self.open_screen(FormScreen(None, sessions, settings, cwd))
+
+    def start_session(self, settings: Settings, sessions: Path, cwd: str) -> Callable[[], Screen[None]]:
+        from triage.console.screens.navigation import started
+
+        return started(settings, sessions, cwd)
 
     async def on_event(self, event: events.Event) -> None:
         """Keys that were typed ahead wait for the screen that they are meant for."""

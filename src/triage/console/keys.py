@@ -49,17 +49,20 @@ def _group(title: str, *keys: Key) -> Group:
     return Group(title, keys)
 
 
-STEERING = _group(
-    "Steering",
+ARMS = _group(
+    "Arms",
     Key("t", "toggle_arm", "End the trial cleanly and stay on the next arm", "toggle arm"),
     Key("a", "alternate", "Go back to alternating arms", "alternate"),
     Key("r", "rerun", "Run the selected trial's arm once more", "rerun"),
+    Key("T", "pick_arm", "Pick any arm to stay on"),
+    Key("V", "add_value", "Add a value to vary"),
+)
+STEERING = _group(
+    "Steering",
     Key("x", "stop", "Stop the trial and the plan", "stop"),
     Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
     Key("d", "dump", "Dump the running trial's stacks now", "dump stack"),
     Key("p", "pause", "Pause after this trial, or go on with the plan"),
-    Key("T", "pick_arm", "Pick any arm to stay on"),
-    Key("V", "add_value", "Add a value to vary"),
     Key("R", "set_trials", "Change the trial count"),
     Key("A", "set_stall", "Change the stall allowance"),
     Key("w", "note", "Write a note on the selected trial"),
@@ -82,6 +85,7 @@ VIEWING = _group(
     Key("4", "tab('Process')", "Show the Process tab"),
     Key("5", "tab('Environment')", "Show the Environment tab"),
     Key("6", "tab('Notes')", "Show the Notes tab"),
+    Key("7", "tab('Ops')", "Show the Ops tab"),
     Key("W", "workers", "Show or hide the workers"),
     Key("m", "maximise", "Maximise the pane that has focus, or restore it"),
     Key("escape", "back", "Restore the panes, or go back to the screen before"),
@@ -123,7 +127,7 @@ FORM = _group(
     Key("ctrl+r", "start", "Start the session; enter in any field does too", "start"),
     Key("ctrl+s", "save", "Save these settings as a plan", "save plan"),
     Key("ctrl+y", "copy_command", "Copy the equivalent command", "copy command"),
-    Key("escape", "back", "Go back to the launcher", "back"),
+    Key("escape", "back", "Go back to the screen before", "back"),
     Key("f1", "help", "Show the help", "help"),
 )
 COMPARE = _group(
@@ -152,10 +156,15 @@ EVERYWHERE = _group(
     Key("q,ctrl+c,ctrl+q", "leave", "Quit; during a trial, ask whether to stop it", "quit"),
 )
 
-SESSION_GROUPS = (STEERING, EVIDENCE, VIEWING, CHART, OUTPUT, EVERYWHERE)
+SESSION_GROUPS = (ARMS, STEERING, EVIDENCE, VIEWING, CHART, OUTPUT, EVERYWHERE)
 LAUNCHER_GROUPS = (LAUNCHER, EVERYWHERE)
 FORM_GROUPS = (FORM,)
 COMPARE_GROUPS = (COMPARE, EVERYWHERE)
+
+
+def actions_of(*groups: Group) -> set[str]:
+    """Their names, without arguments."""
+    return {key.action.partition("(")[0] for group in groups for key in group.keys}
 
 
 def bindings(*groups: Group) -> list[BindingType]:

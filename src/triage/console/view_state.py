@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
 
-from triage.analysis.summary import Summary
+from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
+from triage.model.command import op_log_mode
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
+from triage.model.ops import TrialOps
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
 
-Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes"]
+Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes", "Ops"]
 TABS: tuple[Tab, ...] = get_args(Tab)
+# Up to so many arms or cards keep the plan's order, and the chart compares them all.
+FEW = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,22 @@ class ViewState:
     @property
     def steerable(self) -> bool:
         return self.session.kind == "folder"
+
+    @property
+    def is_search(self) -> bool:
+        return self.session.plan.search is not None
+
+    @property
+    def more_trials(self) -> int | None:
+        """What `p` adds to a search that has reached its cap: as many as it was first given."""
+        found = self.session.search
+        return self.session.header.plan.trials if found and found.status == "capped" else None
+
+    @cached_property
+    def arms(self) -> Sequence[ArmSummary]:
+        """Of many, those that fail most come first."""
+        arms = self.summary.arms
+        return arms if len(arms) <= FEW else sorted(arms, key=lambda arm: -arm.tally.rate.fraction)
 
     @property
     def awaits_release(self) -> bool:
@@ -89,9 +110,29 @@ class ViewState:
         return next(changed, self.cases[-1])
 
     @cached_property
+    def tabs(self) -> tuple[Tab, ...]:
+        plan = self.session.plan
+        has_ops = any(op_log_mode(plan, arm) for arm in plan.arms)
+        return tuple(tab for tab in TABS if has_ops or tab != "Ops")
+
+    @cached_property
+    def has_op_finding(self) -> bool:
+        """An op that the selected trial is stuck in or that made a nan, or else a first difference."""
+        trial = self.trial
+        if trial is None:
+            return False
+        ops = trial.ops or TrialOps()
+        if trial.open_stall or trial.verdict in ("hang", "crash"):
+            return any(each.op or each.unsynchronized for each in ops.in_flight)
+        differs = any(each.difference for each in self.session.op_comparisons)
+        return bool(differs or ops.op_in_flight or ops.first_nan)
+
+    @cached_property
     def tab(self) -> Tab:
         if self.selection.tab or self.trial is None:
             return self.selection.tab or "Output"
+        if self.has_op_finding and not self.is_search:
+            return "Ops"
         stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"
@@ -103,12 +144,12 @@ class ViewState:
 
     @cached_property
     def compared(self) -> list[Trial]:
-        """For each arm, the trial nearest to the selected one that has iterations of this case."""
+        """For each of the first arms, the trial nearest to the selected one with iterations of this case."""
         selected = self.trial
         if selected is None:
             return []
         nearest = []
-        for arm in self.summary.arms:
+        for arm in (*self.arms[:FEW], *(arm for arm in self.arms[FEW:] if arm.name == selected.arm)):
             # A trial that is still starting leaves its arm's last curve up; one that ended so has none.
             trials = [selected] if arm.name == selected.arm and selected.end else arm.tally.trials
             by_distance = sorted(trials, key=lambda trial: abs(trial.number - selected.number))

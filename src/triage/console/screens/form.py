@@ -1,4 +1,4 @@
-"""The form: a repro's or any command's arms, arguments, trials and hooks."""
+"""The form: the settings of a run or a search, for a repro or for any command."""
 
 from __future__ import annotations
 
@@ -10,86 +10,88 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
-from textual.content import Content
-from textual.widgets import Checkbox, Label
+from textual.widgets import Label
 
 from triage.console import form_fields, keys
+from triage.console.form_fields import FormField, text_of_setting
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
 from triage.console.styled_text import Line, Page, Span, paragraph, stacked
 from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
+from triage.console.widgets.choice import Choice
 from triage.console.widgets.pane import Pane
 from triage.planning.catalog import Repro
-from triage.planning.options import OPTION_BY_KEY
 from triage.planning.settings import Settings
 from triage.planning.settings_text import command_line, plan_toml
 from triage.text.errors import UserError
 
 
-class _Checkbox(Checkbox):
-    def render(self) -> Content:
-        """Textual's own tells on from off by colour alone."""
-        return Content(f"[{'x' if self.value else ' '}] {self.label}")
-
-
 class FormScreen(KeyedScreen):
     GROUPS = keys.FORM_GROUPS
-    ABOUT = "An empty field keeps the repro's own setting. Tab, ↑ and ↓ move between fields."
+    ABOUT = (
+        "An empty field keeps the repro's own setting. Tab, ↑ and ↓ move between fields, and "
+        "space, ← and → change a choice."
+    )
     BINDINGS = [  # noqa: RUF012
         *keys.bindings(*GROUPS),
+        Binding("enter", "start", priority=True),
         Binding("down", "app.focus_next", priority=True),
         Binding("up", "app.focus_previous", priority=True),
     ]
     AUTO_FOCUS = "Field"
     DEFAULT_CSS = """
     FormScreen {
-        VerticalScroll { height: 1fr; max-height: 26; padding: 1 2 0 2; scrollbar-size-vertical: 1; }
+        VerticalScroll { height: 1fr; padding: 1 2 0 2; scrollbar-size-vertical: 1; }
         Horizontal { height: 1; }
-        &.-tall Horizontal { margin-bottom: 1; }
+        &.-tall .starts-group { margin-top: 1; }
         Label { width: 19; }
         Horizontal:focus-within > Label { color: $accent; text-style: bold; }
         Field { width: 1fr; background: $surface; }
-        Checkbox { width: 19; background: $background; }
-        Checkbox:focus { color: $accent; text-style: bold reverse; }
-        #preview { height: 8; }
+        #preview { height: 7; }
     }
     """
 
-    def __init__(self, repro: Repro | None, sessions: Path) -> None:
+    def __init__(
+        self, repro: Repro | None, sessions: Path, given: Settings | None = None, cwd: str = "."
+    ) -> None:
+        """`given` fills the fields, and what no field shows of it is kept. The session runs in `cwd`."""
         super().__init__()
-        self._repro, self._sessions = repro, sessions
+        self._sessions, self._cwd = sessions, cwd
         self._own: Settings = repro.settings if repro else {}
-        self._fields = (form_fields.ARGUMENTS if repro else form_fields.COMMAND, *form_fields.FIELDS)
+        self._given = {**(settings_of(repro) if repro else {}), **(given or {})}
+        self._title = repro.name if repro else self._given.get("name", "Any command")
+        first = form_fields.ARGUMENTS if "repro" in self._given else form_fields.COMMAND
+        self._groups = ((form_fields.KIND, first), *form_fields.FIELDS)
+        self._inputs = {field: self._input(field) for group in self._groups for field in group}
         self._preview = Pane(self._draw_preview, id="preview", focusable=False)
         self._error = ""
 
     def compose(self) -> ComposeResult:
-        yield from self.bars([Span(self._repro.name if self._repro else "Any command", "bold")])
+        yield from self.bars([Span(self._title, "bold")])
+        starts = [group[0] for group in self._groups[2:]]
         with VerticalScroll(can_focus=False):
-            for field in self._fields:
-                with Horizontal():
-                    yield Label(field.label)
-                    yield Field(placeholder=self._placeholder(field), id=field.key)
-            with Horizontal():
-                yield Label()
-                for key, label in form_fields.SWITCHES.items():
-                    yield _Checkbox(label, self._own.get(key, False), id=key, compact=True)
+            for field, widget in self._inputs.items():
+                yield Horizontal(
+                    Label(field.label), widget, classes="starts-group" if field in starts else ""
+                )
         yield self._preview
+
+    def on_mount(self) -> None:
+        self.on_choice_changed()
 
     def on_input_changed(self) -> None:
         self._error = ""
         self._preview.redraw()
 
-    def on_checkbox_changed(self) -> None:
+    def on_choice_changed(self) -> None:
+        for field, widget in self._inputs.items():
+            widget.query_ancestor(Horizontal).display = self._kind in field.kinds
         self.on_input_changed()
 
     def on_descendant_focus(self) -> None:
         self._preview.redraw()
-
-    def on_input_submitted(self) -> None:
-        self.action_start()
 
     def show_error(self, reason: str) -> None:
         """Beside the fields, where it stays until one is mended."""
@@ -100,7 +102,9 @@ class FormScreen(KeyedScreen):
     def action_start(self) -> None:
         if settings := self._valid_settings():
             self.run_job(
-                "Starting…", partial(navigation.started, settings, self._sessions), self._show_session
+                "Starting…",
+                partial(navigation.started, settings, self._sessions, self._cwd),
+                self._show_session,
             )
 
     def action_copy_command(self) -> None:
@@ -120,22 +124,36 @@ class FormScreen(KeyedScreen):
             )
 
     def _show_session(self, session: navigation.ScreenFactory) -> None:
-        """Going back from the session then leads to the launcher."""
+        """Going back from the session then passes over the form."""
         (self.app.switch_screen if self.is_active else self.app.push_screen)(session())
 
-    def _placeholder(self, field: form_fields.FormField) -> str:
-        if field.key in self._own and field.key != "args":
-            return form_fields.text_of_setting(field.key, self._own[field.key])
-        return f"such as {field.example}"
+    @property
+    def _kind(self) -> str:
+        return str(self._inputs[form_fields.KIND].value)
+
+    def _input(self, field: FormField) -> Field | Choice:
+        key = field.key
+        if field.choices or field.is_switch:
+            return Choice(field.choices, {**self._own, **self._given}.get(key, False), key)
+        is_own = key in self._own and key != "args"
+        placeholder = text_of_setting(key, self._own[key]) if is_own else f"such as {field.example}"
+        return Field(text_of_setting(key, self._given[key]) if key in self._given else "", placeholder, key)
 
     def _settings(self) -> Settings:
-        texts = {field.id or "": field.value for field in self.query(Field)}
-        ticked = {box.id or "": box.value for box in self.query(Checkbox)}
-        changed = {key: on for key, on in ticked.items() if on != self._own.get(key, False)}
-        given = form_fields.settings_from(texts, changed)
-        if self._repro is None and "command" not in given:
+        shown = {field.key for field in self._inputs}
+        settings = {key: value for key, value in self._given.items() if key not in shown}
+        texts, chosen = {}, {}
+        for field, widget in self._inputs.items():
+            if self._kind not in field.kinds:
+                continue
+            if isinstance(widget, Field):
+                texts[field.key] = widget.value
+            elif widget.value not in (self._own.get(field.key, False), *field.choices[:1]):
+                chosen[field.key] = widget.value
+        settings |= form_fields.settings_from(texts, chosen)
+        if "repro" not in settings and "command" not in settings:
             raise UserError("Write the command that shows the fault.")
-        return {**(settings_of(self._repro) if self._repro else {}), **given}
+        return settings
 
     def _valid_settings(self) -> Settings | None:
         try:
@@ -158,10 +176,8 @@ class FormScreen(KeyedScreen):
         )
 
     def _help(self) -> str:
-        focused = self.focused.id if self.focused else None
-        if focused in form_fields.SWITCHES:
-            return f"{form_fields.SWITCHES[focused]}: {OPTION_BY_KEY[focused].help}. Space switches it."
-        return next((f"{field.label}: {field.help}" for field in self._fields if field.key == focused), "")
+        focused = (field for field, widget in self._inputs.items() if widget is self.focused)
+        return next((f"{field.label}: {field.help(self._kind)}" for field in focused), "")
 
 
 def _save(settings: Settings, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""From the launcher to the other screens. These run on a thread, and import NumPy only then."""
+"""From one screen to the next. These run on a thread, and import NumPy only then."""
 
 from __future__ import annotations
 
@@ -15,21 +15,23 @@ from triage.planning.settings import Settings
 ScreenFactory = Callable[[], Screen[None]]
 
 
-def opened(path: Path, sessions: Path) -> ScreenFactory:
+def opened(path: Path, sessions: Path, junit: str | None = None) -> ScreenFactory:
     import_lean_numpy()
     from triage.console.screens.session import SessionScreen
     from triage.logs.open_any import open_reader
 
-    return partial(SessionScreen, open_reader(path), sessions, closes_reader=True)
+    return partial(SessionScreen, open_reader(path), sessions, closes_reader=True, junit=junit)
 
 
-def started(settings: Settings, sessions: Path) -> ScreenFactory:
+def started(settings: Settings, sessions: Path, cwd: str = ".") -> ScreenFactory:
     import_lean_numpy()
-    from triage.planning.build import make_plan
-    from triage.planning.merge_settings import gather
+    from triage.console.plan_in_folder import plan_in
     from triage.recorder.client import start_session
+    from triage.running.run import check_junit_path
 
-    return opened(start_session(make_plan(gather(settings)), sessions, attended=True), sessions)
+    junit = settings.get("junit")
+    check_junit_path(junit)
+    return opened(start_session(plan_in(cwd, settings), sessions, attended=True), sessions, junit)
 
 
 def compared(paths: Sequence[Path]) -> ScreenFactory:

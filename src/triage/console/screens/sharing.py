@@ -36,6 +36,13 @@ class SharingActions(KeyedScreen):
         if self.state:
             self.run_job("Saving…", partial(_save, self.state.session, self.poller), self._show_saved)
 
+    def write_junit(self, file: str) -> None:
+        from triage.running.run import Destinations, finish
+
+        if self.state:
+            write = partial(finish, self.state.session.path, Destinations(junit=file))
+            self.run_job(f"Writing {file}…", write, lambda _summary: self.tell(f"Wrote {file}."))
+
     def _show_saved(self, saved: tuple[list[tuple[str, Span]], str]) -> None:
         def lines(width: int) -> list[Line]:
             advice = f"The report is on the clipboard too. {CLIPBOARD_CAVEAT} Read both before you post them."

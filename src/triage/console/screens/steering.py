@@ -13,6 +13,7 @@ from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.session.schedule_state import arms_with_value
 from triage.text.errors import UserError
+from triage.text.humanize import plural
 
 _MOST_TRIALS = 1_000_000
 _LONGEST_STALL = 1e9
@@ -93,8 +94,13 @@ class SteeringActions(KeyedScreen):
     def action_pause(self, state: ViewState) -> None:
         if state.live and not state.session.schedule.paused:
             self._request(Request("pause"), "Pausing after this trial. p goes on.")
+        elif more := state.more_trials:
+            self._request(
+                Request("resume", number=more), f"Going on, for up to {plural(more, 'more trial')}."
+            )
         elif state.session.ending and state.session.ending.why == "finished":
-            self.tell("The plan has run out. r adds a trial, and R raises the count.")
+            ran_out = "The plan has run out. r adds a trial, and R raises the count."
+            self.tell("The search has ended." if state.is_search else ran_out)
         else:
             self._request(Request("resume"), "Going on with the plan.")
 
@@ -111,7 +117,8 @@ class SteeringActions(KeyedScreen):
 
     @_if_steerable
     def action_set_trials(self, state: ViewState) -> None:
-        text = "Trials per arm. Once the count has changed, only the sequential test can name a winner."
+        per_arm = "Trials per arm. Once the count has changed, only the sequential test can name a winner."
+        text = "The most trials that the search may run in all." if state.is_search else per_arm
         self._prompt("Trial count", text, _trial_count, str(state.session.plan.trials))
 
     @_if_steerable

@@ -9,9 +9,7 @@ from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Page, Span, fit, gap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
-from triage.console.views.marks import LEGEND, PLANNED, arm_label, select, verdict_style
-from triage.report.wording import verdict_sign
-from triage.session.model import Trial
+from triage.console.views.marks import LEGEND, PLANNED, arm_label, trial_strip
 from triage.text.humanize import milliseconds
 
 ABOUT = (
@@ -23,7 +21,7 @@ _BAR = 16
 
 
 def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
-    summaries = state.summary.arms
+    summaries = state.arms
     counts = max(len(_count(arm.tally.rate)) for arm in summaries)
     intervals = max(len(arm.tally.rate.interval_text) for arm in summaries)
     room = width - counts - intervals - 6
@@ -35,7 +33,7 @@ def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
         lines.append(
             [
                 Span("▶ " if arm.name in running else "  ", "accent"),
-                *fit([arm_label(state, arm.name)], labels),
+                *fit([arm_label(state, arm.name, labels)], labels),
                 gap(1),
                 *fit(_strip(state, arm, room - labels), max(room - labels, 0)),
                 Span(_count(rate).rjust(counts + 1), "bold bad" if rate.failed else "bold"),
@@ -61,15 +59,9 @@ def _caption(state: ViewState) -> Span:
 def _strip(state: ViewState, arm: ArmSummary, room: int) -> Line:
     """The latest trials, then a dot for each that is still planned."""
     trials = arm.tally.trials
-    shown = trials if len(trials) <= room else trials[len(trials) - max(room - 1, 0) :]
-    marks = [_mark(trial, trial is state.trial) for trial in shown]
     planned = state.session.plan.trials - arm.tally.counted - sum(trial.end is None for trial in trials)
-    dots = PLANNED * min(planned, room - len(shown) - 1) if state.session.state == "recording" else ""
-    return [Span("…" if len(shown) < len(trials) else "", "dim"), *marks, Span(dots, "faint")]
-
-
-def _mark(trial: Trial, selected: bool) -> Span:
-    return Span(verdict_sign(trial), verdict_style(trial) + (" selected" if selected else ""), select(trial))
+    dots = PLANNED * min(planned, room - len(trials) - 1) if state.session.state == "recording" else ""
+    return [*trial_strip(state, trials, room), Span(dots, "faint")]
 
 
 def _details(state: ViewState, arm: ArmSummary) -> str:

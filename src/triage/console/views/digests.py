@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from triage.analysis.digests import digest_letters
 from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, separated, spread, width_of
-from triage.console.view_state import ViewState
+from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select
 from triage.model.heartbeats import Series
@@ -28,7 +28,7 @@ _WIDE = 60
 
 def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     letters = digest_letters(state.session.trials).get(state.case, {})
-    arms = state.summary.arms
+    arms = state.arms[:FEW]
     if not letters:
         text = 'Checks appear here when iterations carry a "digest".'
         return Page(paragraph(text, width, "dim"), title("Digests"))
@@ -36,7 +36,7 @@ def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     labels = min(max(cell_len(arm.tally.label) for arm in arms), width // 4) if len(arms) > 1 else 0
     lines: list[Line] = []
     for arm in arms:
-        start = [*fit([arm_label(state, arm.name)], labels), gap(1)] if labels else []
+        start = [*fit([arm_label(state, arm.name, labels)], labels), gap(1)] if labels else []
         lines.append([*start, *_history(state, arm, shown.get(arm.name), letters, width - width_of(start))])
         if roomy and len(arms) <= 3:
             lines.append([gap(width_of(start)), Span(arm.digests.text, "dim")])

@@ -72,7 +72,7 @@ def _plan(session: Session, width: int) -> list[Line]:
     until = "".join(text for text, applies in stops.items() if applies)
     limits = {
         "session": str(session.path),
-        "trials": f"{plan.trials} per arm{until}",
+        "trials": f"at most {plan.trials} in all" if plan.search else f"{plan.trials} per arm{until}",
         "stall": f"{duration(plan.stall)}, then {duration(plan.grace_seconds)} of grace",
         "startup": duration(plan.allowance("startup")),
         "teardown": duration(plan.allowance("teardown")),

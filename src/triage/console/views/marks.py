@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import time
+from collections.abc import Sequence
 
-from triage.console.styled_text import Span
+from triage.console.styled_text import Line, Span
 from triage.console.view_state import ViewState
-from triage.report.wording import SIGNS, verdict_word
+from triage.report.wording import SIGNS, verdict_sign, verdict_word
 from triage.session.model import Trial
 
 _STYLES = {
@@ -25,13 +27,33 @@ def verdict_style(trial: Trial) -> str:
     return _STYLES.get(verdict_word(trial), "dim")
 
 
-def arm_label(state: ViewState, arm: str) -> Span:
-    return Span(state.label(arm), state.arm_style(arm))
+def arm_label(state: ViewState, arm: str, width: int | None = None) -> Span:
+    label = state.label(arm)
+    return Span(label if width is None else shortened(label, width), state.arm_style(arm))
+
+
+def shortened(label: str, width: int) -> str:
+    """Of `batch=17,fused=1`, the values tell more than the names."""
+    return label if len(label) <= width else re.sub(r"[^,=]*=", "", label)
 
 
 def select(trial: Trial) -> str:
     """The action of a click on it."""
     return f"screen.select({trial.number})"
+
+
+def trial_strip(state: ViewState, trials: Sequence[Trial], width: int) -> Line:
+    """A sign for each of the latest trials."""
+    shown = trials if len(trials) <= width else trials[len(trials) - max(width - 1, 0) :]
+    marks = (
+        Span(
+            verdict_sign(trial),
+            verdict_style(trial) + (" selected" if trial is state.trial else ""),
+            select(trial),
+        )
+        for trial in shown
+    )
+    return [Span("…" if len(shown) < len(trials) else "", "dim"), *marks]
 
 
 def time_of_day(t: float) -> str:

@@ -32,7 +32,7 @@ def notes(state: ViewState, width: int) -> list[Line]:
             *bullets([note for note in own if note not in summary.notes], width),
         ],
         section("Conclusion", paragraph(summary.conclusion.text, width)),
-        section("Arms", labelled([(arm.tally.label, Span(_arm_text(arm))) for arm in summary.arms], width)),
+        section("Arms", labelled([(arm.tally.label, Span(_arm_text(arm))) for arm in state.arms], width)),
         section("Failed trials by factor", labelled(factors, width)),
         section("Latency", bullets([ratio.text for ratio in summary.latency_ratios], width)),
         section("Digests of this trial", labelled(_digest_values(state), width)),

@@ -111,11 +111,10 @@ def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> 
     when = "" if state.session.kind == "file" else f", {time_of_day(evidence.t)}"
     taken = [Span(f"  Taken {_CAUSES[evidence.cause]}{when}", "dim")]
     groups = stack_groups(evidence)
-    first = [line for group in groups[:1] for line in _group(group, evidence, width, same_place)]
+    advice = device_wait_text(evidence) if evidence.cause == "stall" else None
+    first = [line for group in groups[:1] for line in _group(group, evidence, width, same_place, advice)]
     rest = [_group(group, evidence, width) for group in groups[1:] if not group.is_bystander]
     bystanders = [[Span(bystander_text(group), "dim")] for group in groups if group.is_bystander]
-    advice = device_wait_text(evidence) if evidence.cause == "stall" else None
-    first += bullets([capitalised(advice)] if advice else [], width, "warn", "!")
     return stacked([*_findings(evidence, width), *first, taken], *rest, bystanders)
 
 
@@ -127,7 +126,10 @@ def _findings(evidence: Evidence, width: int) -> list[Line]:
     return [line for text in texts if text for line in paragraph(text, width, "bold warn")]
 
 
-def _group(group: StackGroup, evidence: Evidence, width: int, remark: str | None = None) -> list[Line]:
+def _group(
+    group: StackGroup, evidence: Evidence, width: int, remark: str | None = None, advice: str | None = None
+) -> list[Line]:
+    """Advice comes at the top, with the line that it is about, since a small screen shows few lines."""
     dump = group.stack
     process = next((each for each in evidence.processes if each.pid == dump.pid), None)
     names = [group_name(group, evidence), *map(thread_name, dump.threads[:1])]
@@ -137,19 +139,26 @@ def _group(group: StackGroup, evidence: Evidence, width: int, remark: str | None
         Span(f": {doing}" if doing else "."),
         Span(f" {remark}" if remark else "", "warn"),
     ]
-    return [*wrap(heading, width), *_process(dump, width)]
+    place = _place(dump.place, width) if dump.place else []
+    if advice:
+        start = [*place, *bullets([capitalised(advice)], width, "warn", "!"), *wrap(heading, width)]
+    else:
+        start = [*wrap(heading, width), *place]
+    return [*start, *_threads(dump, width)]
 
 
-def _process(dump: Stack, width: int) -> list[Line]:
+def _place(frame: Frame, width: int) -> list[Line]:
+    where = [Span("▶ ", "bold warn"), Span(frame.location, "bold accent")]
+    code = [Span(f"  {frame.function}", "bold"), Span(f"  {frame.source or ''}", "bold warn")]
+    return wrap([*where, *code], width, 4)
+
+
+def _threads(dump: Stack, width: int) -> list[Line]:
     lines: list[Line] = []
-    if place := dump.place:
-        where = [Span("▶ ", "bold warn"), Span(place.location, "bold accent")]
-        code = [Span(f"  {place.function}", "bold"), Span(f"  {place.source or ''}", "bold warn")]
-        lines += wrap([*where, *code], width, 4)
     groups = thread_groups(dump)
     for position, group in enumerate(groups[:_MOST_THREADS]):
         lines += [[Span(thread_group_name(group), "bold")]] if position else []
-        lines += _frames(group.thread, skipped=place if position == 0 else None)
+        lines += _frames(group.thread, skipped=dump.place if position == 0 else None)
     if rest := sum(group.count for group in groups[_MOST_THREADS:]):
         lines.append([Span(f"{rest} more threads; y copies them all", "dim")])
     if idle := idle_threads_text(dump):

@@ -27,11 +27,16 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
         text = "Trials appear here as they start." if state.live else "No trial ran."
         return Page(paragraph(text, width, "dim"), title("Trials"))
     numbers = len(str(every[0].number))
-    labels = min(max(cell_len(arm.tally.label) for arm in state.summary.arms), width // 4)
+    longest = max(cell_len(arm.tally.label) for arm in state.summary.arms)
+    labels = min(longest, width // 2 if state.is_search else width // 4)
     noted = {each.request.trial for each in state.session.requests if each.request.action == "note"}
     lines = []
     for trial in every[first : first + height]:
-        arm = [*fit([arm_label(state, trial.arm)], labels), gap(1)] if len(state.summary.arms) > 1 else []
+        arm = (
+            [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)]
+            if len(state.summary.arms) > 1
+            else []
+        )
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
         star = "*" if trial.number in noted or trial.start.after_dirty or has_recovered else ""
         left = [Span(f"{trial.number:>{numbers}} ", "dim"), *arm, _verdict(state, trial), Span(star, "warn")]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 
 from triage.analysis.cards.names import card_labels
+from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, separated, styled, width_of
-from triage.console.view_state import ViewState
+from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title
-from triage.console.views.marks import select
+from triage.console.views.marks import select, shortened
 from triage.report.wording import SIGNS, worker_state
 from triage.session.model import Session, Trial, Worker
 
@@ -31,8 +31,9 @@ _STATES = {
     "finished": ("■", "dim"),
 }
 ABOUT = (
-    "Workers: each one's state, card, arm, iteration and temperature. A card in red fails more than the "
-    "rest, or alone gives other bits. Click one to select its trial; W hides them.\n"
+    "Workers: each one's state, card, arm, iteration and temperature, and in the end each card's failures. "
+    "A card in red fails more than the rest, or alone gives other bits. Of many cards, those that fail most "
+    "come first. Click one to select its trial; W hides them.\n"
     + "  ".join(f"{sign} {word}" for word, (sign, _) in _STATES.items())
 )
 # The sign, a card, an arm, an iteration and a temperature, with a space between each.
@@ -49,6 +50,8 @@ class _Cell:
     trial: Trial | None
     # Why Slurm has not started it.
     reason: str
+    # Of its card, if the plan spreads over cards.
+    rate: Rate | None
 
 
 def shown_workers(session: Session) -> list[Worker]:
@@ -84,14 +87,21 @@ def _columns(count: int, width: int) -> int:
 
 def _cells(state: ViewState) -> list[_Cell]:
     session, labels = state.session, card_labels(state.session)
-    odd = {card.label for card in state.summary.cards.cards if card.odd}
+    cards = (
+        {card.label: card for card in state.summary.cards.cards} if session.plan.spreads_over_cards else {}
+    )
     cells = []
     for worker in shown_workers(session):
         label = (labels[worker.start.card] if worker.start else "") or f"#{worker.number}"
         trial = session.trial(worker.trial) if worker.trial else None
         reason = worker.queued.reason if worker.queued and not worker.start else ""
-        card = Span(label, "bold bad" if label in odd else "bold")
-        cells.append(_Cell(worker_state(worker, session), card, trial, reason))
+        card = cards.get(label)
+        if card and not state.live:
+            trial = next((each for each in reversed(card.trials) if each.failed), trial)
+        name = Span(label, "bold bad" if card and card.odd else "bold")
+        cells.append(_Cell(worker_state(worker, session), name, trial, reason, card.rate if card else None))
+    if len(cells) > FEW:
+        cells.sort(key=lambda cell: -cell.rate.fraction if cell.rate else 0)
     return cells
 
 
@@ -106,18 +116,15 @@ def _draw(state: ViewState, cell: _Cell, labels: int, width: int) -> Line:
     left = [Span(sign, style), *fit([Span(cell.card.text[-labels:], cell.card.style)], labels), gap(1), *word]
     if trial is None:
         return fit([*left, Span(cell.reason, "dim")], width)
-    line = [
-        *left,
-        *fit([Span(_shortened(state.label(trial.arm), arms), state.arm_style(trial.arm))], arms),
-        Span(_counter(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
-        Span(_temperature(state.session, trial).rjust(_TEMPERATURE + 1), "dim"),
-    ]
-    return fit(styled(line, "selected" if trial is state.trial else "", select(trial)), width)
-
-
-def _shortened(label: str, width: int) -> str:
-    """Of `batch=17,fused=1`, the values tell more than the names."""
-    return label if len(label) <= width else re.sub(r"[^,=]*=", "", label)[:width]
+    if cell.rate and not state.live:
+        right = [Span(f"{cell.rate.failed}/{cell.rate.valid} failed", "bad" if cell.rate.failed else "dim")]
+    else:
+        right = [
+            *fit([Span(shortened(state.label(trial.arm), arms)[:arms], state.arm_style(trial.arm))], arms),
+            Span(_counter(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
+            Span(_temperature(state.session, trial).rjust(_TEMPERATURE + 1), "dim"),
+        ]
+    return fit(styled([*left, *right], "selected" if trial is state.trial else "", select(trial)), width)
 
 
 def _counter(count: int | None) -> str:

@@ -13,7 +13,7 @@ from triage.console.jump_targets import JumpTarget
 from triage.console.pager import STREAM_ORDER, Pager, Position
 from triage.console.styled_text import Line, Page, Span, paragraph
 from triage.console.view_state import TABS, Tab, ViewState
-from triage.console.views import environment, notes, output, process, results, stack
+from triage.console.views import environment, notes, ops, output, process, results, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 from triage.session.model import Trial
@@ -25,9 +25,8 @@ _VIEWS: dict[Tab, Callable[[ViewState, int], list[Line]]] = {
     "Environment": environment.environment,
     "Notes": notes.notes,
 }
-_ABOUT = dict(
-    zip(TABS, (each.ABOUT for each in (stack, output, results, process, environment, notes)), strict=True)
-)
+_MODULES = (stack, output, results, process, environment, notes, ops)
+_ABOUT = {tab: module.ABOUT for tab, module in zip(TABS, _MODULES, strict=True)}
 
 # From a position in a trial's output, with so many rows in view, to another.
 Step = Callable[[Trial, Position, int], Position]
@@ -122,7 +121,9 @@ class Tabs(SessionPane):
         self.redraw()
 
     def _draw(self, state: ViewState, width: int, height: int) -> Page:
-        if state.tab != "Output":
+        if state.tab == "Ops":
+            page = Page(ops.ops(state, width, height))
+        elif state.tab != "Output":
             page = Page(_VIEWS[state.tab](state, width))
         elif state.trial is None:
             page = Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
@@ -147,7 +148,7 @@ def _number(state: ViewState) -> int | None:
 
 def _titles(state: ViewState, width: int) -> Line:
     line: list[Span] = []
-    for key, tab in enumerate(TABS, 1):
+    for key, tab in enumerate(state.tabs, 1):
         action = f"screen.tab({tab!r})"
         if tab == state.tab:
             line += [Span(f" {key} {tab} ", "chip", action)]

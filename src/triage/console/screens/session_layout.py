@@ -1,0 +1,143 @@
+"""The panes of the session screen, and which of them have room."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from triage.console.pager import Pager
+from triage.console.screens.base import KeyedScreen
+from triage.console.styled_text import Page
+from triage.console.view_state import ViewState
+from triage.console.views import arms, digests, search, status, workers
+from triage.console.widgets.box import Box
+from triage.console.widgets.chart import Chart
+from triage.console.widgets.pane import Pane
+from triage.console.widgets.session_pane import SessionPane, TrialList, ViewPane
+from triage.console.widgets.tabs import Tabs
+
+_SHOWING_THE_TIME = ("top-bar", "situation", "trials")
+
+
+class SessionLayout(KeyedScreen):
+    AUTO_FOCUS = "#trials"
+    ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #key-bar, #situation"
+    DEFAULT_CSS = """
+    SessionLayout {
+        #conclusion, #situation { height: auto; }
+        #upper { height: 2fr; }
+        #tabs { height: 1fr; }
+        #left { width: 38; }
+        #arms, #digests { height: auto; max-height: 50%; }
+        #trials, #chart, #search { height: 1fr; }
+        &.-wide #left { width: 56; }
+        &.-tall #upper { height: 9fr; }
+        &.-tall #tabs { height: 7fr; }
+
+        #workers { height: auto; display: none; }
+        &.-workers #workers { display: block; }
+        &.-only-workers #workers { height: 1fr; }
+        &.-only-workers #upper, &.-only-workers #tabs { display: none; }
+        &.-only-workers.-short #conclusion, &.-only-workers.-short #situation { max-height: 2; }
+
+        #search { display: none; }
+        &.-search #search { display: block; }
+        &.-search #arms, &.-search #chart, &.-search #digests, &.-search.-narrow #left { display: none; }
+
+        &.-ops.-short #upper { display: none; }
+        &.-ops.-tall #tabs { height: 18fr; }
+
+        Pane.-maximized { height: 1fr !important; max-height: 100% !important; }
+        &.-maximized-view { hatch: none; }
+    }
+    """
+
+    def __init__(self, pager: Pager) -> None:
+        super().__init__()
+        self.state: ViewState | None = None
+        self._tabs, self._chart = Tabs(pager), Chart()
+        self._keys = Pane(self.key_bar, id="key-bar", framed=False)
+        self._panes: list[SessionPane] = []
+        # None until the user has chosen.
+        self._wants_workers: bool | None = None
+
+    def compose(self) -> ComposeResult:
+        yield ViewPane(status.header, "top-bar", framed=False)
+        yield ViewPane(status.conclusion, "conclusion", framed=False)
+        yield ViewPane(workers.workers, "workers", about=workers.ABOUT)
+        with Horizontal(id="upper"):
+            with Vertical(id="left"):
+                yield ViewPane(self._by_height(arms.arms), "arms", classes="joins-below", about=arms.ABOUT)
+                yield TrialList()
+            with Vertical():
+                yield ViewPane(search.search, "search", about=search.ABOUT)
+                yield self._chart
+                history = self._by_height(digests.digests)
+                yield ViewPane(history, "digests", classes="joins-above", about=digests.ABOUT)
+        yield ViewPane(status.situation, "situation", framed=False)
+        yield self._tabs
+        yield self._keys
+
+    def on_mount(self) -> None:
+        self._panes = list(self.query(SessionPane))
+
+    def on_resize(self) -> None:
+        self._lay_out()
+        self.call_after_refresh(self._focus_a_shown_pane)
+
+    def action_workers(self) -> None:
+        if self.state and workers.shown_workers(self.state.session):
+            self._wants_workers = not self.has_class("-workers")
+            self._lay_out()
+        else:
+            self.tell("This session has one worker. --devices, --jobs and --slurm give more.")
+
+    def show_state(self, state: ViewState) -> None:
+        before, self.state = self.state, state
+        self._lay_out()
+        is_only_later = before and before.summary is state.summary and before.selection == state.selection
+        for pane in self._panes:
+            if not is_only_later or pane.id in _SHOWING_THE_TIME:
+                pane.set_state(state)
+        if is_only_later:
+            self._tabs.redraw_if_grown()
+        if before is None or before.live != state.live:
+            self._keys.redraw()
+
+    def _lay_out(self) -> None:
+        if (state := self.state) is None:
+            return
+        classes = {**self._worker_classes(state), "-search": state.is_search, "-ops": state.tab == "Ops"}
+        if any(self.has_class(name) != is_set for name, is_set in classes.items()):
+            self.update_classes(classes)
+            self.call_after_refresh(self._redraw_panes)
+
+    def _worker_classes(self, state: ViewState) -> dict[str, bool]:
+        """Many take the place of the other panes. Unasked, they do that only while a plain plan runs."""
+        count = len(workers.shown_workers(state.session))
+        fills_screen = workers.rows_needed(count, self.size.width - Box.columns) > self.size.height // 6
+        if self._wants_workers is not None:
+            is_wanted = self._wants_workers
+        elif state.live:
+            is_wanted = not (state.is_search and fills_screen)
+        else:
+            is_wanted = any(card.odd for card in state.summary.cards.cards) and not fills_screen
+        is_shown = is_wanted and count > 0
+        return {"-workers": is_shown, "-only-workers": is_shown and fills_screen}
+
+    def _redraw_panes(self) -> None:
+        for pane in self._panes:
+            pane.redraw()
+        self._focus_a_shown_pane()
+
+    def _focus_a_shown_pane(self) -> None:
+        if self.focused not in (shown := self.focus_chain) and shown:
+            self.set_focus(shown[0])
+
+    def _by_height(
+        self, view: Callable[[ViewState, bool, int, int], Page]
+    ) -> Callable[[ViewState, int, int], Page]:
+        """A large screen has room for a second line per arm."""
+        return lambda state, width, height: view(state, self.has_class("-tall", "-wide"), width, height)

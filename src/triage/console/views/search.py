@@ -1,0 +1,114 @@
+"""Where a search stands: its best answer, how likely each candidate is, and how long it may still take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from triage.analysis.stats.proportions import percent
+from triage.console.styled_text import (
+    Line,
+    Page,
+    Span,
+    bullets,
+    gap,
+    labelled,
+    paragraph,
+    spread,
+    table,
+    width_of,
+    wrap,
+)
+from triage.console.view_state import ViewState
+from triage.console.views.bars import title
+from triage.console.views.belief import belief_lines
+from triage.console.views.marks import trial_strip
+from triage.model.search import SearchState, SuspectResult
+from triage.text.humanize import duration, plural
+
+ABOUT = (
+    "Search: the failure that it looks for, and its best answer so far. The bars show how likely each value "
+    "or commit is to be the answer; the bright ones together hold 95%, and get fewer as trials come in. "
+    "The time left is an estimate. Click a sign in the row of trials to select that trial."
+)
+_STATUS_STYLES = {"found": "bold good", "searching": "accent", "confirming": "accent"}
+_STATUS_WORDS = {"none": "no answer", "capped": "out of trials", "cannot-run": "cannot run"}
+# By effect, in the order of the table: a sign, its words and its style.
+_EFFECTS = {
+    "vanishes": ("✓", "failure vanishes", "bold good"),
+    "more-frequent": ("▲", "fails more often", "bold warn"),
+    "open": ("◐", "undecided", ""),
+    "dropped": ("·", "no effect seen", "dim"),
+    "cannot-run": ("○", "cannot run", "dim"),
+}
+
+
+def search(state: ViewState, width: int, height: int) -> Page:
+    plan, found = state.session.plan, state.session.search
+    if plan.search is None:
+        return Page()
+    heading = title(plan.search.kind.capitalize())
+    if found is None:
+        return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
+    top = [_trials(state, width), *labelled(_facts(found), width), *_at_the_cap(state, found, width)]
+    notes = bullets(found.notes, width, "warn", "!")
+    picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
+    lines = [*top, *_suspects(found.suspects, width), *picture, *notes]
+    return Page(lines, heading, _caption(state, found))
+
+
+def _caption(state: ViewState, found: SearchState) -> Line:
+    is_open = found.status in ("searching", "confirming")
+    if is_open and not state.live:
+        return [Span("not finished", "warn")]
+    word = Span(_STATUS_WORDS.get(found.status, found.status), _STATUS_STYLES.get(found.status, "warn"))
+    left = [
+        *([plural(found.trials_left, "trial")] if found.trials_left else []),
+        *([duration(max(round(found.seconds_left), 1))] if found.seconds_left else []),
+    ]
+    return [word, Span(f", about {' and '.join(left)} left")] if is_open and left else [word]
+
+
+def _trials(state: ViewState, width: int) -> Line:
+    trials = state.session.trials
+    count = [Span(f" {len(trials)}", "bold"), Span(f" of at most {state.session.plan.trials} trials", "dim")]
+    return spread(trial_strip(state, trials, width - width_of(count)), count, width)
+
+
+def _facts(found: SearchState) -> list[tuple[str, Span]]:
+    is_answer = found.status == "found"
+    values = " ".join(f"{name}={value}" for name, value in found.values.items() if value)
+    best = values or " ".join(filter(None, [(found.commit or "")[:12], found.subject]))
+    sure = f" ({percent(found.confidence)})" if best and found.confidence is not None else ""
+    facts = [
+        ("Failure", Span(found.failure or "", "bad")),
+        ("Answer" if is_answer else "Best so far", Span(best + sure, "bold good" if is_answer else "bold")),
+        ("Command", Span(found.command or "" if is_answer else "", "accent")),
+    ]
+    return [(name, value) for name, value in facts if value.text]
+
+
+def _at_the_cap(state: ViewState, found: SearchState, width: int) -> list[Line]:
+    if state.live or not state.steerable or found.status not in ("capped", "searching", "confirming"):
+        return []
+    more = f" for up to {plural(state.more_trials, 'more trial')}" if state.more_trials else ""
+    return wrap([Span("p", "key", "screen.pause"), Span(f" goes on with the search{more}.")], width)
+
+
+def _suspects(suspects: Sequence[SuspectResult], width: int) -> list[Line]:
+    """Those with an effect come first, each above what it implies."""
+    if not suspects:
+        return []
+    order = list(_EFFECTS)
+    suspects = sorted(suspects, key=lambda suspect: order.index(suspect.effect))
+    rows = []
+    for suspect in suspects:
+        sign, words, style = _EFFECTS[suspect.effect]
+        cells = (f"{sign} {suspect.name}", f"{suspect.failed}/{suspect.valid}", words)
+        rows.append([*(Span(cell, style) for cell in cells), Span(suspect.switch, "dim")])
+    headings = [Span(text, "dim") for text in ("  suspect", "failed", "effect", "switch")]
+    first, *rest = table([headings, *rows], right=[1])
+    lines = [first]
+    for suspect, line in zip(suspects, rest, strict=True):
+        has_effect = suspect.effect in ("vanishes", "more-frequent") and suspect.implies
+        lines += [line, *(wrap([gap(4), Span(suspect.implies)], width, 4) if has_effect else [])]
+    return lines
