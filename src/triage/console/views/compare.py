@@ -8,7 +8,8 @@ from itertools import zip_longest
 from rich.cells import cell_len
 
 from triage.analysis.session_diff import Comparison, DiffRow, DiffSection
-from triage.console.styled_text import Line, Span, bullets, fit, gap, separated, stacked, wrap
+from triage.console.styled_text import Line, Span, bullets, fit, gap, section, separated, stacked, wrap
+from triage.console.views.ops import difference_lines
 from triage.report.wording import ABSENT
 
 ABOUT = (
@@ -16,6 +17,8 @@ ABOUT = (
     "latency that is no test of significance. Only the environment facts that differ are listed."
 )
 _NARROWEST_COLUMN = 16
+# The first difference is among so many lines of its section.
+_OP_LINES = 11
 
 
 def comparison_lines(comparison: Comparison, only_differences: bool, width: int) -> list[Line]:
@@ -27,7 +30,14 @@ def comparison_lines(comparison: Comparison, only_differences: bool, width: int)
     widths = [labels, *[column] * len(comparison.summaries)]
     problems = bullets([f"Not comparable: {each}" for each in comparison.problems], width, "bold warn", "!")
     sections = (_section(each, comparison.letters, only_differences, widths) for each in comparison.sections)
-    return stacked(_sessions(comparison, width), problems, *sections)
+    return stacked(_sessions(comparison, width), problems, _first_difference(comparison, width), *sections)
+
+
+def _first_difference(comparison: Comparison, width: int) -> list[Line]:
+    if (found := comparison.ops) is None:
+        return []
+    lines = difference_lines(found, comparison.op_sides, width, _OP_LINES)
+    return section("Op logs", [*lines, *bullets(found.notes, width, "warn", "!")])
 
 
 def _sessions(comparison: Comparison, width: int) -> list[Line]:

@@ -50,6 +50,6 @@ def op_table(rows: Sequence[OpRow], more_headings: Sequence[str], width: int) ->
 
 
 def _cells(op: Op) -> dict[str, str]:
-    output = " ".join(filter(None, [op.dtype, "×".join(map(str, op.shape or ()))]))
-    values = (str(op.number or ""), op.op, op.module or "", op.location or "", output)
+    name = op.op + (" (backward)" if op.backward and "backward" not in op.op else "")
+    values = (str(op.number or ""), name, op.module or "", op.location or "", op.output)
     return dict(zip(_HEADINGS, values, strict=True))

@@ -23,6 +23,12 @@ _PAIR_MARKS = {
     "first": ("▶", "bold changed selected"),
     "differs": ("≠", "changed"),
 }
+_KINDS = {
+    "equal-inputs": "equal inputs gave other bits",
+    "unseeded": "random numbers with no seed",
+    "outside": "an input came from outside the framework",
+    "path": "the two runs took different paths",
+}
 _MOST_PROCESSES = 8
 _HASH_DIGITS = 8
 
@@ -37,7 +43,10 @@ def ops(state: ViewState, width: int, height: int) -> list[Line]:
         paragraph(as_sentence(nan), width, "bold warn") if nan else [],
     ]
     if comparison and comparison.difference:
-        blocks.append(difference_lines(comparison, side_names(state.session, comparison), width, height))
+        # The conclusion, just above, usually has the sentence. Twice, it would leave no room for the ops.
+        is_told = comparison.difference.op.text in state.summary.conclusion.text[: 5 * width // 2]
+        sides = side_names(state.session, comparison)
+        blocks.append(difference_lines(comparison, sides, width, height, brief=is_told))
     elif findings.text:
         blocks.append(paragraph(as_sentence(findings.text), width))
     notes = list(dict.fromkeys([*own.notes, *(comparison.notes if comparison else ())]))
@@ -47,11 +56,15 @@ def ops(state: ViewState, width: int, height: int) -> list[Line]:
     )
 
 
-def difference_lines(comparison: OpComparison, sides: Sequence[str], width: int, height: int) -> list[Line]:
-    text = paragraph(as_sentence(comparison_text(comparison, sides)), width, "bold")
+def difference_lines(
+    comparison: OpComparison, sides: Sequence[str], width: int, height: int, brief: bool = False
+) -> list[Line]:
+    sentence = paragraph(as_sentence(comparison_text(comparison, sides)), width, "bold")
     if (difference := comparison.difference) is None:
-        return text
-    remedy = wrap([Span("Remedy: ", "good"), Span(difference.remedy)], width) if difference.remedy else []
+        return sentence
+    kind = [Span("First difference: ", "heading"), Span(_KINDS[difference.kind], "bold")]
+    text = wrap(kind, width) if brief else sentence
+    remedy = wrap([Span("Remedy: ", "heading"), Span(difference.remedy)], width) if difference.remedy else []
     rows = [row for pair in difference.rows for row in _pair_rows(pair)]
     return _under([*text, *remedy], rows, sides, width, height)
 

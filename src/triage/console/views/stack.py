@@ -112,6 +112,8 @@ def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> 
     taken = [Span(f"  Taken {_CAUSES[evidence.cause]}{when}", "dim")]
     groups = stack_groups(evidence)
     advice = device_wait_text(evidence) if evidence.cause == "stall" else None
+    if advice and not state.session.plan.device_dump:
+        advice += "; a run with --device-dump names the kernel"
     first = [line for group in groups[:1] for line in _group(group, evidence, width, same_place, advice)]
     rest = [_group(group, evidence, width) for group in groups[1:] if not group.is_bystander]
     bystanders = [[Span(bystander_text(group), "dim")] for group in groups if group.is_bystander]
