@@ -48,10 +48,10 @@ class Recurrence:
 def failures_of(session: Session, arm: str | None = None) -> Counter[Failure]:
     """Trials that could not start are among them."""
     trials = (trial for trial in session.trials if arm in (None, trial.arm))
-    return Counter(filter(None, map(_failure, trials)))
+    return Counter(filter(None, map(failure_of, trials)))
 
 
-def _failure(trial: Trial) -> Failure | None:
+def failure_of(trial: Trial) -> Failure | None:
     end = trial.end
     if end is None or end.verdict is None or not (trial.failed or end.verdict == "setup"):
         return None
