@@ -1,11 +1,14 @@
 """Searches run against a function in place of a child, for tests and benchmarks."""
 
-from collections import deque
+import itertools
+from collections import deque, namedtuple
 from dataclasses import dataclass
 
-from triage.model.search import SearchState, SuspectResult
+from triage.analysis.tally import Tally
+from triage.model.plan import Arm
+from triage.model.search import Factor, SearchState, SuspectResult
 from triage.search.bisect import Bisect
-from triage.search.shrink import Factor, Shrink
+from triage.search.shrink import Shrink
 from triage.search.suspects import Suspects
 
 
@@ -89,13 +92,27 @@ def bisect_once(draw, rate, parents, **options):
 
 def shrink_once(draw, rate, sizes=(64,), flag_count=6, needed=2, **options):
     """With a threshold in each range, and some needed flags: the run, and whether its answer was right."""
-    factors = [Factor(f"n{at}", range(1, size + 1)) for at, size in enumerate(sizes)] + flags(flag_count)
+    factors = [Factor(f"n{at}", (f"1..{size}",)) for at, size in enumerate(sizes)] + flags(flag_count)
     chosen = draw.sample(range(flag_count), needed)
     least = [draw.randrange(size) for size in sizes] + [int(at in chosen) for at in range(flag_count)]
 
     def behaviour(values):
-        return rate * all(f.index(value) >= at for f, value, at in zip(factors, values, least, strict=True))
+        return rate * all(f.level(value) >= at for f, value, at in zip(factors, values, least, strict=True))
 
     run = simulate(Shrink(factors), behaviour, draw, **options)
     answer = {factor.name: factor.value(at) for factor, at in zip(factors, least, strict=True)}
     return run, run.state.status == "found" and run.state.values == answer
+
+
+_Trial = namedtuple("_Trial", "failed card valid")
+
+
+def every_combination(draw, rate, trials, card=lambda values: 0, **factors):
+    """The tallies of a run with several --vary. `rate` and `card` are given an arm's values."""
+    tallies = []
+    for combination in itertools.product(*factors.values()):
+        values = dict(zip(factors, combination, strict=True))
+        name = ",".join(f"{factor}={value}" for factor, value in values.items())
+        outcomes = tuple(_Trial(draw.random() < rate(values), card(values), True) for _ in range(trials))
+        tallies.append(Tally(Arm(name, values), name, outcomes))
+    return tallies

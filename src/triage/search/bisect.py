@@ -13,6 +13,7 @@ from triage.model.search import Belief, SearchState, SearchStatus
 from triage.search.engine import Count, Engine, Outcome
 from triage.search.history import History
 from triage.search.posterior import (
+    MOST_BINS,
     Axis,
     Floats,
     Integers,
@@ -183,10 +184,14 @@ class Bisect(Engine[str]):
 
     def _belief(self, probabilities: Floats) -> Belief:
         count = len(probabilities) - 1
-        bins = binned(np.arange(count), probabilities[1:], count)
-        best = self._short(self._earliest)
         return Belief(
-            "commit", bins, self._short(1), self._short(-1), best, float(probabilities[self._earliest])
+            "commit",
+            binned(np.arange(count), probabilities[1:], count),
+            first=self._short(1),
+            last=self._short(-1),
+            best=self._short(self._earliest),
+            best_probability=float(probabilities[self._earliest]),
+            labels=tuple(map(self._short, range(1, count + 1))) if count <= MOST_BINS else (),
         )
 
     def _notes(self, standing: _Standing) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ SumBelow = Callable[[Floats], Floats]
 
 RATES = np.concatenate([np.geomspace(0.01, 0.5, 15), [0.6, 0.7, 0.8, 0.9, 0.97, 1.0]])
 _MOST_PASSES = 2047
-_MOST_BINS = 64
+MOST_BINS = 64
 # The chance that the smallest failing setting has a rate of its own, unlike the larger ones.
 _RATE_CHANGES = 0.05
 _TINY = 1e-100
@@ -137,7 +137,7 @@ def chance_to_run(positions: Integers, ran: Sequence[int], passed_over: Sequence
 
 def binned(positions: Integers, probabilities: Floats, count: int) -> tuple[float, ...]:
     """For a picture of `count` candidates. A probability covers those since the position before."""
-    edges = np.linspace(0, count, min(count, _MOST_BINS) + 1).round()
+    edges = np.linspace(0, count, min(count, MOST_BINS) + 1).round()
     below = np.interp(edges, np.append(0, positions + 1), np.append(0, probabilities.cumsum()))
     return tuple(np.diff(below).round(4).tolist())
 

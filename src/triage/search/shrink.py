@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from triage.model.search import SearchState
+from triage.model.search import Factor, SearchState
 from triage.search.engine import MOST_CLEAN_TRIALS, Count, Engine, Outcome
-from triage.search.factor import Factor
+from triage.search.grid import LIST_SIZE
 from triage.search.shrink_findings import Findings, is_rarer, is_unlike, looks_rarer
 from triage.search.standing import Point, Standing, Trials, moved
-
-__all__ = ["Factor", "Shrink"]
 
 # The values as text, in the order of the factors.
 Values = tuple[str, ...]
@@ -22,8 +20,8 @@ Values = tuple[str, ...]
 _FAILURES, _FAILURES_TO_COMPARE = 3, 6
 # From this probability on, a factor's passes are gathered with the other factors at their original values.
 _LIKELY_NEEDED = 0.8
-# How many lower values are tried once at the end: the roundest of a range, and of a list.
-_RANGE_SAMPLES, _LIST_SAMPLES = 2, 8
+# How many lower values are tried once at the end: the roundest of a range. Of a list, all are.
+_RANGE_SAMPLES = 2
 
 
 class Shrink(Engine[Values]):
@@ -31,7 +29,7 @@ class Shrink(Engine[Values]):
 
     def __init__(self, factors: Sequence[Factor], confidence: float = 0.95) -> None:
         self.factors = tuple(factors)
-        self._original = tuple(len(factor.values) - 1 for factor in factors)
+        self._original = tuple(factor.size - 1 for factor in factors)
         super().__init__(self._values(self._original), confidence)
         self._smallest = self._original
         self._points: dict[Values, Point] = {}
@@ -41,10 +39,10 @@ class Shrink(Engine[Values]):
         return "The original setting"
 
     def _values(self, point: Point) -> Values:
-        return tuple(factor.value(index) for factor, index in zip(self.factors, point, strict=True))
+        return tuple(factor.value(level) for factor, level in zip(self.factors, point, strict=True))
 
     def _point(self, values: Values) -> Point:
-        return tuple(factor.index(value) for factor, value in zip(self.factors, values, strict=True))
+        return tuple(factor.level(value) for factor, value in zip(self.factors, values, strict=True))
 
     def _count_at(self, point: Point) -> Count:
         return self.count(self._values(point))
@@ -96,10 +94,10 @@ class Shrink(Engine[Values]):
         step = standing.best_step(self._trial_seconds())
         if step is None:
             return base
-        axis, index = step
+        axis, level = step
         alone, wide = (
-            moved(base, standing.open[axis], index),
-            moved(self._original, standing.open[axis], index),
+            moved(base, standing.open[axis], level),
+            moved(self._original, standing.open[axis], level),
         )
         is_likely_needed = standing.posterior.probabilities(axis)[-1] >= _LIKELY_NEEDED
         if is_likely_needed and self._count_at(alone).valid and self._is_open(wide):
@@ -150,10 +148,10 @@ class Shrink(Engine[Values]):
     def _untried_below(self, standing: Standing, axis: int) -> Iterator[Point]:
         """These may fail though a larger value passed, or run now that the other factors are smaller."""
         factor, grid, ran = standing.open[axis], standing.grids[axis], standing.ran(axis)
-        samples = _RANGE_SAMPLES if isinstance(self.factors[factor].values, range) else _LIST_SAMPLES
-        roundest = grid.indices[np.argsort(-grid.preference[:-1], kind="stable")[:samples]]
-        for index in sorted({0, int(grid.indices[-2]), *roundest.tolist()} - ran):
-            if self._can_run(point := moved(standing.base, factor, index)):
+        samples = _RANGE_SAMPLES if self.factors[factor].size > LIST_SIZE else LIST_SIZE
+        roundest = grid.levels[np.argsort(-grid.preference[:-1], kind="stable")[:samples]]
+        for level in sorted({0, int(grid.levels[-2]), *roundest.tolist()} - ran):
+            if self._can_run(point := moved(standing.base, factor, level)):
                 yield point
 
     def _state(self) -> SearchState:

@@ -10,12 +10,12 @@ import numpy as np
 
 from triage.analysis.stats.distributions import log_beta
 from triage.analysis.stats.proportions import ALPHA, Rate, fisher_p, percent
-from triage.model.search import Belief, SearchState, SearchStatus
+from triage.model.search import Belief, Factor, SearchState, SearchStatus
 from triage.search.engine import Count
-from triage.search.factor import Factor
-from triage.search.posterior import binned
+from triage.search.posterior import MOST_BINS, binned
 from triage.search.standing import Point, Standing
 from triage.text.humanize import listed, plural
+from triage.text.settings import setting_words
 
 # Low, because every setting above the answer gets this test.
 _BY_CHANCE = 0.004
@@ -39,6 +39,10 @@ def is_unlike(clean: Count, failing: Count) -> bool:
     )
 
 
+def _value_words(factor: Factor, level: int) -> str:
+    return setting_words(factor.name, factor.value(level), factor.values)
+
+
 @dataclass(frozen=True)
 class Findings:
     factors: Sequence[Factor]
@@ -56,7 +60,7 @@ class Findings:
             self._text(status, confidence, list(doubts)),
             confidence=confidence,
             values={
-                factor.name: factor.value(index) for factor, index in zip(self.factors, answer, strict=True)
+                factor.name: factor.value(level) for factor, level in zip(self.factors, answer, strict=True)
             },
             beliefs=tuple(self._belief(factor) for factor in range(len(answer))),
             trials_left=trials_left,
@@ -83,9 +87,9 @@ class Findings:
     def _words(self, point: Point) -> str:
         """Among many factors, only those above their simplest value are named."""
         pairs = list(zip(self.factors, point, strict=True))
-        named = pairs if len(pairs) <= 3 else [(factor, index) for factor, index in pairs if index]
-        given = [factor.words(index) for factor, index in named if factor.value(index)]
-        absent = [factor.words(index) for factor, index in named if not factor.value(index)]
+        named = pairs if len(pairs) <= 3 else [(factor, level) for factor, level in pairs if level]
+        given = [_value_words(factor, level) for factor, level in named if factor.value(level)]
+        absent = [_value_words(factor, level) for factor, level in named if not factor.value(level)]
         words = ", ".join(filter(None, [listed(given, 12), listed(absent, 12)]))
         if not given:
             words = f"the one {words}" if words.startswith("without") else words
@@ -127,8 +131,7 @@ class Findings:
         """Whether the answer needs a factor that `other` does without. Until then, it may only be lagging."""
         standing = self.standing
         return any(
-            standing.posterior.probabilities(axis)[standing.grids[axis].indices <= other[factor]].sum()
-            < ALPHA
+            standing.posterior.probabilities(axis)[standing.grids[axis].levels <= other[factor]].sum() < ALPHA
             for axis, factor in enumerate(standing.open)
             if other[factor] < standing.base[factor]
         )
@@ -136,22 +139,27 @@ class Findings:
     def _passed_over(self) -> Iterator[str]:
         standing = self.standing
         words = [
-            self.factors[factor].words(index)
+            _value_words(self.factors[factor], level)
             for axis, factor in enumerate(standing.open)
-            for index in reversed(standing.passed_over(axis))
+            for level in reversed(standing.passed_over(axis))
         ]
         if words:
             yield f"Passed over, because they could not run or kept failing in another way: {listed(words)}."
 
     def _belief(self, position: int) -> Belief:
         factor, standing = self.factors[position], self.standing
-        size = len(factor.values)
+        size = factor.size
         if position in standing.open:
             axis = standing.open.index(position)
-            indices, chances = standing.grids[axis].indices, standing.posterior.probabilities(axis)
+            levels, chances = standing.grids[axis].levels, standing.posterior.probabilities(axis)
         else:
-            indices, chances = np.array([0]), np.array([1.0])
-        ends = factor.value(0), factor.value(size - 1)
+            levels, chances = np.array([0]), np.array([1.0])
         return Belief(
-            factor.name, binned(indices, chances, size), *ends, factor.value(indices[-1]), float(chances[-1])
+            factor.name,
+            binned(levels, chances, size),
+            first=factor.value(0),
+            last=factor.value(size - 1),
+            best=factor.value(int(levels[-1])),
+            best_probability=float(chances[-1]),
+            labels=tuple(map(factor.value, range(size))) if size <= MOST_BINS else (),
         )

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from triage.model.search import Factor
 from triage.search.engine import Count
-from triage.search.factor import Factor, grid
+from triage.search.grid import grid
 from triage.search.posterior import Axis, Floats, Integers, Posterior, chance_to_run, rates_at_smallest
 
-# A setting, as an index into each factor's values.
+# A setting, as the level of each factor.
 Point = tuple[int, ...]
 
 
-def moved(point: Point, factor: int, index: int) -> Point:
-    return (*point[:factor], index, *point[factor + 1 :])
+def moved(point: Point, factor: int, level: int) -> Point:
+    return (*point[:factor], level, *point[factor + 1 :])
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Standing:
 
     def __init__(self, factors: Sequence[Factor], base: Point, trials: Trials) -> None:
         self.base, self.trials = base, trials
-        self.open = [factor for factor, index in enumerate(base) if index]
+        self.open = [factor for factor, level in enumerate(base) if level]
         self.grids = [grid(factors[factor], base[factor]) for factor in self.open]
         self._lower = trials.points < base
         lowered = self._lower.sum(axis=1)
@@ -75,18 +76,18 @@ class Standing:
         self.posterior = Posterior([self._axis(axis) for axis in range(len(self.open))], rates)
 
     def best_step(self, seconds: tuple[float, float]) -> tuple[int, int] | None:
-        """The axis to lower, and to which index. None if the base itself tells most, through the rate."""
+        """The axis to lower, and to which level. None if the base itself tells most, through the rate."""
         best, best_score = None, 0.0
         for axis, each in enumerate(self.grids):
             bits, cost = self.posterior.gains(axis, np.cumsum, seconds)
             scores = bits / cost * each.preference * np.sqrt(self.chances_to_run[axis])
             at = int(scores.argmax())
             if scores[at] > best_score:
-                best, best_score = (axis, int(each.indices[at])) if at < len(scores) - 1 else None, scores[at]
+                best, best_score = (axis, int(each.levels[at])) if at < len(scores) - 1 else None, scores[at]
         return best
 
     def next_below(self, axis: int) -> int | None:
-        """The highest index below the base's that is known to pass."""
+        """The highest level below the base's that is known to pass."""
         factor = self.open[axis]
         tried = self.trials.points[
             self._lower[:, factor] & self._lowers_one & (self.trials.passed > 0), factor
@@ -99,23 +100,23 @@ class Standing:
         if not rows.any():
             return []
         # A value that has run counts as one that can, unless it cannot with the others as they are now.
-        indices = trials.points[:, factor]
-        blocked = set(indices[rows].tolist()) - self.ran(axis)
-        return sorted(blocked | set(indices[rows & self._at_base_otherwise].tolist()))
+        levels = trials.points[:, factor]
+        blocked = set(levels[rows].tolist()) - self.ran(axis)
+        return sorted(blocked | set(levels[rows & self._at_base_otherwise].tolist()))
 
     def ran(self, axis: int) -> set[int]:
         trials = self.trials
         return set(trials.points[trials.failed + trials.passed > 0, self.open[axis]].tolist())
 
     def _chance_to_run(self, axis: int) -> Floats:
-        indices, passed_over = self.grids[axis].indices, self.passed_over(axis)
-        ran = sorted((self.ran(axis) | {int(indices[-1])}) - set(passed_over)) if passed_over else []
-        return chance_to_run(indices, ran, passed_over)
+        levels, passed_over = self.grids[axis].levels, self.passed_over(axis)
+        ran = sorted((self.ran(axis) | {int(levels[-1])}) - set(passed_over)) if passed_over else []
+        return chance_to_run(levels, ran, passed_over)
 
     def _axis(self, axis: int) -> Axis:
         factor, each = self.open[axis], self.grids[axis]
         rows = self._lower[:, factor] & self._lowers_one
-        passes = (self.trials.points[rows, factor] >= each.indices[:, None]) @ self.trials.passed[rows]
+        passes = (self.trials.points[rows, factor] >= each.levels[:, None]) @ self.trials.passed[rows]
         prior = each.prior.copy()
         prior[0] = self._needless_odds
         # The answer is a setting that runs.

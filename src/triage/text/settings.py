@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 
-def setting_words(name: str, value: str, values: Sequence[object]) -> str:
+def setting_words(name: str, value: str, values: Sequence[str]) -> str:
     """`batch=32`, or `--fused` and `without --fused` for a factor that is one flag or nothing."""
     if len(values) == 2 and "" in values:
-        flag = str(values[0] or values[1])
+        flag = values[0] or values[1]
         given = flag if flag.startswith("-") else f"{name}={flag}"
         return given if value else f"without {given}"
     return f"{name}={value}" if value else f"an empty {name}"

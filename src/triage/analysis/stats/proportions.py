@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
@@ -39,6 +39,16 @@ class Rate:
         return "–" if interval is None else f"{percent(interval[0])[:-1]}–{percent(interval[1])}"
 
 
+def pooled(rates: Iterable[Rate]) -> Rate:
+    each = list(rates)
+    return Rate(sum(rate.failed for rate in each), sum(rate.valid for rate in each))
+
+
+def log_likelihood(failed: int, valid: int) -> float:
+    """Of these outcomes, at the rate that explains them best."""
+    return sum(count * math.log(count / valid) for count in (failed, valid - failed) if count)
+
+
 def percent(fraction: float) -> str:
     """Never rounded to 0% or 100%, which would claim certainty."""
     value = 100 * fraction
@@ -71,6 +81,14 @@ def sequential_p(one: Sequence[bool], other: Sequence[bool]) -> float:
     return math.exp(-max(mixed + (only_one + only_other) * math.log(2), 0.0))
 
 
+def unpaired_sequential_p(one: Rate, other: Rate) -> float:
+    """Like `sequential_p`, for groups of any sizes: two rates, each mixed over Jeffreys' prior, against the
+    one rate that fits best (Wasserman, Ramdas and Balakrishnan 2020).
+    """
+    apart = sum(log_beta(r.failed + 0.5, r.valid - r.failed + 0.5) - log_beta(0.5, 0.5) for r in (one, other))
+    return math.exp(min(log_likelihood(one.failed + other.failed, one.valid + other.valid) - apart, 0.0))
+
+
 def rate_ruled_out(clean_trials: int) -> float:
     """After so many trials with no failure, a rate above this is ruled out (95%, one-sided)."""
     return -math.expm1(math.log(ALPHA) / clean_trials)
@@ -82,8 +100,8 @@ def clean_trials_needed(rate: float) -> int:
 
 def trials_needed(one: float, other: float, alpha: float = ALPHA) -> int:
     """Trials per arm that tell two true rates apart four times in five (Fleiss, Tytun and Ury 1980)."""
-    gap, pooled, quantile = abs(one - other), (one + other) / 2, NormalDist().inv_cdf
-    if_equal = quantile(1 - alpha / 2) * math.sqrt(2 * pooled * (1 - pooled))
+    gap, mean, quantile = abs(one - other), (one + other) / 2, NormalDist().inv_cdf
+    if_equal = quantile(1 - alpha / 2) * math.sqrt(2 * mean * (1 - mean))
     if_apart = quantile(POWER) * math.sqrt(one * (1 - one) + other * (1 - other))
     plain = ((if_equal + if_apart) / gap) ** 2
     return math.ceil(plain / 4 * (1 + math.sqrt(1 + 4 / (plain * gap))) ** 2)
