@@ -1,7 +1,17 @@
+import gc
 import time
 
 import pytest
 from console.recording import stop_recorders
+
+
+@pytest.fixture(autouse=True)
+def rare_collections():
+    """Painting makes many short-lived objects, and Python's usual collections would take a fifth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, 5, 5)
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture(autouse=True)

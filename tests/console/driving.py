@@ -56,9 +56,15 @@ class User:
         await self.pilot.click(offset=(row.index(words), y), times=times)
 
     async def drained(self) -> None:
+        """Pilot would send a message to every widget. A key only passes through these."""
         for _ in range(2):
             await asyncio.sleep(0)
-            await self.pilot._wait_for_screen()
+            for node in filter(None, (self.app, self.app.focused, self.app.screen)):
+                reached = asyncio.Event()
+                if node.call_later(reached.set):
+                    ended = asyncio.ensure_future(reached.wait())
+                    await asyncio.wait([ended, node.task], timeout=PATIENCE, return_when="FIRST_COMPLETED")
+                    ended.cancel()
 
     async def settled(self) -> None:
         panes = self.app.screen.query(Pane)
@@ -66,15 +72,20 @@ class User:
         await self.pilot.pause()
 
     async def until(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline, pause = time.monotonic() + PATIENCE, 0.01
         while not condition():
             assert self.app._exception is None, self.app._exception
             assert time.monotonic() < deadline, f"It never came to pass. The screen:\n{self.text}"
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause := min(1.5 * pause, 0.1))
 
     async def sees(self, *phrases: str) -> None:
         """A phrase may be wrapped over lines."""
-        await self.until(lambda: all(_flat(phrase) in _flat(self.text) for phrase in phrases))
+
+        def are_shown() -> bool:
+            text = _flat(self.text)
+            return all(_flat(phrase) in text for phrase in phrases)
+
+        await self.until(are_shown)
 
 
 @asynccontextmanager

@@ -54,7 +54,7 @@ async def mash(user, seed, names, steps, clicks=True):
             await user.press(chance.choice(TYPING if is_in_dialog else names))
         await user.drained()
         assert user.app._exception is None
-        assert "\x1b" not in user.text and "\x07" not in user.text
+        assert not {"\x1b", "\x07"} & set(user.text)
 
 
 def hostile_run():
