@@ -13,6 +13,8 @@ import resource
 import sys
 import time
 
+import _triage_rank  # type: ignore[import-not-found]
+
 FOLDER = os.environ["TRIAGE_STACKS"]
 DUMP_SIGNAL = _signal.SIGRTMAX - 3
 END_OF_DUMP = b"\nend of dump\n"
@@ -24,7 +26,6 @@ ADDRESS_ROOM = 32 << 20
 FORK_BURST, FORKS_A_SECOND = 80.0, 10.0
 # faulthandler stops after this many threads, and the main one comes last.
 MOST_THREADS = MOST_FRAMES = 100
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK")
 
 fork_credit, last_fork = FORK_BURST, time.monotonic()
 
@@ -116,29 +117,8 @@ def dump_of_all_threads() -> bytes:
 
 
 def rank_line() -> bytes:
-    """/proc shows only the environment that the process began with."""
-    for source in (rank_in_group, rank_as_argument, rank_in_environment):
-        try:
-            return b"\nrank %d" % source()
-        except Exception:
-            continue
-    return b""
-
-
-def rank_in_group() -> int:
-    return int(sys.modules["torch.distributed.distributed_c10d"].GroupMember.WORLD.rank())
-
-
-def rank_as_argument() -> int:
-    process = sys.modules["multiprocessing.process"].current_process()
-    target = process._target
-    given = dict(zip(target.__code__.co_varnames, process._args), **process._kwargs)  # noqa: B905
-    rank = given["i" if target.__module__ == "torch.multiprocessing.spawn" else "rank"]
-    return int.__index__(rank)
-
-
-def rank_in_environment() -> int:
-    return int(next(os.environ[name] for name in RANK_VARIABLES if name in os.environ))
+    rank = _triage_rank.find()
+    return b"" if rank is None else b"\nrank %d" % rank
 
 
 def is_last_thread() -> bool:

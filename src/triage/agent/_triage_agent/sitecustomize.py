@@ -19,6 +19,16 @@ try:
 except Exception:
     pass
 
+try:
+    if os.environ.get("TRIAGE_OPS") in ("log", "hash"):
+        # Its folder is about to leave the path.
+        import _triage_rank  # type: ignore[import-not-found]  # noqa: F401
+        from _triage_ops import start  # type: ignore[import-not-found]
+
+        start.install()
+except Exception:
+    pass
+
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 ours = sys.modules.pop(__name__)
 try:

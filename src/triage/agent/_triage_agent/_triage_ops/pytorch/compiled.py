@@ -1,0 +1,86 @@
+"""torch.compile and Triton work as they do bare. Each graph or kernel that they run is one op."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ..imports import after_import
+from . import torch
+from .mode import LoggingMode, dispatch
+from .opaque import Region, as_one_op
+from .recorder import Recorder
+
+
+class CompiledRegion(Region):
+    note = "Each region that torch.compile has compiled is logged as one op. The ops inside it are not seen."
+
+    def __init__(self, recorder: Recorder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.name, self.reads = "torch.compile region", args
+
+    def begin(self, inputs: list[Any]) -> None:
+        self._versions = [_version(tensor) for tensor in inputs]
+
+    def written(self, inputs: list[Any]) -> list[Any]:
+        return [each for i, each in enumerate(inputs) if _version(each) != self._versions[i]]
+
+
+class TritonKernel(Region):
+    """Nothing says which arguments a kernel writes, so all count as its outputs."""
+
+    def __init__(self, recorder: Recorder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        kernel = args[0]
+        while hasattr(kernel, "fn"):
+            kernel = kernel.fn
+        self.name, self.reads = f"triton.{kernel.__name__}", (args[1:], kwargs)
+
+    def written(self, inputs: list[Any]) -> list[Any]:
+        return inputs
+
+
+def _version(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def install() -> None:
+    after_import("torch._dynamo", _watch_dynamo)
+    after_import("triton.runtime.jit", lambda module: _watch_triton(module.JITFunction))
+    # An autotuner's trial launches vary from run to run.
+    after_import("triton.runtime.autotuner", lambda module: _watch_triton(module.Autotuner))
+
+
+def _watch_dynamo(dynamo: Any) -> None:
+    LoggingMode.__torch_dispatch__ = _never_compiled(dispatch)
+    graph_class, function_class = dynamo.output_graph.OutputGraph, torch.autograd.function.FunctionMeta
+    compile_graph, make_function = graph_class.call_user_compiler, function_class.__init__
+
+    @functools.wraps(compile_graph)
+    def call_user_compiler(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        compiled = compile_graph(graph, *args, **kwargs)
+        # torch looks for a graph module that has yet to generate its code, and would not find it wrapped.
+        is_lazy = getattr(compiled, "__name__", "") == "_lazy_forward"
+        if is_lazy:
+            compiled.__self__.real_recompile()
+        return as_one_op(compiled.__self__.forward if is_lazy else compiled, CompiledRegion)
+
+    def init_function(cls: Any, name: str, *args: Any, **kwargs: Any) -> None:
+        make_function(cls, name, *args, **kwargs)
+        if name == "CompiledFunction" and cls.__module__.startswith("torch._functorch"):
+            cls.backward = staticmethod(as_one_op(cls.backward, CompiledRegion))
+
+    graph_class.call_user_compiler, function_class.__init__ = call_user_compiler, init_function
+
+
+def _watch_triton(launcher: Any) -> None:
+    launcher.run = as_one_op(launcher.run, TritonKernel)
+
+
+def _never_compiled(function: Any) -> Any:
+    """After a graph break, torch.compile would try to compile our own code."""
+    frames = torch._C._dynamo.eval_frame
+    if not hasattr(frames, "set_code_exec_strategy"):
+        return torch._dynamo.disable(function)
+    # From torch 2.7 on, this costs nothing for each call.
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function

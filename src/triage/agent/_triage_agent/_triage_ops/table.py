@@ -1,0 +1,61 @@
+"""Fixed-size records in a mapped file, which outlives its process however that ends."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from struct import Struct
+
+from .layout import COUNT_AT, HEADER, MAGIC, slot_of
+
+COUNT = Struct("<Q")
+FIRST_RECORDS, LARGEST_STEP = 256, 1 << 17
+# Once the logs of all processes take this much, no head grows further.
+FOLDER_BYTES = 1 << 30
+
+
+class Table:
+    """The caller holds a lock."""
+
+    def __init__(self, path: str, record: Struct, head: int, ring: int) -> None:
+        self.path, self.size, self.head, self.ring = path, record.size, head, ring
+        self.count = self.capacity = 0
+        self._grow()
+
+    def offset(self, index: int) -> int:
+        return HEADER.size + self.size * slot_of(index, self.head, self.ring)
+
+    def holds(self, index: int) -> bool:
+        return index < self.head or index >= self.count - self.ring
+
+    def next_offset(self) -> int:
+        """Call it before taking `memory`, which it may replace."""
+        if self.count < self.capacity:
+            return HEADER.size + self.size * self.count
+        if self.capacity < self.head + self.ring:
+            self._grow()
+        return self.offset(self.count)
+
+    def publish(self) -> None:
+        COUNT.pack_into(self.memory, COUNT_AT, self.count)
+
+    def _grow(self) -> None:
+        if self.capacity >= self.ring and _bytes_in(os.path.dirname(self.path)) > FOLDER_BYTES:
+            self.head = min(self.head, self.capacity)
+        step = min(max(self.capacity, FIRST_RECORDS), LARGEST_STEP)
+        capacity = min(self.capacity + step, self.head + self.ring)
+        length = HEADER.size + capacity * self.size
+        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            # On a full disk, a write to a page that was not allocated would kill the script with SIGBUS.
+            os.posix_fallocate(descriptor, 0, length)
+            self.memory = mmap.mmap(descriptor, length)
+        finally:
+            os.close(descriptor)
+        self.memory[:COUNT_AT] = HEADER.pack(MAGIC, self.head, self.ring, 0, 0)[:COUNT_AT]
+        self.capacity = capacity
+
+
+def _bytes_in(folder: str) -> int:
+    with os.scandir(folder) as entries:
+        return sum(entry.stat().st_size for entry in entries)

@@ -1,0 +1,1 @@
+"""Reads the op logs that the agent writes."""

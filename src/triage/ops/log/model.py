@@ -1,0 +1,165 @@
+"""One process's op log, as columns. There is no Python object for each op, since there may be a million."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from triage.agent._triage_agent._triage_ops.layout import OpFlag, OpState, TensorState
+from triage.model.ops import Op
+
+__all__ = ["Column", "Graph", "OpFlag", "OpLog", "OpState", "Site", "TensorState", "TensorType", "Tensors"]
+
+Column = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Site:
+    """An op and the place that calls it. For a backward op, that is the place of its forward op."""
+
+    op: str = "unknown op"
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    backward: bool = False
+    # For a backward op, the name of its forward op.
+    forward: str | None = None
+    flags: int = 0
+    framework: str = "torch"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tensors:
+    """The inputs or the outputs of all ops. Row r has those from `start[r]` up to `start[r + 1]`."""
+
+    start: Column
+    type: Column
+    # An input has a hash of its own only if its source's hash cannot stand for it.
+    hash: Column
+    state: Column
+    # An index into the log's outputs, or -1. For an input, it is the output that last wrote its storage.
+    # For an output, it is the one that wrote there before, which still shows in part unless REPLACES is set.
+    source: Column
+
+    def __len__(self) -> int:
+        return len(self.type)
+
+    @cached_property
+    def row(self) -> Column:
+        return np.repeat(np.arange(len(self.start) - 1, dtype=np.int32), np.diff(self.start))
+
+    def of(self, row: int) -> range:
+        return range(self.start[row], self.start[row + 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The ops of a CUDA graph or a ttnn trace, in the order of their capture."""
+
+    number: Column
+    site: Column
+    stream: Column
+    # Whether the card has passed the op in the replay that it began last.
+    finished: Column
+
+
+@dataclass(frozen=True, eq=False)
+class OpLog:
+    name: str
+    pid: int
+    parent: int
+    started: float
+    rank: str | None
+    # Empty for a main process, else such as "DataLoader worker 0".
+    role: str
+    hashed: bool
+    # Whether the log ended before its process did, so that its last op says nothing about a hang.
+    stopped: bool
+    notes: tuple[str, ...]
+    # The ops that the process called, kept or not.
+    total: int
+    # Rows up to here are its first ops, with none missing.
+    head: int
+
+    sites: tuple[Site, ...]
+    types: tuple[TensorType, ...]
+    threads: tuple[str, ...]
+    # Stream 0 is the host, and ttnn. It has no completion marks.
+    streams: tuple[str, ...]
+    graphs: Mapping[int, Graph]
+
+    number: Column
+    site: Column
+    thread: Column
+    stream: Column
+    state: Column
+    # It has returned or raised, and the card has passed its mark if it has one.
+    finished: Column
+    # Its place in its stream's queue, from 1. Threads may queue ops in another order than they enter them.
+    mark: Column
+    # The graph that it was captured into or that it replays, or 0.
+    graph: Column
+    # A digest of the arguments that are not tensors, and of the inputs' offsets and strides.
+    arguments: Column
+    # For a RANDOM op, a digest of its generator's state. 0 if that is not known.
+    seed: Column
+    inputs: Tensors
+    outputs: Tensors
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    @cached_property
+    def flags(self) -> Column:
+        return np.array([site.flags & 0xFFFF for site in self.sites], np.uint16)[self.site]
+
+    def op(self, row: int, output: int = 0) -> Op:
+        """It has the shape of the given output or, if there is none, of the first input."""
+        outputs, inputs = self.outputs.of(row), self.inputs.of(row)
+        shown = TensorType()
+        if output < len(outputs):
+            shown = self.types[self.outputs.type[outputs[output]]]
+        elif inputs:
+            shown = self.types[self.inputs.type[inputs[0]]]
+        return self._op(self.site[row], self.number[row], shown, self._hash(outputs))
+
+    def captured_op(self, graph: int, position: int) -> Op:
+        captured = self.graphs[graph]
+        number = captured.number[position]
+        row = int(np.searchsorted(self.number, number))
+        if row < len(self) and self.number[row] == number:
+            return self.op(row)
+        return self._op(captured.site[position], number, TensorType(), None)
+
+    def _op(self, site_index: int, number: int, shown: TensorType, digest: str | None) -> Op:
+        site = self.sites[site_index]
+        return Op(
+            op=site.op,
+            file=site.file,
+            line=site.line,
+            module=site.module,
+            backward=site.backward,
+            forward=site.forward,
+            shape=shown.shape,
+            dtype=shown.dtype,
+            number=int(number),
+            rank=self.rank,
+            hash=digest,
+        )
+
+    def _hash(self, outputs: range) -> str | None:
+        known = [int(self.outputs.hash[i]) for i in outputs if self.outputs.state[i] & TensorState.KNOWN]
+        combined = sum(value * (2 * position + 1) for position, value in enumerate(known))
+        return f"{combined % 2**64:016x}" if known else None

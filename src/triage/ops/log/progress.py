@@ -1,0 +1,19 @@
+"""How many ops a trial has finished, cheaply enough to be asked many times a second."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from triage.agent._triage_agent._triage_ops.layout import LIVE_STREAMS
+from triage.ops.log.files import OPS, log_names, read_header, read_marks
+
+
+def finished_ops(folder: Path, marks_folder: Path | None = None) -> int:
+    return sum(finished_by(folder, name, marks_folder) for name in log_names(folder))
+
+
+def finished_by(folder: Path, name: str, marks_folder: Path | None = None) -> int:
+    """An op that is only queued on a CUDA stream does not count."""
+    header = read_header(folder / (name + OPS))
+    marks = read_marks(folder, marks_folder, name, 4 * LIVE_STREAMS)
+    return (header.finished if header else 0) + sum(memoryview(marks).cast("I"))

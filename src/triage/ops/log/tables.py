@@ -1,0 +1,79 @@
+"""A log's two binary tables. They may be growing, cut short, or made up by a stranger."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from triage.agent._triage_agent._triage_ops.layout import HEADER, OP_FIELDS, TENSOR_FIELDS
+from triage.ops.log.files import MOST_RECORDS, OPS, TENSORS, Header, read_header
+from triage.ops.log.model import Column
+
+# Twice what the agent writes, so that a stranger's file cannot take all memory.
+MOST_OPS, MOST_TENSORS = 1 << 21, 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    header: Header
+    records: Column
+    is_damaged: bool
+
+    def slots(self, indices: Column) -> Column:
+        """Where the records with these indices lie, or -1 for those that are not kept."""
+        head, ring, count = self.header.head, self.header.ring, self.header.count
+        slots = indices.astype(np.int64)
+        late = np.flatnonzero(slots >= head)
+        past = slots[late]
+        slots[late] = np.where(past >= count - ring, head + (past - head) % max(ring, 1), -1)
+        slots[(indices < 0) | (indices >= count) | (slots >= len(self.records))] = -1
+        return slots
+
+    def holds(self, first: Column, count: Column) -> Column:
+        """Whether each run of records is kept whole."""
+        first = first.astype(np.int64)
+        last = first + count - 1
+        gap = self.header.count - self.header.ring > self.header.head
+        spans_gap = gap & (first < self.header.head) & (last >= self.header.head)
+        whole: Column = (count == 0) | (self.slots(first) >= 0) & (self.slots(last) >= 0) & ~spans_gap
+        return whole
+
+
+def open_ops(folder: Path, name: str) -> Table:
+    return _open(folder / (name + OPS), OP_FIELDS, MOST_OPS)
+
+
+def open_tensors(folder: Path, name: str) -> Table:
+    return _open(folder / (name + TENSORS), TENSOR_FIELDS, MOST_TENSORS)
+
+
+def ops_in_order(ops: Table, last: int | None = None) -> Column:
+    """All kept ops, or the last ones. Those include the whole ring, in which a stuck op may lie anywhere."""
+    records = ops.records
+    if last is not None:
+        records = records[max(min(len(records) - last, ops.header.head), 0) :]
+    numbers = records["number"]
+    valid = (numbers > 0) & (numbers < MOST_RECORDS)
+    if valid.all() and (numbers[1:] > numbers[:-1]).all():
+        return records
+    rows = np.flatnonzero(valid)
+    return records[rows[np.unique(numbers[rows], return_index=True)[1]]]
+
+
+def _open(path: Path, fields: Mapping[str, str], most: int) -> Table:
+    record = np.dtype([(name, "<" + code) for name, code in fields.items()])
+    header = read_header(path)
+    if header is None:
+        return Table(Header(), np.zeros(0, record), True)
+    expected = min(header.count, header.head + header.ring)
+    try:
+        kept = min(expected, (path.stat().st_size - HEADER.size) // record.itemsize, most)
+        records = np.asarray(np.memmap(path, record, "r", HEADER.size, kept)) if kept else np.zeros(0, record)
+    except (OSError, ValueError):
+        records = np.zeros(0, record)
+    if len(records) < expected:
+        header = Header(min(header.head, len(records)), 0, header.count)
+    return Table(header, records, len(records) < expected)
