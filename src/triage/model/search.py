@@ -67,6 +67,8 @@ class Search:
     # Of bisect: the full hashes of the two ends.
     good: str | None = None
     bad: str | None = None
+    # Of suspects: the names of those to try.
+    suspects: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,11 +91,16 @@ class SuspectResult:
     name: str
     # The switch as a user would type it.
     switch: str
-    effect: Literal["open", "vanishes", "more-frequent", "dropped", "cannot-run"]
+    # "changes" is a failure that takes another form, such as an error in place of a hang.
+    effect: Literal["open", "vanishes", "more-frequent", "changes", "dropped", "cannot-run"]
     failed: int = 0
     valid: int = 0
     # What the effect says about the cause.
     implies: str = ""
+
+    @property
+    def matters(self) -> bool:
+        return self.effect in ("vanishes", "more-frequent", "changes")
 
 
 @dataclass(frozen=True)

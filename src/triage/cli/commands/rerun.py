@@ -134,8 +134,8 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     """All that the plan can make this machine do."""
     from triage.model.command import fill_command
-    from triage.report.wording import shell_line
     from triage.text.humanize import plural
+    from triage.text.shell import shell_line
 
     known = {"python": plan.python or "", "script": plan.script or ""}
     yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"
