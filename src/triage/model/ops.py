@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
-DifferenceKind = Literal["equal-inputs", "unseeded", "outside", "path"]
+# "unknown" is an op whose inputs could not be compared.
+DifferenceKind = Literal["equal-inputs", "unseeded", "outside", "path", "unknown"]
 ComparisonScope = Literal["trials", "arms", "cards", "sessions"]
 
 
@@ -39,12 +41,13 @@ class Op:
 
     @property
     def phrase(self) -> str:
-        """Such as: the backward pass of `linear` (`mm`), in `head`, called at train.py:57"""
+        """Such as: `mm` in the backward pass of `addmm`, in `head`, called at train.py:57"""
         name = f"`{self.op}`"
-        if self.backward and self.forward:
-            name = f"the backward pass of `{self.forward}` ({name})"
-        elif self.backward:
-            name = f"{name} of the backward pass"
+        if re.match(r"_scaled_dot_product_\w*attention", self.op):
+            # torch picks one of several such ops for the one function that the user calls.
+            name = f"{'the backward pass of ' if self.backward else ''}`scaled_dot_product_attention`"
+        elif self.backward and "backward" not in self.op:
+            name += f" in the backward pass of `{self.forward}`" if self.forward else " in the backward pass"
         module = self.module and f"in `{self.module}`"
         return ", ".join(filter(None, [name, module, self.location and f"called at {self.location}"]))
 

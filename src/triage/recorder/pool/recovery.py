@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
@@ -27,10 +28,21 @@ def copy_record(context: RecorderContext, record: journal.Record) -> None:
         # Every worker may notice the same thing.
         context.journal.note(record.text)
         return
+    if isinstance(record, journal.TrialEnded):
+        _compare_ops(context, record)
     context.journal.write(record)
     trial = context.session.trial(record.trial) if isinstance(record, journal.TrialEnded) else None
     if trial and (settled := settlement(context.session, trial)):
         context.journal.write(journal.PlanSettled(time.time(), settled))
+
+
+def _compare_ops(context: RecorderContext, end: journal.TrialEnded) -> None:
+    trial = context.session.trial(end.trial)
+    if trial and trial.ops and trial.ops.digest:
+        # Only a plan that hashes ops pays for this code's memory.
+        from triage.recorder.op_comparison import compare_ops
+
+        compare_ops(context, replace(trial, end=end))
 
 
 def recover_session(context: RecorderContext) -> None:

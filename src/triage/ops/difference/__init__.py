@@ -1,0 +1,1 @@
+"""Finds the first difference that matters between the op logs of two trials."""

@@ -1,0 +1,100 @@
+"""A difference in words, with its kind and its remedy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from triage.model.ops import DifferenceKind, Op, OpDifference
+from triage.ops.arrays import Indices
+from triage.ops.difference import remedies
+from triage.ops.difference.alignment import Alignment
+from triage.ops.difference.origins import Origin
+from triage.ops.difference.relevance import Finding
+from triage.ops.difference.rows import first_differing_output, rows_around
+from triage.ops.log.model import OpFlag, OpLog
+from triage.ops.naming import op_in_process
+
+
+def describe(alignment: Alignment, finding: Finding) -> OpDifference:
+    origin, log = finding.origin, alignment.left
+    if origin.cause == "path":
+        return _other_path(alignment, origin)
+    # Every rank gave the collective the same, or another rank's difference would have come first.
+    row = origin.source if origin.cause == "collective" and origin.source is not None else origin.row
+    op = log.op(row, first_differing_output(alignment, row))
+    kind, why, remedy = _explanation(alignment, replace(origin, row=row), op)
+    text = f"the bits first differ in {op_in_process(op, log)}, {why}"
+    if row >= min(log.head, alignment.right.head):
+        text = f"the bits differ in {op_in_process(op, log)}, {why}, and perhaps in ops that the logs dropped"
+        remedy = remedy or remedies.DROPPED
+    if finding.is_absorbed:
+        text += ", though the ops that read it gave equal bits"
+    return OpDifference(replace(op, text=text), kind, remedy, rows_around(alignment, row))
+
+
+def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[DifferenceKind, str, str | None]:
+    log = alignment.left
+    match origin.cause:
+        case "draw":
+            return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
+        case "input":
+            return "outside", f"whose input came from outside {_framework(log, origin.row)}", remedies.OUTSIDE
+        case "arguments":
+            why = (
+                f"which was given another number, slice or tensor from outside {_framework(log, origin.row)}"
+            )
+            return "outside", why, remedies.OUTSIDE
+        case "unset" if origin.source is not None:
+            source = log.op(origin.source)
+            place = f" at {source.location}" if source.location else ""
+            return "outside", f"which reads memory that `{source.op}`{place} left unset", remedies.UNSET
+        case "collective":
+            return (
+                "unknown",
+                "a collective, though no rank's log shows an earlier difference",
+                remedies.COLLECTIVE,
+            )
+        case "computed" if log.flags[origin.row] & OpFlag.OPAQUE:
+            return "equal-inputs", "on equal inputs, and the ops inside it cannot be seen", remedies.OPAQUE
+        case "computed":
+            why = "on equal inputs"
+            if origin.source is not None:
+                why += f" apart from what looks like a seed or a counter of `{log.op(origin.source).op}`"
+            return "equal-inputs", why, remedies.for_equal_inputs(op.op, _device(log, origin.row))
+    return "unknown", "whose inputs could not all be compared", None
+
+
+def _framework(log: OpLog, row: int) -> str:
+    return str(log.sites[log.site[row]].framework)
+
+
+def _device(log: OpLog, row: int) -> str:
+    outputs = log.outputs.of(row)
+    return (log.types[log.outputs.type[outputs[0]]].device or "") if outputs else ""
+
+
+def _other_path(alignment: Alignment, origin: Origin) -> OpDifference:
+    left, right = alignment.left, alignment.right
+    ours = _start_of_path(left, alignment.partner, origin.source)
+    theirs = _start_of_path(right, alignment.right_partner, origin.right_source)
+    first, *other = [log.op(row) for log, row in ((left, ours), (right, theirs)) if row is not None]
+    ran = op_in_process(first, left)
+    which = f"one runs {ran}, and the other {other[0].phrase}" if other else f"only one runs {ran}"
+    if ours is not None:
+        rows = rows_around(alignment, ours)
+    else:
+        before = alignment.right_partner[:theirs]
+        rows = rows_around(alignment, min(int(before.max(initial=-1)) + 1, origin.row), theirs)
+    return OpDifference(
+        replace(first, text=f"the two runs take different paths: {which}"), "path", remedies.PATH, rows
+    )
+
+
+def _start_of_path(log: OpLog, partners: Indices, row: int | None) -> int | None:
+    """The first of the ops in a row that its thread called and the other run did not."""
+    if row is None:
+        return None
+    rows = np.flatnonzero(log.thread[: row + 1] == log.thread[row])
+    return int(rows[np.flatnonzero(partners[rows] >= 0).max(initial=-1) + 1])

@@ -1,0 +1,156 @@
+"""Which difference is the first that matters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from triage.ops.arrays import Mask, marked
+from triage.ops.difference.alignment import Alignment
+from triage.ops.difference.flow import Flow
+from triage.ops.difference.origins import Origin, origin_at
+from triage.ops.log.model import OpFlag, OpLog
+
+# These move or place values, as when weights are set up or a buffer is filled, and compute nothing.
+_MOVES = re.compile(
+    r"_to_copy|_?(foreach_)?copy_?|clone|cat|_?pin_memory|lift_fresh(_copy)?"
+    r"|_?(index_(put|copy|fill)|(slice_|select_|masked_)?scatter|masked_fill|put)(_impl)?_?"
+)
+# What a DataLoader draws its seeds with, also when it has no use for them.
+_DRAWS_A_SEED = "random_"
+
+
+@dataclass(frozen=True)
+class Finding:
+    origin: Origin
+    # The ops that read it gave equal bits.
+    is_absorbed: bool = False
+    # For a draw that no op reads: the later op that the script then gave other values.
+    effect: Origin | None = None
+
+
+def first_that_matters(alignment: Alignment, is_whole: bool) -> Finding | None:
+    """`is_whole` says that both runs came to their end. One that was cut short takes its own way out."""
+    judge = _Judge(alignment, is_whole)
+    absorbed: Finding | None = None
+    unread_draw: Origin | None = None
+    for origin in judge.origins():
+        if judge.matters(origin):
+            may_follow = origin.cause in ("input", "arguments", "path")
+            return Finding(unread_draw, effect=origin) if unread_draw and may_follow else Finding(origin)
+        if not absorbed and judge.is_own_result(origin):
+            absorbed = Finding(origin, is_absorbed=True)
+        if not unread_draw and judge.may_reach_the_script(origin):
+            unread_draw = origin
+    return absorbed
+
+
+class _Judge:
+    def __init__(self, alignment: Alignment, is_whole: bool) -> None:
+        self._alignment, self._log, self._is_whole = alignment, alignment.left, is_whole
+        self._flow = Flow(alignment)
+        self._moves = [bool(_MOVES.fullmatch(site.op)) for site in self._log.sites]
+        # Outputs that lead to no result. Unset memory has a set of its own, as it is judged more mildly.
+        self._harmless: dict[bool, set[int]] = {False: set(), True: set()}
+
+    def origins(self) -> Iterator[Origin]:
+        fork = _first_fork_with_results(self._alignment) if self._is_whole else None
+        for row in self._flow.origins:
+            if fork and fork.row < row:
+                break
+            yield origin_at(self._alignment, int(row))
+        if fork:
+            yield fork
+
+    def matters(self, origin: Origin) -> bool:
+        if origin.cause == "path":
+            return self._is_whole
+        outputs = self._flow.differing_outputs(origin.row)
+        if not outputs or origin.cause == "collective":
+            return True
+        if origin.cause in ("computed", "unknown"):
+            return not all(map(self._flow.is_absorbed, outputs))
+        return self._reaches_a_result(outputs, origin.cause == "unset")
+
+    def is_own_result(self, origin: Origin) -> bool:
+        """An op's further outputs, and those of an op that is not torch's own, may be partly unset."""
+        first = self._log.outputs.start[origin.row]
+        return bool(
+            origin.cause == "computed"
+            and self._alignment.outputs.differs[first]
+            and not re.search(r"::|\.", self._name(origin.row))
+        )
+
+    def may_reach_the_script(self, origin: Origin) -> bool:
+        """No op is logged for `tolist`, `numpy` or `print`, so a draw that no op reads may still be used."""
+        if origin.cause != "draw" or self._name(origin.row) == _DRAWS_A_SEED:
+            return False
+        output = self._flow.differing_outputs(origin.row)[0]
+        is_in_place = self._name(origin.row).endswith("_")
+        return self._is_read_by_host(output) or not (is_in_place or self._flow.is_overwritten(output))
+
+    def _reaches_a_result(self, outputs: list[int], is_unset: bool) -> bool:
+        flow, harmless = self._flow, self._harmless[is_unset]
+        while outputs:
+            output = outputs.pop()
+            if output in harmless:
+                continue
+            harmless.add(output)
+            consequences = flow.consequences(output)
+            is_final = not (
+                consequences or flow.is_overwritten(output) or (is_unset and flow.is_absorbed(output))
+            )
+            if self._computes(output):
+                if is_final or self._is_read_by_host(output):
+                    return True
+            elif is_final and self._ends_the_run(output):
+                return True
+            outputs += consequences
+        return False
+
+    def _computes(self, output: int) -> bool:
+        """As opposed to making, moving or adjusting a tensor that has yet to be used."""
+        row = int(self._log.outputs.row[output])
+        if self._log.flags[row] & OpFlag.HOST_READ:
+            return True
+        inputs = len(self._log.inputs.of(row))
+        is_in_place = self._name(row).endswith("_")
+        return not (self._moves[self._log.site[row]] or inputs == 0 or (is_in_place and inputs == 1))
+
+    def _ends_the_run(self, output: int) -> bool:
+        """What a script makes last is what it was run for, unless that is a layer's weights or a buffer."""
+        row = int(self._log.outputs.row[output])
+        return self._is_whole and output == len(self._log.outputs) - 1 and not self._name(row).endswith("_")
+
+    def _is_read_by_host(self, output: int) -> bool:
+        return any(self._log.flags[row] & OpFlag.HOST_READ for row in self._flow.readers(output))
+
+    def _name(self, row: int) -> str:
+        return str(self._log.sites[self._log.site[row]].op)
+
+
+def _first_fork_with_results(alignment: Alignment) -> Origin | None:
+    """Where each run ends a path of its own with a result of its own, which no later op takes up."""
+    left, right, forks = alignment.left, alignment.right, alignment.forks
+    if not (len(forks.left) and len(left.outputs) and len(right.outputs)):
+        return None
+    ours, theirs = left.outputs.start[forks.left + 1] - 1, right.outputs.start[forks.right + 1] - 1
+    our_rows, their_rows = left.outputs.row[ours], right.outputs.row[theirs]
+    found = np.flatnonzero(
+        (alignment.partner[our_rows] < 0)
+        & (alignment.right_partner[their_rows] < 0)
+        & ~(_is_taken_up(left)[ours] | _is_taken_up(right)[theirs])
+        & (left.outputs.hash[ours] != right.outputs.hash[theirs])
+    )
+    if not len(found):
+        return None
+    first = found[np.argmin(our_rows[found])]
+    return Origin(int(our_rows[first]), "path", int(our_rows[first]), int(their_rows[first]))
+
+
+def _is_taken_up(log: OpLog) -> Mask:
+    is_computed_on = (np.diff(log.outputs.start) > 0)[log.inputs.row] & (log.inputs.source >= 0)
+    return marked(len(log.outputs), log.inputs.source[is_computed_on])

@@ -1,0 +1,56 @@
+"""Which trial stands for several, and the comparison of two trials from their folders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from triage.model.ops import ComparisonScope, OpComparison, TrialOps
+from triage.ops.difference.compare import compare_logs
+from triage.ops.log.files import log_names
+from triage.ops.log.reader import read_logs
+from triage.session import layout
+from triage.session.model import Session, Trial
+
+
+@dataclass(frozen=True)
+class Side:
+    session: Session
+    # Where the session's files lie.
+    folder: Path
+    trial: Trial
+
+    def log_folder(self) -> Path | None:
+        """Of trials with one digest, only some keep their logs."""
+        digest = ops_of(self.trial).digest
+        alike = (each for each in self.session.trials if ops_of(each).digest == digest)
+        folders = (
+            self.folder / layout.trial_member(each.number) / layout.OPS for each in (self.trial, *alike)
+        )
+        return next((folder for folder in folders if log_names(folder)), None)
+
+
+def ops_of(trial: Trial) -> TrialOps:
+    return trial.ops or TrialOps()
+
+
+def reference_trial(trials: Iterable[Trial]) -> Trial | None:
+    """The first that passed, or else the one that got furthest."""
+    hashed = (trial for trial in trials if trial.end and ops_of(trial).digest)
+    return min(
+        hashed,
+        key=lambda trial: (0,) if trial.verdict == "pass" else (1, -ops_of(trial).hashed),
+        default=None,
+    )
+
+
+def compare_trials(scope: ComparisonScope, left: Side, right: Side, by_line: bool = True) -> OpComparison:
+    which = OpComparison(scope, left.trial.number, right.trial.number)
+    if ops_of(left.trial).digest == ops_of(right.trial).digest:
+        return replace(which, compared=ops_of(left.trial).hashed)
+    ours, theirs = left.log_folder(), right.log_folder()
+    if ours is None or theirs is None:
+        return replace(which, notes=("The op logs of one of the two trials were not kept.",))
+    is_whole = all(side.trial.verdict in ("pass", "mismatch") for side in (left, right))
+    return compare_logs(which, read_logs(ours), read_logs(theirs), is_whole, by_line)

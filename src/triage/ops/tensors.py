@@ -1,0 +1,71 @@
+"""What a log says about the values that its ops read and wrote."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from triage.ops.arrays import Indices, Keys, Mask, at, followed_to_end, keys_by_op
+from triage.ops.log.model import Column, OpLog, Tensors, TensorState
+
+_MOST_WRITERS = 32
+
+
+def is_known(tensors: Tensors) -> Mask:
+    known: Mask = tensors.state & TensorState.KNOWN != 0
+    return known
+
+
+def input_values(log: OpLog, own: Column, of_outputs: Column) -> Column:
+    """An input's own entry if it was hashed itself, and else that of the output that it reads."""
+    values = at(of_outputs, log.inputs.source)
+    hashed = is_known(log.inputs)
+    values[hashed] = own[hashed]
+    return values
+
+
+def known_hashes(tensors: Tensors) -> Keys:
+    """0 where there is none."""
+    hashes: Keys = tensors.hash * is_known(tensors)
+    return hashes
+
+
+def input_hashes(log: OpLog) -> Keys:
+    return input_values(log, log.inputs.hash, known_hashes(log.outputs))
+
+
+def output_keys(log: OpLog) -> Keys:
+    return keys_by_op(known_hashes(log.outputs), log.outputs.start, log.outputs.row)
+
+
+def input_keys(log: OpLog) -> Keys:
+    return keys_by_op(input_hashes(log), log.inputs.start, log.inputs.row)
+
+
+def earlier_parts(log: OpLog) -> Indices:
+    """For an output that fills a part of its storage, the output that wrote there before. Else -1."""
+    earlier: Indices = log.outputs.source.copy()
+    earlier[log.outputs.state & TensorState.REPLACES != 0] = -1
+    return earlier
+
+
+class Writers:
+    """The ops that wrote an input, which are several if its storage was filled in parts."""
+
+    def __init__(self, log: OpLog) -> None:
+        self._log, self._earlier = log, earlier_parts(log)
+
+    def of(self, position: int) -> list[int]:
+        """The rows of the latest few, newest first, and then that of the very first."""
+        outputs: list[int] = []
+        output = self._log.inputs.source[position]
+        while output >= 0:
+            outputs.append(output)
+            is_enough = len(outputs) == _MOST_WRITERS and self._earlier[output] >= 0
+            output = (self._first if is_enough else self._earlier)[output]
+        return [int(self._log.outputs.row[each]) for each in outputs]
+
+    @cached_property
+    def _first(self) -> Indices:
+        return followed_to_end(np.where(self._earlier < 0, np.arange(len(self._earlier)), self._earlier))

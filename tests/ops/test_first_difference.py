@@ -1,0 +1,148 @@
+"""The first difference and the first nan, in logs that the agent wrote of real torch programs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from triage.model.ops import OpComparison
+from triage.ops.difference.compare import compare_logs
+from triage.ops.first_nan import first_nan
+from triage.ops.log.reader import read_logs
+from triage.ops.trial_bits import trial_ops
+
+SOURCE = Path(__file__).with_name("paired_runs.py").read_text().splitlines()
+
+
+def marked_line(program):
+    start = SOURCE.index(f"def {program}(run):")
+    return next(number for number, line in enumerate(SOURCE[start:], start + 1) if line.endswith("# here"))
+
+
+def compare(left, right, is_whole=True):
+    return compare_logs(OpComparison("trials", 1, 2), read_logs(left), read_logs(right), is_whole)
+
+
+def both_ways(folder, **options):
+    return compare(folder / "0", folder / "1", **options), compare(folder / "1", folder / "0", **options)
+
+
+@pytest.mark.parametrize(
+    ("program", "op", "kind", "words"),
+    [
+        ("state_beside_a_result", "demo.racy_with_state", "equal-inputs", "a seed or a counter"),
+        ("weights_loaded_in_parts", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("an_earlier_part_of_a_buffer", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("a_branch_on_bits_that_differ", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("extra_ops_and_then_a_race", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("a_background_thread", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("a_difference_that_is_absorbed", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("one_weight_that_is_not_loaded", "randn", "unseeded", "random numbers"),
+        ("unseeded_dropout", "bernoulli_", "unseeded", "random numbers"),
+        ("a_draw_that_is_the_result", "rand", "unseeded", "random numbers"),
+        ("a_draw_that_the_script_reads", "uniform_", "unseeded", "random numbers"),
+        ("a_shuffling_loader", "randperm", "unseeded", "random numbers"),
+        ("unset_memory_that_is_read", "sum", "outside", "left unset"),
+        ("numpy_input", "add", "outside", "input came from outside torch"),
+        ("numpy_changes_a_tensor", "add", "outside", "input came from outside torch"),
+        ("a_python_number", "mul", "outside", "another number"),
+        ("another_tensor_is_picked", "add", "outside", "or tensor"),
+        ("another_slice_is_picked", "add", "outside", "slice"),
+        ("a_step_that_only_the_second_run_takes", "cos", "path", "only one runs `cos`"),
+    ],
+)
+def test_the_first_difference_that_matters_is_named(paired_logs, program, op, kind, words):
+    for comparison in both_ways(paired_logs / program):
+        found = comparison.difference
+        assert (found.op.op, found.kind, found.op.line) == (op, kind, marked_line(program))
+        assert words in found.op.text
+        (first,) = [row for row in found.rows if row.state == "first"]
+        assert (first.left or first.right).op == op
+        assert kind == "equal-inputs" or found.remedy
+
+
+@pytest.mark.parametrize("program", ["a_branch", "a_branch_at_the_end"])
+def test_both_sides_of_a_branch_are_named(paired_logs, program):
+    found = both_ways(paired_logs / program)[0].difference
+    assert (found.kind, found.op.line) == ("path", marked_line(program))
+    assert "one runs `cos`" in found.op.text
+    assert "the other `tanh`" in found.op.text
+    assert [row.right.op for row in found.rows if row.left is None] == ["tanh"]
+
+
+def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
+    assert not any(each.difference for each in both_ways(paired_logs / "a_branch", is_whole=False))
+
+
+@pytest.mark.parametrize(
+    ("program", "note"),
+    [
+        ("deterministic", None),
+        ("a_pool_of_threads", None),
+        ("weights_that_a_checkpoint_overwrites", "Passed over"),
+        ("weights_that_are_replaced", "Passed over"),
+        ("partly_filled_buffers", "Passed over"),
+        ("a_loader_in_order", "Passed over"),
+        ("evaluation_at_other_steps", "Not compared: 54 ops"),
+        ("a_run_that_is_longer", "Not compared: 10 ops"),
+    ],
+)
+def test_what_no_result_depends_on_is_no_difference(paired_logs, program, note):
+    for comparison in both_ways(paired_logs / program):
+        assert comparison.difference is None
+        assert comparison.compared > 5
+        assert [each[: len(note)] for each in comparison.notes] == ([note] if note else [])
+
+
+def test_a_planted_bit_is_blamed_on_its_op(paired_logs):
+    folder = paired_logs / "planted"
+    (clean,) = read_logs(folder / "0")
+    named = []
+    for number, name in json.loads((folder / "planted.json").read_text()).items():
+        found = compare(folder / "0", folder / number).difference
+        assert (found.op.number, found.op.op, found.kind) == (int(number), name, "equal-inputs")
+        named.append(found.op)
+    assert len(named) > 0.9 * len(clean)
+    assert min(sum(op.backward == backward for op in named) for backward in (False, True)) > 25
+    (attention,) = [op for op in named if op.backward and "attention" in op.op]
+    assert attention.text == (
+        "the bits first differ in the backward pass of `scaled_dot_product_attention`, "
+        f"in `block.self_attn`, called at paired_runs.py:{attention.line}, on equal inputs"
+    )
+
+
+def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
+    def digests(program):
+        return {trial_ops(paired_logs / program / run).digest for run in "01"}
+
+    assert len(digests("deterministic")) == 1
+    assert len(digests("a_python_number")) == 2
+    assert trial_ops(paired_logs / "nothing").digest is None
+
+
+@pytest.mark.parametrize(
+    ("program", "text"),
+    [
+        ("division_by_zero", "the first inf comes from `reciprocal`, called at {}, on finite inputs"),
+        (
+            "a_row_that_is_all_masked",
+            "the first nan comes from `_softmax`, called at {}, which was given an inf",
+        ),
+        (
+            "a_nan_in_the_backward_pass",
+            "the first inf comes from `div` in the backward pass of `sqrt`, called at {}, on finite inputs",
+        ),
+        (
+            "a_nan_in_the_data",
+            "the first nan is in an input of `add`, called at {}, and came from outside torch",
+        ),
+    ],
+)
+def test_the_first_nan_or_inf_that_was_not_meant_is_named(paired_logs, program, text):
+    found = first_nan(read_logs(paired_logs / program / "0"))
+    assert found.text == text.format(f"paired_runs.py:{marked_line(program)}")
+
+
+@pytest.mark.parametrize("program", ["deterministic", "partly_filled_buffers"])
+def test_unused_memory_is_not_searched_for_nans(paired_logs, program):
+    assert first_nan(read_logs(paired_logs / program / "0")) is None
