@@ -35,7 +35,7 @@ def replay_backward(chain: Chain, backward: Backward, device: torch.device, seed
             if name in first and name in second and name in golden:
                 _log_gradient(mode, name, first[name], second[name], golden[name], log)
             else:  # A kernel may well be forward-only.
-                log.finding("gradients", parameter=name, mode=mode, note="no gradient reaches it")
+                log.result("gradients", parameter=name, mode=mode, note="no gradient reaches it")
 
 
 def _steps(chain: Chain, backward: Backward) -> tuple[Steps, dict[str, Steps]]:

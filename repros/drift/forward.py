@@ -56,7 +56,18 @@ def replay_forward(chain: Chain, device: torch.device, repeats: int, log: Log) -
         "first_isolated_drift": next((report.stage for report in reports if report.isolated_drift), None),
     }
     log.details.update(first)
-    log.finding("drift", **first)
+    log.result("drift", **first)
+    log.finding(_finding(reports))
+
+
+def _finding(reports: list[StageReport]) -> str:
+    first = next((report for report in reports if report.drift), None)
+    if first is None:
+        return f"No stage drifts: all {len(reports)} give the provider's bits"
+    causes = [report.stage for report in reports if report.isolated_drift and report is not first]
+    more = f" (later ones with a drift of their own: {', '.join(causes)})" if causes else ""
+    difference = f"{first.chained_vs_provider.max_abs:.1e}"
+    return f"Stage `{first.stage}` is the first of {len(reports)} to drift, by up to {difference}{more}"
 
 
 def _replay_stage(

@@ -17,6 +17,7 @@ from reprokit.torch_device import device_facts, timed
 RTOL, ATOL = 3e-5, 3e-6
 WARM_UP_CALLS = 2
 CHECK_CALLS = 2
+BASELINE_CALLS = 3
 CHECK_SHAPES = (
     Shape.square(8, 2, 73, heads=2, key_channels=8, value_channels=16, kernel=3),
     Shape.square(32, 4, 73),
@@ -44,11 +45,32 @@ def run(options: Namespace, log: Log) -> None:
     log.open(**facts, seed=options.seed, calls=calls, rtol=RTOL, atol=ATOL, **hashes)
     for problem in checks:
         check(choice.sampler, problem, log)
-    if not options.no_benchmark:
-        for sizes in options.shape or BENCHMARK_SHAPES[device.type]:
-            problem = make_problem(Shape.square(*sizes), options.seed, device, edges=False)
-            benchmark(choice.sampler, problem, calls, log)
+    timings = []
+    for sizes in () if options.no_benchmark else options.shape or BENCHMARK_SHAPES[device.type]:
+        problem = make_problem(Shape.square(*sizes), options.seed, device, edges=False)
+        timings.append(benchmark(choice.sampler, problem, calls, log))
+    # The time of a wrong answer is of no interest.
+    if timings and not log.failed:
+        speed_up = _speed_up(choice.sampler, problem, timings[-1], checks[-1])
+        log.finding(f"{timings[-1]:.3g} ms a call at {problem.shape.name}, {speed_up}")
+    elif not log.failed:
+        log.finding(f"The sampler agrees with the dense oracle on all {len(checks)} shapes")
     log.done()
+
+
+def _speed_up(sampler: Sampler, problem: Problem, ms: float, small: Problem) -> str:
+    """Against plain PyTorch. The sparse sampler is that already, so it is held against the dense oracle."""
+    if sampler is not sparse_sampler:
+        return f"{_median_ms(sparse_sampler, problem) / ms:.3g} times as fast as the sparse PyTorch sampler"
+    dense = statistics.median(
+        timed(small.poisoned_output().device, dense_oracle, small)[1] for _ in range(BASELINE_CALLS)
+    )
+    ratio = dense / _median_ms(sampler, small)
+    return f"and {ratio:.3g} times as fast as the dense oracle at {small.shape.name}"
+
+
+def _median_ms(sampler: Sampler, problem: Problem) -> float:
+    return statistics.median(_call(sampler, problem)[1] for _ in range(BASELINE_CALLS))
 
 
 def check(sampler: Sampler, problem: Problem, log: Log) -> None:
@@ -61,7 +83,8 @@ def check(sampler: Sampler, problem: Problem, log: Log) -> None:
     log.check("oracle", failure, **sizes, points=shape.points, max_error=max_error)
 
 
-def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> None:
+def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> float:
+    """The median call's milliseconds."""
     shape = problem.shape
     log.details.setdefault("benchmark_input_sha256", {})[shape.name] = sha256(*problem.tensors)
     # The dense oracle would take gigabytes here. The sparse sampler is itself checked against it.
@@ -82,6 +105,7 @@ def benchmark(sampler: Sampler, problem: Problem, calls: int, log: Log) -> None:
         output_bytes=first.numel() * first.element_size(),
         dense_output_bytes=shape.width * shape.height * shape.value_channels * first.element_size(),
     )
+    return statistics.median(times)
 
 
 def _repeat_calls(

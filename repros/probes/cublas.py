@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from probes.deterministic_mode import deterministic_mode, probe_deterministic_mode
-from probes.pairs import compare_pairs
+from probes.pairs import compare_pairs, report_finding
 from reprokit.bits import digest, sha256
 from reprokit.log import Log
 from reprokit.torch_device import choose_device, device_facts, timed
@@ -32,7 +32,8 @@ def run(options: Namespace, log: Log) -> None:
     )
     if options.condition == "probe":
         outcome = probe_deterministic_mode(lambda: torch.mm(left, right).cpu())
-        log.finding("deterministic_mode", operation="torch.mm", workspace=_workspace(), **outcome)
+        log.result("deterministic_mode", operation="torch.mm", workspace=_workspace(), **outcome)
+        log.finding(f"`torch.mm` {outcome['outcome']} in deterministic mode")
     elif options.condition == "deterministic":
         with deterministic_mode(True):
             compare_runs(lambda: {"default stream": torch.mm(left, right)}, device, options.runs, log)
@@ -49,10 +50,12 @@ def compare_runs(multiply: Multiply, device: torch.device, runs: int, log: Log) 
             products[stream].append(product)
             log.iteration(ms, stream, digest=digest(product))
     differences = log.details["pair_differences"] = {}
+    compared = {}
     for stream, results in products.items():
-        pairs = compare_pairs(results)
+        pairs = compared[f"on {stream}"] = compare_pairs(results)
         differences[stream] = pairs.differences
         log.check("cublas", pairs.failure(stream), stream=stream, workspace=_workspace(), **pairs.columns())
+    report_finding(compared, log)
 
 
 def _on_streams(left: Tensor, right: Tensor, count: int) -> Multiply:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from probes.deterministic_mode import probe_deterministic_mode
 from probes.load import LANES, background_load
-from probes.pairs import compare_pairs
+from probes.pairs import compare_pairs, report_finding
 from reprokit.bits import digest, sha256
 from reprokit.log import Log
 from reprokit.torch_device import choose_device, device_facts, timed
@@ -35,12 +35,12 @@ def run(options: Namespace, log: Log) -> None:
     if options.condition == "loaded":
         with background_load(device) as load:
             _measure_all(cases, options.runs, log)
-        log.finding("background_load", lanes=LANES, matrix=load.side, products=load.products)
+        log.result("background_load", lanes=LANES, matrix=load.side, products=load.products)
     else:
         _measure_all(cases, options.runs, log)
     (probe,) = make_cases((PROBE_SIZE,), options.seed, device)
     outcome = probe_deterministic_mode(lambda: input_gradient(probe).cpu())
-    log.finding("deterministic_mode", operation="grid_sample backward", **outcome)
+    log.result("deterministic_mode", operation="grid_sample backward", **outcome)
     log.done()
 
 
@@ -65,10 +65,12 @@ def input_gradient(case: Case) -> Tensor:
 def _measure_all(cases: list[Case], runs: int, log: Log) -> None:
     differences = log.details["pair_differences"] = {}
     coordinates = log.details["pair_coordinates"] = {}
+    compared = {}
     for case in cases:
-        pairs = compare_pairs(_repeat(case, runs, log))
+        pairs = compared[f"at size {case.size}"] = compare_pairs(_repeat(case, runs, log))
         differences[case.size], coordinates[case.size] = pairs.differences, pairs.coordinates
         log.check("divergence", pairs.failure(f"size {case.size}"), size=case.size, **pairs.columns())
+    report_finding(compared, log)
 
 
 def _repeat(case: Case, runs: int, log: Log) -> list[Tensor]:

@@ -1,6 +1,6 @@
 """Every run against every other: a single baseline run could itself be the odd one out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from reprokit.bits import as_bits, distance
+from reprokit.log import Log
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,17 @@ class Pairs:
             f"between runs, by up to {self.max_difference:.1e} "
             f"({self.exact} of {len(self.coordinates)} pairs exact)"
         )
+
+
+def report_finding(compared: Mapping[str, Pairs], log: Log) -> None:
+    """`compared` is by where the runs were made, such as `at size 512`."""
+    where, worst = max(compared.items(), key=lambda item: max(item[1].coordinates))
+    total = sum(len(pairs.coordinates) for pairs in compared.values())
+    if not any(worst.coordinates):
+        log.finding(f"{total:,} of {total:,} pairs of runs are exact: no coordinate differs")
+    else:
+        count = f"{max(worst.coordinates):,} of {worst.total_coordinates:,}"
+        log.finding(f"up to {count} coordinates differ between runs {where}", ok=False)
 
 
 def compare_pairs(runs: Sequence[Tensor]) -> Pairs:

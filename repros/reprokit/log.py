@@ -26,7 +26,7 @@ class Log:
         self._counters: Counter[str | None] = Counter()
         self._complete = False
         self.failed = False
-        # Findings too large for a heartbeat.
+        # Results too large for a heartbeat.
         self.details: dict[str, Any] = {}
 
     def open(self, **facts: Any) -> None:
@@ -40,7 +40,13 @@ class Log:
         self.event("iter", **named, i=self._counters[case], ms=round(ms, 4), **fields)
         self._counters[case] += 1
 
-    def finding(self, table: str, **columns: Any) -> None:
+    def finding(self, text: str, ok: bool = True) -> None:
+        """The answer in one line, which heads triage's report."""
+        self.failed |= not ok
+        self.details["finding"] = text
+        self.event("finding", text=text, ok=ok)
+
+    def result(self, table: str, **columns: Any) -> None:
         """A row that is information, and cannot fail."""
         self.check(table, None, **columns)
 

@@ -41,7 +41,7 @@ HOSTILE = (
     "\x1b[2J\x1b]0;EVIL\x07\x1b]52;c;RVZJTA==\x07\x9b31m\r\u202e\x08",
 )
 OUR_TAGS = """
-    html head meta title style body header nav main section h1 h2 h3 p a ul li pre div table thead
+    html head meta title style body header nav main section h1 h2 h3 p a ul li pre details summary div table thead
     tbody tr th td figure figcaption dl dt dd span b i svg g text line polyline circle
 """
 OUR_ATTRIBUTES = """
@@ -149,10 +149,12 @@ class Tags(HTMLParser):
 def assert_markdown_is_text(text: str) -> None:
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
     inlines = [(before, token) for before, token in pairwise(tokens) if token.type == "inline"]
-    assert not {token.type for token in tokens} & {"html_block", "blockquote_open", "ordered_list_open", "hr"}
+    assert not {token.type for token in tokens} & {"blockquote_open", "ordered_list_open", "hr"}
+    for token in (token for token in tokens if token.type == "html_block"):
+        assert re.fullmatch(r"(<details><summary>[\w ()]+</summary>|</details>)\n", token.content)
     for before, inline in inlines:
-        kinds = [child.type for child in inline.children if child.type != "text"]
-        is_ours = re.match(r"\*(Not shown|Shortened|\*.*(inconclusive|no difference).*\*\*$)", inline.content)
+        kinds = [child.type for child in inline.children if child.type not in ("text", "code_inline")]
+        is_ours = re.match(r"\*(Not shown|Shortened|\*.* in \d+ of \d+ trial.*\*\*$)", inline.content)
         assert not kinds or (is_ours and len(kinds) == 2), inline.content
         assert before.tag != "h2" or "EVIL" not in inline.content
     assert [token.tag for token in tokens].count("h1") <= 2

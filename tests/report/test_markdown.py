@@ -28,9 +28,16 @@ def report_of(folder, template=None) -> str:
     return markdown(TEMPLATES.get(template, full_report)(report_data(folder)))
 
 
+WITHOUT_TRIAGE = "How to reproduce it without triage"
+
+
 def sections(report: str) -> dict[str, str]:
     _, *parts = re.split(r"(?m)^## (.*)\n", report)
     return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def folds(report: str) -> dict[str, str]:
+    return dict(re.findall(r"(?s)<details><summary>(.*?)</summary>(.*?)</details>", report))
 
 
 def test_the_report_leads_with_conclusion_rates_place_and_steps(tmp_path):
@@ -46,10 +53,12 @@ def test_the_report_leads_with_conclusion_rates_place_and_steps(tmp_path):
     for command in (
         f"triage rerun {folder.name}.zip",
         "triage run --vary dispatch=eth,worker --trials 10 --reset 'tt-smi -r 0' ",
-        "python3 inputs/script/repro.py --dispatch worker",
     ):
         assert f"\n{command}" in found["How to reproduce"]
+    assert "\npython3 inputs/script/repro.py --dispatch worker" in folds(report)[WITHOUT_TRIAGE]
     assert "simulated" not in report.lower()
+    first_minute = report.partition("<details>")[0]
+    assert first_minute.count("\n") < 60 and "numpy==" not in first_minute and "WATCHER" not in first_minute
 
 
 def test_the_steps_without_triage_set_and_remove_variables(tmp_path):
@@ -60,12 +69,13 @@ def test_the_steps_without_triage_set_and_remove_variables(tmp_path):
     )
     made = MadeSession(tmp_path, arms=arms, command=("./probe", "--in=data/x.npy"), script=None)
     made.input("data/x.npy", b"\0", "attachment")
-    steps = sections(report_of(made.end()))["How to reproduce"]
+    report = report_of(made.end())
+    steps = folds(report)[WITHOUT_TRIAGE]
 
     commands = [shlex.split(line) for line in steps.splitlines() if line.startswith("env ")]
     assert commands[0] == ["env", "-u", "CUBLAS", "./probe", "--in=inputs/attached/x.npy"]
     assert commands[1][:2] == ["env", "CUBLAS=a b"]
-    assert "triage run " not in steps
+    assert "triage run " not in report
 
 
 @pytest.mark.parametrize("template", [None, *TEMPLATES])
@@ -89,10 +99,10 @@ def test_latency_is_told_per_case_with_the_mapping(tmp_path):
         for i in range(20)
     ]
     made.trial(beats=beats)
-    found = sections(report_of(made.end()))
+    found = folds(report_of(made.end()))
 
-    assert "| dispatch=eth | big | 1 | 500 | 500 |" in found["Latency"]
-    assert "| dispatch=eth | small | 1 | 2 | 2 |" in found["Latency"]
+    assert "| dispatch=eth | big | 1 | 500 | 500 |" in found["Latency of each arm"]
+    assert "| dispatch=eth | small | 1 | 2 | 2 |" in found["Latency of each arm"]
     assert "i from step, ms from dt (s)" in found["About this report"]
 
 
@@ -103,9 +113,10 @@ def test_rates_per_factor_and_the_users_changes_and_notes_are_told(tmp_path):
         made.trial(arm.name, "crash" if arm.values["b"] == "q" else "pass")
     for request in (Request("set-stall", number=5), Request("note", trial=2, text="the fan was loud")):
         made.record(journal.Requested(START, request))
-    found = sections(report_of(made.end()))
+    report = report_of(made.end())
+    found, rates = sections(report), folds(report)["Failure rates by factor"]
 
-    assert "| a | x | 1 of 2 |" in found["Failure rates"] and "| b | q | 2 of 2 |" in found["Failure rates"]
+    assert "| a | x | 1 of 2 |" in rates and "| b | q | 2 of 2 |" in rates
     assert "set the stall allowance to 5 s" in found["Notes"]
     assert found["Notes"].count("the fan was loud") == 1 and "on trial 2" in found["Notes"]
 
@@ -131,7 +142,7 @@ def test_a_huge_session_fits_an_issue_body_and_keeps_its_failures(tmp_path):
         report = report_of(folder, template)
         assert len(report.encode()) < 65_536
         assert "Shortened to fit" in report and report.count("```") % 2 == 0
-    assert "| 302 | eth | hang |" in report and "About this report" in sections(report)
+    assert "| 302 | eth | hang |" in report and "About this report" in folds(report)
 
 
 def test_the_templates_have_their_trackers_fields(tmp_path):

@@ -26,7 +26,10 @@ def hung(folder, *taken):
 
 
 def stacks_of(report):
-    return markdown(full_report(report)).partition("## Where it is stuck")[2].partition("\n## ")[0]
+    """The short form, and then the folded whole."""
+    text = markdown(full_report(report))
+    whole = text.partition("All stacks and processes")[2].partition("</details>")[0]
+    return text.partition("## Where it is stuck")[2].partition("\n## ")[0] + whole
 
 
 def test_what_was_added_after_the_verdict_is_shown_and_in_the_json(tmp_path):
@@ -41,6 +44,7 @@ def test_what_was_added_after_the_verdict_is_shown_and_in_the_json(tmp_path):
     assert sorted(order, key=text.index) == order
     assert text.count("in all_reduce") == 1
     assert "spin&lt;float&gt; at slow.cu:3" in page(report)
+    assert "rank 1 is stuck at locks.c:9 in `forward` and locks.c:17" in report.summary.conclusion.headline
     (trial,) = summary_json(report.summary)["trials"]
     (stall,) = trial["stalls"]
     assert stall["kernels"] == [{"name": "spin<float>", "file": "/job/slow.cu", "line": 3, "grid": "(2,1,1)"}]
@@ -51,7 +55,7 @@ def test_what_was_added_after_the_verdict_is_shown_and_in_the_json(tmp_path):
 def test_a_cpp_program_has_a_place_once_its_native_stack_is_taken(tmp_path):
     stack, state = process(2, (), native=locked("run", 9))
     text = stacks_of(hung(tmp_path, examined((None, state)), examined((stack, state))))
-    assert "stopped at locks.c:9 in run" in text
+    assert "stopped at locks.c:9 in `run`" in text
     assert "  run (locks.c:9)" in text
 
 

@@ -1,34 +1,24 @@
-"""The one sentence that a session's trials support."""
+"""The first line of every view: the answer to the plan's question, then the statistics and the caveats."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from triage.analysis.cards.table import CardFindings
-from triage.analysis.digests import ArmDigests, disagreement
-from triage.analysis.pairwise import PairwiseTest, Test, widest_pair
-from triage.analysis.stats.proportions import (
-    ALPHA,
-    clean_trials_needed,
-    percent,
-    rate_ruled_out,
-    trials_needed,
-)
-from triage.analysis.tally import Tally, ran_as_written
-from triage.model.journal import Verdict
+from triage.analysis.failure_rates import ConclusionKind, FailureRates, failure_rates
+from triage.analysis.observations import Observations
+from triage.analysis.pairwise import Test
+from triage.analysis.repro_findings import findings_text
+from triage.analysis.sentences import capitalised
+from triage.analysis.tally import Tally
+from triage.analysis.trial_stats import stats_of
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
 from triage.text.sanitize import one_line
 
-ConclusionKind = Literal[
-    "differ", "inconclusive", "no-failures", "digests-vary", "single-arm", "no-valid-trials"
-]
-
-_VERBS: dict[Verdict | None, str] = {"hang": "hung", "crash": "crashed", "mismatch": "gave a mismatch"}
-_TEST_NAMES = {"fisher": "Fisher's exact test", "sequential": "sequential test"}
-_MOST_ARMS_NAMED = 5
+_LONGEST_CAUSE = 400
+_LONGEST_SENTENCE = 800
 _CUT_SHORT = {
     "stopped": "was stopped",
     "halted": "halted",
@@ -47,42 +37,27 @@ class Conclusion:
     worse: str | None = None
     # Per arm, in a fresh plan of fixed count, if the rates are as seen.
     trials_needed: int | None = None
+    # The first sentence of the text.
+    headline: str = ""
 
 
-def digests_failure(session: Session, digests: Mapping[str, ArmDigests], cards: CardFindings) -> str | None:
-    """Digests or op hashes that should agree and do not. `digests` is by the arms' labels."""
-    must_agree = session.plan.same_digests
-    for comparison in session.op_comparisons:
-        if comparison.difference and (must_agree or comparison.scope == "trials"):
-            return comparison.difference.op.text
-    return disagreement(digests, must_agree) or (cards.bits.text if must_agree and cards.bits else None)
-
-
-def conclude(
-    session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], cards: CardFindings
-) -> Conclusion:
+def conclude(seen: Observations) -> Conclusion:
+    session = seen.session
     if session.plan.search:
         return _of_search(session)
-    varies = digests_failure(session, digests, cards)
-    conclusion = _unmarked(session, tallies, digests, varies)
-    text = conclusion.text
-    if varies and conclusion.kind != "digests-vary":
-        text += f"; {varies}"
-    if cards.failures:
-        text += f"; {cards.failures}"
-    if cards.bits and cards.bits.text != varies:
-        text += f"; {cards.bits.text}"
-    if cards.retirements:
-        text += f"; {plural(len(cards.retirements), 'card')} retired"
-    if cut_short := _cut_short(session, tallies):
-        text += f"; {cut_short}"
-    if unreset := sum(trial.start.after_dirty for trial in session.trials):
-        text += f"; {plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
-    return replace(conclusion, text=_marked(session, text))
-
-
-def _marked(session: Session, text: str) -> str:
-    return one_line(f"{'Simulated: ' if session.plan.simulated else ''}{text.removesuffix('.')}.", 1000)
+    rates = failure_rates(session, seen.tallies)
+    if seen.failures:
+        kind, answer = rates.kind, _with_failures(seen, rates)
+    elif _has_changed_bits(seen):
+        kind, answer = (
+            "digests-vary",
+            [*map(capitalised, _bits(seen)), "No trial failed", findings_text(seen.tallies)],
+        )
+    else:
+        kind, answer = rates.kind, _without_failures(seen, rates)
+    headline, *rest = _sentences(session, [*answer, *map(capitalised, _caveats(seen))])
+    text = " ".join([headline, *rest])
+    return Conclusion(kind, text, rates.p, rates.test, rates.worse, rates.trials_needed, headline)
 
 
 def _of_search(session: Session) -> Conclusion:
@@ -94,7 +69,100 @@ def _of_search(session: Session) -> Conclusion:
         kind = "no-valid-trials"
     elif not any(trial.failed for trial in session.trials):
         kind = "no-failures"
-    return Conclusion(kind, _marked(session, state.text if state else "The search has no result yet"))
+    (text,) = _sentences(session, [(state and state.text) or "The search has no result yet"])
+    return Conclusion(kind, text, headline=text)
+
+
+def _sentences(session: Session, texts: Iterable[str | None]) -> list[str]:
+    """Each is cut by itself, so that a long cause cannot push out a caveat."""
+    first, *rest = (f"{one_line(text, _LONGEST_SENTENCE).removesuffix('.')}." for text in texts if text)
+    return [f"Simulated: {first}" if session.plan.simulated else first, *rest]
+
+
+def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
+    """A failure always comes before what the repro says of itself."""
+    first, findings = seen.failures[0], findings_text(seen.tallies)
+    cause, stated = first.cause, stats_of(first.example).finding
+    if first.verdict == "mismatch" and stated and not stated.ok and findings:
+        cause, findings = findings, None
+    failure = f"{rates.counts}: {one_line(cause, _LONGEST_CAUSE)}{_other_failures(seen)}"
+    # The op is the cause of a mismatch, and only a second finding beside a hang or a crash.
+    is_op_first = first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
+    if is_op_first:
+        answer = [*map(capitalised, _bits(seen)), failure]
+    else:
+        answer = [failure, *(f"Also, {clause}" for clause in _bits(seen))]
+    cards = seen.cards
+    if cards.worse:
+        # One rate for all cards says nothing once they are known to differ.
+        statistics = rates.statistics if len(seen.tallies) > 1 else None
+        return [capitalised(_standing_out(cards.worse, cards.failures)), *answer, findings, statistics]
+    return [*answer, findings, capitalised(cards.failures or ""), rates.statistics]
+
+
+def _other_failures(seen: Observations) -> str:
+    first, *others = seen.failures
+    counts: Counter[str] = Counter()
+    for group in others:
+        counts[f"other {group.verdict}" if group.verdict == first.verdict else group.verdict] += len(
+            group.trials
+        )
+    also = listed(plural(count, verdict) for verdict, count in counts.items())
+    return f" ({plural(len(first.trials), 'trial')}; also {also})" if others else ""
+
+
+def _without_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
+    if rates.kind == "no-valid-trials":
+        return [rates.counts, rates.statistics, *map(capitalised, _bits(seen)), findings_text(seen.tallies)]
+    if answer := [*map(capitalised, _bits(seen)), *filter(None, [findings_text(seen.tallies)])]:
+        # A probe or a benchmark that ran once makes no claim about a rate.
+        is_measured = min(tally.rate.valid for tally in seen.tallies) >= 5
+        return [*answer, rates.counts, rates.statistics if is_measured else None]
+    is_stable = all(digests.state == "stable" for digests in seen.digests.values())
+    return [rates.counts + (", and the digests are stable" if is_stable else ""), rates.statistics]
+
+
+def _has_changed_bits(seen: Observations) -> bool:
+    """Arms that --until-fail kept from running are beside the point, but not arms that could not run."""
+    if seen.bits_vary:
+        return all(tally.outcomes for tally in seen.tallies if tally.trials)
+    return all(tally.outcomes for tally in seen.tallies) and _change_in_stopped_trial(seen) is not None
+
+
+def _change_in_stopped_trial(seen: Observations) -> str | None:
+    """It has no verdict of its own, but its digests still count."""
+    changes = (each.text for each in seen.digests.values() if each.state == "varies-within-trial")
+    change = None if seen.failures else next(changes, None)
+    return change and f"the digests disagree: {change}"
+
+
+def _bits(seen: Observations) -> list[str]:
+    """Clauses on what is known of the bits, the most precise first."""
+    ops, cards = seen.ops, seen.cards.bits
+    digests = seen.digests_failure or _change_in_stopped_trial(seen)
+    clauses = [
+        cards and cards.odd is not None and _standing_out(1, cards.text),
+        ops.first_difference and ops.text,
+        ops.nan_text,
+        digests if not cards or digests != cards.text else None,
+        cards and cards.odd is None and cards.text,
+        not ops.first_difference and ops.text,
+    ]
+    return [clause for clause in clauses if isinstance(clause, str)]
+
+
+def _standing_out(count: int, text: str | None) -> str:
+    return f"{'one card stands' if count == 1 else f'{count} cards stand'} out: {text}"
+
+
+def _caveats(seen: Observations) -> Iterator[str]:
+    session = seen.session
+    if seen.cards.retirements:
+        yield f"{plural(len(seen.cards.retirements), 'card')} retired"
+    if cut_short := _cut_short(session, seen.tallies):
+        yield cut_short
+    if unreset := sum(trial.start.after_dirty for trial in session.trials):
+        yield f"{plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
 
 
 def _cut_short(session: Session, tallies: Sequence[Tally]) -> str | None:
@@ -104,106 +172,3 @@ def _cut_short(session: Session, tallies: Sequence[Tally]) -> str | None:
     if why not in _CUT_SHORT or done == planned or session.kind == "file":
         return None
     return f"the plan was cut short: it {_CUT_SHORT[why]} after {done} of {plural(planned, 'trial')}"
-
-
-def _unmarked(
-    session: Session, tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], varies: str | None
-) -> Conclusion:
-    has_failed = any(tally.rate.failed for tally in tallies)
-    if not all(tally.outcomes for tally in tallies):
-        # Arms that --until-fail kept from running are beside the point.
-        if varies and not has_failed and all(tally.outcomes for tally in tallies if tally.trials):
-            return Conclusion("digests-vary", f"No trial failed, but {varies}")
-        return Conclusion("no-valid-trials", _without_valid_trials(session, tallies))
-    test: Test = "fisher" if ran_as_written(session, tallies) else "sequential"
-    pairwise = widest_pair(tallies, test)
-    if not has_failed:
-        clean = _without_failures(tallies, digests, varies)
-        return replace(clean, p=pairwise.p, test=test) if pairwise else clean
-    if pairwise is None:
-        rate = tallies[0].rate
-        spread = f" (95% interval {rate.interval_text})" if rate.valid > 1 else ""
-        return Conclusion("single-arm", _counts(tallies, alone=True) + spread)
-    return _between_arms(tallies, pairwise, session.plan.spreads_over_cards)
-
-
-def _without_valid_trials(session: Session, tallies: Sequence[Tally]) -> str:
-    empty = [tally for tally in tallies if not tally.outcomes]
-    ends = [trial.end for tally in empty for trial in tally.trials if trial.end]
-    if session.kind == "file" and not any(end.verdict for end in ends):
-        return "The log does not show how its run ended, so there is no verdict"
-    whose = f" of {listed(tally.label for tally in empty)}" if len(tallies) > 1 else ""
-    text = f"No valid trial{whose}" + (" yet" if session.state in ("recording", "snapshot") else "")
-    if ends:
-        telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
-        verdict = f"{telling.verdict}: " if not telling.reason.startswith(f"{telling.verdict} ") else ""
-        text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
-    others = sorted((tally for tally in tallies if tally.outcomes), key=lambda tally: -tally.rate.fraction)
-    failing = [tally for tally in others if tally.rate.failed]
-    if not failing:
-        return f"{text}; {_counts(others[:_MOST_ARMS_NAMED])}" if others else text
-    named = others if len(others) <= _MOST_ARMS_NAMED else failing[:_MOST_ARMS_NAMED]
-    return f"{_counts(named)}{_unnamed(others, named)}; n{text[1:]}"
-
-
-def _unnamed(tallies: Sequence[Tally], named: Sequence[Tally]) -> str:
-    names = {tally.arm.name for tally in named}
-    rest = [tally for tally in tallies if tally.arm.name not in names]
-    if failing := [tally.label for tally in rest if tally.rate.failed]:
-        return f" ({listed(failing)} failed too)"
-    return f" (no failure in {plural(len(rest), 'other arm')})" if rest else ""
-
-
-def _without_failures(
-    tallies: Sequence[Tally], digests: Mapping[str, ArmDigests], varies: str | None
-) -> Conclusion:
-    # A trial that was stopped has no verdict of its own, but its digests still count.
-    within = (each.text for each in digests.values() if each.state == "varies-within-trial")
-    if varies or (change := next(within, None)):
-        return Conclusion(
-            "digests-vary", f"No trial failed, but {varies or f'the digests disagree: {change}'}"
-        )
-    counts = {tally.rate.valid for tally in tallies}
-    scope = plural(min(counts), "trial")
-    if len(tallies) > 1:
-        scope = f"at least {scope} per arm" if len(counts) > 1 else f"{scope} per arm"
-    bound = f"a failure rate above {percent(rate_ruled_out(min(counts)))}"
-    only = "only " if min(counts) < 5 else ""
-    return Conclusion(
-        "no-failures", f"No failures in {scope}, which rules out {only}{bound} (95%, one-sided)"
-    )
-
-
-def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest, by_card: bool) -> Conclusion:
-    worse, better = pairwise.worse, pairwise.better
-    named = tallies if len(tallies) <= _MOST_ARMS_NAMED else (worse, better)
-    counts = _counts(sorted(named, key=lambda tally: -tally.rate.fraction)) + _unnamed(tallies, named)
-    corrected = f", corrected for {pairwise.pairs} pairs" if pairwise.pairs > 1 else ""
-    within = " within each card" if by_card else ""
-    evidence = f"{_TEST_NAMES[pairwise.test]}{within}, p = {pairwise.p:.2g}{corrected}"
-    if pairwise.decided:
-        than = f" than {better.label}" if len(tallies) > 2 else ""
-        text = f"{counts}: {worse.label} is worse{than} ({evidence})"
-        return Conclusion("differ", text, pairwise.p, pairwise.test, worse=worse.arm.name)
-    high, low = worse.rate.fraction, better.rate.fraction
-    if high == low:
-        text = f"{counts}: inconclusive, with no difference between the arms in sight"
-        return Conclusion("inconclusive", text, pairwise.p, pairwise.test)
-    needed = trials_needed(high, low, ALPHA / pairwise.pairs)
-    text = f"{counts}: inconclusive ({evidence}); a plan of about {needed} trials per arm would tell"
-    if not low and (clean := clean_trials_needed(high)) > better.rate.valid:
-        text += f", and {better.label} needs {clean} clean trials to rule out a {percent(high)} rate"
-    return Conclusion("inconclusive", text, pairwise.p, pairwise.test, trials_needed=needed)
-
-
-def _counts(tallies: Sequence[Tally], alone: bool = False) -> str:
-    verdicts = {verdict for tally in tallies for verdict, _ in tally.failures}
-    verb = _VERBS.get(verdicts.pop(), "failed") if len(verdicts) == 1 else "failed"
-    first, *rest = tallies
-    subject = "The repro" if alone and not first.arm.factors else first.label
-    return ", ".join(
-        [
-            f"{subject} {verb} in {first.rate.failed} of {plural(first.rate.valid, 'trial')}",
-            *(f"{tally.label} in {tally.rate.failed} of {tally.rate.valid}" for tally in rest),
-        ]
-    )

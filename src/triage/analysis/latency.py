@@ -19,6 +19,9 @@ from triage.text.humanize import listed
 _FEWEST_ROUNDS = 3
 _DRIFT_WITHIN = 1.2
 _DRIFT_ACROSS = 1.05
+_DRIFT_ALONE = 2.0
+_DRIFTING_SHARE = 0.75
+_SHORTEST_MS = 1.0
 
 
 @dataclass(frozen=True)
@@ -161,22 +164,25 @@ def _ratio_text(
     return f"{plan.label(arm)} takes {ratio:.3g} times as long as {plan.label(baseline)}{where} ({spread})"
 
 
-def drift_warnings(samples: Samples) -> list[str]:
-    every = [sample for by_arm in samples.values() for of_arm in by_arm.values() for sample in of_arm]
-    drifts = {
-        sample.trial: drift
-        for sample in every
-        if (drift := sample.latency.drift) and drift > 0 and _is_far(drift, _DRIFT_WITHIN)
-    }
+def drift_warnings(trials: Sequence[Trial], arms: int) -> list[str]:
+    """Only of times that the repro measured itself, and that are long enough not to be noise."""
+    samples = samples_of([trial for trial in trials if not stats_of(trial).is_inferred])
+    timed = [
+        by_arm
+        for by_arm in samples.values()
+        if median(each.latency.steady for of_arm in by_arm.values() for each in of_arm) >= _SHORTEST_MS
+    ]
     warnings = []
-    if drifts:
-        trial, drift = max(drifts.items(), key=lambda item: abs(math.log(item[1])))
+    if drifts := next(filter(None, map(_drifts_within, timed)), None):
+        trial, drift = max(drifts.items(), key=lambda item: item[1])
         noun = "trials" if len(drifts) > 1 else "trial"
         warnings.append(
             f"Latency drifts within {noun} {listed(map(str, sorted(drifts)))}: "
             f"the last third of trial {trial} takes {drift:.2f} times as long as its first."
         )
-    changes = [change for by_arm in samples.values() if (change := _change_across(by_arm))]
+    # A small trend matters only to a comparison of arms.
+    least = _DRIFT_ACROSS if arms > 1 else _DRIFT_ALONE
+    changes = [change for by_arm in timed if (change := _change_across(by_arm)) and _is_far(change, least)]
     if changes:
         warnings.append(
             f"Latency drifts across the session: the last trial takes {changes[0]:.2f} times as long as the "
@@ -185,8 +191,18 @@ def drift_warnings(samples: Samples) -> list[str]:
     return warnings
 
 
+def _drifts_within(by_arm: Mapping[str, Sequence[Sample]]) -> dict[int, float]:
+    """By trial, for an arm whose trials mostly slow down. One that speeds up is still warming up."""
+    for samples in by_arm.values():
+        least = _DRIFT_WITHIN if len(samples) >= _FEWEST_ROUNDS else _DRIFT_ALONE
+        drifts = {each.trial: drift for each in samples if (drift := each.latency.drift or 0) >= least}
+        if len(drifts) >= _DRIFTING_SHARE * len(samples):
+            return drifts
+    return {}
+
+
 def _change_across(by_arm: Mapping[str, Sequence[Sample]]) -> float | None:
-    """The trend over the session, with each arm's and card's level taken out, where it is large and clear."""
+    """The trend over the session, with each arm's and card's level taken out, where it is clear."""
     groups = defaultdict(list)
     for arm, of_arm in by_arm.items():
         for sample in of_arm:
@@ -205,7 +221,7 @@ def _change_across(by_arm: Mapping[str, Sequence[Sample]]) -> float | None:
     is_clear = abs(slope) > t_critical(0.01, degrees) * math.sqrt(residual / sum(x * x for x in when))
     numbers = [sample.trial for samples in by_arm.values() for sample in samples]
     change = math.exp(max(min(slope * (max(numbers) - min(numbers)), 50), -50))
-    return change if is_clear and _is_far(change, _DRIFT_ACROSS) else None
+    return change if is_clear else None
 
 
 def _is_far(ratio: float, factor: float) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from triage.analysis.pytest_hint import silence_hint
 from triage.analysis.trial_stats import stats_of
-from triage.model.trial_stats import TrialStats, series_name
+from triage.model.trial_stats import Latency, TrialStats, series_name
 from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration, plural
 from triage.text.sanitize import one_line
 
 # A repro's note may differ in every trial, and then each trial has its own.
 _TRIALS_HEARD = 4
+_SHORTEST_PAUSE_MS = 100
 # What a line holds, and the pattern that matches it.
 _SUSPICIONS = {"nan": ("a nan or inf", r"'(?i)\b(nan|inf)\b'"), "FAILED": ("FAILED", "FAILED")}
 
@@ -41,7 +43,7 @@ def session_notes(session: Session) -> list[str]:
     notes = [
         *([ending.text] if ending and ending.why in ("halted", "needs-reset") else []),
         *(session.search.notes if session.search else ()),
-        *session.plan.notes,
+        *_plan_notes(session),
         *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(stats_of(trial))),
         *(note for trial in session.trials[:1] for note in _inference_note(stats_of(trial))),
         *next(filter(None, (_suspect_notes(trial, session) for trial in session.trials)), []),
@@ -49,6 +51,13 @@ def session_notes(session: Session) -> list[str]:
         *(warning for trial in session.trials for warning in stats_of(trial).warnings),
     ]
     return list(dict.fromkeys(one_line(note, 600) for note in notes))
+
+
+def _plan_notes(session: Session) -> list[str]:
+    """Once trials have ended, the reason of a hang has the hint about silence if it applies."""
+    is_spent = any(trial.end for trial in session.trials)
+    hint = f"{silence_hint(session.plan.command)}."
+    return [note for note in session.plan.notes if not (is_spent and note == hint)]
 
 
 def _own_note(stats: TrialStats) -> list[str]:
@@ -76,7 +85,11 @@ def _suspect_notes(trial: Trial, session: Session) -> list[str]:
 
 
 def _spike_note(stats: TrialStats) -> list[str]:
-    spiky = [(each.latency, each) for each in stats.series if each.latency and each.latency.spikes]
+    """Inferred times include whatever the script does between two lines, such as a validation pass."""
+    timed = () if stats.is_inferred else stats.series
+    spiky = [
+        (each.latency, each) for each in timed if each.latency and _has_pause(each.latency, each.iterations)
+    ]
     if not spiky:
         return []
     latency, series = max(spiky, key=lambda pair: pair[0].spikes[0].ms)
@@ -84,6 +97,12 @@ def _spike_note(stats: TrialStats) -> list[str]:
     count = plural(sum(each.spike_count for each, _ in spiky), "latency spike")
     where = f"iteration {tallest.iteration}" + (f" of {name}" if name else "")
     return [f"{count}; the tallest took {tallest.ms:.4g} ms at {where}."]
+
+
+def _has_pause(latency: Latency, iterations: int) -> bool:
+    """Short spikes are the host's scheduler, and frequent ones are part of the work."""
+    is_rare = latency.spike_count <= max(3, iterations // 100)
+    return bool(latency.spikes) and is_rare and latency.spikes[0].ms - latency.steady >= _SHORTEST_PAUSE_MS
 
 
 def _recovery(stall: Stall, recovered_at: float) -> str:

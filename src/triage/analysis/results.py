@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 from triage.analysis.trial_stats import stats_of
+from triage.model.heartbeats import says_ok
 from triage.model.trial_stats import TrialStats
 from triage.session.model import Trial
 from triage.text.sanitize import one_line
@@ -51,7 +52,7 @@ class Rung:
 
 
 def is_failure(row: ResultRow) -> bool:
-    return row.get("ok", True) in (False, "false")
+    return not says_ok(row)
 
 
 def cell_text(value: Any) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from triage.analysis.cards.table import CardFindings, card_findings
-from triage.analysis.conclusion import Conclusion, conclude, digests_failure
-from triage.analysis.digests import ArmDigests, arm_digests, difference_across_arms
+from triage.analysis.cards.table import CardFindings, CardSummary
+from triage.analysis.causes import FailureGroup
+from triage.analysis.conclusion import Conclusion, conclude
+from triage.analysis.digests import ArmDigests, difference_across_arms
 from triage.analysis.hang_sites import HangSite, hang_sites
 from triage.analysis.latency import (
     ArmLatency,
@@ -17,11 +18,13 @@ from triage.analysis.latency import (
     latency_ratios,
     samples_of,
 )
-from triage.analysis.next_steps import NextStep
+from triage.analysis.next_steps import NextStep, next_steps
 from triage.analysis.notes import session_notes
-from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written, tallies_of
+from triage.analysis.observations import Observations, observe
+from triage.analysis.op_findings import OpFindings
+from triage.analysis.sentences import capitalised
+from triage.analysis.tally import FactorRate, Tally, factor_rates, ran_as_written
 from triage.analysis.trial_stats import stats_of
-from triage.model.ops import Op
 from triage.session.model import Session, Trial
 from triage.text.humanize import plural
 
@@ -38,6 +41,10 @@ class ArmSummary:
     @property
     def name(self) -> str:
         return self.tally.arm.name
+
+    @property
+    def has_failed(self) -> bool:
+        return self.tally.rate.failed > 0 or self.digests.state.startswith("varies")
 
     @property
     def iterations_before_hangs(self) -> list[int]:
@@ -69,65 +76,63 @@ class Summary:
     # Whole sentences, the most pressing first.
     notes: tuple[str, ...]
     cards: CardFindings
-    next_steps: tuple[NextStep, ...] = ()
+    ops: OpFindings
+    # The most common first.
+    failures: tuple[FailureGroup, ...]
+    next_steps: tuple[NextStep, ...]
+    exit_status: int
 
     @property
-    def first_difference(self) -> Op | None:
-        return next((each.difference.op for each in self.session.op_comparisons if each.difference), None)
+    def failed_first_arms(self) -> list[ArmSummary]:
+        """Those that fail most often lead. The others keep the plan's order."""
+        return sorted(self.arms, key=lambda arm: (-arm.tally.rate.fraction, not arm.has_failed))
 
     @property
-    def first_nan(self) -> Op | None:
-        return next((t.ops.first_nan for t in self.session.trials if t.ops and t.ops.first_nan), None)
-
-    @property
-    def exit_status(self) -> int:
-        if self.session.plan.search:
-            search = self.session.search
-            return _SEARCH_STATUSES.get(search.status, FAILED_STATUS) if search else FAILED_STATUS
-        digests = {arm.tally.label: arm.digests for arm in self.arms}
-        varies = digests_failure(self.session, digests, self.cards)
-        if varies or any(trial.failed for trial in self.session.trials):
-            return FAILED_STATUS
-        return UNTESTED_STATUS if self.conclusion.kind == "no-valid-trials" else 0
+    def failed_first_cards(self) -> list[CardSummary]:
+        return sorted(
+            self.cards.cards, key=lambda card: (not card.odd, -card.rate.fraction, not card.retired)
+        )
 
 
 def summarise(session: Session) -> Summary:
-    tallies = tallies_of(session)
-    samples = samples_of(session.trials)
-    arms = tuple(
-        ArmSummary(tally, arm_digests(tally.trials), arm_latency(samples, tally.arm.name))
-        for tally in tallies
-    )
-    digests = {arm.tally.label: arm.digests for arm in arms}
-    cards = card_findings(session, tallies)
-    if session.plan.search:
-        # A search chooses its arms by what they did, so a comparison between them would mislead.
-        return Summary(
-            session=session,
-            conclusion=conclude(session, tallies, digests, cards),
-            cards=cards,
-            arms=arms,
-            factors=(),
-            places=hang_sites(session.trials),
-            latency_ratios=(),
-            notes=(*session_notes(session), *cards.retirements),
-        )
-    difference = None if session.plan.same_digests else difference_across_arms(digests)
+    seen, plan = observe(session), session.plan
+    samples, conclusion = samples_of(session.trials), conclude(seen)
+    notes = [*session_notes(session), *seen.cards.retirements]
+    factors: tuple[FactorRate, ...] = ()
+    ratios: tuple[LatencyRatio, ...] = ()
+    # A search chooses its arms by what they did, so a comparison between them would mislead.
+    if plan.search is None:
+        factors = factor_rates(seen.tallies)
+        ratios = latency_ratios(samples, plan, ran_as_written(session, seen.tallies))
+        if not plan.same_digests and (difference := difference_across_arms(seen.digests)):
+            notes.append(f"{capitalised(difference)}; --same-digests would make that a failure.")
+        notes += drift_warnings(session.trials, len(plan.arms))
     return Summary(
         session=session,
-        conclusion=conclude(session, tallies, digests, cards),
-        cards=cards,
-        arms=arms,
-        factors=factor_rates(tallies),
-        places=hang_sites(session.trials),
-        latency_ratios=latency_ratios(samples, session.plan, ran_as_written(session, tallies)),
-        notes=(
-            *session_notes(session),
-            *cards.retirements,
-            *([f"T{difference[1:]}; --same-digests would make that a failure."] if difference else []),
-            *drift_warnings(samples),
+        conclusion=conclusion,
+        arms=tuple(
+            ArmSummary(tally, seen.digests[tally.label], arm_latency(samples, tally.arm.name))
+            for tally in seen.tallies
         ),
+        factors=factors,
+        places=hang_sites(session.trials),
+        latency_ratios=ratios,
+        notes=tuple(notes),
+        cards=seen.cards,
+        ops=seen.ops,
+        failures=seen.failures,
+        next_steps=next_steps(seen, conclusion),
+        exit_status=_exit_status(seen, conclusion),
     )
+
+
+def _exit_status(seen: Observations, conclusion: Conclusion) -> int:
+    session = seen.session
+    if session.plan.search:
+        return _SEARCH_STATUSES.get(session.search.status, FAILED_STATUS) if session.search else FAILED_STATUS
+    if seen.failures or seen.bits_vary:
+        return FAILED_STATUS
+    return UNTESTED_STATUS if conclusion.kind == "no-valid-trials" else 0
 
 
 def _iterations_per_rank(trial: Trial) -> int:

@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.model.heartbeats import Heartbeats, Series
-from triage.model.trial_stats import Latency, SeriesStats, Spike, TrialStats
+from triage.model.heartbeats import Heartbeats, Series, says_ok
+from triage.model.trial_stats import Finding, Latency, SeriesStats, Spike, TrialStats
 from triage.session.model import Trial
+from triage.text.sanitize import one_line
 
 # A spike is an iteration past the warm-up that takes this many times the steady median.
 SPIKE_FACTOR = 3.0
@@ -19,6 +20,7 @@ _LONGEST_WARM_UP = 100
 _FEWEST_FOR_DRIFT = 30
 _SPIKES_KEPT = 5
 _DIGESTS_KEPT = 64
+_LONGEST_FINDING = 200
 # Snapshots are frozen, and most of a live session's are the same from one look to the next.
 _TRIAL_STATS: WeakKeyDictionary[Heartbeats, TrialStats] = WeakKeyDictionary()
 _SERIES_STATS: WeakKeyDictionary[Series, SeriesStats] = WeakKeyDictionary()
@@ -48,6 +50,18 @@ def last_iteration(heartbeats: Heartbeats) -> int | None:
     return latest.last if latest else None
 
 
+def findings_in(heartbeats: Heartbeats) -> list[Finding]:
+    """In the order they were sent."""
+    records = (event.fields for event in heartbeats.events if event.kind == "finding")
+    texts = ((fields.get("text"), says_ok(fields)) for fields in records)
+    lines = (
+        (one_line(text, _LONGEST_FINDING).removesuffix("."), ok)
+        for text, ok in texts
+        if isinstance(text, str)
+    )
+    return [Finding(line, ok) for line, ok in lines if line]
+
+
 def _last_offset(series: Series) -> int:
     return int(series.columns.offset[-1]) if len(series.columns.offset) else 0
 
@@ -69,6 +83,7 @@ def _trial_stats(heartbeats: Heartbeats) -> TrialStats:
         malformed_example=heartbeats.malformed_example,
         is_inferred=heartbeats.basis == "inferred" and bool(series),
         suspect_lines=heartbeats.suspect_lines,
+        finding=min(reversed(findings_in(heartbeats)), key=lambda finding: finding.ok, default=None),
     )
 
 

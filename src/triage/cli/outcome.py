@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
+from triage.analysis.causes import frame_place
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
+from triage.report.next_commands import next_commands
 from triage.report.summary_json import summary_text
-from triage.report.wording import card_remark
+from triage.report.wording import MOST_LEADING, card_remark
 from triage.session.layout import bundle_path
 from triage.text.humanize import milliseconds, plural
-from triage.text.sanitize import one_line
+from triage.text.sanitize import one_line, printable
+
+_MOST_CAUSES = 4
 
 
 def print_outcome(summary: Summary, as_json: bool) -> None:
@@ -22,32 +26,71 @@ def _lines(summary: Summary) -> Iterator[str]:
     session = summary.session
     yield summary.conclusion.text
     if session.search and session.search.command:
-        yield f"  {one_line(session.search.command, 4096)}"
-    arms = () if session.plan.search else summary.arms
-    names = [one_line(arm.name) for arm in arms]
-    for name, arm in zip(names, arms, strict=True):
-        yield f"  {name:{max(map(len, names))}}  {_arm_text(arm)}"
-    if session.plan.spreads_over_cards:
-        yield from map(_card_line, summary.cards.cards)
-    for place in summary.places:
-        if frame := place.frame:
-            source = f": {frame.source}" if frame.source else ""
-            yield one_line(
-                f"{plural(len(place.trials), 'hang')} at {frame.location} in {frame.function}{source}"
-            )
-        if text := place.text:
-            yield f"  Trial {place.trials[0].number}: {one_line(text, 600)}"
+        yield _command(session.search.command)
+    yield from _arm_lines(summary)
+    yield from _card_lines(summary)
+    yield from _cause_lines(summary)
     ratios = summary.latency_ratios
     # Of many cases, only those that show something; the report has them all.
-    yield from (one_line(ratio.text, 600) for ratio in ratios if ratio.winner or len(ratios) == 1)
+    telling = [ratio for ratio in ratios if ratio.winner or (len(ratios) == 1 and ratio.interval)]
+    yield from (one_line(ratio.text, 600) for ratio in telling[:_MOST_CAUSES])
     yield from (f"Note: {note}" for note in summary.notes)
     path = one_line(str(session.path), 4096)
     if session.state == "recording":
         yield f"Still recording. Attach again with `triage open {path}`, or end it with `triage stop`."
         return
+    for position, step in enumerate(next_commands(summary)):
+        yield f"{'Or' if position else 'Next,'} {step.purpose[0].lower()}{step.purpose[1:]}:"
+        yield _command(step.line)
     yield f"Session: {path}"
     if bundle_path(session.path).is_file():
         yield f"Bundle:  {path}.zip"
+
+
+def _command(line: str) -> str:
+    """Its spaces, tabs and line ends stay, so that it runs as it did."""
+    return "  " + "\t".join(map(printable, line.split("\t")))
+
+
+def _arm_lines(summary: Summary) -> Iterator[str]:
+    """The first line has all that there is to say of a search's arms, and most of a lone arm's."""
+    arms = summary.failed_first_arms
+    if summary.session.plan.search or (len(arms) == 1 and not arms[0].tally.not_valid):
+        return
+    shown = arms[:MOST_LEADING]
+    names = [one_line(arm.name) for arm in shown]
+    for name, arm in zip(names, shown, strict=True):
+        yield f"  {name:{max(map(len, names))}}  {_arm_text(arm)}"
+    yield from _rest_line("arm", [arm.has_failed for arm in arms[MOST_LEADING:]])
+
+
+def _card_lines(summary: Summary) -> Iterator[str]:
+    if summary.session.plan.spreads_over_cards:
+        cards = summary.failed_first_cards
+        yield from map(_card_line, cards[:MOST_LEADING])
+        yield from _rest_line("card", [card.rate.failed > 0 for card in cards[MOST_LEADING:]])
+
+
+def _rest_line(noun: str, have_failed: list[bool]) -> Iterator[str]:
+    if have_failed:
+        rest = plural(len(have_failed), f"more {noun}")
+        yield f"  and {rest}, of which {sum(have_failed) or 'none'} failed"
+
+
+def _cause_lines(summary: Summary) -> Iterator[str]:
+    """What the first line had no room for: the source line, each process, the other failures, the remedy."""
+    for place in summary.places[:_MOST_CAUSES]:
+        if frame := place.frame:
+            source = f": {frame.source}" if frame.source else ""
+            yield one_line(f"{plural(len(place.trials), 'hang')} {frame_place(frame)}{source}")
+        if text := place.text:
+            yield f"  Trial {place.trials[0].number}: {one_line(text, 600)}"
+    for group in summary.failures[1:_MOST_CAUSES]:
+        if group.verdict != "hang":
+            yield f"{plural(len(group.trials), group.verdict)}: {group.cause}"
+    difference = summary.ops.comparison and summary.ops.comparison.difference
+    if difference and difference.remedy:
+        yield one_line(difference.remedy, 600)
 
 
 def _card_line(card: CardSummary) -> str:
@@ -61,6 +104,7 @@ def _rate_text(rate: Rate) -> str:
 
 def _arm_text(arm: ArmSummary) -> str:
     parts = [_rate_text(arm.tally.rate)]
-    parts += [arm.breakdown, f"digests {arm.digests.state.replace('-', ' ').replace('varies', 'vary')}"]
+    state = arm.digests.state.replace("-", " ").replace("varies", "vary")
+    parts += [arm.breakdown, "" if state == "unchecked" else f"digests {state}"]
     parts += [f"{milliseconds(each.p50)} ms" for each in arm.latency if len(arm.latency) == 1]
     return "; ".join(filter(None, parts))

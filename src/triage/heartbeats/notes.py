@@ -89,7 +89,7 @@ def _about_own_events(events: Sequence[Event]) -> Iterator[str]:
     counters = Counter(
         (event.kind, key)
         for event in events[:_EVENTS_LOOKED_AT]
-        if event.kind and event.kind not in (*PHASES, "result")
+        if event.kind and event.kind not in (*PHASES, "result", "finding")
         for key in event.fields
         if (meaning := meaning_of(key)) and meaning.field == "i" and meaning.priority < GUESS
     )

@@ -157,3 +157,8 @@ class Heartbeats:
         # One process may open the device again, for a second run.
         has_reopened = last is not None and last.iterations_before >= self.iterations
         return "loop" if has_iterated and not has_reopened else "startup"
+
+
+def says_ok(fields: Mapping[str, Any]) -> bool:
+    """Of a `result` or a `finding`. One that does not say is ok."""
+    return fields.get("ok", True) not in (False, "false")

@@ -49,6 +49,14 @@ class SeriesStats:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What a repro says that it found, in a `finding` heartbeat."""
+
+    text: str
+    ok: bool = True
+
+
+@dataclass(frozen=True)
 class TrialStats:
     iterations: int = 0
     last_iteration: int | None = None
@@ -66,6 +74,7 @@ class TrialStats:
     malformed_example: str | None = None
     is_inferred: bool = False
     suspect_lines: Mapping[str, str] = field(default_factory=dict)
+    finding: Finding | None = None
 
 
 def series_name(case: str | None, rank: str | None) -> str:

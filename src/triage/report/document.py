@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 
@@ -63,6 +63,9 @@ class Document:
     title: str
     sections: tuple[Section, ...]
 
+    def followed_by(self, other: Document) -> Document:
+        return Document(self.title, self.sections + other.sections)
+
 
 def document(title: str, *parts: tuple[str, Iterable[Block]]) -> Document:
     """A part with nothing to say gets no section."""
@@ -77,6 +80,32 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], failing: Ite
     return Table(
         [columns[at] for at in used], [[row[at] for at in used] for row in cells], frozenset(failing)
     )
+
+
+def leading_rows(whole: Table, most: int, title: str) -> Iterator[Block]:
+    """A long table's first rows, with all of it folded."""
+    if len(whole.rows) <= most:
+        yield whole
+        return
+    yield Table(whole.columns, whole.rows[: most - 2], frozenset(at for at in whole.failing if at < most - 2))
+    rest = len(whole.rows) - most + 2
+    failing = sum(at >= most - 2 for at in whole.failing)
+    yield Paragraph(f"Of the other {rest}, {failing or 'none'} failed.")
+    yield Folded(title, [whole])
+
+
+def with_folds_in(title: str, whole: Document) -> Document:
+    """Moves every fold into that section, so that the text before it is short in an editor too."""
+    folds = [each for section in whole.sections for each in section.blocks if isinstance(each, Folded)]
+    parts = [
+        (
+            section.title,
+            [each for each in section.blocks if not isinstance(each, Folded)]
+            + (folds if section.title == title else []),
+        )
+        for section in whole.sections
+    ]
+    return document(whole.title, *parts)
 
 
 def _with_content(blocks: Iterable[Block]) -> tuple[Block, ...]:

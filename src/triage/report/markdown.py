@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from triage.report.document import (
@@ -25,6 +27,7 @@ from triage.text.sanitize import one_line, printable
 MOST_BYTES = 64_000
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<!\S)#")
+_NAME_AS_CODE = re.compile(r"(?<!`)(`[\w.:]+`)(?!`)")
 _BLOCK_START = re.compile(r"^(\d{1,9}(?=[.)](?: |$))|(?=[-+=]))")
 # A tracker would notify the account of that name, whatever the escapes.
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
@@ -47,23 +50,33 @@ _LIMITS = (
 
 
 def markdown(document: Document) -> str:
-    """The longest section gives way first, so that a flood of results cannot push out the rest."""
+    """The longest part gives way first, so that a flood of results cannot push out the rest."""
     title = [f"# {_escaped(document.title, 200)}"] if document.title else []
-    versions = [_ever_shorter(section) for section in document.sections]
+    versions = [part for section in document.sections for part in _parts(section)]
     texts = [next(each) for each in versions]
-    while len((whole := "\n\n".join([*title, *texts]) + "\n").encode()) > MOST_BYTES:
+    while len((whole := "\n\n".join(filter(None, [*title, *texts])) + "\n").encode()) > MOST_BYTES:
         longest = max(range(len(texts)), key=lambda position: len(texts[position].encode()))
         texts[longest] = next(versions[longest])
     return whole
 
 
-def _ever_shorter(section: Section) -> Iterator[str]:
-    heading = [f"## {_escaped(section.title, 200)}"] if section.title else []
+def _parts(section: Section) -> Iterator[Iterator[str]]:
+    """Its heading, each fold, and each run of other blocks, in ever shorter versions."""
+    yield iter([f"## {_escaped(section.title, 200)}" if section.title else ""])
+    for _, run in groupby(section.blocks, lambda block: isinstance(block, Folded) and id(block)):
+        blocks = list(run)
+        if isinstance(fold := blocks[0], Folded):
+            yield map(partial(_details, fold.title), _ever_shorter(list(fold.blocks)))
+        else:
+            yield _ever_shorter(blocks)
+
+
+def _ever_shorter(blocks: Sequence[Block]) -> Iterator[str]:
     for limits in _LIMITS:
-        blocks = [_block(block, limits) for block in section.blocks]
-        yield "\n\n".join([*heading, *blocks, *([] if limits is _LIMITS[0] else [_SHORTENED])])
-    for count in reversed(range(len(blocks))):
-        yield "\n\n".join([*heading, *blocks[:count], _SHORTENED])
+        texts = [_block(block, limits) for block in blocks]
+        yield "\n\n".join([*texts, *([] if limits is _LIMITS[0] else [_SHORTENED])])
+    for count in reversed(range(len(texts))):
+        yield "\n\n".join([*texts[:count], _SHORTENED])
 
 
 def _block(block: Block, limits: Limits) -> str:
@@ -80,13 +93,13 @@ def _block(block: Block, limits: Limits) -> str:
         case Code():
             return _code(block, limits)
         case Folded(title, blocks):
-            return _details(title, [_block(each, limits) for each in blocks])
+            return _details(title, "\n\n".join(_block(each, limits) for each in blocks))
 
 
-def _details(title: str, texts: Sequence[str]) -> str:
+def _details(title: str, text: str) -> str:
     """The title is HTML, where Markdown's escapes would show."""
     summary = _MENTION.sub("@\u2060", html.escape(one_line(title, 200), quote=False))
-    return "\n\n".join([f"<details><summary>{summary}</summary>", *texts, "</details>"])
+    return f"<details><summary>{summary}</summary>\n\n{text}\n\n</details>"
 
 
 def _table(table: Table, limits: Limits) -> str:
@@ -115,6 +128,12 @@ def _opening(text: str, limit: int) -> str:
 
 
 def _escaped(text: str, limit: int) -> str:
-    text = _SPECIAL.sub(r"\\\g<0>", one_line(text, limit))
+    """A plain name in backticks stays a code span."""
+    pieces = _NAME_AS_CODE.split(one_line(text, limit))
+    return "".join(piece if at % 2 else _as_text(piece) for at, piece in enumerate(pieces))
+
+
+def _as_text(text: str) -> str:
+    text = _SPECIAL.sub(r"\\\g<0>", text)
     text = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace("<", "&lt;").replace(">", "&gt;")
     return _MENTION.sub("@\u2060", text)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from triage.analysis.code_versions import files_of
 from triage.analysis.summary import Summary, summarise
+from triage.report.output_tail import before_our_signals, without_redraws
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.report.redaction.source_code import syntax_of
@@ -17,7 +18,6 @@ from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.session.reader import Reader, SessionReader
 from triage.session.unzip import Manifest, Replacement
-from triage.text.sanitize import printable
 from triage.text.source import FileSource, Source
 
 _MOST_EXAMPLES = 4
@@ -77,7 +77,11 @@ def report_of(reader: Reader, session: Session, records: Records) -> ReportData:
     redactor = records.redactor
     tails = {
         trial.number: {
-            name: _tail(reader.stream(trial.number, name), lines, redactor)
+            name: _tail(
+                before_our_signals(_last_text(reader.stream(trial.number, name), redactor), trial, name),
+                lines,
+                redactor,
+            )
             for name, lines in _TAIL_LINES.items()
         }
         for trial in example_trials(session)
@@ -121,11 +125,16 @@ def _bundle_name(session: Session, redactor: Redactor) -> str | None:
     return redactor.text((session.path if is_zip else layout.bundle_path(session.path)).name)
 
 
-def _tail(source: Source, lines: int, redactor: Redactor) -> str:
+def _last_text(source: Source, redactor: Redactor) -> str:
     # Far more is read than is shown, so that a secret is whole when it is looked for.
     start = max(source.size() - 2 * OVERLAP, 0)
     data = b"".join(redactor.stream([source.read(start, 2 * OVERLAP)]))
-    text = redactor.text(printable((data[-OVERLAP:] if start else data).decode(errors="replace")))
+    return (data[-OVERLAP:] if start else data).decode(errors="replace")
+
+
+def _tail(text: str, lines: int, redactor: Redactor) -> str:
+    """Redacted again, since an escape sequence may have hidden a secret."""
+    text = redactor.text(without_redraws(text))
     return "\n".join(
         line if len(line) <= _LONGEST_TAIL_LINE else line[:_LONGEST_TAIL_LINE] + "…"
         for line in text.rstrip().split("\n")[-lines:]
@@ -135,7 +144,7 @@ def _tail(source: Source, lines: int, redactor: Redactor) -> str:
 def _hook_outputs(folder: Path | None, session: Session, redactor: Redactor) -> dict[int, str]:
     runs = (run for trial in example_trials(session) for run in trial.hooks if run.hook == "on-stall")
     return {
-        run.trial: _tail(FileSource(folder / run.log), _HOOK_LINES, redactor)
+        run.trial: _tail(_last_text(FileSource(folder / run.log), redactor), _HOOK_LINES, redactor)
         for run in runs
         if folder and layout.is_safe_member(run.log)
     }

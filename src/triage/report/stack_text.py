@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from triage.analysis.sentences import capitalised
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
 from triage.model.evidence import Evidence
 from triage.model.stacks import Frame, ThreadStack
-from triage.report.wording import bystander_text, capitalised, group_name, thread_group_name
+from triage.report.wording import bystander_text, group_name, thread_group_name
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line
 
 _MOST_LINES = 56
+_SHORT_LINES = 10
 _FEWEST_LINES_A_GROUP = 10
 _MOST_BYSTANDERS = 4
 _LONGEST_FUNCTION = 160
@@ -31,6 +33,16 @@ def stacks_text(evidence: Evidence) -> str:
     if rest := len(evidence.stacks) - sum(group.count for group in (*shown, *bystanders)):
         lines.append(f"The journal has the stacks of {plural(rest, 'more process')}.")
     return "\n".join(lines).rstrip()
+
+
+def short_stack_text(evidence: Evidence) -> str:
+    """Only the thread that is stuck, of the first process. `stacks_text` has the rest."""
+    group = stack_groups(evidence)[0]
+    lines = [line for thread in group.stack.threads[:1] for line in _thread_lines(thread)]
+    more = [f"  ... {plural(len(lines) - _SHORT_LINES, 'more line')}"] if len(lines) > _SHORT_LINES else []
+    return "\n".join(
+        [f"{capitalised(group_name(group, evidence))}, innermost frame first", *lines[:_SHORT_LINES], *more]
+    )
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:

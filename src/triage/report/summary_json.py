@@ -19,6 +19,7 @@ from triage.model.evidence import Evidence, Kernel
 from triage.model.search import SearchState
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
+from triage.report.next_commands import next_commands
 from triage.report.wording import worker_state
 from triage.session.layout import FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial, Worker
@@ -42,9 +43,12 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             "state": session.state,
             "simulated": session.plan.simulated,
             "conclusion": summary.conclusion,
-            "first_difference": summary.first_difference,
-            "first_nan": summary.first_nan,
+            "first_difference": summary.ops.first_difference,
+            "first_nan": summary.ops.first_nan,
             "search": _search(session),
+            "next_steps": [
+                {"purpose": each.purpose, "command": each.line} for each in next_commands(summary, show)
+            ],
             "notes": summary.notes,
             "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
             "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
@@ -167,6 +171,7 @@ def _trial(trial: Trial, session: Session) -> Json:
         "same_place": same_place_text(trial, session.trials),
         "dumps": [{"cause": evidence.cause, **_evidence(evidence)} for evidence in trial.dumps],
         "cases": [_series(series) for series in stats.series],
+        "finding": stats.finding,
         "open": stats.opened or None,
         "results": stats.results,
         "objects": stats.objects,

@@ -7,57 +7,81 @@ from itertools import chain
 
 from triage.analysis.code_versions import files_of
 from triage.analysis.summary import Summary
-from triage.report.document import Block, Bullets, Code, Document, Paragraph, document
+from triage.report.document import Block, Bullets, Code, Document, Folded, Paragraph, document, with_folds_in
 from triage.report.report_data import ReportData
-from triage.report.sections import cards, evidence, findings, machine, measures, reproduction
+from triage.report.sections import cards, evidence, findings, machine, measures, ops, reproduction
+from triage.session.model import Session
 from triage.text.humanize import listed, plural
 
 RATES, LATENCY, DIGESTS, RESULTS = "Failure rates", "Latency", "Digests", "Results"
+_DETAILS, _STEPS, _BUG = "Details", "Steps (exact commands)", "Describe the bug"
 
 
-def full_report(report: ReportData, text_pictures: bool = True) -> Document:
+def full_report(report: ReportData, as_text: bool = True) -> Document:
+    """The page draws its own pictures, and has each fold where it belongs."""
     summary, session = report.summary, report.session
-    pictures = measures.text_pictures(summary) if text_pictures else ()
-    return document(
+    rates, by_card = (RATES, _rates(summary, as_text)), ("Cards", cards.cards(summary))
+    # The comparison that the plan asked for is part of the finding. Any other can wait.
+    is_about_arms = len(summary.arms) > 1 and not session.plan.search and not summary.cards.worse
+    whole = document(
         findings.title(session),
         ("", findings.lead(summary)),
-        (RATES, findings.rates(summary, strips=text_pictures)),
-        ("Cards", cards.cards(summary)),
+        ("The search", _search(summary)),
+        rates if is_about_arms else by_card,
+        ("Ops", ops.ops(summary)),
         ("Where it is stuck", evidence.stuck(report)),
+        ("How it fails", evidence.failed(report)),
         ("How to reproduce", reproduction.steps(report)),
+        ("Next step", reproduction.next_steps(report)),
+        by_card if is_about_arms else rates,
+        (RESULTS, _results(summary, as_text)),
         ("Notes", findings.notes(summary)),
-        (RESULTS, chain(pictures, measures.results(summary))),
-        (DIGESTS, measures.digests(summary)),
-        (LATENCY, measures.latency(summary)),
-        ("Trials", findings.trials(summary)),
-        ("Output of trials that went wrong", evidence.diagnostics(report)),
-        ("Hooks", evidence.hook_runs(report)),
-        ("Machine", chain(machine.hardware(session), machine.software(session))),
-        ("Command and environment", chain(reproduction.as_it_ran(session), machine.variables(session))),
-        ("Inputs", machine.inputs(session)),
-        ("About this report", _about(report)),
+        (DIGESTS, [Folded("Every digest", measures.digests(summary))]),
+        (LATENCY, [Folded("Latency of each arm", measures.latency(summary))]),
+        (
+            _DETAILS,
+            [
+                Paragraph(f"{machine.main_hardware(session)} {machine.main_versions(session)}".strip()),
+                Folded("Every trial", findings.trials(summary)),
+                *_logs(report),
+                Folded("Hardware", machine.hardware(session)),
+                Folded("Software and packages", machine.software(session)),
+                _environment(session),
+                Folded("Input files", machine.inputs(session)),
+                *_about(report),
+            ],
+        ),
     )
+    return with_folds_in(_DETAILS, whole) if as_text else whole
 
 
 def tt_metal_report(report: ReportData) -> Document:
     """The fields of tt-metal's detailed bug form."""
     summary, session = report.summary, report.session
-    observed = chain(findings.lead(summary), evidence.stuck(report), _bits(summary))
-    steps = chain(reproduction.steps(report), reproduction.as_it_ran(session), machine.variables(session))
-    logs = chain(_attachment(report), findings.notes(summary), evidence.diagnostics(report))
-    return document(
+    logs = chain(_attachment(report), findings.notes(summary), _bits(summary), _logs(report), _about(report))
+    early = document(
         "",
         ("Component / Area", [Paragraph(_component(summary))]),
         ("Issue Type", [Paragraph(_issue_type(summary))]),
-        ("Observed", observed),
+        ("Observed", chain(findings.lead(summary), _cause(report))),
         ("Expected", [Paragraph(_EXPECTED)]),
-        ("Steps (exact commands)", _or(steps, "The log does not show the command.")),
-        ("Input data", _or(machine.inputs(session), "No input file was recorded.")),
-        ("Frequency", chain(findings.rates(summary), cards.cards(summary), _health(summary))),
-        ("Software Versions", _or(machine.software(session), "Not recorded.")),
-        ("Hardware Details", _or(machine.hardware(session), "Not recorded.")),
-        ("Logs & Diagnostics", chain(logs, evidence.hook_runs(report), _about(report))),
+        (
+            _STEPS,
+            _or(
+                chain(reproduction.steps(report), [_environment(session)]),
+                "The log does not show the command.",
+            ),
+        ),
     )
+    late = document(
+        "",
+        ("Input data", _or([Folded("Input files", machine.inputs(session))], "No input file was recorded.")),
+        ("Frequency", chain(_rates(summary), cards.cards(summary), _health(summary))),
+        ("Software Versions", _or(_software(session), "Not recorded.")),
+        ("Hardware Details", _or(_hardware(session), "Not recorded.")),
+        ("Logs & Diagnostics", logs),
+    )
+    return with_folds_in(_STEPS, early).followed_by(late)
 
 
 def pytorch_report(report: ReportData) -> Document:
@@ -65,21 +89,21 @@ def pytorch_report(report: ReportData) -> Document:
     summary, session = report.summary, report.session
     description = chain(
         findings.lead(summary),
-        findings.rates(summary),
-        cards.cards(summary),
-        evidence.stuck(report),
+        _cause(report),
         [Paragraph(f"Expected: {_EXPECTED}")],
-        _example(report),
         reproduction.steps(report),
+        _rates(summary),
+        cards.cards(summary),
+        _example(report),
         findings.notes(summary),
         _bits(summary),
-        evidence.diagnostics(report),
+        _logs(report),
         _attachment(report),
     )
-    versions = chain(
-        machine.software(session), machine.hardware(session), machine.variables(session), _about(report)
+    versions = chain(_software(session), _hardware(session), [_environment(session)], _about(report))
+    return with_folds_in(_BUG, document("", (_BUG, description))).followed_by(
+        document("", ("Versions", versions))
     )
-    return document("", ("Describe the bug", description), ("Versions", versions))
 
 
 TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
@@ -87,6 +111,7 @@ TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
     "pytorch": pytorch_report,
 }
 
+_LONGEST_OPEN_SCRIPT = 20
 _EXPECTED = "Every trial runs to its end and exits with 0, and equal inputs give equal bits."
 
 
@@ -96,17 +121,58 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
     return filled[0].blocks if filled else [Paragraph(otherwise)]
 
 
-def _about(report: ReportData) -> Iterator[Block]:
-    yield Paragraph(findings.provenance(report.session))
-    yield from measures.mapping(report.summary)
-    yield from machine.redaction(report)
+def _cause(report: ReportData) -> Iterator[Block]:
+    return chain(
+        _search(report.summary), ops.ops(report.summary), evidence.stuck(report), evidence.failed(report)
+    )
+
+
+def _search(summary: Summary) -> Iterator[Block]:
+    return iter(())
+
+
+def _rates(summary: Summary, strips: bool = True) -> Iterable[Block]:
+    """A search has its own account of the settings that matter."""
+    rates = findings.rates(summary, strips)
+    return [Folded("Every setting that was tried", rates)] if summary.session.plan.search else rates
+
+
+def _results(summary: Summary, as_text: bool = True) -> Iterator[Block]:
+    if as_text:
+        yield from measures.text_pictures(summary)
+    yield Folded("Every result", measures.results(summary))
 
 
 def _bits(summary: Summary) -> Iterator[Block]:
+    yield from _results(summary)
     if any(arm.digests.state.startswith("varies") for arm in summary.arms):
-        yield from measures.digests(summary)
-    yield from measures.text_pictures(summary)
-    yield from measures.results(summary)
+        yield Folded("Every digest", measures.digests(summary))
+
+
+def _logs(report: ReportData) -> Iterator[Block]:
+    yield Folded("Output of trials that went wrong", evidence.diagnostics(report))
+    yield Folded("Hooks", evidence.hook_runs(report))
+
+
+def _software(session: Session) -> Iterator[Block]:
+    yield Paragraph(machine.main_versions(session))
+    yield Folded("Software and packages", machine.software(session))
+
+
+def _hardware(session: Session) -> Iterator[Block]:
+    yield Paragraph(machine.main_hardware(session))
+    yield Folded("Hardware", machine.hardware(session))
+
+
+def _environment(session: Session) -> Folded:
+    return Folded("Command and variables", chain(reproduction.as_it_ran(session), machine.variables(session)))
+
+
+def _about(report: ReportData) -> Iterator[Block]:
+    if not report.redacted:
+        yield Paragraph("Nothing was redacted. Read this through before you post it.", strong=True)
+    about = [Paragraph(findings.provenance(report.session)), *measures.mapping(report.summary)]
+    yield Folded("About this report", chain(about, machine.redaction(report)))
 
 
 def _attachment(report: ReportData) -> Iterator[Block]:
@@ -117,10 +183,14 @@ def _attachment(report: ReportData) -> Iterator[Block]:
 def _example(report: ReportData) -> Iterator[Block]:
     if report.script:
         helpers = sum(file.role in ("helper", "loaded") for file in files_of(report.session))
-        yield Paragraph(
-            f"The script (the bundle has its {plural(helpers, 'helper file')}):" if helpers else "The script:"
+        title = (
+            f"The script (the bundle has its {plural(helpers, 'helper file')})" if helpers else "The script"
         )
-        yield Code(report.script, "python")
+        code = Code(report.script, "python")
+        if report.script.count("\n") > _LONGEST_OPEN_SCRIPT:
+            yield Folded(title, [code])
+        else:
+            yield from (Paragraph(f"{title}:"), code)
 
 
 def _component(summary: Summary) -> str:
@@ -139,7 +209,7 @@ def _issue_type(summary: Summary) -> str:
         if any("hang" in each and len(set(each)) > 1 for each in hung):
             return "Non-Deterministic Hang"
         return "Other: a hang, in too few trials to tell whether it is deterministic"
-    if "mismatch" in verdicts or summary.conclusion.kind == "digests-vary":
+    if "mismatch" in verdicts or summary.conclusion.kind == "digests-vary" or summary.ops.is_failure:
         return "Bad Outputs"
     reasons = " ".join(trial.end.reason.lower() for trial in trials if trial.end and trial.failed)
     if "out of memory" in reasons or "memoryerror" in reasons:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.results import Rung
+from triage.analysis.sentences import as_sentence as as_sentence
+from triage.analysis.sentences import capitalised as capitalised
 from triage.analysis.stacks.folding import StackGroup, ThreadGroup
 from triage.analysis.stats.proportions import Rate
 from triage.model.evidence import Evidence, Kernel, ProcessState
@@ -17,6 +19,8 @@ from triage.session.model import Session, Trial, Worker
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"
+# Of more arms or cards than this, those that failed are shown, and the rest counted.
+MOST_LEADING = 8
 # By `verdict_word`.
 SIGNS = {
     "pass": "✓",
@@ -136,14 +140,6 @@ def bystander_text(group: StackGroup) -> str:
 def kernel_line(kernel: Kernel) -> str:
     where = f" at {kernel.location}" if kernel.location else ""
     return "; ".join([kernel.name + where, *(f"{key} {value}" for key, value in kernel.details.items())])
-
-
-def as_sentence(text: str | None) -> str:
-    return f"{capitalised(text)}." if text else ""
-
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def thread_lines(thread: ThreadStack) -> Iterator[str]:

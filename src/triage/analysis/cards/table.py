@@ -58,6 +58,8 @@ class CardFindings:
     bits: BitsDifference | None = None
     # Whole sentences.
     retirements: tuple[str, ...] = ()
+    # How many fail more than the rest.
+    worse: int = 0
 
 
 def card_findings(session: Session, tallies: Sequence[Tally]) -> CardFindings:
@@ -78,7 +80,7 @@ def card_findings(session: Session, tallies: Sequence[Tally]) -> CardFindings:
         )
     retirements = (f"Retired {names[card]}: {each.retired}" for card, each in cards.items() if each.retired)
     return CardFindings(
-        tuple(cards.values()), _failures_text(session, cards, worse), bits, tuple(retirements)
+        tuple(cards.values()), _failures_text(session, cards, worse), bits, tuple(retirements), len(worse)
     )
 
 
@@ -114,9 +116,9 @@ def _failures_text(session: Session, cards: dict[int, CardSummary], worse: dict[
         return None
     if len(failing) == 1:
         name = next(names[card] for card, each in cards.items() if each is failing[0])
-        return f"only {name} has failed, too seldom to blame it"
+        return f"so far only {name} has failed, too seldom to blame it"
     noun = "cards" if all(each.id for each in tried) else "hosts"
-    return f"it failed on {len(failing)} of {len(tried)} {noun}, and none stands out"
+    return f"in all, it failed on {len(failing)} of {len(tried)} {noun}, and none stands out"
 
 
 def _rate(trials: Sequence[Trial]) -> Rate:

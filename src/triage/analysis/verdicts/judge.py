@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from triage.analysis.digests import change_within
 from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.stacks.device import kernels_text
+from triage.analysis.trial_stats import findings_in
 from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_reason
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.errors import error_reason, setup_reason
@@ -100,6 +101,8 @@ def _mismatch(ending: Ending) -> str | None:
         return _failure_text(failures[-1]) + (
             f" ({len(failures)} failing results)" if len(failures) > 1 else ""
         )
+    if finding := next((each for each in findings_in(ending.heartbeats) if not each.ok), None):
+        return finding.text
     if ending.failing_line is not None:
         return f"--fail-on matches: {ending.failing_line}"
     changes = (

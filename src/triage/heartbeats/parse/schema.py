@@ -49,7 +49,7 @@ LINE_NUMBER = "line number"
 _DEEPEST_KEY = 3
 _MOST_CACHED = 1024
 _ITERATION_KINDS = ("iter", "iteration", "step", "heartbeat", "beat", "tick", "progress")
-_MILESTONES = (*PHASES, "result", "start", "end", "summary", "config")
+_MILESTONES = (*PHASES, "result", "finding", "start", "end", "summary", "config")
 # Keys that say nothing of what a record is about. Any other, such as `width`, may be a table's column.
 _BYSTANDERS = frozenset({"ev", "event", "type", "ok", "status", "pid", "host", "device", "loss", MISMATCH})
 # These keys hold the time of day in some scripts and a duration in others; the value tells which.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from triage.heartbeats.parse.coerce import as_kind, as_time
 from triage.heartbeats.parse.line import JsonObject
 from triage.heartbeats.rows import Confidence
-from triage.model.heartbeats import PHASES, Event
+from triage.model.heartbeats import PHASES, Event, says_ok
 
 MOST_EVENTS = 20_000
 MOST_EVENT_BYTES = 8 << 20
@@ -80,8 +80,8 @@ class EventLog:
 
 def _account_of(kind: str | None, found: JsonObject) -> str:
     """Each has a limit of its own, so that a flood of one kind costs no phase and no first failure."""
-    if kind == "result":
-        return "failure" if found.fields.get("ok", True) in (False, "false") else "result"
+    if kind in ("result", "finding"):
+        return kind if says_ok(found.fields) else f"failing {kind}"
     return kind if kind is not None and kind in PHASES else "other"
 
 

@@ -25,7 +25,7 @@ _HEAD = Markup(
 
 def page(report: ReportData) -> str:
     summary = report.summary
-    document = templates.full_report(report, text_pictures=False)
+    document = templates.full_report(report, as_text=False)
     pictures = {
         templates.RATES: strips.trial_strip(summary),
         templates.DIGESTS: strips.digest_history(summary),

@@ -14,7 +14,7 @@ from triage.model.heartbeats import DigestGroup, Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element
 from triage.report.sections.measures import trials_with_results
-from triage.report.wording import rung_sign, rung_text, verdict_sign, verdict_word
+from triage.report.wording import MOST_LEADING, rung_sign, rung_text, verdict_sign, verdict_word
 from triage.session.model import Trial
 from triage.text.sanitize import one_line
 
@@ -27,10 +27,10 @@ _MOST_CHECKS = 32
 def trial_strip(summary: Summary) -> Iterator[Markup]:
     rows = [
         _row(arm.tally.label, map(_trial_box, arm.tally.trials[:_MOST_TRIALS]))
-        for arm in summary.arms
+        for arm in summary.failed_first_arms[:MOST_LEADING]
         if arm.tally.trials
     ]
-    if rows:
+    if rows and not summary.session.plan.search:
         yield _figure("Trials in the order they ran. Point at one for its reason.", rows, "trials")
 
 

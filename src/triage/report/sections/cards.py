@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.summary import Summary
-from triage.report.document import Block, Paragraph, table
-from triage.report.wording import card_remark, rate_text
+from triage.report.document import Block, Paragraph, leading_rows, table
+from triage.report.wording import MOST_LEADING, card_remark, rate_text
 from triage.text.humanize import listed, milliseconds
 
 _COLUMNS = (
@@ -25,11 +25,12 @@ _COLUMNS = (
 
 
 def cards(summary: Summary) -> Iterator[Block]:
-    every = summary.cards.cards
+    every = summary.failed_first_cards
     if not (summary.session.plan.spreads_over_cards and every):
         return
     failing = [position for position, card in enumerate(every) if card.rate.failed or card.odd]
-    yield table(_COLUMNS, (_row(summary, card) for card in every), failing)
+    whole = table(_COLUMNS, (_row(summary, card) for card in every), failing)
+    yield from leading_rows(whole, MOST_LEADING, f"All {len(every)} cards")
     if len(summary.arms) > 1:
         yield Paragraph("A card's rate is over all arms. The arms are compared only within a card.")
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from triage.analysis.causes import FailureGroup, frame_place
 from triage.analysis.hang_sites import HangSite, stall_evidence
+from triage.analysis.sentences import as_sentence
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.sentence import who_is_where
 from triage.model.evidence import Evidence, ProcessState
-from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
+from triage.report.document import Block, Bullets, Code, Folded, Paragraph, Subheading, table
 from triage.report.report_data import ReportData
-from triage.report.stack_text import stacks_text
+from triage.report.stack_text import short_stack_text, stacks_text
 from triage.report.wording import (
     activity_text,
-    as_sentence,
-    capitalised,
     hook_ending,
     kernel_line,
     verdict_word,
@@ -25,21 +25,70 @@ from triage.text.humanize import duration, listed, plural, size
 
 _MOST_PLACES = 5
 _MOST_PROCESSES = 4
-_MOST_KERNELS = 8
+_MOST_KERNELS = 3
+_MOST_FAILURES = 4
 
 
 def stuck(report: ReportData) -> Iterator[Block]:
+    """The most common place in short, and folded all that was captured at each."""
     session, places = report.session, report.summary.places
     hangs = sum(len(place.trials) for place in places)
-    for place in places[:_MOST_PLACES]:
-        yield Paragraph(_place_text(place, hangs, session))
-        yield from _captured(place.trials[0])
-    if len(places) > _MOST_PLACES:
-        yield Paragraph(f"The other hangs are in {plural(len(places) - _MOST_PLACES, 'more place')}.")
-    for trial in session.trials:
-        if trial.open_stall and trial.verdict in (None, "interrupted"):
-            yield Paragraph(f"Trial {trial.number} ({trial.arm}) was in a stall when last seen.")
-            yield from _captured(trial)
+    stalled = [
+        trial for trial in session.trials if trial.open_stall and trial.verdict in (None, "interrupted")
+    ]
+    cases = [(_place_text(place, hangs, session), place.trials[0]) for place in places[:_MOST_PLACES]]
+    cases += [
+        (f"Trial {trial.number} ({trial.arm}) was in a stall when last seen.", trial)
+        for trial in stalled[:_MOST_PLACES]
+    ]
+    for text, trial in cases[:1]:
+        yield from _in_short(trial, text)
+    more = [f"The other hangs are in {plural(len(places) - _MOST_PLACES, 'more place')}."]
+    yield Bullets([text for text, _ in cases[1:]] + (more if len(places) > _MOST_PLACES else []))
+    for _, trial in cases:
+        yield Folded(f"All stacks and processes of trial {trial.number}", _captured(trial))
+
+
+def failed(report: ReportData) -> Iterator[Block]:
+    """Each way of failing but hangs, unless the first line has told it in full."""
+    groups = [group for group in report.summary.failures if group.verdict != "hang"]
+    is_told = len(report.summary.failures) == 1 and all(
+        _is_in(report.summary.conclusion.text, each) for each in groups
+    )
+    yield Bullets([] if is_told else [_failure_text(group) for group in groups[:_MOST_FAILURES]])
+    if len(groups) > _MOST_FAILURES:
+        yield Paragraph(
+            f"The list of trials has {plural(len(groups) - _MOST_FAILURES, 'more way')} of failing."
+        )
+    for group in groups[:1]:
+        yield from _in_short(group.example, "")
+
+
+def _is_in(text: str, group: FailureGroup) -> bool:
+    return group.cause in text and not group.cause.endswith("…")
+
+
+def _failure_text(group: FailureGroup) -> str:
+    trial = group.example
+    count, which = plural(len(group.trials), group.verdict), "such as" if len(group.trials) > 1 else "in"
+    return f"{count}, {which} trial {trial.number}: {trial.end.reason if trial.end else ''}"
+
+
+def _in_short(trial: Trial, text: str) -> Iterator[Block]:
+    taken = _taken(trial)
+    evidence = next((each for each in taken if each.stacks), None)
+    who = evidence and who_is_where(evidence)
+    yield Paragraph(f"{text} In trial {trial.number}, {who}.".lstrip() if who else text)
+    kernels = [kernel for each in taken for kernel in each.kernels]
+    yield Bullets([f"The card was running {kernel_line(each)}." for each in kernels[:_MOST_KERNELS]])
+    if evidence:
+        yield Code(short_stack_text(evidence))
+        yield Paragraph(as_sentence(device_wait_text(evidence)) if trial.open_stall else "")
+
+
+def _taken(trial: Trial) -> list[Evidence]:
+    stall = trial.open_stall
+    return [*([stall_evidence(stall)] if stall and stall.evidence else []), *trial.dumps]
 
 
 def _place_text(place: HangSite, hangs: int, session: Session) -> str:
@@ -50,21 +99,16 @@ def _place_text(place: HangSite, hangs: int, session: Session) -> str:
     which += f"; {listed(arms)})" if len(session.plan.arms) > 1 else ")"
     if place.frame is None:
         return f"{which} gave no stack."
-    return f"{which} stopped at {place.frame.location} in {place.frame.function}."
+    return f"{which} stopped {frame_place(place.frame)}."
 
 
 def _captured(trial: Trial) -> Iterator[Block]:
-    stall = trial.open_stall
-    taken = [*([stall_evidence(stall)] if stall and stall.evidence else []), *trial.dumps]
-    evidence = next((each for each in taken if each.stacks), None)
-    kernels = [kernel for each in taken for kernel in each.kernels]
-    if evidence:
+    taken = _taken(trial)
+    if evidence := next((each for each in taken if each.stacks), None):
         yield Paragraph(as_sentence(who_is_where(evidence)))
-    yield Bullets([f"The card was running {kernel_line(each)}." for each in kernels[:_MOST_KERNELS]])
-    if evidence:
-        yield Code(f"Trial {trial.number}\n{stacks_text(evidence)}")
-        yield Paragraph(capitalised(device_wait_text(evidence) or "") if stall else "")
-    yield Bullets([*_observations(taken), *_last_readings(trial)])
+        yield Code(stacks_text(evidence))
+    kernels = [f"The card was running {kernel_line(kernel)}." for each in taken for kernel in each.kernels]
+    yield Bullets([*kernels, *_observations(taken), *_last_readings(trial)])
 
 
 def _observations(taken: Sequence[Evidence]) -> Iterator[str]:

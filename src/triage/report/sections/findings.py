@@ -9,8 +9,8 @@ from triage.analysis.cards.names import card_labels
 from triage.analysis.notes import trial_notes
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
-from triage.report.document import Block, Bullets, Paragraph, table
-from triage.report.wording import plan_title, rate_text, verdict_sign, verdict_word
+from triage.report.document import Block, Bullets, Folded, Paragraph, leading_rows, table
+from triage.report.wording import MOST_LEADING, plan_title, rate_text, verdict_sign, verdict_word
 from triage.session.model import Session
 from triage.text.humanize import duration, listed, plural
 
@@ -21,6 +21,7 @@ _UNFINISHED = {
     "snapshot": "This bundle was made while the session was still recording.",
 }
 _LONGEST_STRIP = 60
+_MOST_NOTES = 5
 
 
 def title(session: Session) -> str:
@@ -36,39 +37,43 @@ def lead(summary: Summary) -> Iterator[Block]:
     yield Paragraph(summary.conclusion.text, strong=True)
     if session.plan.simulated:
         yield Paragraph(SIMULATED)
-    for place in summary.places[:1]:
-        if text := place.text:
-            yield Paragraph(f"In trial {place.trials[0].number}, {text}.")
     yield Paragraph(_UNFINISHED.get(session.state, ""))
 
 
 def rates(summary: Summary, strips: bool = True) -> Iterator[Block]:
+    arms = summary.failed_first_arms
     columns = ("Arm", "Failed", "95% interval", "Trials in order", "How they ended", "Digests")
-    failing = [position for position, arm in enumerate(summary.arms) if arm.tally.rate.failed]
-    yield table(columns, (_rate_row(arm, strips) for arm in summary.arms), failing)
+    failing = [position for position, arm in enumerate(arms) if arm.has_failed]
+    whole = table(columns, (_rate_row(arm, strips) for arm in arms), failing)
+    yield from leading_rows(whole, MOST_LEADING, f"All {len(arms)} arms")
     words = {
         verdict_sign(trial): verdict_word(trial) + ("" if trial.valid else " (not valid)")
         for trial in summary.session.trials
     }
     if legend := ", ".join(f"{sign} {word}" for sign, word in words.items()):
         yield Paragraph(f"A trial is one launch of the process: {legend}.")
-    yield Bullets(
-        [
-            f"Iterations before each hang of {arm.tally.label}: {listed(map(str, reached), 20)}."
-            for arm in summary.arms
-            if (reached := arm.iterations_before_hangs)
-        ]
-    )
     rows = [
         (each.factor, each.value, rate_text(each.rate), each.rate.interval_text) for each in summary.factors
     ]
-    yield table(("Factor", "Value", "Failed, over all arms with it", "95% interval"), rows)
+    by_factor = table(("Factor", "Value", "Failed, over all arms with it", "95% interval"), rows)
+    yield Folded("Failure rates by factor", [by_factor])
+
+
+def _iterations_before_hangs(summary: Summary) -> Bullets:
+    return Bullets(
+        [
+            f"Iterations before each hang of {arm.tally.label}: {listed(map(str, reached), 20)}."
+            for arm in summary.arms
+            if any(reached := arm.iterations_before_hangs)
+        ]
+    )
 
 
 def _rate_row(arm: ArmSummary, with_strip: bool) -> tuple[str, ...]:
     rate, signs = arm.tally.rate, "".join(map(verdict_sign, arm.tally.trials)) if with_strip else ""
     strip = f"{signs[:_LONGEST_STRIP]}…" if len(signs) > _LONGEST_STRIP else signs
-    return arm.name, rate_text(rate), rate.interval_text, strip, arm.breakdown, arm.digests.state
+    digests = "" if arm.digests.state == "unchecked" else arm.digests.state
+    return arm.name, rate_text(rate), rate.interval_text, strip, arm.breakdown, digests
 
 
 def trials(summary: Summary) -> Iterator[Block]:
@@ -88,6 +93,7 @@ def trials(summary: Summary) -> Iterator[Block]:
         for trial in session.trials
     ]
     failing = [position for position, trial in enumerate(session.trials) if trial.failed]
+    yield _iterations_before_hangs(summary)
     yield table(("Trial", "Card", "Arm", "Verdict", "Phase", "Iterations", "Took", "Reason"), rows, failing)
 
 
@@ -104,7 +110,9 @@ def notes(summary: Summary) -> Iterator[Block]:
     ]
     changes = [f"At {_utc(each.t)} the user {each.request.describe()}" for each in session.requests]
     waiting = [f"Waiting: {wait.text}" for wait in session.waits.values()]
-    yield Bullets([*waiting, *summary.notes, *changes, *of_trials])
+    every = [*waiting, *summary.notes, *changes, *of_trials]
+    yield Bullets(every[:_MOST_NOTES])
+    yield Folded("More notes", [Bullets(every[_MOST_NOTES:])])
 
 
 def provenance(session: Session) -> str:

@@ -3,17 +3,43 @@
 from __future__ import annotations
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from triage.analysis.code_versions import CodeVersion, code_versions, variables_read
 from triage.analysis.results import cell_text
+from triage.analysis.sentences import as_sentence
 from triage.analysis.trial_stats import stats_of
+from triage.model.environment import Device
 from triage.model.provenance import Interpreter
 from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
 from triage.report.report_data import ReportData
 from triage.report.wording import UNKNOWN
 from triage.session.model import Session
 from triage.text.humanize import listed, size
+
+
+def main_hardware(session: Session) -> str:
+    """The cards, as a sentence."""
+    kinds = Counter(_card_kind(device) for device in session.environment.devices)
+    return as_sentence(listed(f"{count} x {kind}" for kind, count in kinds.items()))
+
+
+def _card_kind(device: Device) -> str:
+    versions = [f"{key} {device.details[key]}" for key in ("driver", "firmware") if device.details.get(key)]
+    return (device.name or "card") + (f" ({', '.join(versions)})" if versions else "")
+
+
+def main_versions(session: Session) -> str:
+    """Those that a maintainer asks for first, as a sentence."""
+    facts, ran = session.environment, next(iter(session.interpreters.values()), None)
+    packages = ran.packages if ran else facts.packages
+    versions = {
+        "Python": ran.version if ran else facts.interpreter.get("version"),
+        **{name: packages.get(name) for name in ("torch", "ttnn")},
+        "commit": (facts.git.get("commit") or "")[:10],
+    }
+    return as_sentence(", ".join(f"{name} {version}" for name, version in versions.items() if version))
 
 
 def hardware(session: Session) -> Iterator[Block]:
@@ -132,7 +158,6 @@ def inputs(session: Session) -> Iterator[Block]:
 
 def redaction(report: ReportData) -> Iterator[Block]:
     if not report.redacted:
-        yield Paragraph("Nothing was redacted. Read this through before you post it.", strong=True)
         return
     found = dict.fromkeys(f"{each.what} by {each.stand_in}" for each in report.replaced)
     yield Paragraph("Redaction replaced:" if found else "Redaction found nothing to replace.")

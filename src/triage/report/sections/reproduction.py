@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import shlex
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 from triage.analysis.code_versions import inherited_and_read, variables_read
-from triage.model.plan import UNSET, Arm, Plan, fill, fill_shell
-from triage.planning.options import OPTION_BY_KEY
+from triage.model.command import fill_command
+from triage.model.plan import Arm, Plan
 from triage.planning.relocate import original_place, relocated
-from triage.planning.settings import Settings, parse_script_block
 from triage.planning.settings_text import command_line
-from triage.report.document import Block, Code, Paragraph
+from triage.report.document import Block, Code, Folded, Paragraph
+from triage.report.next_commands import portable_line, variables_prefix
+from triage.report.plan_settings import script_block, settings_of
 from triage.report.report_data import ReportData
-from triage.report.wording import shell_line
+from triage.report.wording import MOST_LEADING, shell_line
 from triage.session.layout import INPUTS
 from triage.session.model import Session
-from triage.text.errors import UserError
 from triage.text.humanize import duration, listed, plural
 
 
@@ -26,25 +25,49 @@ def steps(report: ReportData) -> Iterator[Block]:
     session = report.session
     if report.bundle is None:
         return
+    lines = [shlex.join(["triage", "rerun", report.bundle])]
+    plan = session.header.plan if session.plan.search else session.plan
+    if settings := settings_of(plan, script_block(session, report.script)):
+        lines = [variables_prefix(session) + command_line(settings), "# or, from the bundle:", *lines]
+    yield Code("\n".join(lines), "sh")
+    yield Folded("How to reproduce it without triage", _without_triage(session))
+
+
+def next_steps(report: ReportData) -> Iterator[Block]:
+    block = script_block(report.session, report.script)
+    lines = [
+        f"{_comment(step.purpose)}\n{line}"
+        for step in report.summary.next_steps
+        if (line := portable_line(report.session, step, block))
+    ]
+    yield Code("\n".join(lines), "sh")
+
+
+def _without_triage(session: Session) -> Iterator[Block]:
     files = [file for file in reversed(session.inputs) if file.stored and file.role != "loaded"]
     stored = {original_place(file, session.plan): file.stored or "" for file in files}
     plan = relocated(session.plan, stored)
-    yield Paragraph("With triage and the bundle:")
-    yield Code(shlex.join(["triage", "rerun", report.bundle]), "sh")
-    if settings := _settings(session.plan, report.script):
-        yield Paragraph("The plan, as a command line:")
-        read = {name: value for arm in plan.arms for name, value in _inherited(session, arm).items()}
-        prefix = "".join(
-            f"{name}={shlex.quote(value)} " for name, value in read.items() if name.isidentifier()
-        )
-        yield Code(prefix + command_line(settings), "sh")
+    plan = replace(plan, arms=_telling_arms(session, plan))
+    count = "" if plan.search else f"has {plural(plan.trials, 'trial')} per arm, and "
     yield Paragraph(
-        f"Without triage, in the unzipped bundle. The plan has {plural(plan.trials, 'trial')} per arm, and "
-        f"calls {duration(plan.stall + plan.grace_seconds)} without progress in the loop a hang:"
+        f"In the unzipped bundle. The plan {count}calls "
+        f"{duration(plan.stall + plan.grace_seconds)} without progress in the loop a hang:"
     )
     yield Code("\n".join(_by_hand(plan, session)), "sh")
     if withheld := [name for name, value in variables_read(session, session.trials).items() if value is None]:
         yield Paragraph(f"The code also read {listed(withheld)}. A secret's value is not recorded.")
+
+
+def _telling_arms(session: Session, plan: Plan) -> tuple[Arm, ...]:
+    """A search's start and its answer, or else the first few arms, with those that failed before the rest."""
+    if plan.search:
+        return tuple(
+            arm
+            for arm in plan.arms
+            if arm is plan.arms[0] or (session.search and arm.name == session.search.arm)
+        )
+    failed = {trial.arm for trial in session.trials if trial.failed}
+    return tuple(sorted(plan.arms, key=lambda arm: arm.name not in failed)[:MOST_LEADING])
 
 
 def _inherited(session: Session, arm: Arm) -> dict[str, str]:
@@ -52,9 +75,14 @@ def _inherited(session: Session, arm: Arm) -> dict[str, str]:
 
 
 def as_it_ran(session: Session) -> Iterator[Block]:
-    firsts = {trial.arm: trial.start for trial in reversed(session.trials) if trial.start.command}
+    names = {arm.name for arm in _telling_arms(session, session.plan)}
+    firsts = {
+        trial.arm: trial.start
+        for trial in reversed(session.trials)
+        if trial.start.command and trial.arm in names
+    }
     if starts := sorted(firsts.values(), key=lambda start: start.trial):
-        yield Paragraph("The first trial of each arm, with all that triage changed in its environment:")
+        yield Paragraph("The first trial of an arm, with all that triage changed in its environment:")
         lines = [_comment(f"in {session.plan.cwd}")]
         for start in starts:
             lines += [_comment(start.arm), shell_line(start.command, start.env, " \\\n    ")]
@@ -75,16 +103,10 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
         values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
         yield from _other_versions(session, arm)
-        yield shell_line(
-            [fill(word, values) for word in plan.command], {**_inherited(session, arm), **arm.env}
-        )
+        yield shell_line(fill_command(plan.command, values), {**_inherited(session, arm), **arm.env})
     when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
-    for hook, command in plan.hooks.items():
-        by_arm = {arm.name: fill_shell(command, {**common, **arm.factors}) for arm in plan.arms}
-        if len(set(by_arm.values())) == 1:
-            yield _comment(f"{when[hook]}: {by_arm[plan.arms[0].name]}")
-        else:
-            yield from (_comment(f"{when[hook]}, for {name}: {text}") for name, text in by_arm.items())
+    for hook, name, command in plan.hook_commands(common):
+        yield _comment(f"{when[hook]}{f', for {name}' if name else ''}: {command}")
 
 
 def _other_versions(session: Session, arm: Arm) -> Iterator[str]:
@@ -96,41 +118,3 @@ def _other_versions(session: Session, arm: Arm) -> Iterator[str]:
         first = firsts.get((file.role, file.path), file)
         if file.stored and first.stored and file.stored != first.stored:
             yield _comment(f"it ran {file.stored} in place of {first.stored}")
-
-
-def _settings(plan: Plan, script: str | None) -> dict[str, Any] | None:
-    """Without what the script's own block sets. None for named arms that only a plan file could hold."""
-    is_repro = "{script}" in plan.command[:2]
-    block = _script_block(script) if is_repro else {}
-    factors = (
-        {}
-        if "arms" in block
-        else {"vary": _levels(plan.arms, "values"), "vary-env": _levels(plan.arms, "env")}
-    )
-    combinations = math.prod(len(levels) for each in factors.values() for levels in each.values())
-    if not plan.command or (factors and combinations != len(plan.arms)):
-        return None
-    blank, settings = Plan(plan.name, (), (), python=plan.python), {}
-    for key in OPTION_BY_KEY:
-        field = key.replace("-", "_")
-        value = factors.get(key, getattr(plan, field, None)) if key != "arms" else None
-        if value not in (block.get(key, getattr(blank, field, None)), {}, None):
-            settings[key] = value
-    if is_repro and plan.script:
-        words, given = list(plan.command[plan.command.index("{script}") + 1 :]), block.get("args", [])
-        name = plan.script.rpartition("/")[2].removesuffix(".py").replace("_", "-")
-        settings["repro"] = name if plan.shipped else plan.script
-        settings["command"] = words[len(given) :]
-    return settings
-
-
-def _script_block(script: str | None) -> Settings:
-    try:
-        return parse_script_block((script or "").encode(errors="replace"), "the script") or {}
-    except UserError:
-        return {}
-
-
-def _levels(arms: Sequence[Arm], field: str) -> dict[str, list[str]]:
-    names = dict.fromkeys(name for arm in arms for name in getattr(arm, field))
-    return {name: list(dict.fromkeys(arm.factors.get(name, UNSET) for arm in arms)) for name in names}
