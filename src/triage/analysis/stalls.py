@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from triage.analysis.progress import Progress
 from triage.model.heartbeats import Heartbeats, RisingCounter
 from triage.model.journal import StallFlagged, StallRecovered
@@ -20,6 +22,7 @@ class StallDetector:
         # The last progress before the latest stall.
         self.stalled_since = now
         self._trial = trial
+        self._last_op = -math.inf
         self._started = self._last_output = now
 
     def start(self, now: float) -> None:
@@ -34,6 +37,17 @@ class StallDetector:
         if has_output and not self.progress.has_heartbeats:
             moved = self.progress.restart(now)
         return moved
+
+    def observe_op(self, plan: Plan, at: float) -> None:
+        """An op has finished. Those of the iteration that then got stuck are no sign of life."""
+        if at > self.stalled_since + self.allowance(plan) / 2:
+            self._last_op = at
+
+    def allowance(self, plan: Plan) -> float:
+        return self.progress.allowance(plan, self.progress.lag(plan).phase)
+
+    def has_running_ops(self, plan: Plan, now: float) -> bool:
+        return now < self._last_op + self.allowance(plan) and self.progress.heartbeats.basis != "declared"
 
     def is_timed_out(self, plan: Plan, now: float) -> bool:
         return plan.timeout is not None and now >= self._started + plan.timeout
@@ -68,7 +82,7 @@ class StallDetector:
     def rising_counter(self, plan: Plan, now: float) -> RisingCounter | None:
         """One that has moved since the stall began, and within the allowance."""
         at, counter = self.progress.sign_of_life
-        is_recent = now < at + self.progress.allowance(plan, self.progress.lag(plan).phase)
+        is_recent = now < at + self.allowance(plan)
         return (
             counter
             if at > self.stalled_since and is_recent and self.progress.heartbeats.basis != "declared"
@@ -81,7 +95,7 @@ class StallDetector:
         basis = progress.heartbeats.basis
         if basis == "declared":
             return lag.deadline
-        deadline = max(lag.deadline, progress.sign_of_life[0] + progress.allowance(plan, lag.phase))
+        deadline = max(lag.deadline, max(progress.sign_of_life[0], self._last_op) + self.allowance(plan))
         if basis == "inferred" and (progress.is_between_loops or not plan.is_stall_set):
             # As for a script with no heartbeats at all.
             return max(deadline, self._last_output + plan.allowance("startup"))

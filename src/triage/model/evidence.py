@@ -9,6 +9,8 @@ from typing import Literal
 from triage.model.stacks import Stack
 
 Activity = Literal["spinning", "polling", "blocked", "uninterruptible", "suspended", "exited"]
+# Why a trial's ops came to a stop. It decides which of them can be blamed.
+StopCause = Literal["stall", "device-error", "crash"]
 
 # Every reading that a vendor may give, with its unit. One that is None is shown as missing.
 READING_UNITS = {

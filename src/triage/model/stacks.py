@@ -10,6 +10,8 @@ from triage.text.margins import Line, lines_by_rank
 
 # The folder of the `sitecustomize` that parks our thread in the child.
 AGENT_FOLDER = "_triage_agent"
+# Its wrappers stand between the script and each op, and are left out of stacks.
+_OP_LOG = "_triage_ops/"
 
 _HEADER = re.compile(r"(Timeout \([\d:.]+(?: days?, [\d:.]+)?\)!|Fatal Python error: .*)$")
 _THREAD = re.compile(
@@ -20,7 +22,8 @@ _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[
 _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
     # Both frameworks are often run from a checkout, and every call would else seem stuck in their wrappers.
-    r"|/ttnn/ttnn/|/ttnn(?:/__init__)?\.py$|/pytorch/torch/"
+    r"|/ttnn/ttnn/|/ttnn(?:/__init__|/decorators)?\.py$|/pytorch/torch/"
+    rf"|{_OP_LOG}"
     # py-spy shortens paths.
     r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess)(?:/|\.py$)"
 )
@@ -240,7 +243,7 @@ def _finished(dump: _Dump) -> Stack:
     shown.sort(key=lambda thread: not (fatal and thread.current))
     threads = tuple(
         ThreadStack(
-            tuple(thread.frames),
+            tuple(frame for frame in thread.frames if _OP_LOG not in frame.file),
             thread.id,
             thread.name,
             main=thread is main,

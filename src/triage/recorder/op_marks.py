@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 from triage.model.journal import TrialStarted
+from triage.session.layout import write_atomically
 
 MARKS_VARIABLE = "TRIAGE_OP_MARKS"
 _PREFIX = "/dev/shm/triage-marks-"
@@ -30,6 +31,14 @@ def make_marks(start: TrialStarted) -> None:
     if folder := marks_folder(start):
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700)
+
+
+def copy_marks(start: TrialStarted, into: Path) -> None:
+    """Beside the logs, where a reader looks for them once the folder is gone."""
+    folder = marks_folder(start)
+    for path in folder.glob("*.marks") if folder else ():
+        with contextlib.suppress(OSError):
+            write_atomically(into / path.name, path.read_bytes())
 
 
 def remove_marks(start: TrialStarted) -> None:

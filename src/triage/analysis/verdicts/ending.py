@@ -13,6 +13,7 @@ from triage.devices.messages import MessageKind
 from triage.model.evidence import Evidence
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged
+from triage.model.ops import OpsInFlight
 from triage.model.stacks import Frame, Stack, parse_dumps
 
 
@@ -36,6 +37,8 @@ class Ending:
     stuck_at: Frame | None = None
     # The latest look at that stall, or what the card said of a crash.
     evidence: Evidence | None = None
+    # Where its ops stood, if they were logged.
+    ops: tuple[OpsInFlight, ...] = ()
     # The --timeout that it has reached.
     timeout: float | None = None
     # Of a bare log: the last dump after its last progress, and whether that shows it to be stuck.

@@ -86,7 +86,9 @@ def _causes(ending: Ending) -> list[str]:
         native_lines(evidence.stacks[0]) if has_line else None,
         kernels_text(evidence),
         who_is_where(evidence),
-        device_wait_text(evidence) if has_line else None,
+        device_wait_text(evidence)
+        if has_line and not any(each.op or each.unsynchronized for each in ending.ops)
+        else None,
     ]
     return list(filter(None, texts))
 

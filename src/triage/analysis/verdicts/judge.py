@@ -12,8 +12,9 @@ from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_reason
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.errors import error_reason, setup_reason
 from triage.analysis.verdicts.hangs import hang_reason, timeout_dump
+from triage.analysis.verdicts.ops import ops_text
 from triage.analysis.verdicts.wording import after_progress, test_of
-from triage.model.journal import TrialEnded, Verdict
+from triage.model.journal import FAILED, TrialEnded, Verdict
 from triage.model.plan import Phase
 from triage.model.stacks import Stack
 from triage.model.trial_stats import series_name
@@ -41,8 +42,9 @@ class Judgement:
 def judge(ending: Ending) -> Judgement:
     stall, findings = ending.stall, _findings(ending)
     verdict, reason = next(iter(findings.items())) if findings else _without_findings(ending)
-    if verdict in ("crash", "error") and (kernels := kernels_text(ending.evidence)):
-        reason = f"{one_line(reason, 450)}; {kernels}"
+    kernels = kernels_text(ending.evidence) if verdict in ("crash", "error") else None
+    if on_card := "; ".join(filter(None, [kernels, ops_text(ending) if verdict in FAILED else None])):
+        reason = f"{one_line(reason, 450)}; {on_card}"
     reason += "".join(f"; also {other}: {text}" for other, text in list(findings.items())[1:])
     waited = stall is not None and stall.waiting is not None
     is_dirty = (

@@ -17,7 +17,7 @@ from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.state import TrialState
-from triage.recorder.trial.stopping import bring_to_an_end, completed
+from triage.recorder.trial.stopping import bring_to_an_end, completed, with_ops
 from triage.recorder.trial.verdict import record_unstarted, record_verdict
 from triage.recorder.trial.watching import Watch
 from triage.session.layout import trial_member
@@ -94,4 +94,4 @@ def _see_to_its_end(trial: TrialState, child: Child, stopper: Stopper) -> tuple[
         survivors = tuple(process.pid for process in stopper.kill(patience(trial.context.plan)))
     left_by_itself = ending.exit_code is not None or ending.signal is not None
     signals_sent = frozenset(() if left_by_itself else stopper.sent)
-    return replace(completed(trial, ending, child), signals_sent=signals_sent), survivors
+    return with_ops(trial, replace(completed(trial, ending, child), signals_sent=signals_sent)), survivors

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from triage.analysis.stacks.culprit import stuck_pids
+from triage.model.command import op_log_mode
 from triage.model.journal import TelemetryRead, TrialStarted
 from triage.model.plan import Hook
 from triage.recorder.context import WorkerContext
@@ -15,6 +18,9 @@ from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.capture import EvidenceCapture
 from triage.recorder.trial.watchdog import Watchdog
 
+if TYPE_CHECKING:
+    from triage.recorder.trial.op_logs import OpLogs
+
 
 class TrialState:
     def __init__(self, context: WorkerContext, cards: Cards, start: TrialStarted, observer: Observer) -> None:
@@ -23,7 +29,8 @@ class TrialState:
         # How many such requests have come since it was assigned.
         self.interruptions = context.requests.watch("stop", "toggle")
         self.stops, self.dumps_requested = context.requests.watch("stop"), context.requests.watch("dump")
-        self.watchdog = Watchdog(context, start.trial)
+        self.ops = _op_logs(context, start)
+        self.watchdog = Watchdog(context, start.trial, self.ops)
         self.evidence = EvidenceCapture(context, start.trial, self.watchdog, observer.source_copies)
         self.child: Child | None = None
         self.is_stopping = self.has_hung = False
@@ -34,6 +41,12 @@ class TrialState:
         # A stall may be one more hang, so it gets its grace also when the plan has its answer.
         is_needless = orders.is_settled and self.watchdog.stall is None
         return self.interruptions() > 0 or is_needless or orders.eviction is not None
+
+    @property
+    def suspects(self) -> list[int]:
+        """The pids that may be at fault, the likeliest first."""
+        stuck = stuck_pids(self.evidence.latest) if self.evidence.latest else []
+        return [*stuck, *([self.child.pid] if self.child else [])]
 
     def note(self, text: str) -> None:
         self.context.journal.note(text, self.number)
@@ -68,3 +81,13 @@ class TrialState:
                 self.watchdog.read()
         for telemetry in self.cards.finished_poll():
             self.context.journal.write(TelemetryRead(time.time(), self.number, telemetry))
+
+
+def _op_logs(context: WorkerContext, start: TrialStarted) -> OpLogs | None:
+    arm = context.plan.arm(start.arm)
+    if arm is None or op_log_mode(context.plan, arm) is None:
+        return None
+    # Only a trial with op logs pays for the memory of their code.
+    from triage.recorder.trial.op_logs import OpLogs
+
+    return OpLogs(context, start)

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.ops import stop_cause
 from triage.model.journal import StallRecovered
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
@@ -40,6 +41,8 @@ def bring_to_an_end(trial: TrialState, child: Child, stopper: Stopper) -> Ending
 def _look_inside(trial: TrialState, child: Child, stopper: Stopper) -> None:
     """The verdict is final, and a held trial has been released."""
     orders, stops = trial.context.requests, max(trial.stops(), 1)
+    if trial.ops:
+        trial.ops.read_before_signals(child, trial.suspects)
     # A debugger or a dump can end it before our first signal does, and that is no finding either.
     stopper.sent.add("SIGINT")
     trial.evidence.look_inside(
@@ -79,6 +82,12 @@ def completed(trial: TrialState, ending: Ending, child: Child) -> Ending:
         evidence=trial.evidence.latest,
         peak_memory_bytes=child.peak_memory_bytes,
     )
+
+
+def with_ops(trial: TrialState, ending: Ending) -> Ending:
+    if trial.ops is None:
+        return ending
+    return replace(ending, ops=trial.ops.read_at_end(stop_cause(ending), trial.suspects).in_flight)
 
 
 def _with_status(ending: Ending, child: Child) -> Ending:

@@ -7,6 +7,7 @@ import re
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -23,13 +24,16 @@ from triage.recorder.trial.output import TrialOutput
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.source import FileSource
 
+if TYPE_CHECKING:
+    from triage.recorder.trial.op_logs import OpLogs
+
 _LARGEST_SCRIPT = 1 << 20
 _ONE_THREAD_CALL = re.compile(r"\b(?:unshare|setns)\b")
 
 
 class Watchdog:
-    def __init__(self, context: WorkerContext, trial: int) -> None:
-        self._context, self._trial = context, trial
+    def __init__(self, context: WorkerContext, trial: int, ops: OpLogs | None) -> None:
+        self._context, self._trial, self._ops = context, trial, ops
         self.folder: Path = context.location.handle / trial_member(trial)
         self.output = TrialOutput(self.folder, context.plan)
         self._detector = StallDetector(trial, time.monotonic())
@@ -80,6 +84,7 @@ class Watchdog:
             self._tests_seen, moved = (tests.starts, tests.is_finished), True
             self._progress.observe_test(tests.is_finished, now)
         self._follow_bar(scans)
+        self._follow_ops()
         self._follow_lock_wait(scans, moved, now)
         if recovery := self._detector.recovery(plan, now, time.time()):
             self._context.journal.write(recovery)
@@ -103,7 +108,9 @@ class Watchdog:
             self.output.mark_end()
             self._messages_before_stop = dict(self.output.scanner.messages)
         timeout = plan.timeout if detector.is_timed_out(plan, now) else None
-        is_alive = timeout is None and detector.rising_counter(plan, now) is not None
+        is_alive = timeout is None and (
+            detector.rising_counter(plan, now) or detector.has_running_ops(plan, now)
+        )
         stall = None if is_alive and self.stall and not self.stall.waiting else self.stall
         return Ending(
             self.output.heartbeats, stall=stall, stalled_seconds=now - detector.stalled_since, timeout=timeout
@@ -148,6 +155,10 @@ class Watchdog:
             return
         if counter := self._detector.rising_counter(plan, now):
             why = f"a number still rises in lines like `{counter.example}`. --pattern names the loop's line"
+        elif self._detector.has_running_ops(plan, now):
+            why = "its ops are still finishing"
+        elif plan.is_stall_set or not self._progress.has_heartbeats:
+            return
         else:
             why = "its progress was only inferred. --stall applies to that too, if you give it"
         if not self._progress.is_between_loops:
@@ -166,6 +177,16 @@ class Watchdog:
                 progress.has_several_processes = (
                     sum(each.name() not in WRAPPERS for each in self._child.tree()) > 1
                 )
+
+    def _follow_ops(self) -> None:
+        plan, ops = self._context.plan, self._ops
+        if ops is None or self._child is None:
+            return
+        ops.look()
+        if self.stall and (
+            at := ops.sign_of_life(self._child, self._detector.allowance(plan), self.stall.ranks)
+        ):
+            self._detector.observe_op(plan, at)
 
     def _follow_bar(self, scans: list[ScanResult]) -> None:
         """A bar that was wiped out is over, although its last drawing may fall short of its total."""

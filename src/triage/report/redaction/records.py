@@ -142,7 +142,8 @@ class Records:
 def _free_fields(kind: type) -> tuple[str, ...]:
     """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
     fixed = re.compile(
-        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|InputRole|SessionKind|State|WorkerEndReason)\b"
+        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|InputRole|SessionKind|State|WorkerEndReason"
+        r"|DifferenceKind|ComparisonScope|SearchKind|SearchStatus)\b"
     )
     return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
 

@@ -1,0 +1,60 @@
+"""From a trial's logs to where the ops of each of its processes stood."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from triage.model.evidence import StopCause
+from triage.model.ops import OpsInFlight
+from triage.ops.in_flight.cuda import unfinished_ops
+from triage.ops.in_flight.host import entered_ops, nothing_in_flight, raised_op
+from triage.ops.in_flight.rows import finished_before
+from triage.ops.in_flight.tenstorrent import unsynchronized_ops
+from triage.ops.log.model import OpLog
+
+# More ops than a card's queues hold.
+LATEST_OPS = 1 << 14
+_MOST_ENTRIES = 8
+
+
+def ops_in_flight(
+    logs: Iterable[OpLog], cause: StopCause, suspects: Sequence[int] = (), busy: Collection[str] = ()
+) -> tuple[OpsInFlight, ...]:
+    """`suspects` are pids, the likeliest first. `busy` names the logs whose ops were still finishing."""
+    found = [
+        _labelled(each, log)
+        for log in logs
+        if len(log) and not log.stopped
+        for each in ([_still_busy(log)] if log.name in busy else _of_process(log, cause))
+    ]
+
+    def order(each: OpsInFlight) -> tuple[bool, int]:
+        position = suspects.index(each.pid) if each.pid in suspects else len(suspects)
+        return not (each.op or each.unsynchronized), position
+
+    return tuple(sorted(found, key=order)[:_MOST_ENTRIES])
+
+
+def _of_process(log: OpLog, cause: StopCause) -> list[OpsInFlight]:
+    if cause == "crash":
+        # A process that dies leaves its queues unfinished, whatever killed it.
+        return entered_ops(log)
+    # While a card has work, an op that has not returned is only waiting for that.
+    found = [*unfinished_ops(log), *unsynchronized_ops(log, has_failed=cause == "device-error")]
+    if cause == "device-error":
+        return found or raised_op(log) or entered_ops(log)
+    is_waiting = any(each.op for each in found) or not (entered := entered_ops(log))
+    return (found if is_waiting else [*found, *entered]) or [nothing_in_flight(log)]
+
+
+def _still_busy(log: OpLog) -> OpsInFlight:
+    """Whichever op was under way at this moment is not stuck."""
+    finished = finished_before(log, len(log))
+    latest = f", the latest being {finished[-1].phrase}" if finished else ""
+    return OpsInFlight(finished=finished, text=f"its ops were still finishing{latest}")
+
+
+def _labelled(found: OpsInFlight, log: OpLog) -> OpsInFlight:
+    op = found.op and replace(found.op, text=found.text)
+    return replace(found, op=op, pid=log.pid, rank=log.rank)

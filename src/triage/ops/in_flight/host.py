@@ -1,0 +1,42 @@
+"""On the CPU, an op is in flight from its call until it returns."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from triage.model.ops import OpsInFlight
+from triage.ops.in_flight.rows import collective_before, finished_before, last_raised
+from triage.ops.log.model import OpFlag, OpLog, OpState
+
+
+def entered_ops(log: OpLog) -> list[OpsInFlight]:
+    """One for each thread, the oldest first. Of ops that call each other, it is the innermost."""
+    innermost = {int(log.thread[row]): int(row) for row in np.flatnonzero(log.state == OpState.ENTERED)}
+    return [_entered(log, row) for row in sorted(innermost.values())]
+
+
+def _entered(log: OpLog, row: int) -> OpsInFlight:
+    op = log.op(row)
+    text = f"the op in flight was {op.phrase}"
+    if log.flags[row] & OpFlag.OPAQUE:
+        text += ", which the log cannot see into"
+    return OpsInFlight(op, finished_before(log, row, log.thread == log.thread[row]), text=text)
+
+
+def raised_op(log: OpLog) -> list[OpsInFlight]:
+    """For an error of the card that came while nothing was queued, as it does with blocking launches."""
+    if (row := last_raised(log)) is None:
+        return []
+    text = f"no logged op was queued when the error came from {log.op(row).phrase}"
+    return [OpsInFlight(None, finished_before(log, row), text=text)]
+
+
+def nothing_in_flight(log: OpLog) -> OpsInFlight:
+    finished = finished_before(log, len(log))
+    if collective := collective_before(log, len(log)):
+        text = f"every logged op had returned, but the other ranks may not have joined {collective.phrase}"
+    else:
+        text = "every logged op had finished" + (
+            f", the last being {finished[-1].phrase}" if finished else ""
+        )
+    return OpsInFlight(finished=finished, text=text)

@@ -1,0 +1,103 @@
+"""A worker's look at one trial's op logs. It is imported only for a trial that keeps them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from triage.model.evidence import StopCause
+from triage.model.journal import OpsRead, TrialStarted
+from triage.model.ops import OpsInFlight, TrialOps
+from triage.ops.in_flight.activity import RECENT_OPS, is_getting_on
+from triage.ops.in_flight.find import LATEST_OPS, ops_in_flight
+from triage.ops.log.files import log_names
+from triage.ops.log.model import OpLog
+from triage.ops.log.progress import finished_by
+from triage.ops.log.reader import read_log
+from triage.ops.trial_bits import trial_ops
+from triage.recorder.context import WorkerContext
+from triage.recorder.op_marks import copy_marks, marks_folder
+from triage.recorder.process.tree import Child
+from triage.session.layout import OPS, trial_member
+
+# Looking takes at most this share of the time, also with thousands of logs.
+_MOST_LOAD = 0.02
+_LONGEST_PAUSE = 0.5
+# A process that has finished an op within this time is not stuck in one.
+_BUSY_SECONDS = 1.5
+_NO_LOG = (
+    "No op was logged. The log needs a Python process that calls torch or ttnn, "
+    "runs without -I, -E or -S, and keeps PYTHONPATH."
+)
+
+
+class OpLogs:
+    def __init__(self, context: WorkerContext, start: TrialStarted) -> None:
+        self._context, self._start = context, start
+        self._folder = context.location.handle / trial_member(start.trial) / OPS
+        self._marks = marks_folder(start)
+        # By log: how many ops it has finished, and when that was first seen.
+        self._counts: dict[str, tuple[int, float]] = {}
+        self._next_look = self._latest = self._judged = 0.0
+        self._before_signals: tuple[OpsInFlight, ...] | None = None
+
+    def look(self) -> None:
+        now, cpu = time.monotonic(), time.thread_time()
+        if now >= self._next_look:
+            self._count(now)
+            pause = min(self._context.plan.stall / 8, _LONGEST_PAUSE)
+            self._next_look = now + max(pause, (time.thread_time() - cpu) / _MOST_LOAD)
+
+    def sign_of_life(self, child: Child, allowance: float, ranks_behind: Collection[str]) -> float | None:
+        """When an op last finished, if the ops show the trial to be getting on. None if there is no news."""
+        if self._latest < self._judged + allowance / 4:
+            return None
+        self._judged, moving = self._latest, self._moved_since(time.monotonic() - allowance)
+        is_alive = is_getting_on(self._logs(RECENT_OPS, _pids(child)), moving, ranks_behind)
+        return self._latest if is_alive else None
+
+    def read_at_stall(self, child: Child, suspects: Sequence[int]) -> None:
+        self._write(TrialOps(in_flight=self._at_stall(child, suspects)))
+
+    def read_before_signals(self, child: Child, suspects: Sequence[int]) -> None:
+        """A signal or a debugger may let the stuck op finish."""
+        self._before_signals = self._at_stall(child, suspects)
+
+    def read_at_end(self, cause: StopCause | None, suspects: Sequence[int]) -> TrialOps:
+        in_flight = self._before_signals
+        if in_flight is None or cause != "stall":
+            copy_marks(self._start, self._folder)
+            in_flight = ops_in_flight(self._logs(LATEST_OPS), cause, suspects) if cause else ()
+        ops = replace(trial_ops(self._folder), in_flight=in_flight)
+        return self._write(ops if log_names(self._folder) else replace(ops, notes=(_NO_LOG,)))
+
+    def _at_stall(self, child: Child, suspects: Sequence[int]) -> tuple[OpsInFlight, ...]:
+        copy_marks(self._start, self._folder)
+        logs, now = self._logs(LATEST_OPS, _pids(child)), time.monotonic()
+        self._count(now)
+        busy = self._moved_since(now - min(self._context.plan.stall / 2, _BUSY_SECONDS))
+        return ops_in_flight(logs, "stall", suspects, busy)
+
+    def _count(self, now: float) -> None:
+        for name in log_names(self._folder):
+            count = finished_by(self._folder, name, self._marks)
+            if count != self._counts.get(name, (0,))[0]:
+                self._counts[name], self._latest = (count, now), now
+
+    def _moved_since(self, since: float) -> set[str]:
+        return {name for name, (_, at) in self._counts.items() if at >= since}
+
+    def _logs(self, last: int, pids: Collection[str] = ()) -> list[OpLog]:
+        """Those of the given processes, or all if none has one, as in a pid namespace of their own."""
+        names = log_names(self._folder)
+        chosen = [name for name in names if name.partition("-")[0] in pids] or names
+        return [read_log(self._folder, name, self._marks, last) for name in chosen]
+
+    def _write(self, ops: TrialOps) -> TrialOps:
+        self._context.journal.write(OpsRead(time.time(), self._start.trial, ops))
+        return ops
+
+
+def _pids(child: Child) -> set[str]:
+    return {str(process.pid) for process in child.tree()}
