@@ -72,7 +72,10 @@ def _cause(verdict: str, reason: str) -> str | None:
 
 
 def recurrence(original: Session, rerun: Session) -> Recurrence:
-    before, now = failures_of(original), failures_of(rerun)
+    """Of a search, only the starting point counts."""
+    before, now = (
+        failures_of(each, each.plan.arms[0].name if each.plan.search else None) for each in (original, rerun)
+    )
     if not before:
         return Recurrence(None, f"The original had no failure, and this run has {_named(now) or 'none'}.")
     if not now:
@@ -99,7 +102,7 @@ def _other_arms(original: Session, rerun: Session) -> str:
     before, now = ({trial.arm for trial in each.trials if trial.failed} for each in (original, rerun))
     return (
         f" It failed in {listed(sorted(now))}, and the original in {listed(sorted(before))}."
-        if now != before
+        if now != before and not rerun.plan.search
         else ""
     )
 

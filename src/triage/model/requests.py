@@ -33,21 +33,21 @@ class Request:
     # The only worker that a `release` or a `dump` is for.
     worker: int | None = None
 
-    def describe(self) -> str:
-        number = f"{self.number or 0:g}"
+    def describe(self, is_search: bool = False) -> str:
+        number, scope = f"{self.number or 0:g}", "in all" if is_search else "per arm"
         return {
             "toggle": f"switched to {self.arm}",
             "alternate": "went back to alternating",
             "rerun": f"added a trial of {self.arm}",
             "stop": "stopped the plan",
-            "resume": f"resumed with {number} more trials per arm" if self.number else "resumed the plan",
+            "resume": f"resumed with {number} more trials {scope}" if self.number else "resumed the plan",
             "pause": "paused after the running trial",
             "hold": "turned hold on",
             "no-hold": "turned hold off",
             "release": "released the device",
             "dump": "asked for stacks",
             "add-value": f"added {self.text}",
-            "set-trials": f"set the trials per arm to {number}",
+            "set-trials": f"set the trials {scope} to {number}",
             "set-stall": f"set the stall allowance to {number} s",
             "note": f"noted{'' if self.trial is None else f' on trial {self.trial}'}: {self.text}",
         }[self.action]

@@ -125,3 +125,8 @@ class SearchState:
     seconds_left: float | None = None
     # Whole sentences.
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more trials could tell more."""
+        return self.status in ("searching", "confirming", "capped")

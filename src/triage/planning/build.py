@@ -22,7 +22,7 @@ from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
 from triage.planning.script_imports import imports_of
-from triage.planning.searches import DEFAULT_CAP, at_the_start, checked_search, make_search
+from triage.planning.searches import at_the_start, checked_search, make_search, search_defaults
 from triage.planning.settings import Settings
 from triage.planning.workers import check_workers, worker_warnings
 from triage.text.errors import UserError
@@ -47,7 +47,7 @@ def make_plan(settings: Settings) -> Plan:
     name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
     fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
     if search:
-        fields |= {"search": search, "trials": settings.get("trials", DEFAULT_CAP)}
+        fields = {**search_defaults(search, settings), **fields, "search": search}
     plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
     plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
     _check(plan)

@@ -10,7 +10,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from triage.model import journal
+from triage.model.evidence import Evidence
 from triage.model.journal import Record
+from triage.model.stacks import Stack, ThreadStack
 from triage.model.trial_stats import SeriesStats, TrialStats
 from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.disk import Disk
@@ -91,7 +93,9 @@ class Journal:
             record = replace(record, command=(), env=env)
         if isinstance(record, journal.TrialMeasured):
             record = replace(record, stats=self._digests_only(record.stats))
-        if not isinstance(record, _NOT_REMEMBERED):
+        if isinstance(record, journal.EvidenceTaken) and self.session.plan.search:
+            self.session = apply(self.session, replace(record, evidence=_place_only(record.evidence)))
+        elif not isinstance(record, _NOT_REMEMBERED):
             self.session = apply(self.session, record)
 
     def _digests_only(self, stats: TrialStats) -> TrialStats:
@@ -106,3 +110,10 @@ class Journal:
         if kept not in self._recent_stats:
             self._recent_stats.append(kept)
         return self._recent_stats[self._recent_stats.index(kept)]
+
+
+def _place_only(evidence: Evidence) -> Evidence:
+    """A search tells failures apart by where they are."""
+    places = (stack.place for stack in evidence.stacks[:1])
+    stacks = tuple(Stack((ThreadStack((place,) if place else ()),)) for place in places)
+    return Evidence(evidence.t, evidence.cause, stacks=stacks)

@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from triage.analysis.summary import summarise
 from triage.model import journal
@@ -25,6 +26,9 @@ from triage.session import layout
 from triage.session.listing import remember_conclusion
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
+
+if TYPE_CHECKING:
+    from triage.recorder.searches.scheduler import SearchScheduler
 
 # Any other request, such as a note, must not set an old session running.
 _GO_ON: set[Action] = {"toggle", "alternate", "rerun", "resume", "release", "add-value", "set-trials"}
@@ -45,9 +49,10 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
             SlurmLauncher(context).close()
         recover_session(context)
         reset_by_user = _cards_reset_by_user(context, earlier_ending)
-        # A request can add trials while the workers leave.
-        while has_trials_left(context.session):
-            _run_workers(context, attended, reset_by_user)
+        with _search_scheduler(context) as search:
+            # A request can add trials while the workers leave.
+            while has_trials_left(context.session):
+                _run_workers(context, attended, reset_by_user, search)
         is_cut_short = context.session.schedule.stopped and context.requests.counts["stop"]
         why, text = (
             ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(context))
@@ -66,7 +71,23 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
     context.journal.write(journal.RecorderEnded(time.time(), why, text))
 
 
+@contextlib.contextmanager
+def _search_scheduler(context: RecorderContext) -> Iterator[SearchScheduler | None]:
+    if context.plan.search is None:
+        yield None
+        return
+    from triage.recorder.searches.scheduler import SearchScheduler
+
+    # Git keeps the folder that it was started in, also at a commit that has no such folder.
+    enter_working_directory(context.plan.cwd)
+    with contextlib.closing(SearchScheduler(context)) as search:
+        search.update()
+        yield search
+
+
 def _finishing_text(context: RecorderContext) -> str:
+    if search := context.session.search:
+        return "The search has reached its cap of trials." if search.is_open else "The search has ended."
     pinned = context.session.schedule.pinned
     return (
         f"The plan has run out for {pinned}, on which the session stays."
@@ -86,13 +107,15 @@ def _cards_reset_by_user(context: RecorderContext, earlier: journal.RecorderEnde
     return {card for card, ending in latest.items() if ending and ending.why == "needs-reset"}
 
 
-def _run_workers(context: RecorderContext, attended: bool, reset_by_user: set[int]) -> None:
+def _run_workers(
+    context: RecorderContext, attended: bool, reset_by_user: set[int], search: SearchScheduler | None
+) -> None:
     enter_working_directory(context.plan.cwd)
     with _lock_file(context):
         if has_trials_left(context.session):
             launcher = SlurmLauncher(context) if context.plan.slurm else LocalLauncher(context)
             with contextlib.closing(launcher):
-                Dispatcher(Pool(context, launcher, attended), reset_by_user).run()
+                Dispatcher(Pool(context, launcher, attended), reset_by_user, search).run()
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from triage.recorder.scheduler import other_arm
 from triage.session.inbox import take_requests
 
 _POLL_SECONDS = 0.05
+_CHOICES_OF_ARMS: set[Action] = {"toggle", "alternate", "rerun", "add-value"}
 
 
 class RequestQueue(ABC):
@@ -64,6 +65,11 @@ class Inbox(RequestQueue):
         signalled, self._signalled = self._signalled, []
         for request in (*take_requests(self._folder), *signalled):
             session = self._journal.session
+            if session.plan.search and request.action in _CHOICES_OF_ARMS:
+                self._journal.note(
+                    f"A search chooses its own trials, so the request `{request.action}` did nothing."
+                )
+                continue
             if request.action == "toggle" and session.plan.arm(request.arm or "") is None:
                 request = replace(request, arm=other_arm(session))
             self.counts[request.action] += 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from triage.analysis.cards.bits import cards_difference
 from triage.analysis.digests import arm_digests, digest_values, disagreement
+from triage.analysis.op_findings import is_failure
 from triage.analysis.pairwise import widest_pair
 from triage.analysis.tally import tallies_of
 from triage.session.model import Session, Trial
@@ -15,9 +16,16 @@ from triage.session.schedule_state import QueuedTrial, ScheduleState
 
 def has_trials_left(session: Session) -> bool:
     schedule = session.schedule
+    if session.plan.search:
+        is_open = session.search is None or session.search.is_open
+        return is_open and not schedule.stopped and not is_at_cap(session)
     return bool(schedule.queued) or any(
         _total(schedule, arm) < schedule.plan.trials for arm in _arms(schedule)
     )
+
+
+def is_at_cap(session: Session) -> bool:
+    return sum(session.schedule.taken.values()) >= session.plan.trials
 
 
 def next_trial(session: Session, card: int = 0, cards: Sequence[int] = (0,)) -> QueuedTrial | None:
@@ -77,6 +85,11 @@ def settlement(session: Session, last: Trial) -> str | None:
     may_differ = plan.until_fail and _has_new_digests(session, last)
     if may_differ and _digests_differ(session) and not _digests_differ(_without(session, last)):
         return f"Stopped after trial {last.number}, whose digests differ from earlier ones (--until-fail)."
+    differing = (each for each in session.op_comparisons if is_failure(session, each))
+    if plan.until_fail and (first := next(differing, None)) and first.right == last.number:
+        return (
+            f"Stopped after trial {last.number}, whose bits differ from trial {first.left}'s (--until-fail)."
+        )
     if plan.until_decided and _is_decided(session) and not _is_decided(_without(session, last)):
         return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
     return None

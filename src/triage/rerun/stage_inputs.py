@@ -41,10 +41,16 @@ class Restaged:
 def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     """Writes nothing. The inputs in `folder` will lie below `staging` as they lay at first."""
     plan, cwd = session.plan, absolute(".", session.plan)
+    if plan.search:
+        plan = replace(plan, arms=plan.arms[:1])
+    is_bisect = plan.arms[0].commit is not None
     files = _by_place(session)
     here = {place: _on_this_machine(place, plan) for place in files}
     made = _made_by_the_hook(session)
-    if made and all(os.path.isfile(here[place]) for place in made):
+    if is_bisect:
+        # Each commit brings its own files.
+        files = {place: file for place, file in files.items() if _is_brought(file, here[place])}
+    elif made and all(os.path.isfile(here[place]) for place in made):
         # Copies would give every arm the same code.
         files = {place: file for place, file in files.items() if file.role in ("argument", "attachment")}
     stored = {place: copy for place, file in files.items() if (copy := _copy_of(file, folder))}
@@ -57,7 +63,7 @@ def restage(session: Session, folder: Path, staging: Path) -> Restaged:
         return staging / posixpath.relpath(place, root)
 
     # A file may be opened by a path that no argument shows, so the trial must run where that leads.
-    moves_in = any(_is_found_from_cwd(files[place], plan) for place in lacking)
+    moves_in = not is_bisect and any(_is_found_from_cwd(files[place], plan) for place in lacking)
     folders = {str(each): str(staged(str(each))) for place in copied for each in _folders_of(place, root)}
     found = {place: str(staged(place) if place in copied else path) for place, path in here.items()}
     moved = relocated(plan, {**folders, **found} if moves_in else found, folders)
@@ -110,6 +116,10 @@ def _made_by_the_hook(session: Session) -> set[str]:
     code = (file for file in session.inputs if file.role not in ("argument", "attachment"))
     versions = Counter(original_place(file, session.plan) for file in code)
     return {place for place, count in versions.items() if count > 1 and session.plan.before}
+
+
+def _is_brought(file: InputFile, here: Path) -> bool:
+    return file.role in ("script", "argument", "attachment") and not os.path.isfile(here)
 
 
 def _is_found_from_cwd(file: InputFile, plan: Plan) -> bool:

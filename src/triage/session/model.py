@@ -172,6 +172,10 @@ class Session:
         return min(self.running_trials, key=lambda trial: trial.open_stall is None, default=None)
 
     @property
+    def living_workers(self) -> list[Worker]:
+        return [worker for worker in self.workers.values() if worker.start and not worker.end]
+
+    @property
     def waits_for_user(self) -> list[WaitBegan]:
         """The held hangs, and then the cards that must be reset by hand."""
         return [wait for why in _WAITS_FOR_THE_USER for wait in self.waits.values() if wait.why == why]

@@ -93,6 +93,9 @@ def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
         session = replace(session, schedule=with_taken(session.schedule, trial.start, -1))
     if end.dirty:
         session = replace(session, dirty={**session.dirty, trial.card: trial.number})
+    if session.plan.search:
+        # An early error may be the very failure that is hunted, and any other is passed over anyway.
+        return _with_trial_record(session, end.trial, end)
     if session.sends_heartbeats:
         end = _as_setup(end)
     elif end.sent_heartbeats:

@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,9 @@ from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
 if TYPE_CHECKING:
+    from triage.analysis.summary import Summary
     from triage.model.plan import Plan
+    from triage.model.search import Search
     from triage.rerun.stage_inputs import Restaged
 
 HELP = "run the plan of a bundle or a session on this machine, then compare the two"
@@ -33,7 +35,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a bundle or a session")
     parser.add_argument("-y", "--yes", action="store_true", help="run its command and hooks without asking")
     parser.add_argument("--python", metavar="PATH", help="the repro's interpreter on this machine")
-    parser.add_argument("--trials", type=count, metavar="N", help="trials per arm (default: as recorded)")
+    parser.add_argument(
+        "--trials",
+        type=count,
+        metavar="N",
+        help="trials per arm, or the cap of a search (default: as recorded)",
+    )
     parser.add_argument("--device", metavar="ID", help="the card on this machine (default: as recorded)")
     add_options(parser, "devices", "jobs", "slurm", "sbatch")
     add_output(parser)
@@ -58,15 +65,21 @@ def run(arguments: Namespace) -> int:
         more = {"comparison": comparison_json(comparison), "failure": failure}
         print(json.dumps({**summary_json(summary), **more}, indent=1))
     else:
-        print(comparison_text(comparison))
+        print(_answers(comparison.summaries) if plan.search else comparison_text(comparison))
         print(one_line(found.text, 2000))
         for warning in () if found.is_same else warnings:
             print(f"  {one_line(warning, 1000)}")
     return summary.exit_status
 
 
+def _answers(summaries: Sequence[Summary]) -> str:
+    original, here = (one_line(each.conclusion.text, 2000) for each in summaries)
+    return f"{here}\nThe original: {original}"
+
+
 def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...]]:
     """With each way in which it will not be the recorded one."""
+    from triage.planning.searches import searched_again
     from triage.rerun.stage_inputs import lay_out, restage
     from triage.session.layout import sessions_folder
     from triage.session.reader import SessionReader
@@ -77,7 +90,7 @@ def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...
     staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
     with closing(SessionReader(path)) as reader:
         restaged = restage(reader.read_all(), reader.folder, staging)
-        plan = _placed(_for_this_machine(restaged, arguments), arguments)
+        plan = searched_again(_placed(_for_this_machine(restaged, arguments), arguments))
         for line in _disclosure(path, plan):
             print(_every_character(line), file=sys.stderr)
         if not arguments.yes:
@@ -138,7 +151,9 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     from triage.text.shell import shell_line
 
     known = {"python": plan.python or "", "script": plan.script or ""}
-    yield f"{path} runs this as you, {plural(plan.trials, 'trial')} per arm, in {plan.cwd}:"
+    trials = plural(plan.trials, "trial")
+    count = f"as a {plan.search.kind} search of at most {trials}" if plan.search else f"{trials} per arm"
+    yield f"{path} runs this as you, {count}, in {plan.cwd}:"
     for arm in plan.arms:
         command = fill_command(plan.command, {**known, **arm.factors})
         yield f"  {arm.name}: {shell_line(command, arm.env)}"
@@ -156,6 +171,21 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
         "at a hang": [plan.device_dump and "a device dump, which halts the card's work"],
     }
     yield from (f"  {what}: {value}" for what, values in others.items() for value in values if value)
+    yield from _search_disclosure(plan.search) if plan.search else ()
+
+
+def _search_disclosure(search: Search) -> Iterator[str]:
+    from triage.model.suspects import SUSPECT_BY_NAME
+    from triage.planning.settings_text import factor_spec
+
+    for factor in search.factors:
+        what = "varies the variable" if factor.is_variable else "varies"
+        yield f"  {what}: {factor_spec(factor.name, list(factor.values))}"
+    if search.bad:
+        yield f"  checks out, in this repository: the commits of {search.good}..{search.bad}"
+    yield from (
+        f"  tries: {SUSPECT_BY_NAME[name].switch}" for name in search.suspects if name in SUSPECT_BY_NAME
+    )
 
 
 def _every_character(line: str) -> str:

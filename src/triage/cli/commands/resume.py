@@ -12,7 +12,9 @@ EXAMPLE = "triage resume sessions/NAME --trials 20"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="a session's folder, or its name")
-    parser.add_argument("--trials", type=count, metavar="N", help="add this many trials per arm to the plan")
+    parser.add_argument(
+        "--trials", type=count, metavar="N", help="add this many trials per arm, or to the cap of a search"
+    )
     add_output(parser)
     add_sessions(parser)
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from triage.analysis.summary import summarise
+from triage.model.journal import ArmAdded, PlanSettled
+from triage.model.plan import Arm
 from triage.recorder.command import describe_trial
 from triage.recorder.context import Halt, NeedsReset
 from triage.recorder.messages import Assignment, Prepare
@@ -15,6 +19,10 @@ from triage.recorder.scheduler import has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
+from triage.text.errors import UserError
+
+if TYPE_CHECKING:
+    from triage.recorder.searches.scheduler import SearchScheduler
 
 # A worker on this machine wakes the recorder, so only requests and Slurm's workers wait this long.
 _POLL_SECONDS = 0.2
@@ -23,10 +31,10 @@ _SUMMARY_IDLE_RATIO = 200
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, reset_by_user: set[int]) -> None:
+    def __init__(self, pool: Pool, reset_by_user: set[int], search: SearchScheduler | None) -> None:
         """`reset_by_user` are the cards that the user has reset since the last recorder asked for it."""
         self._pool, self._context = pool, pool.context
-        self._reset_by_user = reset_by_user
+        self._reset_by_user, self._search = reset_by_user, search
         self._pause = contextlib.ExitStack()
         self._handed_over: set[int] = set()
         self._has_recorded_machine = False
@@ -43,6 +51,7 @@ class Dispatcher:
             while pool.members:
                 self._context.requests.sleep(_POLL_SECONDS)
                 pool.relay()
+                self._update_search()
                 if not (has_run_out or self._trouble):
                     self._dispatch()
                 if not self._is_busy and (self._trouble or not has_trials_left(self._context.session)):
@@ -55,6 +64,16 @@ class Dispatcher:
     @property
     def _is_busy(self) -> bool:
         return any(member.state == "running" for member in self._pool.members.values())
+
+    def _update_search(self) -> None:
+        """Once it has its answer, the trials that still run are not needed."""
+        if self._search is None:
+            return
+        before = self._context.session.search
+        self._search.update()
+        after = self._context.session.search
+        if before and after and before.is_open and not after.is_open:
+            self._pool.broadcast(PlanSettled(time.time(), ""))
 
     def _dispatch(self) -> None:
         members = list(self._pool.members.values())
@@ -80,7 +99,9 @@ class Dispatcher:
         has_answer = context.plan.until_fail and any(wait.why == "hold" for wait in session.waits.values())
         return not (is_paused or has_answer)
 
-    def _next_for(self, member: Member) -> QueuedTrial | None:
+    def _next_for(self, member: Member) -> QueuedTrial | Arm | None:
+        if self._search:
+            return self._search.next_arm()
         cards = {each.card for each in self._pool.members.values() if self._takes_a_share(each)}
         return next_trial(self._context.session, member.card, sorted({member.card, *cards}))
 
@@ -92,13 +113,17 @@ class Dispatcher:
         return member.state not in ("starting", "leaving") and not is_locked_out
 
     def _order_for(self, member: Member, may_start: bool) -> Prepare | Assignment | None:
-        queued = self._next_for(member) if may_start else None
-        if queued is None:
+        wanted = self._next_for(member) if may_start else None
+        if wanted is None:
             # A check of the card does not keep, so one that is ready prepares again later.
             member.state = "idle"
             return None
         if member.state == "ready":
-            return self._assign(member, queued)
+            return (
+                self._assign_chosen(member, wanted)
+                if isinstance(wanted, Arm)
+                else self._assign(member, wanted)
+            )
         self._trouble = self._context.disk.trouble()
         return None if self._trouble else self._prepare(member)
 
@@ -122,7 +147,24 @@ class Dispatcher:
             if record:
                 self._pool.send(member, record)
 
-    def _assign(self, member: Member, queued: QueuedTrial) -> Assignment:
+    def _assign_chosen(self, member: Member, arm: Arm) -> Assignment | None:
+        context, ready = self._context, member.ready
+        assert self._search and ready
+        try:
+            skips_before = self._search.prepare(arm)
+        except (Halt, UserError) as halt:
+            self._trouble = str(halt)
+            return None
+        if context.plan.arm(arm.name) is None:
+            added = ArmAdded(time.time(), arm)
+            context.journal.write(added)
+            self._pool.broadcast(added)
+        # The worker may have got ready before it knew the arm.
+        usual = ready.device_by_arm.get(context.plan.arms[0].name)
+        member.ready = replace(ready, device_by_arm={arm.name: usual, **ready.device_by_arm})
+        return self._assign(member, QueuedTrial(arm.name, extra=False), skips_before)
+
+    def _assign(self, member: Member, queued: QueuedTrial, skips_before: bool = False) -> Assignment:
         context, plan = self._context, self._context.plan
         worker = context.session.workers[member.number].start
         assert worker and member.ready
@@ -131,6 +173,7 @@ class Dispatcher:
             hellos = [each.hello for each in self._pool.members.values() if each.hello]
             record_the_machine(context, hellos, self._pool.provenance.interpreters)
         start = describe_trial(context.session, context.folder, queued, worker, member.ready)
+        start = replace(start, skips_before=skips_before)
         context.journal.write(start)
         has_file = plan.shipped or any("{jsonl}" in word for word in plan.command)
         member.state = "running"

@@ -91,10 +91,10 @@ class Pool:
                     self._hear(member, message)
         if time.monotonic() - self._pulsed_at > PULSE_SECONDS:
             self._pulsed_at = time.monotonic()
-            self._broadcast(Pulse())
+            self.broadcast(Pulse())
             self.context.show_pulse()
 
-    def _broadcast(self, order: Message, only: int | None = None) -> None:
+    def broadcast(self, order: Message, only: int | None = None) -> None:
         for member in self.members.values():
             if only in (None, member.number):
                 self.send(member, order)
@@ -102,7 +102,7 @@ class Pool:
     def _forward_requests(self) -> None:
         requests = self.context.session.requests
         for record in requests[self._forwarded :]:
-            self._broadcast(record, record.request.worker)
+            self.broadcast(record, record.request.worker)
         self._forwarded = len(requests)
 
     def _hear(self, member: Member, message: Message) -> None:
@@ -140,7 +140,7 @@ class Pool:
         if isinstance(record, journal.WorkerEnded):
             member.state = "leaving"
         if self.context.session.schedule.stopped and not was_stopped:
-            self._broadcast(journal.PlanSettled(time.time(), ""))
+            self.broadcast(journal.PlanSettled(time.time(), ""))
 
     def _bury(self, member: Member, how: str) -> None:
         """Only its running trial is lost. On this machine, a new worker takes its place."""

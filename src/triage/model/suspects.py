@@ -1,0 +1,97 @@
+"""The switches that maintainers ask for when a job hangs or changes its bits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Suspect:
+    name: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    # None for one that is tried on every machine.
+    vendor: str | None = None
+    # What it says about the cause if the failure vanishes, or if it comes more often.
+    if_vanishes: str = ""
+    if_more_frequent: str = (
+        "The switch changes timing, so a race is likely. Keep it on to see the failure sooner."
+    )
+    # Whether the same failure may show at another line.
+    moves_failure: bool = False
+    # What to do by hand, where the variables do not say it.
+    by_hand: str = ""
+
+    @property
+    def switch(self) -> str:
+        return self.by_hand or " ".join(f"{name}={value}" for name, value in self.env.items())
+
+
+# torch has no variable for it, so the agent makes the call. Older releases need the second for cuBLAS.
+DETERMINISTIC = Suspect(
+    "deterministic algorithms",
+    {"TRIAGE_DETERMINISTIC": "1", "CUBLAS_WORKSPACE_CONFIG": ":4096:8"},
+    if_vanishes="An op's default kernel adds in no fixed order, or the code reads memory from torch.empty, "
+    "which this mode fills. `--ops hash` names the op.",
+    if_more_frequent="This mode fills torch.empty with nan and chooses other kernels, so look for a read of "
+    "memory that was never written.",
+    by_hand="torch.use_deterministic_algorithms(True)",
+)
+CPU_LOAD = Suspect(
+    "CPU load",
+    if_vanishes="A slower host hides it, so it needs work to be issued quickly. A race is likely.",
+    if_more_frequent="It depends on the host's timing, so look for a race between threads or processes, or a "
+    "timeout. Check that the trials were stuck, and not only slow.",
+    by_hand="one busy process for each CPU",
+)
+SUSPECTS = (
+    Suspect(
+        "blocking launches",
+        {"CUDA_LAUNCH_BLOCKING": "1"},
+        "nvidia",
+        "Each kernel now ends before the next starts, so look for a missing wait between streams, or "
+        "between the host and the GPU.",
+        moves_failure=True,
+    ),
+    Suspect(
+        "no caching allocator",
+        {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+        "nvidia",
+        "Memory is no longer reused at once and each free waits for the GPU, so look for a tensor that is "
+        "freed while another stream uses it (see record_stream), or is read before it is written.",
+        "Tensors no longer share large blocks, so look for an access out of bounds or after a free. "
+        "compute-sanitizer finds those with this switch on.",
+        moves_failure=True,
+    ),
+    Suspect(
+        "the watcher",
+        {"TT_METAL_WATCHER": "120"},
+        "tenstorrent",
+        "Its checks slow the kernels and found no error, so a race between cores or with the NoC is likely.",
+        moves_failure=True,
+    ),
+    Suspect(
+        "throttling",
+        {"TT_MM_THROTTLE_PERF": "5"},
+        "tenstorrent",
+        "Matmuls now run at a third of their speed, so suspect a voltage drop under load (di/dt). "
+        "Try the levels 1 to 4, and another card.",
+    ),
+    Suspect(
+        "no torch.compile",
+        {"TORCH_COMPILE_DISABLE": "1"},
+        if_vanishes="It needs compiled code. Pass backend='eager' and then 'aot_eager' to torch.compile to "
+        "find the stage.",
+        if_more_frequent="Eager ops fail more often than compiled code, so the compiler is not the cause.",
+        moves_failure=True,
+    ),
+    DETERMINISTIC,
+    Suspect(
+        "OMP_NUM_THREADS=1",
+        {"OMP_NUM_THREADS": "1"},
+        if_vanishes="It needs several OpenMP threads. Look for a fork after they have started, a race in a "
+        "CPU kernel, or a sum whose order depends on the threads.",
+    ),
+    CPU_LOAD,
+)
+SUSPECT_BY_NAME = {suspect.name: suspect for suspect in SUSPECTS}

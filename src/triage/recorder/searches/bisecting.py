@@ -1,0 +1,94 @@
+"""`bisect` in the recorder."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from triage.devices.probe import ProbeError
+from triage.model.plan import Arm
+from triage.model.search import SearchState
+from triage.planning.repository import SHORT_HASH, Repository
+from triage.recorder.context import Halt, RecorderContext
+from triage.recorder.searches.checkout import Checkout
+from triage.recorder.searches.kind import SearchKind, command_by_hand
+from triage.search.bisect import Bisect
+from triage.search.engine import Engine
+from triage.search.hunt import Hunt
+from triage.text.sanitize import one_line
+
+# With --same-digests, the good end gets this many tries to give the digests that are right.
+_TRIES_AT_GOOD_END = 2
+
+
+class Bisecting(SearchKind[str]):
+    def __init__(self, context: RecorderContext) -> None:
+        super().__init__(context)
+        self._good, self._bad = self.search.good or "", self.search.bad or ""
+        self._repository = Repository.around(context.plan.cwd)
+        self._checkout = Checkout(self._repository, context.folder.name)
+        self._subjects: dict[str, str] = {}
+        try:
+            self._parents = self._repository.parents_between(self._good, self._bad)
+        except ProbeError as error:
+            raise Halt(f"Cannot list the commits of the bisect: {error}. Fetch them.") from None
+
+    def new_engine(self) -> Bisect:
+        return Bisect(self._parents, self._good, self._bad, self.search.confidence)
+
+    def arm_of(self, setting: str) -> Arm:
+        return replace(self.start, name=setting[:SHORT_HASH], commit=setting)
+
+    def setting_of(self, arm: Arm) -> str:
+        return arm.commit or ""
+
+    def choose(self, engine: Engine[str], running: list[str]) -> str | None:
+        if running:
+            return None
+        good = engine.count(self._good)
+        if self.context.plan.same_digests and not good.valid and good.lost < _TRIES_AT_GOOD_END:
+            return self._good
+        return engine.choose(built=self._built)
+
+    def prepare(self, arm: Arm) -> bool:
+        is_built = arm.commit == self._built
+        self._checkout.visit(self.setting_of(arm))
+        return is_built
+
+    def close(self) -> None:
+        was_away = self._checkout.departure is not None
+        if trouble := self._checkout.restore():
+            self.context.journal.note(trouble)
+        elif was_away and self.context.plan.before:
+            self.context.journal.note(
+                "The checkout is back where it was, but the last build was of another commit."
+            )
+
+    def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
+        if departure := self._checkout.departure:
+            away = f"Do not edit the checkout. It returns to {departure.home} at the end, or at a stop."
+            state = replace(state, notes=(*state.notes, away))
+        if state.commit is None:
+            return state
+        arm, subject = self.arm_of(state.commit), self._subject(state.commit)
+        return replace(
+            state,
+            text=state.text.replace(arm.name, f'{arm.name} "{subject}"', 1),
+            subject=subject,
+            arm=arm.name,
+            command=f"git checkout {arm.name} && {command_by_hand(self.context.plan, arm, hunt)}",
+        )
+
+    @property
+    def _built(self) -> str | None:
+        """The commit that is checked out, if a trial has got past its build since."""
+        trials, commit = self.context.session.trials, self._checkout.commit
+        return (
+            commit
+            if commit and trials and trials[-1].child and trials[-1].arm == commit[:SHORT_HASH]
+            else None
+        )
+
+    def _subject(self, commit: str) -> str:
+        if commit not in self._subjects:
+            self._subjects[commit] = one_line(self._repository.subject_of(commit), 100)
+        return self._subjects[commit]

@@ -1,0 +1,68 @@
+"""What one kind of search adds to its engine: arms, wording, and what a trial needs around it."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Generic
+
+from triage.model.command import fill_command
+from triage.model.plan import Arm, Plan, fill_shell
+from triage.model.search import SearchState
+from triage.recorder.context import RecorderContext
+from triage.search.engine import Engine, Setting
+from triage.search.hunt import Hunt
+from triage.session.layout import HEARTBEATS
+from triage.text.shell import shell_line
+
+
+class SearchKind(ABC, Generic[Setting]):
+    def __init__(self, context: RecorderContext) -> None:
+        assert context.plan.search is not None
+        self.context, self.search, self.start = context, context.plan.search, context.plan.arms[0]
+
+    @abstractmethod
+    def new_engine(self) -> Engine[Setting]: ...
+
+    @abstractmethod
+    def arm_of(self, setting: Setting) -> Arm: ...
+
+    @abstractmethod
+    def setting_of(self, arm: Arm) -> Setting: ...
+
+    @abstractmethod
+    def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
+        """Adds what the engine cannot know, such as the answer's command line."""
+
+    def choose(self, engine: Engine[Setting], running: list[Setting]) -> Setting | None:
+        """None if no trial may start now."""
+        return engine.choose(running)
+
+    def prepare(self, arm: Arm) -> bool:
+        """Just before a trial starts. Says whether the `before` hook has already run for it."""
+        return False
+
+    def after_trials(self) -> None:
+        """Some trial has started or ended."""
+
+    def close(self) -> None:
+        """Undoes what `prepare` did. No trial is running."""
+
+
+def command_by_hand(plan: Plan, arm: Arm, hunt: Hunt) -> str:
+    """For the plan's working directory, with the `{trial}` of a trial that failed."""
+    own = (each for each in hunt.observations if each.trial.arm == arm.name)
+    failed = next((each.trial.start for each in own if hunt.outcome(each) == "failed"), None)
+    values = {
+        "python": plan.python or sys.executable,
+        "script": plan.script or "",
+        "jsonl": HEARTBEATS,
+        "trial_dir": ".",
+        "trial": str(failed.index if failed else 0),
+        **({"device": failed.device} if failed and failed.device else {}),
+        **arm.factors,
+    }
+    line = shell_line(fill_command(plan.command, values), arm.env)
+    if plan.before is None:
+        return line
+    return f"{shell_line(['sh', '-c', fill_shell(plan.before, values)], arm.env)} && {line}"

@@ -1,0 +1,115 @@
+"""`suspects` in the recorder."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import replace
+
+from triage.model.plan import Arm
+from triage.model.search import SearchState, SuspectResult
+from triage.model.suspects import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME
+from triage.recorder.context import RecorderContext
+from triage.recorder.searches.kind import SearchKind, command_by_hand
+from triage.recorder.searches.load import CpuLoad
+from triage.search.engine import Engine
+from triage.search.hunt import Hunt
+from triage.search.suspects import BASELINE, Suspects
+from triage.text.sanitize import one_line
+
+_REFUSAL = re.compile(r"(?:Error: )([^:]+?) does not have a deterministic implementation")
+
+
+class Suspecting(SearchKind[str]):
+    def __init__(self, context: RecorderContext) -> None:
+        super().__init__(context)
+        self._load = CpuLoad()
+        # The trials that may still join the load that is on, if no other trial is chosen.
+        self._places_under_load = 0
+
+    def new_engine(self) -> Suspects:
+        known = filter(None, map(SUSPECT_BY_NAME.get, self.search.suspects))
+        rows = [SuspectResult(suspect.name, suspect.switch, "open") for suspect in known]
+        return Suspects(rows, self.search.confidence)
+
+    def arm_of(self, setting: str) -> Arm:
+        if setting == BASELINE:
+            return self.start
+        return replace(self.start, name=setting, env={**self.start.env, **SUSPECT_BY_NAME[setting].env})
+
+    def setting_of(self, arm: Arm) -> str:
+        return BASELINE if arm.name == self.start.name else arm.name
+
+    def choose(self, engine: Engine[str], running: list[str]) -> str | None:
+        """The load reaches every worker, so its trials run only beside each other, one for each worker."""
+        chosen = engine.choose(running)
+        if CPU_LOAD.name in running:
+            return CPU_LOAD.name if chosen is not None and self._places_under_load else None
+        return None if chosen == CPU_LOAD.name and running else chosen
+
+    def prepare(self, arm: Arm) -> bool:
+        if arm.name == CPU_LOAD.name:
+            session = self.context.session
+            if not session.running_trials:
+                self._places_under_load = len(session.living_workers)
+            self._places_under_load -= 1
+            self._load.start()
+        return False
+
+    def after_trials(self) -> None:
+        if not self.context.session.running_trials:
+            self._load.stop()
+
+    def close(self) -> None:
+        self._load.stop()
+
+    def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
+        rows = tuple(replace(row, implies=_implication(row, hunt)) for row in state.suspects)
+        state = _with_refusal(replace(state, suspects=rows), hunt)
+        first = next((row for row in state.suspects if row.matters), None)
+        if first is None:
+            return state
+        return replace(state, arm=first.name, command=self._command(self.arm_of(first.name), hunt))
+
+    def _command(self, arm: Arm, hunt: Hunt) -> str:
+        """What no variable does is done by triage, or by the shell."""
+        plan = self.context.plan
+        line = command_by_hand(plan, arm, hunt)
+        if arm.name == DETERMINISTIC.name:
+            return f"triage run -- sh -c {shlex.quote(line)}" if plan.before else f"triage run -- {line}"
+        if arm.name == CPU_LOAD.name:
+            busy = "for _ in $(seq $(nproc)); do (while kill -0 $$; do :; done) 2>/dev/null & done"
+            return shlex.join(["sh", "-c", f"{busy}; {line}"])
+        return line
+
+
+def _implication(row: SuspectResult, hunt: Hunt) -> str:
+    suspect = SUSPECT_BY_NAME[row.name]
+    if row.effect not in ("changes", "cannot-run"):
+        return {"vanishes": suspect.if_vanishes, "more-frequent": suspect.if_more_frequent}.get(
+            row.effect, ""
+        )
+    own = (each for each in reversed(hunt.observations) if each.trial.arm == row.name)
+    end = next((each.trial.end for each in own if each.trial.verdict != "pass"), None)
+    return f"Trial {end.trial} ended as {end.verdict}: {one_line(end.reason, 300)}" if end else ""
+
+
+def _with_refusal(state: SearchState, hunt: Hunt) -> SearchState:
+    """In deterministic mode, an op that has no such kernel raises. If bits are hunted, that is a finding."""
+    hunted = hunt.hunted
+    ends = (each.trial.end for each in hunt.observations if each.trial.arm == DETERMINISTIC.name)
+    refusal = next(filter(None, (_REFUSAL.search(end.reason) for end in ends if end)), None)
+    if refusal is None or hunted is None or (hunted.failure and hunted.failure.verdict != "mismatch"):
+        return state
+    op = one_line(refusal[1])
+    implies = (
+        f"torch has no deterministic kernel for {op}. `--ops hash` shows whether the bits first differ there."
+    )
+    rows = tuple(
+        replace(row, effect="changes", implies=implies) if row.name == DETERMINISTIC.name else row
+        for row in state.suspects
+    )
+    text = f"With {DETERMINISTIC.name}, torch refuses {op}, which has no deterministic kernel. {state.text}"
+    return replace(
+        state, status="found" if state.status == "none" else state.status, text=text, suspects=rows
+    )
