@@ -25,7 +25,12 @@ def print_outcome(summary: Summary, as_json: bool) -> None:
 def _lines(summary: Summary) -> Iterator[str]:
     session = summary.session
     yield summary.conclusion.text
+    if session.search and session.search.failure:
+        yield f"The failure that it searched for: {one_line(session.search.failure, 300)}"
     if session.search and session.search.command:
+        yield (
+            "To run the answer by hand:" if session.search.status == "found" else "The best so far, by hand:"
+        )
         yield _command(session.search.command)
     yield from _arm_lines(summary)
     yield from _card_lines(summary)

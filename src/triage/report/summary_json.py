@@ -88,7 +88,7 @@ def _search(session: Session) -> Json | None:
     if session.plan.search is None:
         return None
     kind, state = session.plan.search.kind, session.search or SearchState("searching", "")
-    named = [each.name for each in state.suspects if each.effect in ("vanishes", "more-frequent")]
+    named = [each.name for each in state.suspects if each.matters]
     answers = {"shrink": state.values, "bisect": state.commit, "suspects": named}
     return {"kind": kind, "found": answers[kind] if state.status == "found" else None, **encode(state)}
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.results import Rung
@@ -16,6 +15,7 @@ from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
 from triage.session.model import Session, Trial, Worker
+from triage.text.shell import shell_line as shell_line
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"
@@ -150,10 +150,3 @@ def thread_lines(thread: ThreadStack) -> Iterator[str]:
             yield f"    {frame.source.strip()}"
     if thread.truncated:
         yield "  ..."
-
-
-def shell_line(command: Sequence[str], env: Mapping[str, str | None], separator: str = " ") -> str:
-    removed = [f"-u {shlex.quote(name)}" for name, value in env.items() if value is None]
-    given = [shlex.quote(f"{name}={value}") for name, value in env.items() if value is not None]
-    line = separator.join([*removed, *given, shlex.join(command)])
-    return f"env {line}" if env else line

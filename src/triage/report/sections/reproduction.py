@@ -15,10 +15,11 @@ from triage.report.document import Block, Code, Folded, Paragraph
 from triage.report.next_commands import portable_line, variables_prefix
 from triage.report.plan_settings import script_block, settings_of
 from triage.report.report_data import ReportData
-from triage.report.wording import MOST_LEADING, shell_line
+from triage.report.wording import MOST_LEADING
 from triage.session.layout import INPUTS
 from triage.session.model import Session
 from triage.text.humanize import duration, listed, plural
+from triage.text.shell import shell_line
 
 
 def steps(report: ReportData) -> Iterator[Block]:
