@@ -41,8 +41,8 @@ HOSTILE = (
     "\x1b[2J\x1b]0;EVIL\x07\x1b]52;c;RVZJTA==\x07\x9b31m\r\u202e\x08",
 )
 OUR_TAGS = """
-    html head meta title style body header nav main section h1 h2 h3 p a ul li pre details summary div table thead
-    tbody tr th td figure figcaption dl dt dd span b i svg g text line polyline circle
+    html head meta title style body header nav main section h1 h2 h3 p a ul li pre details summary div
+    table thead tbody tr th td figure figcaption dl dt dd span b i svg g text line polyline circle
 """
 OUR_ATTRIBUTES = """
     lang charset name content http-equiv class id href title viewbox role aria-label x y x1 x2 y1 y2

@@ -15,7 +15,7 @@ from triage.analysis.summary import Summary
 from triage.model.plan import Arm, Plan
 from triage.model.search import Factor, Search
 from triage.planning.interpreters import active_python, known_pythons
-from triage.planning.searches import DEFAULT_CAP
+from triage.planning.searches import search_defaults
 from triage.planning.settings import Settings
 from triage.planning.settings_text import command_line
 from triage.report.plan_settings import script_block, settings_of
@@ -151,7 +151,7 @@ def _as_search(plan: Plan, search: Search, step: NextStep) -> Plan:
         plan,
         arms=(start,),
         search=replace(search, factors=factors),
-        trials=DEFAULT_CAP,
+        **search_defaults(search, {}),
         until_fail=False,
         until_decided=False,
         hold=False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from triage.analysis.code_versions import files_of
 from triage.model.plan import UNSET, Arm, Plan, fill
 from triage.planning.catalog import shipped_folder
 from triage.planning.options import OPTIONS
-from triage.planning.searches import DEFAULT_CAP, search_settings
+from triage.planning.searches import search_defaults, search_settings
 from triage.planning.settings import Settings, parse_script_block
 from triage.session import layout
 from triage.session.model import Session
@@ -69,8 +70,9 @@ def _options(plan: Plan, block: Settings) -> dict[str, Any] | None:
     if factors is None:
         return None
     default_name = _repro_name(plan) if _names_a_repro(plan) else Path(plan.script or plan.command[0]).stem
-    blank = Plan(default_name, (), (), python=plan.python, trials=DEFAULT_CAP if plan.search else 1)
+    blank = Plan(default_name, (), (), python=plan.python)
     if plan.search:
+        blank = replace(blank, **search_defaults(plan.search, {"before": plan.before} if plan.before else {}))
         block = {
             key: value for key, value in block.items() if key not in ("trials", "until-fail", "until-decided")
         }

@@ -10,6 +10,7 @@ from triage.analysis.summary import Summary
 from triage.report.document import Block, Bullets, Code, Document, Folded, Paragraph, document, with_folds_in
 from triage.report.report_data import ReportData
 from triage.report.sections import cards, evidence, findings, machine, measures, ops, reproduction
+from triage.report.sections.search import search_blocks
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
 
@@ -26,7 +27,7 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
     whole = document(
         findings.title(session),
         ("", findings.lead(summary)),
-        ("The search", _search(summary)),
+        ("The search", search_blocks(summary)),
         rates if is_about_arms else by_card,
         ("Ops", ops.ops(summary)),
         ("Where it is stuck", evidence.stuck(report)),
@@ -123,18 +124,16 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
 
 def _cause(report: ReportData) -> Iterator[Block]:
     return chain(
-        _search(report.summary), ops.ops(report.summary), evidence.stuck(report), evidence.failed(report)
+        search_blocks(report.summary),
+        ops.ops(report.summary),
+        evidence.stuck(report),
+        evidence.failed(report),
     )
 
 
-def _search(summary: Summary) -> Iterator[Block]:
-    return iter(())
-
-
 def _rates(summary: Summary, strips: bool = True) -> Iterable[Block]:
-    """A search has its own account of the settings that matter."""
-    rates = findings.rates(summary, strips)
-    return [Folded("Every setting that was tried", rates)] if summary.session.plan.search else rates
+    """A search has its own account of the settings that it tried."""
+    return () if summary.session.plan.search else findings.rates(summary, strips)
 
 
 def _results(summary: Summary, as_text: bool = True) -> Iterator[Block]:
