@@ -11,6 +11,14 @@ from typing import Literal
 SearchKind = Literal["shrink", "bisect", "suspects"]
 # "none" is a search that ended with nothing to name, and "capped" one that ran out of trials.
 SearchStatus = Literal["searching", "confirming", "found", "none", "capped", "cannot-run"]
+EFFECT_WORDS = {
+    "open": "not decided",
+    "vanishes": "vanishes",
+    "more-frequent": "more frequent",
+    "changes": "another form",
+    "dropped": "none shown",
+    "cannot-run": "cannot run",
+}
 
 _RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})")
 
@@ -120,6 +128,9 @@ class SearchState:
     command: str | None = None
     # The failure that it hunts, such as `hang at train.py:57`.
     failure: str | None = None
+    # The trials of the starting point that failed so, and those that failed so or passed.
+    start_failed: int = 0
+    start_valid: int = 0
     beliefs: tuple[Belief, ...] = ()
     trials_left: int | None = None
     seconds_left: float | None = None

@@ -90,8 +90,13 @@ class SearchScheduler:
         session, hunt = self._context.session, self._hunt
         is_capped = is_at_cap(session) and not session.running_trials
         state = self._kind.describe(self._engine.state(len(session.living_workers), is_capped), hunt)
+        start = self._engine.count(self._engine.start)
         state = replace(
-            self._with_reason(state), failure=hunt.description, notes=(*state.notes, *_others(hunt))
+            self._with_reason(state),
+            failure=hunt.description,
+            start_failed=start.failed,
+            start_valid=start.valid,
+            notes=(*state.notes, *_others(hunt)),
         )
         if state != session.search:
             self._context.journal.write(SearchUpdated(time.time(), state))

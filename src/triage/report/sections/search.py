@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from triage.analysis.stats.proportions import Rate, percent
 from triage.analysis.summary import Summary
 from triage.model.plan import Arm
-from triage.model.search import Belief, SearchState, SuspectResult
+from triage.model.search import EFFECT_WORDS, Belief, SearchState, SuspectResult
 from triage.report.document import Block, Code, Folded, Paragraph, Table, table
 from triage.search.engine import Outcome
 from triage.search.hunt import Hunt
@@ -16,14 +16,6 @@ from triage.session.model import Session
 from triage.text.humanize import plural
 
 _BARS = "▁▂▃▄▅▆▇█"
-_EFFECTS = {
-    "open": "not decided",
-    "vanishes": "the failure vanishes",
-    "more-frequent": "it is more frequent",
-    "changes": "it takes another form",
-    "dropped": "none shown",
-    "cannot-run": "it cannot run",
-}
 
 Outcomes = dict[str, Counter[Outcome | None]]
 
@@ -33,15 +25,15 @@ def search_blocks(summary: Summary) -> Iterator[Block]:
     session, state = summary.session, summary.session.search
     if session.plan.search is None or state is None:
         return
-    outcomes, start = _outcomes(session), session.plan.arms[0]
     if state.failure:
         yield Paragraph(f"The failure that was hunted: {state.failure}. The counts below are of it alone.")
     if state.command:
         yield Paragraph(f"To run the {'answer' if state.status == 'found' else 'best answer so far'}:")
         yield Code(state.command, "sh")
     if state.suspects:
-        yield _suspects_table(state, outcomes[start.name])
+        yield _suspects_table(state)
         return
+    outcomes, start = _outcomes(session), session.plan.arms[0]
     shown = [arm for arm in session.plan.arms if arm.name in (start.name, state.arm)]
     yield _arms_table(shown, outcomes, state, start)
     tried = plural(len(session.plan.arms), "commit" if start.commit else "setting")
@@ -82,16 +74,16 @@ def _arms_table(arms: Sequence[Arm], outcomes: Outcomes, state: SearchState, sta
     return table(columns, map(row, arms), failing)
 
 
-def _suspects_table(state: SearchState, baseline: Counter[Outcome | None]) -> Table:
+def _suspects_table(state: SearchState) -> Table:
     def row(suspect: SuspectResult) -> tuple[str, ...]:
         rate = _rate_cells(suspect.failed, suspect.valid)
-        return suspect.name, suspect.switch, *rate, _EFFECTS[suspect.effect], suspect.implies
+        return suspect.name, suspect.switch, *rate, EFFECT_WORDS[suspect.effect], suspect.implies
 
     suspects = sorted(state.suspects, key=lambda suspect: not suspect.matters)
     first = (
         "baseline",
         "",
-        *_rate_cells(baseline["failed"], baseline["failed"] + baseline["passed"]),
+        *_rate_cells(state.start_failed, state.start_valid),
         "",
         "",
     )
