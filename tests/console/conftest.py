@@ -7,7 +7,7 @@ from console.recording import stop_recorders
 
 @pytest.fixture(autouse=True)
 def rare_collections():
-    """Painting makes many short-lived objects, and Python's usual collections would take a fifth of the time."""
+    """Painting makes many short-lived objects, and collecting them as often as usual is slow."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000, 5, 5)
     yield

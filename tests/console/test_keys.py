@@ -16,6 +16,6 @@ def test_no_key_has_two_meanings_on_one_screen(groups):
 
 
 def test_the_manual_lists_every_key():
-    every = [key for groups in SCREENS for group in (*groups, keys.MOVING) for key in group.keys if key.keys]
+    every = [key for groups in SCREENS for group in groups for key in group.keys if key.keys]
     manual = MANUAL.read_text()
     assert [key for key in every if f"| `{key.shown}` | {key.help} |" not in manual] == []

@@ -12,6 +12,7 @@ from triage.console.form_fields import settings_from
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
 from triage.console.screens.navigation import compared
+from triage.console.starting import Place
 from triage.planning.settings import parse_plan_file
 from triage.report.bundle import write_bundle
 from triage.text.errors import UserError
@@ -107,7 +108,7 @@ async def test_the_form_shows_saves_and_runs_any_command():
 
 
 async def test_the_form_says_why_a_plan_cannot_start():
-    async with console(lambda: FormScreen(None, SESSIONS), SMALL) as user:
+    async with console(lambda: FormScreen(None, Place(SESSIONS)), SMALL) as user:
         await user.type("true")
         await user.press("down")
         await user.type("dispatch=eth,worker")

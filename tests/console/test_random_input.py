@@ -15,6 +15,7 @@ from triage.console import keys
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
+from triage.console.starting import Place
 from triage.logs.open_any import read_summary
 
 SEEDS = range(int(os.environ.get("RANDOM_INPUT_SEEDS", "1")))
@@ -82,7 +83,7 @@ async def test_the_launcher_the_form_and_the_comparison(seed):
     async with console(lambda: LauncherScreen(SESSIONS)) as user:
         await user.sees("[red]other")
         await mash(user, seed, [*launcher, "tab", "escape", "m"], 50, clicks=False)
-    async with console(lambda: FormScreen(None, SESSIONS)) as user:
+    async with console(lambda: FormScreen(None, Place(SESSIONS))) as user:
         await mash(
             user,
             seed,

@@ -16,13 +16,20 @@ from triage.analysis.session_diff import compare
 from triage.console.screens import launcher
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
+from triage.console.starting import Place
 from triage.logs.open_any import read_summary
-from triage.model.journal import TrialEnded, WorkerEnded
+from triage.model.journal import TrialEnded, WorkerEnded, WorkerStarted
 from triage.planning.catalog import find_repros
 from triage.session.listing import remember_conclusion
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 pytestmark = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x48"])
+
+
+@pytest.fixture(autouse=True)
+def sessions_in_their_usual_place(tmp_path, monkeypatch, plain_surroundings):
+    """Else a next step's command would name the test's own folder."""
+    monkeypatch.setenv("TRIAGE_SESSIONS", str(tmp_path / "sessions"))
 
 
 async def assert_snapshot(user, name):
@@ -69,11 +76,24 @@ async def test_workers(size, count):
     stage.on_cards(count)
     stage.stall()
     stage.record(
-        TrialEnded(stage.now, 3, "hang", "loop", ""), WorkerEnded(stage.now, 3, "halted", "The reset failed.")
+        TrialEnded(stage.now, 3, "hang", "loop", "no progress for 90 s"), WorkerEnded(stage.now, 3, "halted", "The reset failed.")
     )
     with stage.recording():
         async with watching(stage.folder, size, stage.now + 11.5) as user:
             await assert_snapshot(user, f"workers-{count}")
+
+
+async def test_an_odd_card(size):
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, arms=PLAN.arms[:1], devices="all", trials=48))
+    for card in range(1, 9):
+        stage.record(WorkerStarted(stage.now, card, "box", 4000 + card, card, str(card - 1)))
+        for _ in range(6):
+            stage.begin(ETH, card)
+            stage.end(*(("hang", "no progress for 90 s") if card == 6 else ()))
+        stage.record(WorkerEnded(stage.now, card, "finished", ""))
+    stage.finish()
+    async with watching(stage.folder, size) as user:
+        await assert_snapshot(user, "odd-card")
 
 
 async def test_mismatched(size):
@@ -139,6 +159,6 @@ async def test_launcher(size, monkeypatch):
 
 async def test_form(size):
     demo = next(repro for repro in find_repros() if repro.name == "demo")
-    async with console(lambda: FormScreen(demo, Path("sessions")), size) as user:
+    async with console(lambda: FormScreen(demo, Place(Path("sessions"))), size) as user:
         await user.type("--iters 500")
         await assert_snapshot(user, "form")

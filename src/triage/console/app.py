@@ -17,6 +17,7 @@ from textual.widget import AwaitMount
 
 from triage.console import theme
 from triage.console.screens.base import KeyedScreen
+from triage.console.starting import Place
 from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
 from triage.planning.settings import Settings
@@ -67,15 +68,15 @@ class Console(App[None], inherit_bindings=False):
         else:
             self.push_screen(LauncherScreen(sessions))
 
-    def show_form(self, settings: Settings, sessions: Path, cwd: str) -> None:
+    def show_form(self, settings: Settings, place: Place) -> None:
         from triage.console.screens.form import FormScreen
 
-        self.open_screen(FormScreen(None, sessions, settings, cwd))
+        self.open_screen(FormScreen(None, place, settings))
 
-    def start_session(self, settings: Settings, sessions: Path, cwd: str) -> Callable[[], Screen[None]]:
+    def start_session(self, settings: Settings, place: Place) -> Callable[[], Screen[None]]:
         from triage.console.screens.navigation import started
 
-        return started(settings, sessions, cwd)
+        return started(settings, place)
 
     async def on_event(self, event: events.Event) -> None:
         """Keys that were typed ahead wait for the screen that they are meant for."""

@@ -67,6 +67,16 @@ STEERING = _group(
     Key("A", "set_stall", "Change the stall allowance"),
     Key("w", "note", "Write a note on the selected trial"),
 )
+START_STEPS = (
+    Key("e", "next_step(0)", "Start the next step that is suggested", "next step"),
+    Key("E", "next_step(1)", "Start the second step that is suggested"),
+)
+NEXT_STEPS = _group(
+    "Next steps",
+    *START_STEPS,
+    Key("C", "copy_next_step(0)", "Copy the next step's command"),
+    Key("i", "investigate", "Investigate the failure with suspects, shrink or bisect", "investigate"),
+)
 EVIDENCE = _group(
     "Evidence",
     Key("b", "bundle", "Save the bundle and the report, and copy the report", "bundle"),
@@ -107,7 +117,7 @@ CHART = _group(
 )
 OUTPUT = _group(
     "Output",
-    Key("slash", "search", "Search the output", "search"),
+    Key("slash", "search", "Search the output", "find"),
     Key("n", "find(False)", "Go to the next match"),
     Key("N", "find(True)", "Go to the match before"),
     Key("o", "next_stream", "Switch between stdout, stderr and heartbeats"),
@@ -156,7 +166,7 @@ EVERYWHERE = _group(
     Key("q,ctrl+c,ctrl+q", "leave", "Quit; during a trial, ask whether to stop it", "quit"),
 )
 
-SESSION_GROUPS = (ARMS, STEERING, EVIDENCE, VIEWING, CHART, OUTPUT, EVERYWHERE)
+SESSION_GROUPS = (ARMS, STEERING, NEXT_STEPS, EVIDENCE, VIEWING, CHART, OUTPUT, EVERYWHERE)
 LAUNCHER_GROUPS = (LAUNCHER, EVERYWHERE)
 FORM_GROUPS = (FORM,)
 COMPARE_GROUPS = (COMPARE, EVERYWHERE)

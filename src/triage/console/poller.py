@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from triage.analysis.summary import Summary, summarise
 from triage.model.requests import Request
 from triage.session.reader import Reader
+
+if TYPE_CHECKING:
+    from triage.report.next_commands import NextCommand
 
 _SHORTEST_PAUSE = 0.25
 _QUIET_PAUSE = 0.75
@@ -24,6 +28,8 @@ class Poller:
     """`next` blocks, so it belongs on a thread. Nothing is read until the screen asks again."""
 
     def __init__(self, reader: Reader) -> None:
+        # Of the latest summary.
+        self.next_commands: Sequence[NextCommand] = ()
         self._reader = reader
         self._lock = threading.Lock()
         self._poll_requested = threading.Event()
@@ -81,6 +87,7 @@ class Poller:
         if self._summary is None or session is not self._summary.session:
             started = time.thread_time()
             self._summary = summarise(session)
+            self.next_commands = _next_commands(self._summary)
             self._summary_seconds = time.thread_time() - started
             self._last_change = time.monotonic()
 
@@ -89,3 +96,12 @@ class Poller:
         rest = _IDLE_RATIO * (time.process_time() - self._cpu_mark)
         paced = min(max(rest, _QUIET_PAUSE if is_quiet else _SHORTEST_PAUSE), _LONGEST_PAUSE)
         return max(paced, _SUMMARY_IDLE_RATIO * self._summary_seconds)
+
+
+def _next_commands(summary: Summary) -> Sequence[NextCommand]:
+    if not summary.next_steps:
+        return ()
+    # Imported late, as a running session or a log has no use for the planner.
+    from triage.report.next_commands import next_commands
+
+    return next_commands(summary)

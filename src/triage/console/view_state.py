@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
+from triage.analysis.op_findings import is_failure
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
 from triage.console.jump_targets import JumpTarget
@@ -17,6 +18,9 @@ from triage.model.journal import WaitBegan
 from triage.model.ops import TrialOps
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
+
+if TYPE_CHECKING:
+    from triage.report.next_commands import NextCommand
 
 Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes", "Ops"]
 TABS: tuple[Tab, ...] = get_args(Tab)
@@ -39,6 +43,7 @@ class ViewState:
     summary: Summary
     selection: Selection
     now: float
+    next_commands: Sequence[NextCommand] = ()
 
     @property
     def session(self) -> Session:
@@ -56,17 +61,11 @@ class ViewState:
     def is_search(self) -> bool:
         return self.session.plan.search is not None
 
-    @property
-    def more_trials(self) -> int | None:
-        """What `p` adds to a search that has reached its cap: as many as it was first given."""
-        found = self.session.search
-        return self.session.header.plan.trials if found and found.status == "capped" else None
-
     @cached_property
     def arms(self) -> Sequence[ArmSummary]:
         """Of many, those that fail most come first."""
         arms = self.summary.arms
-        return arms if len(arms) <= FEW else sorted(arms, key=lambda arm: -arm.tally.rate.fraction)
+        return arms if len(arms) <= FEW else self.summary.failed_first_arms
 
     @property
     def awaits_release(self) -> bool:
@@ -93,6 +92,18 @@ class ViewState:
         if self.live or self.session.schedule.altered:
             return trials[-1] if trials else None
         return next((trial for trial in reversed(trials) if trial.failed), trials[-1] if trials else None)
+
+    @cached_property
+    def other_bits(self) -> dict[int, int]:
+        """By trial, the earlier trial whose op hashes it should have had."""
+        comparisons = self.session.op_comparisons
+        return {each.right: each.left for each in comparisons if is_failure(self.session, each)}
+
+    @cached_property
+    def failing_trial(self) -> Trial | None:
+        """The selected one if it failed, else the latest that did. Other bits in an op log count too."""
+        trials = filter(None, (self.trial, *reversed(self.session.trials)))
+        return next((trial for trial in trials if trial.failed or trial.number in self.other_bits), None)
 
     @cached_property
     def cases(self) -> list[str]:
@@ -172,7 +183,8 @@ class ViewState:
         return self._labels.get(arm, arm)
 
     def arm_style(self, arm: str) -> str:
-        return self._styles.get(arm, "")
+        """A search has too many arms for a colour to tell them apart."""
+        return "" if self.is_search else self._styles.get(arm, "")
 
     @cached_property
     def _labels(self) -> dict[str, str]:

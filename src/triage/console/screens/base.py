@@ -44,12 +44,15 @@ class KeyedScreen(Screen[None]):
         """Those that can do something now."""
         return self.GROUPS
 
+    def is_in_bar(self, key: keys.Key) -> bool:
+        return bool(key.label)
+
     def bars(self, left: Line, right: Line = ()) -> ComposeResult:
         yield Pane(lambda width, _height: top_bar(left, right, width), id="top-bar", framed=False)
         yield Pane(self.key_bar, id="key-bar", framed=False)
 
     def key_bar(self, width: int, _height: int) -> Page:
-        labelled = [key for group in self.key_groups() for key in group.keys if key.label]
+        labelled = [key for group in self.key_groups() for key in group.keys if self.is_in_bar(key)]
         last = [key for key in labelled if key.action in ("help", "leave")]
         extra = [key for key in labelled if key in (*keys.CHART.keys, *keys.OUTPUT.keys)]
         return key_bar([key for key in labelled if key not in (*last, *extra)], extra, last, width)

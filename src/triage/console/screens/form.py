@@ -17,6 +17,7 @@ from triage.console.form_fields import FormField, text_of_setting
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
+from triage.console.starting import Place
 from triage.console.styled_text import Line, Page, Span, paragraph, stacked
 from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
@@ -53,12 +54,10 @@ class FormScreen(KeyedScreen):
     }
     """
 
-    def __init__(
-        self, repro: Repro | None, sessions: Path, given: Settings | None = None, cwd: str = "."
-    ) -> None:
-        """`given` fills the fields, and what no field shows of it is kept. The session runs in `cwd`."""
+    def __init__(self, repro: Repro | None, place: Place, given: Settings | None = None) -> None:
+        """`given` fills the fields, and what no field shows of it is kept."""
         super().__init__()
-        self._sessions, self._cwd = sessions, cwd
+        self._place = place
         self._own: Settings = repro.settings if repro else {}
         self._given = {**(settings_of(repro) if repro else {}), **(given or {})}
         self._title = repro.name if repro else self._given.get("name", "Any command")
@@ -103,7 +102,7 @@ class FormScreen(KeyedScreen):
         if settings := self._valid_settings():
             self.run_job(
                 "Starting…",
-                partial(navigation.started, settings, self._sessions, self._cwd),
+                partial(navigation.started, settings, self._place),
                 self._show_session,
             )
 

@@ -18,6 +18,7 @@ from triage.console import keys
 from triage.console.folder_watch import FolderWatch
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
+from triage.console.starting import Place
 from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
 from triage.console.widgets.menu import Menu
@@ -110,7 +111,9 @@ class LauncherScreen(KeyedScreen):
     def action_choose(self) -> None:
         if repro := self._repro:
             settings = view.settings_of(repro)
-            self._open(f"Starting {repro.name}…", partial(navigation.started, settings, self._sessions))
+            self._open(
+                f"Starting {repro.name}…", partial(navigation.started, settings, Place(self._sessions))
+            )
         elif entry := self._entry:
             self._open(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
 
@@ -183,7 +186,7 @@ class LauncherScreen(KeyedScreen):
     def _show_form(self, repro: Repro | None) -> None:
         from triage.console.screens.form import FormScreen
 
-        self.console.open_screen(FormScreen(repro, self._sessions))
+        self.console.open_screen(FormScreen(repro, Place(self._sessions)))
 
     def _details(self, width: int, _height: int) -> Page:
         if repro := self._repro:

@@ -9,6 +9,7 @@ from pathlib import Path
 from textual.screen import Screen
 
 from triage.analysis.lean_numpy import import_lean_numpy
+from triage.console.starting import Place, start
 from triage.planning.settings import Settings
 
 # A thread prepares what a screen needs, but the screen must be built on the app's own thread.
@@ -23,15 +24,13 @@ def opened(path: Path, sessions: Path, junit: str | None = None) -> ScreenFactor
     return partial(SessionScreen, open_reader(path), sessions, closes_reader=True, junit=junit)
 
 
-def started(settings: Settings, sessions: Path, cwd: str = ".") -> ScreenFactory:
+def started(settings: Settings, place: Place) -> ScreenFactory:
     import_lean_numpy()
-    from triage.console.plan_in_folder import plan_in
-    from triage.recorder.client import start_session
     from triage.running.run import check_junit_path
 
     junit = settings.get("junit")
     check_junit_path(junit)
-    return opened(start_session(plan_in(cwd, settings), sessions, attended=True), sessions, junit)
+    return opened(start(settings, place), place.sessions, junit)
 
 
 def compared(paths: Sequence[Path]) -> ScreenFactory:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual import work
 
@@ -14,6 +15,7 @@ from triage.console import keys
 from triage.console.pager import Pager
 from triage.console.poller import Poller
 from triage.console.screens.dialogs import Question
+from triage.console.screens.next_steps import NextStepActions
 from triage.console.screens.sharing import SharingActions
 from triage.console.screens.steering import SteeringActions
 from triage.console.screens.viewing import ViewingActions
@@ -23,10 +25,13 @@ from triage.model.requests import Request
 from triage.session.reader import Reader
 from triage.text.errors import UserError
 
+if TYPE_CHECKING:
+    from triage.report.next_commands import NextCommand
+
 _FIRST_PAINT_SECONDS = 0.5
 
 
-class SessionScreen(ViewingActions, SteeringActions, SharingActions):
+class SessionScreen(ViewingActions, SteeringActions, NextStepActions, SharingActions):
     BINDINGS = keys.bindings(*keys.SESSION_GROUPS)
 
     def __init__(
@@ -35,7 +40,7 @@ class SessionScreen(ViewingActions, SteeringActions, SharingActions):
         """`junit` is a file to write each time that the session ends."""
         super().__init__(Pager(reader.stream))
         self._reader, self._closes_reader = reader, closes_reader
-        self._sessions, self._junit = sessions, junit
+        self.sessions, self._junit = sessions, junit
         self.poller = Poller(reader)
         self._sending = asyncio.Lock()
         self._leaves_when_ended = False
@@ -58,16 +63,33 @@ class SessionScreen(ViewingActions, SteeringActions, SharingActions):
         applies = {
             keys.ARMS: is_steerable and not is_search,
             keys.STEERING: is_steerable,
+            keys.NEXT_STEPS: is_steerable or bool(state and state.next_commands),
             keys.CHART: not is_search,
         }
         return [group for group in keys.SESSION_GROUPS if applies.get(group, True)]
+
+    def is_in_bar(self, key: keys.Key) -> bool:
+        """The bar is short, so it leaves out the keys that would do nothing now."""
+        if not (state := self.state):
+            return bool(key.label)
+        has_arms = len(state.session.plan.arms) > 1
+        is_useful = {
+            "toggle_arm": has_arms,
+            "alternate": has_arms and (state.live or state.session.schedule.pinned is not None),
+            "stop": state.live,
+            "dump": state.live,
+            "hold": state.live or state.awaits_release,
+            "next_step(0)": state.steerable and bool(state.next_commands),
+            "investigate": state.steerable and not state.live and state.failing_trial is not None,
+        }
+        return bool(key.label) and is_useful.get(key.action, True)
 
     def check_action(self, action: str, _parameters: tuple[object, ...]) -> bool:
         """A search chooses its own arms, and has no chart."""
         return not (self.state and self.state.is_search and action in keys.actions_of(keys.ARMS, keys.CHART))
 
     def action_launcher(self) -> None:
-        self.console.show_launcher(self._sessions)
+        self.console.show_launcher(self.sessions)
 
     def action_leave(self) -> None:
         state = self.state
@@ -108,7 +130,7 @@ class SessionScreen(ViewingActions, SteeringActions, SharingActions):
         try:
             while summary := await asyncio.to_thread(self.poller.next):
                 is_first = self.state is None
-                self._show_summary(summary)
+                self._show_summary(summary, self.poller.next_commands)
                 if is_first:
                     await self._painted()
         except (UserError, OSError) as error:
@@ -123,12 +145,12 @@ class SessionScreen(ViewingActions, SteeringActions, SharingActions):
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(painted.wait(), _FIRST_PAINT_SECONDS)
 
-    def _show_summary(self, summary: Summary) -> None:
+    def _show_summary(self, summary: Summary, steps: Sequence[NextCommand]) -> None:
         before, now = self.state, self.console.clock()
         if before and before.summary is summary and (not before.live or int(now) == int(before.now)):
             self._tabs.redraw_if_grown()
             return
-        state = ViewState(summary, before.selection if before else Selection(), now)
+        state = ViewState(summary, before.selection if before else Selection(), now, steps)
         self.show_state(state)
         if should_ring(before, state):
             self.app.bell()

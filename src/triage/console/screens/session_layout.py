@@ -11,7 +11,7 @@ from triage.console.pager import Pager
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page
 from triage.console.view_state import ViewState
-from triage.console.views import arms, digests, search, status, workers
+from triage.console.views import arms, digests, next_steps, search, status, workers
 from triage.console.widgets.box import Box
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane
@@ -26,7 +26,7 @@ class SessionLayout(KeyedScreen):
     ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #key-bar, #situation"
     DEFAULT_CSS = """
     SessionLayout {
-        #conclusion, #situation { height: auto; }
+        #conclusion, #next-steps, #situation { height: auto; }
         #upper { height: 2fr; }
         #tabs { height: 1fr; }
         #left { width: 38; }
@@ -40,12 +40,13 @@ class SessionLayout(KeyedScreen):
         &.-workers #workers { display: block; }
         &.-only-workers #workers { height: 1fr; }
         &.-only-workers #upper, &.-only-workers #tabs { display: none; }
-        &.-only-workers.-short #conclusion, &.-only-workers.-short #situation { max-height: 2; }
+        &.-only-workers.-short #situation { max-height: 2; }
 
         #search { display: none; }
         &.-search #search { display: block; }
         &.-search #arms, &.-search #chart, &.-search #digests, &.-search.-narrow #left { display: none; }
 
+        &.-no-digests #digests { display: none; }
         &.-ops.-short #upper { display: none; }
         &.-ops.-tall #tabs { height: 18fr; }
 
@@ -66,6 +67,7 @@ class SessionLayout(KeyedScreen):
     def compose(self) -> ComposeResult:
         yield ViewPane(status.header, "top-bar", framed=False)
         yield ViewPane(status.conclusion, "conclusion", framed=False)
+        yield ViewPane(self._by_height(next_steps.next_steps), "next-steps", framed=False)
         yield ViewPane(workers.workers, "workers", about=workers.ABOUT)
         with Horizontal(id="upper"):
             with Vertical(id="left"):
@@ -103,15 +105,23 @@ class SessionLayout(KeyedScreen):
                 pane.set_state(state)
         if is_only_later:
             self._tabs.redraw_if_grown()
-        if before is None or before.live != state.live:
+        if before is None or before.summary is not state.summary:
             self._keys.redraw()
 
     def _lay_out(self) -> None:
         if (state := self.state) is None:
             return
-        classes = {**self._worker_classes(state), "-search": state.is_search, "-ops": state.tab == "Ops"}
+        # On a small screen the next steps need their rows more than digests that have not changed do.
+        is_crowded = bool(state.next_commands) and self.has_class("-short")
+        classes = {
+            **self._worker_classes(state),
+            "-search": state.is_search,
+            "-ops": state.tab == "Ops",
+            "-no-digests": is_crowded and not digests.have_changed(state),
+        }
         if any(self.has_class(name) != is_set for name, is_set in classes.items()):
             self.update_classes(classes)
+            self._chart.set_class(not classes["-no-digests"], "joins-below")
             self.call_after_refresh(self._redraw_panes)
 
     def _worker_classes(self, state: ViewState) -> dict[str, bool]:
@@ -139,5 +149,5 @@ class SessionLayout(KeyedScreen):
     def _by_height(
         self, view: Callable[[ViewState, bool, int, int], Page]
     ) -> Callable[[ViewState, int, int], Page]:
-        """A large screen has room for a second line per arm."""
+        """A large screen has room for a second line per arm, and for long commands."""
         return lambda state, width, height: view(state, self.has_class("-tall", "-wide"), width, height)

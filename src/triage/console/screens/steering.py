@@ -13,7 +13,6 @@ from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.session.schedule_state import arms_with_value
 from triage.text.errors import UserError
-from triage.text.humanize import plural
 
 _MOST_TRIALS = 1_000_000
 _LONGEST_STALL = 1e9
@@ -94,10 +93,8 @@ class SteeringActions(KeyedScreen):
     def action_pause(self, state: ViewState) -> None:
         if state.live and not state.session.schedule.paused:
             self._request(Request("pause"), "Pausing after this trial. p goes on.")
-        elif more := state.more_trials:
-            self._request(
-                Request("resume", number=more), f"Going on, for up to {plural(more, 'more trial')}."
-            )
+        elif state.session.search and state.session.search.status == "capped":
+            self.tell("The search has reached its cap. e goes on with it, and R sets another cap.")
         elif state.session.ending and state.session.ending.why == "finished":
             ran_out = "The plan has run out. r adds a trial, and R raises the count."
             self.tell("The search has ended." if state.is_search else ran_out)

@@ -13,7 +13,7 @@ from triage.model.search import Belief
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _LIKELY = 0.95
-_TALLEST = 12
+_TALLEST = 16
 _LONGEST_VALUE = 14
 # So few candidates are each named under their own bar.
 _FEW_CANDIDATES = 6

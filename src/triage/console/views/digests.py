@@ -43,6 +43,10 @@ def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     return Page(lines, title("Digests"), _legend(letters, width))
 
 
+def have_changed(state: ViewState) -> bool:
+    return any(arm.digests.state not in _STATE_STYLES for arm in state.arms)
+
+
 def _history(
     state: ViewState, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
 ) -> Line:

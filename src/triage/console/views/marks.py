@@ -45,15 +45,14 @@ def select(trial: Trial) -> str:
 def trial_strip(state: ViewState, trials: Sequence[Trial], width: int) -> Line:
     """A sign for each of the latest trials."""
     shown = trials if len(trials) <= width else trials[len(trials) - max(width - 1, 0) :]
-    marks = (
-        Span(
-            verdict_sign(trial),
-            verdict_style(trial) + (" selected" if trial is state.trial else ""),
-            select(trial),
-        )
-        for trial in shown
-    )
-    return [Span("…" if len(shown) < len(trials) else "", "dim"), *marks]
+    return [Span("…" if len(shown) < len(trials) else "", "dim"), *(_mark(state, trial) for trial in shown)]
+
+
+def _mark(state: ViewState, trial: Trial) -> Span:
+    sign, style = verdict_sign(trial), verdict_style(trial)
+    if trial.number in state.other_bits and not trial.failed:
+        sign, style = SIGNS["mismatch"], _STYLES["mismatch"]
+    return Span(sign, style + (" selected" if trial is state.trial else ""), select(trial))
 
 
 def time_of_day(t: float) -> str:

@@ -8,6 +8,7 @@ from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Span, bullets, labelled, paragraph, section, stacked, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.marks import time_of_day
+from triage.console.views.next_steps import step_lines
 from triage.console.views.status import reason
 from triage.report.wording import rate_text
 from triage.text.humanize import listed, plural
@@ -32,6 +33,7 @@ def notes(state: ViewState, width: int) -> list[Line]:
             *bullets([note for note in own if note not in summary.notes], width),
         ],
         section("Conclusion", paragraph(summary.conclusion.text, width)),
+        section("Next steps", [line for step in step_lines(state) for line in wrap(step, width, 4)]),
         section("Arms", labelled([(arm.tally.label, Span(_arm_text(arm))) for arm in state.arms], width)),
         section("Failed trials by factor", labelled(factors, width)),
         section("Latency", bullets([ratio.text for ratio in summary.latency_ratios], width)),

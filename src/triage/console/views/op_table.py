@@ -21,6 +21,8 @@ class OpRow:
     style: str
     # The cells of the caller's own columns, at the right.
     more: Sequence[str]
+    # For those cells and the sign.
+    accent: str = ""
 
 
 def op_table(rows: Sequence[OpRow], more_headings: Sequence[str], width: int) -> list[Line]:
@@ -31,7 +33,11 @@ def op_table(rows: Sequence[OpRow], more_headings: Sequence[str], width: int) ->
     def draw(names: list[str], widest: int) -> list[Line]:
         headings = [Span(text, "dim") for text in ("", *names, *more_headings)]
         body = (
-            [Span(row.sign), *(Span(each[name]) for name in names), *map(Span, row.more)]
+            [
+                Span(row.sign, row.accent),
+                *(Span(each[name]) for name in names),
+                *(Span(text, row.accent) for text in row.more),
+            ]
             for row, each in zip(rows, cells, strict=True)
         )
         return table([headings, *body], right=[1] if "#" in names else [], widest=widest)

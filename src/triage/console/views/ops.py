@@ -17,11 +17,12 @@ ABOUT = (
     "trials: ▶ is the first difference that matters, ≠ a later one, and ~ one that no later op uses. "
     "At a hang or an error, ▶ is the op in flight, ✓ has finished, and · was queued behind it."
 )
+# A sign, the style of the row, and that of its hashes.
 _PAIR_MARKS = {
-    "equal": ("", ""),
-    "unused": ("~", "dim"),
-    "first": ("▶", "bold changed selected"),
-    "differs": ("≠", "changed"),
+    "equal": ("", "", "dim"),
+    "unused": ("~", "dim", ""),
+    "first": ("▶", "bold changed selected", ""),
+    "differs": ("≠", "", "changed"),
 }
 _KINDS = {
     "equal-inputs": "equal inputs gave other bits",
@@ -44,7 +45,7 @@ def ops(state: ViewState, width: int, height: int) -> list[Line]:
     ]
     if comparison and comparison.difference:
         # The conclusion, just above, usually has the sentence. Twice, it would leave no room for the ops.
-        is_told = comparison.difference.op.text in state.summary.conclusion.text[: 5 * width // 2]
+        is_told = comparison.difference.op.text.lower() in state.summary.conclusion.headline.lower()
         sides = side_names(state.session, comparison)
         blocks.append(difference_lines(comparison, sides, width, height, brief=is_told))
     elif findings.text:
@@ -71,14 +72,14 @@ def difference_lines(
 
 def _pair_rows(pair: OpPair) -> Iterator[OpRow]:
     """Where the two runs called different ops, each gets a row."""
-    (sign, style), left, right = _PAIR_MARKS[pair.state], pair.left, pair.right
+    (sign, style, accent), left, right = _PAIR_MARKS[pair.state], pair.left, pair.right
     if left and right and (left.op, left.location) == (right.op, right.location):
-        yield OpRow(sign, left, style, [_hash(left), _hash(right)])
+        yield OpRow(sign, left, style, [_hash(left), _hash(right)], accent)
         return
     if left:
-        yield OpRow(sign, left, style, [_hash(left), "not run"])
+        yield OpRow(sign, left, style, [_hash(left), "not run"], accent)
     if right:
-        yield OpRow(sign, right, style, ["not run", _hash(right)])
+        yield OpRow(sign, right, style, ["not run", _hash(right)], accent)
 
 
 def _hash(op: Op) -> str:

@@ -30,12 +30,14 @@ ABOUT = (
     "or commit is to be the answer; the bright ones together hold 95%, and get fewer as trials come in. "
     "The time left is an estimate. Click a sign in the row of trials to select that trial."
 )
+_ROOMY_FROM = 16
 _STATUS_STYLES = {"found": "bold good", "searching": "accent", "confirming": "accent"}
 _STATUS_WORDS = {"none": "no answer", "capped": "out of trials", "cannot-run": "cannot run"}
 # By effect, in the order of the table: a sign, its words and its style.
 _EFFECTS = {
     "vanishes": ("✓", "failure vanishes", "bold good"),
     "more-frequent": ("▲", "fails more often", "bold warn"),
+    "changes": ("≠", "fails another way", "bold warn"),
     "open": ("◐", "undecided", ""),
     "dropped": ("·", "no effect seen", "dim"),
     "cannot-run": ("○", "cannot run", "dim"),
@@ -49,8 +51,10 @@ def search(state: ViewState, width: int, height: int) -> Page:
     heading = title(plan.search.kind.capitalize())
     if found is None:
         return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
-    top = [_trials(state, width), *labelled(_facts(found), width), *_at_the_cap(state, found, width)]
+    top = [_trials(state, width), *labelled(_facts(found), width)]
     notes = bullets(found.notes, width, "warn", "!")
+    if height >= _ROOMY_FROM:
+        top, notes = [*top, ()], notes and [(), *notes]
     picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
     lines = [*top, *_suspects(found.suspects, width), *picture, *notes]
     return Page(lines, heading, _caption(state, found))
@@ -87,13 +91,6 @@ def _facts(found: SearchState) -> list[tuple[str, Span]]:
     return [(name, value) for name, value in facts if value.text]
 
 
-def _at_the_cap(state: ViewState, found: SearchState, width: int) -> list[Line]:
-    if state.live or not state.steerable or found.status not in ("capped", "searching", "confirming"):
-        return []
-    more = f" for up to {plural(state.more_trials, 'more trial')}" if state.more_trials else ""
-    return wrap([Span("p", "key", "screen.pause"), Span(f" goes on with the search{more}.")], width)
-
-
 def _suspects(suspects: Sequence[SuspectResult], width: int) -> list[Line]:
     """Those with an effect come first, each above what it implies."""
     if not suspects:
@@ -109,6 +106,6 @@ def _suspects(suspects: Sequence[SuspectResult], width: int) -> list[Line]:
     first, *rest = table([headings, *rows], right=[1])
     lines = [first]
     for suspect, line in zip(suspects, rest, strict=True):
-        has_effect = suspect.effect in ("vanishes", "more-frequent") and suspect.implies
+        has_effect = suspect.matters and suspect.implies
         lines += [line, *(wrap([gap(4), Span(suspect.implies)], width, 4) if has_effect else [])]
     return lines

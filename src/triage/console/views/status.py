@@ -17,7 +17,9 @@ from triage.text.humanize import duration
 
 _HEADLINE_READINGS = ("temperature", "clock", "power", "utilization")
 _QUIET_SHOWN_AFTER = 2.0
-_CONCLUSION_STYLES = {"differ": "bold", "digests-vary": "bold changed"}
+_CONCLUSION_STYLES = {"digests-vary": "bold changed"}
+# In lines.
+_LONGEST_ANSWER = 5
 _WAITS = {
     "hold": ("HELD", "chip-bad", "h releases it"),
     "reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
@@ -54,12 +56,13 @@ def alarm_word(state: ViewState) -> str | None:
 
 
 def conclusion(state: ViewState, width: int, _height: int) -> Page:
+    """The first sentence is the answer, so only what follows it is cut short."""
     found = state.summary.conclusion
     if state.session.fraction_read < 1:
         return Page([[Span(" Still reading: the figures cover only what has been read so far.", "warn")]])
-    return Page(
-        wrap([gap(1), Span(found.text, _CONCLUSION_STYLES.get(found.kind, ""))], width - 1, 1, most=3)
-    )
+    answer = [gap(1), Span(found.headline, _CONCLUSION_STYLES.get(found.kind, "bold"))]
+    most = max(len(wrap(answer, width - 1, 1, _LONGEST_ANSWER)), 3)
+    return Page(wrap([*answer, Span(found.text.removeprefix(found.headline))], width - 1, 1, most))
 
 
 def situation(state: ViewState, width: int, _height: int) -> Page:
@@ -83,7 +86,9 @@ def reason(state: ViewState) -> Line:
     word = Span(verdict_word(trial), f"bold {style}")
     if trial.end:
         phase = f" in {trial.end.phase}" if trial.failed else ""
-        return [*start, word, Span(f"{phase}: {trial.end.reason}")]
+        earlier = state.other_bits.get(trial.number)
+        bits = [Span(f"; its bits differ from those of #{earlier}", "changed")] if earlier else []
+        return [*start, word, Span(f"{phase}: {trial.end.reason}"), *bits]
     stall = trial.open_stall
     return [*start, word, Span(_stalled(state, stall) if stall else _running(state, trial))]
 

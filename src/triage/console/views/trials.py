@@ -40,6 +40,7 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
         star = "*" if trial.number in noted or trial.start.after_dirty or has_recovered else ""
         left = [Span(f"{trial.number:>{numbers}} ", "dim"), *arm, _verdict(state, trial), Span(star, "warn")]
+        left += [Span(", other bits", "changed")] if trial.number in state.other_bits else []
         line = spread(left, _trial_stats(trial, width), width - 2)
         lines.append(row(line, width, trial is state.trial, select(trial)))
     below = max(len(every) - first - height, 0)

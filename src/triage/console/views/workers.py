@@ -88,7 +88,9 @@ def _columns(count: int, width: int) -> int:
 def _cells(state: ViewState) -> list[_Cell]:
     session, labels = state.session, card_labels(state.session)
     cards = (
-        {card.label: card for card in state.summary.cards.cards} if session.plan.spreads_over_cards else {}
+        {card.label: card for card in state.summary.failed_first_cards}
+        if session.plan.spreads_over_cards
+        else {}
     )
     cells = []
     for worker in shown_workers(session):
@@ -101,7 +103,8 @@ def _cells(state: ViewState) -> list[_Cell]:
         name = Span(label, "bold bad" if card and card.odd else "bold")
         cells.append(_Cell(worker_state(worker, session), name, trial, reason, card.rate if card else None))
     if len(cells) > FEW:
-        cells.sort(key=lambda cell: -cell.rate.fraction if cell.rate else 0)
+        places = {label: place for place, label in enumerate(cards)}
+        cells.sort(key=lambda cell: places.get(cell.card.text, len(places)))
     return cells
 
 

@@ -1,0 +1,72 @@
+"""The keys that go on from a session: to a next step that its evidence suggests, or to a search."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from triage.console.screens.base import KeyedScreen
+from triage.console.starting import Place
+from triage.console.view_state import ViewState
+from triage.model.requests import Request
+
+_NOT_FROM_A_BUNDLE = (
+    "The console starts nothing from a bundle, which may be somebody else's. "
+    "`triage rerun` shows its command, asks, and runs it here."
+)
+
+
+class NextStepActions(KeyedScreen):
+    state: ViewState | None
+    sessions: Path
+
+    def send(self, request: Request) -> None:
+        raise NotImplementedError
+
+    def action_next_step(self, position: int) -> None:
+        if not (state := self.state) or not self._has_step(state, position):
+            return
+        step = state.next_commands[position]
+        if not state.steerable:
+            self.tell(_NOT_FROM_A_BUNDLE)
+        elif step.command == "resume":
+            self.tell("Going on.")
+            self.send(Request("resume", number=step.more_trials))
+        else:
+            place = Place(self.sessions, step.cwd, step.variables)
+            start = partial(self.console.start_session, step.settings, place)
+            self.run_job(f"Starting: {step.line}", start, lambda build: self.console.open_screen(build()))
+
+    def action_copy_next_step(self, position: int) -> None:
+        if self.state and self._has_step(self.state, position):
+            self.copy(self.state.next_commands[position].line, "the command")
+
+    def action_investigate(self) -> None:
+        from triage.report.next_commands import inherited_variables, plan_settings
+
+        if (state := self.state) is None:
+            return
+        session, trial = state.session, state.failing_trial
+        if not state.steerable:
+            self.tell(
+                _NOT_FROM_A_BUNDLE if session.kind == "bundle" else "A log has no command to run again."
+            )
+        elif trial is None:
+            self.tell("A search needs a failure to look for, and no trial has failed.")
+        elif (settings := plan_settings(session, session.plan.arm(trial.arm))) is None:
+            self.tell(
+                "This plan cannot be written as a command line. Give its plan file to `triage suspects`."
+            )
+        else:
+            # A search ends by itself, and must not wait for the user at each hang.
+            kept = {key: value for key, value in settings.items() if key not in ("trials", "hold")}
+            place = Place(self.sessions, session.plan.cwd, inherited_variables(session))
+            self.console.show_form({**kept, "search": "suspects"}, place)
+
+    def _has_step(self, state: ViewState, position: int) -> bool:
+        if position >= len(state.next_commands):
+            none = (
+                "The evidence suggests no other step." if position else "The evidence suggests no next step."
+            )
+            self.tell("A next step is suggested once the session has ended." if state.live else none)
+        return position < len(state.next_commands)

@@ -1,0 +1,65 @@
+"""Starts a session in the folder and with the variables that it needs, which may not be the console's own."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from triage.planning.settings import Settings
+from triage.text.errors import UserError
+
+_BOOTSTRAP = (
+    "import os, sys; sys.path[:] = sys.argv[1].split(os.pathsep); "
+    "from triage.console.starting import start_for_parent; start_for_parent()"
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a session is to land and to run."""
+
+    sessions: Path
+    cwd: str = "."
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def start(settings: Settings, place: Place) -> Path:
+    """Elsewhere a child starts it, since this process's threads are reading files by relative paths."""
+    from triage.recorder.client import import_path
+
+    if not os.path.isdir(place.cwd):
+        raise UserError(f"The session ran in {place.cwd}, which is gone. `triage rerun` runs its plan here.")
+    environment = {**os.environ, **place.variables}
+    if os.path.samefile(place.cwd, ".") and environment == dict(os.environ):
+        return _start_here(settings, place.sessions)
+    done = subprocess.run(
+        [sys.executable, "-c", _BOOTSTRAP, import_path()],
+        input=json.dumps([dict(settings), str(place.sessions.absolute())]).encode(),
+        capture_output=True,
+        cwd=place.cwd,
+        env=environment,
+        check=False,
+    )
+    if done.returncode:
+        raise UserError(done.stderr.decode(errors="replace")[-600:])
+    return place.sessions / str(json.loads(done.stdout))
+
+
+def start_for_parent() -> None:
+    settings, sessions = json.load(sys.stdin)
+    try:
+        print(json.dumps(_start_here(settings, Path(sessions)).name))
+    except (UserError, OSError) as error:
+        sys.exit(str(error))
+
+
+def _start_here(settings: Settings, sessions: Path) -> Path:
+    from triage.planning.build import make_plan
+    from triage.recorder.client import start_session
+
+    return start_session(make_plan(settings), sessions, attended=True)
