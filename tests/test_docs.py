@@ -47,6 +47,7 @@ def commands(page):
 def set_the_scene(bench, page):
     bench.script("healthy()")
     bench.script("healthy()", "op.py")
+    bench.script("healthy()", "train.py")
     for name, language in (
         ("op.py", "python"),
         ("product.py", "python"),
