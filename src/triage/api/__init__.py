@@ -2,14 +2,14 @@
 
 from triage.api.calls import load, run
 from triage.api.keywords import Keywords
-from triage.api.results import Arm, Conclusion, Op, Result, Search, Series, Trial
+from triage.api.results import Arm, Conclusion, NextStep, Op, Result, Search, Series, Trial
 from triage.text.errors import UserError
 
 __all__ = [
     "Arm",
     "Conclusion",
     "Keywords",
-    "Op",
+    "NextStep", "Op",
     "Result",
     "Search",
     "Series",

@@ -21,7 +21,7 @@ from triage.report.summary_json import summary_json
 from triage.report.templates import full_report
 from triage.session import model
 
-T = TypeVar("T", "Conclusion", "Op", "Search", "Arm", "Trial")
+T = TypeVar("T", "Conclusion", "Op", "Search", "NextStep", "Arm", "Trial")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ class Search:
     found: Mapping[str, str] | str | list[str] | None
     confidence: float | None
     command: str | None
+
+
+@dataclass(frozen=True)
+class NextStep:
+    purpose: str
+    # For a shell.
+    command: str
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,7 @@ class Result:
     first_difference: Op | None
     first_nan: Op | None
     search: Search | None
+    next_steps: tuple[NextStep, ...]
     notes: tuple[str, ...]
     # The whole summary JSON, not redacted.
     summary: Mapping[str, Any]
@@ -154,6 +162,7 @@ def result_of(summary: Summary, maps: tuple[str, ...] = (), pattern: str | None 
         first_difference=_op(data["first_difference"]),
         first_nan=_op(data["first_nan"]),
         search=data["search"] and _from_json(Search, data["search"]),
+        next_steps=tuple(_from_json(NextStep, step) for step in data["next_steps"]),
         notes=summary.notes,
         summary=data,
         _maps=maps,
