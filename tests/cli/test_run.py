@@ -98,7 +98,13 @@ def test_no_headless_command_loads_textual(bench, words):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("triage res", "resume"), ("triage run --until-f", "--until-fail"), ("triage run naf", "naf-sampler")],
+    [
+        ("triage res", "resume"),
+        ("triage run --until-f", "--until-fail"),
+        ("triage run naf", "naf-sampler"),
+        ("triage shrink --ops h", "hash"),
+        ("triage sus", "suspects"),
+    ],
 )
 def test_bash_completes_commands_flags_and_repros(bench, typed, offered):
     ask = f'COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}; _triage; echo "${{COMPREPLY[@]}}"'

@@ -77,5 +77,11 @@ def test_the_doctor_names_holders_and_variables_with_their_remedies(bench):
     (bench.folder / "holders").write_text("1\n")
     done = bench.triage("doctor", "--python", sys.executable, TT_METAL_WATCHER="0")
     assert done.returncode == 0
-    for text in ("held by pid 1", "--vary-env TT_METAL_WATCHER=0,unset", "the agent dumped a stack", "numpy"):
+    for text in (
+        "held by pid 1",
+        "--vary-env TT_METAL_WATCHER=0,unset",
+        "the agent dumped a stack",
+        "numpy",
+        "--ops hashed a torch op",
+    ):
         assert text in done.stdout

@@ -4,47 +4,32 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from select import select
 
 from triage.devices.cuda_dump import find_cuda_gdb
 from triage.devices.probe import Background, ProbeError
-from triage.devices.tool_log import Deadline
 from triage.devices.vendor import Vendor
 from triage.devices.vendors import VENDORS, survey_cards
+from triage.doctor.agent import op_log, stack_capture
+from triage.doctor.finding import Finding
 from triage.model.environment import Device
 from triage.planning.interpreters import choose_python, describe_interpreter, find_nvcc, known_pythons
-from triage.recorder.command import agent_variables
 from triage.recorder.device.holders import name_holders
 from triage.recorder.device.monitor import PROBE_SECONDS
 from triage.recorder.disk import free_bytes
-from triage.recorder.evidence.agent_dump import dump_through_agents
-from triage.recorder.evidence.debuggers import find_debuggers
-from triage.recorder.evidence.native_stacks import NATIVE_SECONDS
-from triage.recorder.evidence.py_spy import dump_through_py_spy, find_py_spy
-from triage.recorder.process.tree import ptrace_permission
+from triage.recorder.evidence.py_spy import find_py_spy
 from triage.text.humanize import listed, size
 
 _FRAMEWORKS = ("numpy", "torch", "ttnn")
 _COMFORTABLE_BYTES = 1 << 30
-_START_SECONDS = 30.0
 _USES = {
     "py-spy": "the Python stack of a process that has no agent",
     "eu-stack": "the native stacks of a hang, and quicker than gdb",
     "gdb": "the native stacks of a hang, where eu-stack gives none",
+    "git": "each trial's commit, and `triage bisect`",
     "cuda-gdb": "the kernel that an NVIDIA card is running, with --device-dump",
 }
-
-
-@dataclass(frozen=True)
-class Finding:
-    text: str
-    # Only a problem has one.
-    remedy: str | None = None
 
 
 def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Iterator[Finding]]]:
@@ -52,7 +37,8 @@ def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Ite
     yield "Interpreters", _interpreters([chosen] if python else known_pythons())
     yield "Devices", _devices()
     yield "Tools", _tools()
-    yield "Stack capture", _stack_capture(chosen)
+    yield "Stack capture", stack_capture(chosen)
+    yield "Op logs", op_log(choose_python(python, ("torch",)))
     yield "Vendor variables", _variables()
     yield "Disk", _disk(sessions)
 
@@ -125,7 +111,7 @@ def _tools() -> Iterator[Finding]:
             has_card["nvidia"],
             "Install it, so that --device-dump names a kernel.",
         ),
-        ("git", shutil.which("git"), True, "Install git, so that a session records its commit."),
+        ("git", shutil.which("git"), True, "Install git, to record commits and to bisect."),
         ("tt-smi", shutil.which("tt-smi"), has_card["tenstorrent"], "pip install tt-smi, to reset a card"),
         (
             "nvidia-smi",
@@ -142,45 +128,6 @@ def _tools() -> Iterator[Finding]:
             yield Finding(f"{name}: {path}{use}") if path else Finding(f"{name} is not on PATH", remedy)
         elif name in _USES:
             yield Finding(f"{name} is not on PATH; it is for {_USES[name]}")
-
-
-def _stack_capture(python: str) -> Iterator[Finding]:
-    """Tried on a process of our own."""
-    with tempfile.TemporaryDirectory(prefix="triage-") as folder:
-        env = {**os.environ, **agent_variables(Path(folder), os.environ.get("PYTHONPATH"))}
-        env |= ptrace_permission()[0]
-        words = [python, "-uc", "import sys; print(); sys.stdin.read()"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env) as child:
-            try:
-                select(list(filter(None, [child.stdout])), [], [], _START_SECONDS)
-                yield from _dumps_of(child.pid, python, Path(folder))
-                yield from _native_stacks_of(child.pid, Path(folder))
-            finally:
-                child.kill()
-
-
-def _dumps_of(pid: int, python: str, folder: Path) -> Iterator[Finding]:
-    if dump_through_agents([pid], folder):
-        yield Finding(f"the agent dumped a stack under {python}")
-    else:
-        yield Finding(f"the agent gave no stack under {python}", "It needs Linux, and CPython 3.8 or later.")
-    if find_py_spy():
-        try:
-            dump_through_py_spy(pid)
-            yield Finding("py-spy, the fallback, dumped one too")
-        except ProbeError as error:
-            remedy = "It needs ptrace: sysctl kernel.yama.ptrace_scope=0, or docker run --cap-add SYS_PTRACE."
-            yield Finding(f"py-spy, the fallback, gave none: {error}", remedy)
-
-
-def _native_stacks_of(pid: int, folder: Path) -> Iterator[Finding]:
-    for debugger in find_debuggers():
-        try:
-            debugger.threads_of(pid, folder, Deadline(NATIVE_SECONDS))
-            yield Finding(f"{debugger.name} gave native frames")
-        except ProbeError as error:
-            yield Finding(f"{debugger.name} gave no native frames", f"{error}.")
 
 
 def _variables() -> Iterator[Finding]:

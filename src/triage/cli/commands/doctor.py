@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from triage.cli.arguments import add_options, add_sessions
 from triage.text.sanitize import one_line
 
-HELP = "check interpreters, devices, tools, stack capture, vendor variables and disk"
+HELP = "check interpreters, devices, tools, stack capture, op logs, vendor variables and disk"
 EXAMPLE = "triage doctor --python ~/tt-metal/python_env/bin/python"
 
 
