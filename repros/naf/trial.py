@@ -52,7 +52,7 @@ def run(options: Namespace, log: Log) -> None:
     # The time of a wrong answer is of no interest.
     if timings and not log.failed:
         speed_up = _speed_up(choice.sampler, problem, timings[-1], checks[-1])
-        log.finding(f"{timings[-1]:.3g} ms a call at {problem.shape.name}, {speed_up}")
+        log.finding(f"{timings[-1]:.4g} ms a call at {problem.shape.name}, {speed_up}")
     elif not log.failed:
         log.finding(f"The sampler agrees with the dense oracle on all {len(checks)} shapes")
     log.done()

@@ -76,7 +76,8 @@ async def test_workers(size, count):
     stage.on_cards(count)
     stage.stall()
     stage.record(
-        TrialEnded(stage.now, 3, "hang", "loop", "no progress for 90 s"), WorkerEnded(stage.now, 3, "halted", "The reset failed.")
+        TrialEnded(stage.now, 3, "hang", "loop", "no progress for 90 s"),
+        WorkerEnded(stage.now, 3, "halted", "The reset failed."),
     )
     with stage.recording():
         async with watching(stage.folder, size, stage.now + 11.5) as user:

@@ -200,3 +200,31 @@ def test_the_report_is_saved_elsewhere_when_its_place_is_taken(tmp_path, monkeyp
 
     assert saved.path.parent.parent == tmp_path
     assert saved.path.read_text(encoding="utf-8") == saved.text
+
+
+@pytest.mark.parametrize("template", [None, *TEMPLATES])
+def test_of_64_arms_those_that_failed_lead_and_the_command_is_in_the_first_60_lines(tmp_path, template):
+    arms = tuple(Arm(f"dispatch={number}", {"dispatch": str(number)}) for number in range(64))
+    made = MadeSession(tmp_path, arms=arms)
+    for arm in arms:
+        made.trial(arm.name, "hang" if arm.name == "dispatch=41" else "pass", [])
+    report = report_of(made.end(), template)
+    unfolded = re.sub(r"(?s)<details>.*?</details>", "", report)
+
+    assert re.findall(r"(?m)^\| dispatch=(\d+)", unfolded) == ["41", "0", "1", "2", "3", "4"]
+    assert "\ntriage rerun " in "\n".join(report.splitlines()[:60])
+    assert "Of the other 58, none failed." in unfolded and "numpy==" not in unfolded
+
+
+@pytest.mark.parametrize("after_signal", [{"stderr": 3}, {}])
+def test_the_output_has_no_redraws_and_ends_before_our_signal(tmp_path, after_signal):
+    bar = "\r {0}%|##   | {0}/100 [00:01<00:02,  9.9it/s]"
+    drawn = "".join(map(bar.format, range(40))) + "a warning\n" + "".join(map(bar.format, range(40, 58)))
+    traceback = 'Traceback (most recent call last):\n  File "a.py", line 1\nKeyboardInterrupt\n'
+    made = MadeSession(tmp_path)
+    number = made.trial(verdict=None, files={"stderr": f"{drawn}\n{traceback}"})
+    made.record(
+        journal.ChildStarted(START, number, 7),
+        journal.TrialEnded(START, number, "hang", "loop", "", lines_after_signal=after_signal),
+    )
+    assert report_data(made.end()).tails[number]["stderr"] == f"a warning\n{bar.format(57)[1:]}"

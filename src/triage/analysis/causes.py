@@ -23,8 +23,8 @@ from triage.text.sanitize import one_line
 _LONGEST_REASON = 240
 _LONGEST_NAME = 80
 _TRIALS_COMPARED = 20
-# These differ between the trials of one group.
-_COUNTS = re.compile(r" after iteration \d+| \(\d+ failing results\)")
+# Python's usual exit status, and counts that differ between the trials of one group.
+_NOISE = re.compile(r"^exit 1(?: after iteration \d+)?: | after iteration \d+| \(\d+ failing results\)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,21 +90,16 @@ def _evidence(trial: Trial) -> Evidence | None:
 
 
 def _op_text(trial: Trial) -> str | None:
-    if trial.ops is None:
-        return None
-    if op := trial.ops.op_in_flight:
-        return f"the op in flight was {op.phrase}"
-    return next(
-        (one_line(each.text, _LONGEST_REASON) for each in trial.ops.in_flight if each.unsynchronized), None
-    )
+    stuck = (each for each in (trial.ops.in_flight if trial.ops else ()) if each.op or each.unsynchronized)
+    return next((each.text for each in stuck), None)
 
 
 def _reason(trial: Trial) -> str:
-    """Without what it says of the op logs, which `_op_text` puts first."""
-    reason = trial.end.reason if trial.end else ""
-    for each in trial.ops.in_flight if trial.ops and _op_text(trial) else ():
-        reason = reason.replace(f"; {each.text}", "") if each.text else reason
-    return one_line(_COUNTS.sub("", reason), _LONGEST_REASON).removesuffix(".")
+    """Without what it says of the op in flight, which comes first."""
+    reason, op = trial.end.reason if trial.end else "", _op_text(trial)
+    if op:
+        reason = re.sub(rf"; (?:in \w+ \w+, )?{re.escape(op)}", "", reason)
+    return one_line(_NOISE.sub("", reason), _LONGEST_REASON).removesuffix(".")
 
 
 def _where(frame: Frame, stack: Stack | None) -> str:

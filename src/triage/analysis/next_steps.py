@@ -94,8 +94,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
     if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
         yield NextStep("Tell the arms apart", "run", {**_OPEN_ENDED, "trials": conclusion.trials_needed})
-    # A search needs trials that fail, by themselves or by their op hashes.
-    if first or seen.ops.is_failure:
+    if _is_worth_a_search(seen):
         if found := shrinkable(
             plan, worst.arm, [tally.arm for tally in seen.tallies if not tally.rate.failed]
         ):
@@ -194,6 +193,15 @@ def _uses_ops(seen: Observations) -> bool:
     stacks = (stack for group in seen.failures if group.evidence for stack in group.evidence.stacks)
     files = (frame.file for stack in stacks for thread in stack.threads for frame in thread.frames)
     return any(map(_FRAMEWORK_FILE.search, files))
+
+
+def _is_worth_a_search(seen: Observations) -> bool:
+    """A search hunts a failure of one setting. A missing seed or another input is the whole cause already."""
+    comparison = seen.ops.comparison
+    are_bits = all(group.verdict == "mismatch" for group in seen.failures)
+    if are_bits and comparison and comparison.difference and comparison.scope == "trials":
+        return comparison.difference.kind == "equal-inputs"
+    return bool(seen.failures) or any(each.state.startswith("varies") for each in seen.digests.values())
 
 
 def _is_plain_bug(seen: Observations, failure: FailureGroup) -> bool:
