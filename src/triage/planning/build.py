@@ -54,7 +54,7 @@ def make_plan(settings: Settings) -> Plan:
     check_workers(plan)
     _check_placeholders(plan, settings.get("vary", {}))
     plan = checked_search(plan)
-    return dataclasses.replace(plan, notes=(*notes, *_warnings(plan), *worker_warnings(plan)))
+    return dataclasses.replace(plan, notes=(*notes, *plan.notes, *_warnings(plan), *worker_warnings(plan)))
 
 
 def _command_and_script(settings: Settings) -> tuple[tuple[str, ...], str | None]:

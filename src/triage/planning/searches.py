@@ -17,7 +17,7 @@ from triage.planning.settings import Settings
 from triage.text.errors import UserError
 from triage.text.humanize import listed
 
-_DEFAULT_CAP = 2000
+DEFAULT_CAP = 2000
 # A build that times out skips its commit, and many take longer than a hook usually may.
 _BUILD_SECONDS = 7200.0
 
@@ -45,7 +45,7 @@ def make_search(settings: Settings) -> Search | None:
 def search_defaults(search: Search, settings: Settings) -> Settings:
     """The fields of a plan whose defaults are not those of `run`."""
     builds = search.kind == "bisect" and "before" in settings
-    return {"trials": _DEFAULT_CAP, **({"hook_timeout": _BUILD_SECONDS} if builds else {})}
+    return {"trials": DEFAULT_CAP, **({"hook_timeout": _BUILD_SECONDS} if builds else {})}
 
 
 def search_settings(plan: Plan) -> Settings:
