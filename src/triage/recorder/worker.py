@@ -21,6 +21,7 @@ from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
 from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.runner import run_trial
+from triage.recorder.trial.spare_logs import SpareLogs
 from triage.recorder.trial.state import TrialState
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
@@ -68,12 +69,13 @@ def _work(context: WorkerContext, allotment: Allotment) -> None:
     enter_working_directory(context.plan.cwd)
     cards = Cards(plan, allotment, host)
     cleaner = Cleaner(context, cards)
-    copies = Copies(context)
+    copies, spare_logs = Copies(context), SpareLogs(context)
     try:
         while task := context.requests.next_task():
             if isinstance(task, Prepare):
                 context.send(_prepare(context, task, allotment, cleaner))
             else:
+                spare_logs.remove_latest()
                 _run_assignment(context, task, cards, cleaner, copies)
                 context.send(Idle())
     finally:

@@ -18,8 +18,9 @@ from triage.model.journal import NoteAdded, parse_record, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
+from triage.report.packing.op_logs import group_logs
 from triage.report.packing.partial_file import remove_abandoned, replacing
-from triage.report.packing.raw_files import pack_raw_files
+from triage.report.packing.raw_files import pack_op_logs, pack_raw_files
 from triage.report.packing.trimming import share_room
 from triage.report.packing.writer import ZipWriter
 from triage.report.page.layout import page
@@ -131,11 +132,14 @@ def _write(
     file: BinaryIO, reader: SessionReader, session: Session, records: Records, room: float
 ) -> Manifest:
     members, skipped = list_members(reader.folder, session)
+    members, logs = group_logs(members, session)
     top = re.sub(r"[^\w.-]", "_", records.redactor.text(reader.folder.resolve().name), flags=re.ASCII)
     with contextlib.closing(ZipWriter(file, top)) as writer:
         _add_records(writer, reader, session, records)
         # The summary repeats most of what the records hold.
-        packed = pack_raw_files(writer, members, share_room(members, room - 2 * file.tell()), records)
+        kept = share_room([*members, *logs], room - 2 * file.tell())
+        packed = pack_raw_files(writer, members, kept, records)
+        packed.omitted += pack_op_logs(writer, reader.folder, logs, kept, records)
         packed.omitted += [Omission(records.member(name), "not-a-file") for name in skipped]
         manifest = Manifest(
             format=layout.FORMAT,

@@ -20,8 +20,8 @@ from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.text.source import FileSource
 
-# "failure" is any trial that neither passed nor was stopped while healthy.
-MemberRole = Literal["script", "attachment", "failure", "pass"]
+# "failure" is any trial that neither passed nor was stopped while healthy. The last three are op logs.
+MemberRole = Literal["script", "attachment", "failure", "pass", "failed-ops", "compared-ops", "other-ops"]
 
 _BLOCK = 1 << 20
 _SAMPLE = 32 << 10
@@ -44,6 +44,8 @@ class Member:
     role: MemberRole
     # Offsets of the evidence within it.
     evidence: tuple[int, ...] = ()
+    # The files that it makes in the zip, and the fewest of its bytes that are worth keeping.
+    entries, least = 1, 4096
 
     @cached_property
     def is_text(self) -> bool:

@@ -6,9 +6,11 @@ import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from triage.logs.decompress import HEAD_BYTES, Unpacker, is_gzip
 from triage.report.packing.members import Member
+from triage.report.packing.op_logs import LogMember
 from triage.report.packing.trimming import kept_ranges, redacted_ranges
 from triage.report.packing.writer import ZipWriter
 from triage.report.redaction.records import Records
@@ -38,7 +40,7 @@ class Packed:
 
 
 def pack_raw_files(
-    writer: ZipWriter, members: Sequence[Member], kept: Mapping[Member, int], records: Records
+    writer: ZipWriter, members: Sequence[Member], kept: Mapping[Member | LogMember, int], records: Records
 ) -> Packed:
     packed, redactor = Packed(), records.redactor
     for member in members:
@@ -56,6 +58,25 @@ def pack_raw_files(
             writer.add(name, member.blocks(0, member.size), member.executable)
             packed.unchecked.append(name)
     return packed
+
+
+def pack_op_logs(
+    writer: ZipWriter,
+    folder: Path,
+    logs: Sequence[LogMember],
+    kept: Mapping[Member | LogMember, int],
+    records: Records,
+) -> list[Omission]:
+    omitted = []
+    for log in logs:
+        if log not in kept:
+            omitted.append(Omission(log.name, "too-large", log.size))
+            continue
+        for name, data in log.contents(folder, kept[log], records):
+            writer.add(name, [data])
+        if kept[log] < log.size:
+            omitted.append(Omission(log.name, "cut", log.size, kept[log]))
+    return omitted
 
 
 def _holds_secret(member: Member, redactor: Redactor) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from triage.report.packing.members import Member, MemberRole
+from triage.report.packing.op_logs import LogMember
 from triage.report.redaction.redactor import OVERLAP, Redactor
 
 _WHOLE = 1 << 62
@@ -12,25 +13,29 @@ _WHOLE = 1 << 62
 _GRANTS: tuple[tuple[MemberRole, int], ...] = (
     ("script", 1 << 20),
     ("failure", 256 << 10),
+    ("failed-ops", 256 << 10),
+    ("compared-ops", 256 << 10),
     ("script", _WHOLE),
     ("attachment", _WHOLE),
     ("pass", 16 << 10),
+    ("compared-ops", _WHOLE),
     ("failure", _WHOLE),
+    ("failed-ops", _WHOLE),
     ("pass", _WHOLE),
+    ("other-ops", _WHOLE),
 )
 # Its two headers in the zip and its line in the manifest.
 _MEMBER_BYTES = 400
-_LEAST_WORTH_KEEPING = 4096
 _LONGEST_LINE_KEPT_WHOLE = 1024
 
 Range = tuple[int, int]
 
 
-def share_room(members: Sequence[Member], room: float) -> dict[Member, int]:
+def share_room(members: Sequence[Member | LogMember], room: float) -> dict[Member | LogMember, int]:
     """How many of its bytes each member may keep. One that is left out is absent."""
-    if sum(member.size + _MEMBER_BYTES for member in members) <= room:
+    if sum(member.size + member.entries * _MEMBER_BYTES for member in members) <= room:
         return {member: member.size for member in members}
-    kept: dict[Member, int] = {}
+    kept: dict[Member | LogMember, int] = {}
     for role, most in _GRANTS:
         wanting = [
             each for each in members if each.role == role and kept.get(each, -1) < min(each.size, most)
@@ -38,13 +43,13 @@ def share_room(members: Sequence[Member], room: float) -> dict[Member, int]:
         # The smallest first, so that what they leave of their share goes to the larger.
         for position, member in enumerate(sorted(wanting, key=lambda each: each.size * each.ratio)):
             had = kept.get(member, 0)
-            entry = 0 if member in kept else _MEMBER_BYTES
+            entry = 0 if member in kept else member.entries * _MEMBER_BYTES
             length = member.size
             if member.can_be_cut:
                 share = had + int((room / (len(wanting) - position) - entry) / member.ratio)
-                length = min(length, most, max(share, had, _LEAST_WORTH_KEEPING))
+                length = min(length, max(min(share, most), had, member.least))
             cost = entry + (length - had) * member.ratio
-            if length <= most and cost <= room + 1:
+            if (member.can_be_cut or length <= most) and cost <= room + 1:
                 kept[member] = length
                 room -= cost
     return kept

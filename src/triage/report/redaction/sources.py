@@ -115,6 +115,9 @@ def _secrets_in_session(session: Session) -> Iterator[Named]:
     tables: list[Mapping[str, str | None]] = [session.environment.variables, *(start.env for start in starts)]
     for table in (*(arm.env for arm in plan.arms), *(arm.values for arm in plan.arms), *tables):
         yield from secrets_in_variables((name, value) for name, value in table.items() if value)
+    # A search may not have tried each of its values.
+    factors = plan.search.factors if plan.search else ()
+    yield from secrets_in_variables((each.name, value) for each in factors for value in each.values if value)
     for command in dict.fromkeys([plan.command, *(start.command for start in starts)]):
         yield from _labelled(SearchBlock(CommandLine(command).data))
     for hook in plan.hooks.values():
@@ -168,10 +171,14 @@ def _evidence_words(session: Session, inputs: Sequence[SearchBlock]) -> set[byte
 def _hashes(session: Session) -> Iterator[str]:
     yield from (file.sha256 for file in session.inputs)
     yield from filter(None, session.environment.git.values())
+    yield from filter(None, (arm.commit for arm in session.plan.arms))
+    if search := session.plan.search:
+        yield from filter(None, [search.good, search.bad, session.search and session.search.commit])
     for each in session.provenances.values():
         yield from filter(None, [each.commit, each.changes and each.changes.sha256])
     for trial in session.trials:
         stats = stats_of(trial)
+        yield from filter(None, [trial.ops and trial.ops.digest])
         yield from (value for values in named_hashes(stats).values() for value in values)
         yield from (series.mismatch.expected for series in stats.series if series.mismatch)
         yield from (group.value for series in trial.heartbeats.series for group in series.digests)
