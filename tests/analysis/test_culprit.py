@@ -159,3 +159,11 @@ def test_an_illegal_access_names_its_kernel(status):
     assert (
         "`wait_for_peer_flag` at slow.cu:3" in judge(Ending(Heartbeats(), evidence=evidence, **status)).reason
     )
+
+
+@pytest.mark.parametrize(("activity", "is_said"), [("blocked", False), ("spinning", True)])
+def test_a_test_that_is_blocked_in_its_own_c_is_not_taken_for_a_long_one(activity, is_said):
+    evidence = examined(process(2, LOADING, native=locked("flush", 3), activity=activity))
+    stall = StallFlagged(0, 1, "loop", 0)
+    ending = Ending(Heartbeats(), stall=stall, evidence=evidence, silence_hint="add -s")
+    assert judge(ending).reason.endswith("add -s") == is_said

@@ -114,7 +114,6 @@ def test_captured_pytest_names_the_test_that_hangs(bench):
         "test_card.py::test_kernel[fp 32]",
     )
     assert "in test_card.py::test_kernel[fp 32], at faulty.py" in trial["reason"]
-    assert "looks silent" not in trial["reason"]
 
 
 def test_pytest_names_the_test_that_fails_and_prints_what_it_does_bare(bench):

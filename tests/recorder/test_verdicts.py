@@ -15,7 +15,7 @@ REASONS = {
     "killed": "died of SIGKILL",
     "changed_bits": "AAAAAAAA at iteration 0 is the odd one out",
     "failing_result": "off by 0.5",
-    "exception": "exit 1 after iteration 1: ValueError: shape [3, 4] is not tiled",
+    "exception": "exit 1 after iteration 1: ValueError: shape [3, 4] is not tiled, at faulty.py:",
     "missing_module": "No module named 'a_module_that_nobody_has'",
     "no_card": "No chips detected",
 }

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from triage.model.stacks import Frame
 from triage.text.margins import Line, lines_by_rank, without_margin
 from triage.text.sanitize import one_line, printable
 
 _QUOTED = 300
 _TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit)\b|[A-Za-z_][\w.]*(?:: |:$|$)")
+_FRAME = re.compile(r' +File "(.+)", line (\d{1,9}), in (.+)')
 _CHAINED = ("During handling of the above", "The above exception was the direct")
 # A launcher's own exception only says that a child failed.
 _WRAPPER = re.compile(
@@ -40,6 +42,8 @@ class Raised(NamedTuple):
     # The numbers of the traceback's first line, and of the message's.
     start: int
     end: int
+    # The user's own innermost frame.
+    place: Frame | None = None
 
     @property
     def is_victim(self) -> bool:
@@ -113,9 +117,13 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
             if end is not None and not any(
                 line.startswith(_CHAINED) for line in following[end + 1 : end + 4]
             ):
-                yield Raised(
-                    _message(following[end : end + 3]), rank, lines[at].number, lines[at + 1 + end].number
-                )
+                message, place = _message(following[end : end + 3]), _own_frame(following[:end])
+                yield Raised(message, rank, lines[at].number, lines[at + 1 + end].number, place)
+
+
+def _own_frame(traceback: list[str]) -> Frame | None:
+    found = filter(None, map(_FRAME.fullmatch, reversed(traceback)))
+    return next((frame for each in found if (frame := Frame(each[1], int(each[2]), each[3])).own), None)
 
 
 def _without_prefix(lines: list[str], prefix: str) -> list[str]:

@@ -9,7 +9,7 @@ from triage.analysis.output.exceptions import cause_in, is_wrapper, last_telling
 from triage.analysis.verdicts.crashes import death_of
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang, waiting_text
-from triage.analysis.verdicts.wording import after_progress
+from triage.analysis.verdicts.wording import after_progress, at_frame
 from triage.devices.messages import MessageKind
 from triage.model.heartbeats import Heartbeats
 
@@ -78,6 +78,8 @@ def error_reason(ending: Ending) -> str | None:
         return _error_in_log(ending)
     said = _cause(ending)
     text = f"exit {ending.exit_code}{after_progress(ending)}" + (f": {said}" if said else "")
+    if ending.exception and said == str(ending.exception):
+        text += at_frame(ending.exception.place)
     if "EOFError" in text:
         text += "; its standard input is /dev/null"
     if ending.needs_one_thread:

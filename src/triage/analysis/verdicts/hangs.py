@@ -12,6 +12,7 @@ from triage.analysis.trial_stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.wording import after_iteration, after_progress, at_frame, in_test
 from triage.devices.messages import MESSAGES
+from triage.model.evidence import Evidence
 from triage.model.journal import StallFlagged
 from triage.model.stacks import Frame, Stack
 from triage.text.humanize import duration
@@ -58,15 +59,16 @@ def _stall_reason(ending: Ending, stall: StallFlagged) -> str:
         if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
         else None,
         "ended by the user" if ending.stopped_by_user else None,
-        None if _is_blocked(ending) else ending.silence_hint,
+        None if _is_blocked_in_own_c(ending.evidence) else ending.silence_hint,
     ]
     return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(_place(ending)), *remarks]))
 
 
-def _is_blocked(ending: Ending) -> bool:
-    """Then it is not merely a long computation that prints nothing."""
-    processes = ending.evidence.processes if ending.evidence else ()
-    return bool(processes) and all(state.activity == "blocked" for state in processes)
+def _is_blocked_in_own_c(evidence: Evidence | None) -> bool:
+    """Then it is not merely a long test that prints nothing."""
+    if evidence is None or not evidence.stacks or not native_lines(evidence.stacks[0]):
+        return False
+    return all(state.activity == "blocked" for state in evidence.processes)
 
 
 def _place(ending: Ending) -> Frame | None:

@@ -10,7 +10,7 @@ from triage.analysis.verdicts.hangs import reported_hang
 from triage.model.evidence import StopCause
 
 # A fault on the card is reported by whichever call comes next, and often by a library.
-_DEVICE_ERROR = re.compile(
+DEVICE_ERROR = re.compile(
     r"device-side assert|illegal (?:memory access|instruction)|misaligned address|unspecified launch failure"
     r"|(?:CUBLAS|CUDNN)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR)|Assertion `.*` failed|uncorrectable ECC"
     r"|hardware stack error|invalid program counter|Watcher stopped the device"
@@ -25,7 +25,7 @@ def stop_cause(ending: Ending) -> StopCause | None:
         return None
     if (
         reported_hang(ending)
-        or _DEVICE_ERROR.search(ending.output)
+        or DEVICE_ERROR.search(ending.output)
         or (ending.evidence and ending.evidence.kernels)
     ):
         return "device-error"

@@ -29,7 +29,7 @@ def _of_stream(log: OpLog, queue: Column, names_stream: bool) -> OpsInFlight:
     row, stream = int(queue[0]), log.stream[queue[0]]
     op, behind = log.op(row), len(queue) - 1
     finished, queued = finished_before(log, row, log.stream == stream), ops_at(log, queue[1 : MOST_SHOWN + 1])
-    where = f" on {log.streams[stream]}" if names_stream else ""
+    where = f"on {log.streams[stream]}, " if names_stream else ""
     remarks = []
     if len(waiting := _waiting_in_replay(log, row)):
         number = int(log.graph[row])
@@ -44,7 +44,7 @@ def _of_stream(log: OpLog, queue: Column, names_stream: bool) -> OpsInFlight:
         remarks.append(f"which may only be waiting for {collective.phrase}")
     if behind:
         remarks.append(f"with {plural(behind, 'op')} queued behind it")
-    text = ", ".join([f"the card had not finished {op.phrase}{where}", *remarks])
+    text = ", ".join([f"{where}the card had not finished {op.phrase}", *remarks])
     return OpsInFlight(op, finished, queued, text=text)
 
 

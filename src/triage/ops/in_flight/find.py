@@ -44,8 +44,10 @@ def _of_process(log: OpLog, cause: StopCause) -> list[OpsInFlight]:
     found = [*unfinished_ops(log), *unsynchronized_ops(log, has_failed=cause == "device-error")]
     if cause == "device-error":
         return found or raised_op(log) or entered_ops(log)
-    is_waiting = any(each.op for each in found) or not (entered := entered_ops(log))
-    return (found if is_waiting else [*found, *entered]) or [nothing_in_flight(log)]
+    if not found:
+        return entered_ops(log) or [nothing_in_flight(log)]
+    # ttnn's ops may all have finished unseen, and then the script is stuck in one of torch's.
+    return found if found[0].op else [*entered_ops(log, "torch"), *found]
 
 
 def _still_busy(log: OpLog) -> OpsInFlight:

@@ -9,10 +9,11 @@ from triage.ops.in_flight.rows import collective_before, finished_before, last_r
 from triage.ops.log.model import OpFlag, OpLog, OpState
 
 
-def entered_ops(log: OpLog) -> list[OpsInFlight]:
+def entered_ops(log: OpLog, framework: str | None = None) -> list[OpsInFlight]:
     """One for each thread, the oldest first. Of ops that call each other, it is the innermost."""
     innermost = {int(log.thread[row]): int(row) for row in np.flatnonzero(log.state == OpState.ENTERED)}
-    return [_entered(log, row) for row in sorted(innermost.values())]
+    rows = [row for row in innermost.values() if framework in (None, log.sites[log.site[row]].framework)]
+    return [_entered(log, row) for row in sorted(rows)]
 
 
 def _entered(log: OpLog, row: int) -> OpsInFlight:
@@ -33,7 +34,9 @@ def raised_op(log: OpLog) -> list[OpsInFlight]:
 
 def nothing_in_flight(log: OpLog) -> OpsInFlight:
     finished = finished_before(log, len(log))
-    if collective := collective_before(log, len(log)):
+    if log.lacks_marks:
+        text = "every logged op had returned, but nothing shows how far the card had come"
+    elif collective := collective_before(log, len(log)):
         text = f"every logged op had returned, but the other ranks may not have joined {collective.phrase}"
     else:
         text = "every logged op had finished" + (

@@ -87,6 +87,8 @@ class OpLog:
     hashed: bool
     # Whether the log ended before its process did, so that its last op says nothing about a hang.
     stopped: bool
+    # It has ops on a card, and nothing that tells which of them finished.
+    lacks_marks: bool
     notes: tuple[str, ...]
     # The ops that the process called, kept or not.
     total: int

@@ -53,6 +53,7 @@ def read_log(folder: Path, name: str, marks_folder: Path | None = None, last: in
         role=text.identity.role,
         hashed=text.process.hashed,
         stopped=text.stopped or is_damaged,
+        lacks_marks=lacks_marks,
         notes=(*text.notes, *_notes(text, is_damaged, lacks_marks, total if last is None else head, head)),
         total=total,
         head=head,
