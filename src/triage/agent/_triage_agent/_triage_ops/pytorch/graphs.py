@@ -36,7 +36,15 @@ class Replay(Region):
         return self._capture.outputs() if self._capture else []
 
 
+class Sleep(Region):
+    """Tests of hangs often use this kernel, which torch launches outside its dispatcher."""
+
+    def __init__(self, recorder: Recorder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.name, self.reads, self.card = "cuda._sleep", args, torch.cuda.current_device()
+
+
 def install() -> None:
+    torch.cuda._sleep = as_one_op(torch.cuda._sleep, Sleep)
     graph_class = torch.cuda.CUDAGraph
     graph_class.capture_begin = _followed_by(graph_class.capture_begin, _begin_capture)
     graph_class.capture_end = _followed_by(graph_class.capture_end, _end_capture)
