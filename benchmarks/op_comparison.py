@@ -101,7 +101,9 @@ def main() -> int:
                 named, seconds, megabytes = measure(first, Path(second))
             is_good = named == str(run.differs_from) and seconds < MOST_SECONDS and megabytes < MOST_MB
             is_met &= is_good
-            print(f"{name:32} op {named:8} {seconds:4.1f} s {megabytes:4.0f} MB  {'' if is_good else 'MISSED'}")
+            print(
+                f"{name:32} op {named:8} {seconds:4.1f} s {megabytes:4.0f} MB  {'' if is_good else 'MISSED'}"
+            )
     return 0 if is_met else 1
 
 

@@ -72,7 +72,9 @@ def start(way: str, folder: Path, marks: str) -> subprocess.Popen[str]:
         changes = agent_variables(folder, None)
         changes |= {"TRIAGE_OPS": way, "TRIAGE_TRIAL_DIR": str(folder / way), "TRIAGE_OP_MARKS": marks}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, __file__, way], env=environment_with(changes), text=True, **pipes)
+    return subprocess.Popen(
+        [sys.executable, __file__, way], env=environment_with(changes), text=True, **pipes
+    )
 
 
 def take_turn(child: subprocess.Popen[str], size: tuple[int, int]) -> float:

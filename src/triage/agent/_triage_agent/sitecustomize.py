@@ -29,6 +29,14 @@ try:
 except Exception:
     pass
 
+try:
+    if os.environ.get("TRIAGE_DETERMINISTIC") == "1":
+        from _triage_ops.imports import after_import  # type: ignore[import-not-found]
+
+        after_import("torch", lambda torch: torch.use_deterministic_algorithms(True))
+except Exception:
+    pass
+
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 ours = sys.modules.pop(__name__)
 try:

@@ -10,6 +10,7 @@ from typing import Any
 from . import callers, torch
 from .recorder import current
 from .schemas import Schema, schema_of
+from .tensors import NO_DISPATCH
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 push, pop = torch._C._push_on_torch_dispatch_stack, torch._C._pop_torch_dispatch_stack
@@ -38,7 +39,7 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
     # The modes below ours are those of tracing, in which no op really runs.
     if count_modes():
         return op(*args, **kwargs)
-    if types:
+    if types and any(each.__torch_dispatch__ is not NO_DISPATCH for each in types):
         # A subclass such as DTensor goes first, and we see the ops that it calls on plain tensors.
         return NotImplemented
     entered, call = None, op

@@ -9,6 +9,8 @@ from ..writer import NO_SOURCE, Log
 from . import torch
 
 MOST_KINDS = 1 << 16
+# What a class has for `__torch_dispatch__` if it does not handle ops itself.
+NO_DISPATCH = torch._C._disabled_torch_dispatch_impl
 # What a write covered, if not the one view that is given by its offset, shape and strides.
 WHOLE, NOTHING_HASHED, NOTHING_SET = "whole", "nothing hashed", "nothing set"
 NEVER_WRITTEN = (NO_SOURCE, NOTHING_HASHED)
@@ -60,7 +62,7 @@ class Kinds:
 def with_storage(tensor: Any) -> tuple[Any, Any]:
     """The tensor that holds the bits, and its storage. That is None if they cannot be reached."""
     try:
-        if type(tensor).__torch_dispatch__ is torch._C._disabled_torch_dispatch_impl:
+        if type(tensor).__torch_dispatch__ is NO_DISPATCH:
             if tensor.layout is torch.sparse_coo:
                 tensor = tensor._values()
             elif tensor.layout is not torch.strided:
