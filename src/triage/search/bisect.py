@@ -24,8 +24,8 @@ from triage.search.posterior import (
 )
 from triage.text.humanize import listed, plural
 
-# The prior chance that the good end fails too.
-_GOOD_FAILS = 0.1
+# That the good end fails too is as likely beforehand as this share of the commits, and a few more.
+_GOOD_FAILS_SHARE, _GOOD_FAILS_COMMITS = 0.05, 4
 # How many trials one build may be worth.
 _REPEATS = (1, 3, 9, 27, 81)
 
@@ -53,7 +53,7 @@ class Bisect(Engine[str]):
         self._good = good
         self._history = History(parents, good, bad)
         size = len(self._history.commits)
-        self._prior = np.append(_GOOD_FAILS, np.full(size - 1, (1 - _GOOD_FAILS) / (size - 1)))
+        self._prior = np.append(_GOOD_FAILS_SHARE * size + _GOOD_FAILS_COMMITS, np.ones(size - 1))
         self._earliest = size - 1
         self._candidates = self._history.ancestors(self._earliest)
         # The passes of each commit and of its descendants.

@@ -20,18 +20,18 @@ Integers = NDArray[np.int64]
 # For each candidate, the sum of a quantity over the boundaries at which a trial of that candidate can fail.
 SumBelow = Callable[[Floats], Floats]
 
-RATES = np.concatenate([np.geomspace(0.01, 0.5, 15), [0.6, 0.7, 0.8, 0.9, 0.97, 1.0]])
+RATES = np.concatenate([np.geomspace(0.02, 0.5, 13), [0.6, 0.7, 0.8, 0.9, 0.97, 1.0]])
 _MOST_PASSES = 2047
 MOST_BINS = 64
 # The chance that the smallest failing setting has a rate of its own, unlike the larger ones.
-_RATE_CHANGES = 0.05
+_RATE_CHANGES = 0.005
 _TINY = 1e-100
 
 
 def _rate_prior() -> Floats:
-    """A quarter of failures come every time. The rest are spread evenly, half of them on a log scale."""
+    """A tenth of failures come every time. The rest are spread evenly, half of them on a log scale."""
     even, logarithmic = np.gradient(RATES[:-1]), np.gradient(np.log(RATES[:-1]))
-    return np.append(0.375 * (even / even.sum() + logarithmic / logarithmic.sum()), 0.25)
+    return np.append(0.45 * (even / even.sum() + logarithmic / logarithmic.sum()), 0.1)
 
 
 RATE_PRIOR = _rate_prior()

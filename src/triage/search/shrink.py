@@ -17,9 +17,9 @@ from triage.search.standing import Point, Standing, Trials, moved
 Values = tuple[str, ...]
 
 # Failures that are waited for at the original and at the answer, and how many if their rates seem to differ.
-_FAILURES, _FAILURES_TO_COMPARE = 3, 6
-# From this probability on, a factor's passes are gathered with the other factors at their original values.
-_LIKELY_NEEDED = 0.8
+_ORIGINAL_FAILURES, _FAILURES, _FAILURES_TO_COMPARE = 2, 3, 6
+# From this probability on, the answer is confirmed, and a factor is tried with the others at their largest.
+_LIKELY = 0.8
 # How many lower values are tried once at the end: the roundest of a range. Of a list, all are.
 _RANGE_SAMPLES = 2
 
@@ -39,10 +39,10 @@ class Shrink(Engine[Values]):
         return "The original setting"
 
     def _values(self, point: Point) -> Values:
-        return tuple(factor.value(level) for factor, level in zip(self.factors, point, strict=True))
+        return tuple(map(Factor.value, self.factors, point))
 
     def _point(self, values: Values) -> Point:
-        return tuple(factor.level(value) for factor, value in zip(self.factors, values, strict=True))
+        return self._points.get(values) or tuple(map(Factor.level, self.factors, values))
 
     def _count_at(self, point: Point) -> Count:
         return self.count(self._values(point))
@@ -63,7 +63,7 @@ class Shrink(Engine[Values]):
                 np.array(list(self._points.values())),
                 np.array([count.failed for count in counts]),
                 np.array([count.passed for count in counts]),
-                np.array([self.is_passed_over(setting) for setting in self._counts]),
+                np.array([count.lost > 0 and self.is_passed_over(each) for each, count in self._counts.items()]),
             )
             self._cached = Standing(self.factors, self._smallest, trials)
         return self._cached
@@ -73,12 +73,20 @@ class Shrink(Engine[Values]):
 
     def _choose(self, running: Sequence[Values], built: Values | None) -> Values | None:
         points = [self._point(setting) for setting in running]
-        if self._lacks_failures(self._original, _FAILURES):
+        if self._lacks_failures(self._original, _ORIGINAL_FAILURES):
             return self.start
-        chosen = (
-            min(self._checks(), key=points.count, default=None) if self._is_settled() else self._step(points)
-        )
+        if self._is_settled():
+            chosen = min(self._checks(), key=points.count, default=None)
+        elif self._is_worth_confirming() and self._smallest not in points:
+            chosen = self._smallest
+        else:
+            chosen = self._step(points)
         return None if chosen is None else self._values(chosen)
+
+    def _is_worth_confirming(self) -> bool:
+        """Failures that are owed anyway come early, because a well-known rate makes each pass count for more."""
+        is_likely = self._standing().posterior.smallest_probability >= _LIKELY
+        return is_likely and self._lacks_failures(self._smallest, _FAILURES)
 
     def _step(self, running: Sequence[Point]) -> Point:
         standing = self._standing()
@@ -99,7 +107,7 @@ class Shrink(Engine[Values]):
             moved(base, standing.open[axis], level),
             moved(self._original, standing.open[axis], level),
         )
-        is_likely_needed = standing.posterior.probabilities(axis)[-1] >= _LIKELY_NEEDED
+        is_likely_needed = standing.posterior.probabilities(axis)[-1] >= _LIKELY
         if is_likely_needed and self._count_at(alone).valid and self._is_open(wide):
             return wide
         return alone
@@ -130,8 +138,8 @@ class Shrink(Engine[Values]):
         standing, answer = self._standing(), self._smallest
         original, own = self.count(self.start), self._count_at(answer)
         is_unclear = looks_rarer(own, original) and not is_rarer(own, original)
-        for point in (answer, self._original):
-            if self._lacks_failures(point, _FAILURES_TO_COMPARE if is_unclear else _FAILURES):
+        for point, failures in ((answer, _FAILURES), (self._original, _ORIGINAL_FAILURES)):
+            if self._lacks_failures(point, _FAILURES_TO_COMPARE if is_unclear else failures):
                 yield point
         for axis, factor in enumerate(standing.open):
             yield from self._untried_below(standing, axis)

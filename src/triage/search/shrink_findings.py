@@ -18,7 +18,9 @@ from triage.text.humanize import listed, plural
 from triage.text.settings import setting_words
 
 # Low, because every setting above the answer gets this test.
-_BY_CHANCE = 0.004
+_BY_CHANCE = 0.002
+# Low, because the rates are compared again after each trial.
+_RATES_BY_CHANCE = 0.01
 
 
 def looks_rarer(answer: Count, original: Count) -> bool:
@@ -27,7 +29,7 @@ def looks_rarer(answer: Count, original: Count) -> bool:
 
 def is_rarer(answer: Count, original: Count) -> bool:
     rates = Rate(answer.failed, answer.valid), Rate(original.failed, original.valid)
-    return looks_rarer(answer, original) and fisher_p(*rates) <= ALPHA
+    return looks_rarer(answer, original) and fisher_p(*rates) <= _RATES_BY_CHANCE
 
 
 def is_unlike(clean: Count, failing: Count) -> bool:

@@ -16,6 +16,11 @@ from triage.search.posterior import Axis, Floats, Integers, Posterior, chance_to
 # A setting, as the level of each factor.
 Point = tuple[int, ...]
 
+# A factor with many values matters more often than a flag does.
+_SIZE_IS_NEEDLESS = 0.25
+# How much likelier a level is to fail, if it has failed while other factors were larger.
+_FAILED_BESIDE = 8.0
+
 
 def moved(point: Point, factor: int, level: int) -> Point:
     return (*point[:factor], level, *point[factor + 1 :])
@@ -65,7 +70,9 @@ class Standing:
         self._at_base_otherwise = ~(trials.points > base).any(axis=1)
         # At or above a setting that failed, a pass is chance, and says nothing about a boundary.
         self.can_fail = lowered == 0
-        for point in trials.failures_beside(base):
+        self._sizes = [factor.size for factor in factors]
+        self._beside = trials.failures_beside(base)
+        for point in self._beside:
             self.can_fail |= trials.at_or_above(point)
         self._lowers_one = (lowered == 1) & ~self.can_fail
         own = self._at_base_otherwise & (lowered == 0)
@@ -118,6 +125,8 @@ class Standing:
         rows = self._lower[:, factor] & self._lowers_one
         passes = (self.trials.points[rows, factor] >= each.levels[:, None]) @ self.trials.passed[rows]
         prior = each.prior.copy()
-        prior[0] = self._needless_odds
+        prior[0] = self._needless_odds * (_SIZE_IS_NEEDLESS if self._sizes[factor] > 2 else 1.0)
+        if len(self._beside):
+            prior[each.levels <= self._beside[:, factor].min()] *= _FAILED_BESIDE
         # The answer is a setting that runs.
         return Axis(prior * self.chances_to_run[axis], passes, len(prior) - 1)
