@@ -17,7 +17,7 @@ from triage.analysis.stats.rules import Factor, best_rule
 from triage.analysis.stats.stratified import excess_p
 from triage.analysis.tally import Tally
 from triage.text.humanize import listed
-from triage.text.settings import setting_words
+from triage.text.settings import setting_words, with_and_without
 
 
 @dataclass(frozen=True)
@@ -99,14 +99,10 @@ def _p(worse: Sequence[Tally], others: Sequence[Tally], test: Test) -> float:
 
 
 def _conditions(named: Mapping[Factor, Sequence[int]], is_any_of: bool) -> str:
-    """`with batch=32 and --fused`, or `with batch=32 and without --fused`."""
     phrases = [_condition(factor, chosen) for factor, chosen in named.items()]
     if len(phrases) > 1:
         phrases = [f"({phrase})" if " or " in phrase and not is_any_of else phrase for phrase in phrases]
-    joiner = " or " if is_any_of else " and "
-    given = joiner.join(phrase for phrase in phrases if not phrase.startswith("without "))
-    absent = [phrase for phrase in phrases if phrase.startswith("without ")]
-    return joiner.join([f"with {given}", *absent] if given else absent)
+    return with_and_without(phrases, "or" if is_any_of else "and")
 
 
 def _condition(factor: Factor, chosen: Sequence[int]) -> str:

@@ -20,12 +20,13 @@ from triage.search.posterior import (
     Posterior,
     binned,
     chance_to_run,
-    rates_at_smallest,
 )
 from triage.text.humanize import listed, plural
 
 # That the good end fails too is as likely beforehand as this share of the commits, and a few more.
-_GOOD_FAILS_SHARE, _GOOD_FAILS_COMMITS = 0.05, 4
+_GOOD_FAILS_SHARE, _GOOD_FAILS_COMMITS = 0.05, 10
+# The answer is tried until it has failed twice, so that it rests on no stray failure, but only so often.
+_MOST_TO_CONFIRM = 6
 # How many trials one build may be worth.
 _REPEATS = (1, 3, 9, 27, 81)
 
@@ -53,7 +54,7 @@ class Bisect(Engine[str]):
         self._good = good
         self._history = History(parents, good, bad)
         size = len(self._history.commits)
-        self._prior = np.append(_GOOD_FAILS_SHARE * size + _GOOD_FAILS_COMMITS, np.ones(size - 1))
+        self._prior = np.append(_GOOD_FAILS_SHARE * size + _GOOD_FAILS_COMMITS, np.ones(size - 1)) / size
         self._earliest = size - 1
         self._candidates = self._history.ancestors(self._earliest)
         # The passes of each commit and of its descendants.
@@ -82,9 +83,9 @@ class Bisect(Engine[str]):
 
     def _posterior(self, passes: Integers) -> Posterior:
         own, sure_passes = self.count(self._history.commits[self._earliest]), int(passes[self._earliest])
-        rates = rates_at_smallest(own, Count(self._failures - own.failed, sure_passes - own.passed))
+        later = Count(self._failures - own.failed, sure_passes - own.passed)
         axis = Axis(self._prior * self._candidates, (passes - sure_passes) * self._candidates, self._earliest)
-        return Posterior([axis], rates)
+        return Posterior([axis], own, later)
 
     def _standing(self) -> _Standing:
         if self._cached is None:
@@ -109,14 +110,23 @@ class Bisect(Engine[str]):
         standing = self._standing()
         if standing.probability < min(self.confidence, 1 - 1e-9):
             return "searching"
-        if not self.count(self._good).valid and 0 not in standing.skipped:
+        if self._checks():
             return "confirming"
         return "found" if len(standing.group) == 1 else "none"
+
+    def _checks(self) -> list[str]:
+        earliest = self._history.commits[self._earliest]
+        count = self.count(earliest)
+        is_owed = {
+            earliest: count.failed < 2 and count.valid < _MOST_TO_CONFIRM,
+            self._good: not self.count(self._good).valid,
+        }
+        return [commit for commit, owed in is_owed.items() if owed and not self.is_passed_over(commit)]
 
     def _choose(self, running: Sequence[str], built: str | None) -> str | None:
         status, history = self._status(), self._history
         if status != "searching":
-            return self._good if status == "confirming" else None
+            return min(self._checks(), key=running.count) if status == "confirming" else None
         standing = self._standing()
         posterior = standing.posterior
         if running:
@@ -147,10 +157,8 @@ class Bisect(Engine[str]):
 
     def _state(self) -> SearchState:
         if not self._earliest:
-            trials = f"{self.count(self._good).text} trials"
-            return SearchState(
-                "none", f"The good end, {self._short(0)}, fails too ({trials}), so no commit is named."
-            )
+            text = f"The good end, {self._short(0)}, fails too ({self.count(self._good).in_trials})"
+            return SearchState("none", f"{text}, so no commit is named.")
         status, standing = self._status(), self._standing()
         return SearchState(
             status,
@@ -165,15 +173,18 @@ class Bisect(Engine[str]):
     def _text(self, status: SearchStatus, standing: _Standing) -> str:
         earliest, chance = self._short(self._earliest), percent(min(standing.probability, 0.999))
         if status == "found":
-            failed = Count(self._failures, int(self._passes[self._earliest])).text
-            evidence = f"from it on, {failed} trials failed"
-            return f"The first bad commit is {earliest} (probability {chance}); {evidence}."
+            failed = Count(self._failures, int(self._passes[self._earliest])).in_trials
+            return f"The first bad commit is {earliest} (probability {chance}); from it on, {failed} failed."
+        if status == "none" and not standing.group[0]:
+            return (
+                f"The earliest commit that could be tested, {earliest}, fails, and the good end could not be "
+                "tested, so no commit is named."
+            )
         if status == "none":
-            others = listed(self._short(number) for number in standing.group[:-1])
-            either = "the good end may fail too" if not standing.group[0] else "no single one is named"
+            others = listed(self._short(number) for number in reversed(standing.group[:-1]))
             return (
                 f"The first bad commit is one of {len(standing.group)} (probability {chance}): "
-                f"{earliest} fails, and {others} before it could not be tested, so {either}."
+                f"{earliest}, which fails, or one before it that could not be tested ({others})."
             )
         likeliest_first = np.sort(standing.probabilities[1:])[::-1].cumsum()
         likely = int(np.searchsorted(likeliest_first, self.confidence * likeliest_first[-1])) + 1

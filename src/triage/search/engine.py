@@ -41,6 +41,10 @@ class Count:
     def text(self) -> str:
         return f"{self.failed} of {self.valid}"
 
+    @property
+    def in_trials(self) -> str:
+        return f"{self.failed} of {plural(self.valid, 'trial')}"
+
     def after(self, outcome: Outcome) -> Count:
         if outcome in ("failed", "passed"):
             return Count(self.failed + (outcome == "failed"), self.passed + (outcome == "passed"), self.lost)

@@ -25,6 +25,8 @@ class Grid:
     # The chance of each being the boundary, if the factor matters. The first is 0.
     prior: Floats
     preference: Floats
+    # The number that level 0 would be, if the values are many numbers that count up by one.
+    first: int | None
 
 
 @lru_cache(maxsize=256)
@@ -32,7 +34,6 @@ def grid(factor: Factor, top: int) -> Grid:
     """Every level just below `top`, and ever fewer further down, where passes have less left to rule out."""
     size, value = factor.size, factor.value(top)
     is_counted = size > LIST_SIZE and value.isdecimal() and len(value) < 19
-    # The number that level 0 would be, if the values count up by one.
     first = int(value) - top if is_counted else 0
     steps = 2 ** np.arange(top.bit_length() + 1)[:, None]
     multiples = ((first + top) // steps - np.arange(min(_STEPS_PER_SCALE, top + 1))) * steps - first
@@ -41,4 +42,5 @@ def grid(factor: Factor, top: int) -> Grid:
     below = (levels / (size - 1) + np.log1p(levels) / np.log(size)) / 2
     numbers = levels + first
     roundness = np.log2(np.minimum(np.maximum(numbers & -numbers, 1), 4 * (top - levels) + 1))
-    return Grid(levels, np.diff(below, prepend=0), _PER_FACTOR_OF_TWO ** (roundness * is_counted))
+    preference = _PER_FACTOR_OF_TWO ** (roundness * is_counted)
+    return Grid(levels, np.diff(below, prepend=0), preference, first if is_counted else None)

@@ -7,6 +7,7 @@ the rate, the boundaries of several factors are independent, so their combinatio
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -23,8 +24,8 @@ SumBelow = Callable[[Floats], Floats]
 RATES = np.concatenate([np.geomspace(0.02, 0.5, 13), [0.6, 0.7, 0.8, 0.9, 0.97, 1.0]])
 _MOST_PASSES = 2047
 MOST_BINS = 64
-# The chance that the smallest failing setting has a rate of its own, unlike the larger ones.
-_RATE_CHANGES = 0.005
+# The chance that the smallest failing setting has a rate of its own: at most, and per unit of its prior.
+_RATE_CHANGES, _RATE_CHANGES_PER_PRIOR = 0.005, 5
 _TINY = 1e-100
 
 
@@ -45,11 +46,6 @@ def updated_rates(weights: Floats, count: Count) -> Floats:
     return _normalised(np.log(weights + _TINY) + count.failed * _LOG_FAIL + count.passed * _LOG_PASS)
 
 
-def rates_at_smallest(smallest: Count, larger: Count) -> Floats:
-    earlier = updated_rates(RATE_PRIOR, larger)
-    return updated_rates((1 - _RATE_CHANGES) * earlier + _RATE_CHANGES * RATE_PRIOR, smallest)
-
-
 @dataclass(frozen=True)
 class Axis:
     """The candidates for one boundary: of one factor, or among the commits."""
@@ -62,19 +58,22 @@ class Axis:
 
 
 class Posterior:
-    def __init__(self, axes: Sequence[Axis], rates: Floats) -> None:
+    def __init__(self, axes: Sequence[Axis], smallest: Count, larger: Count) -> None:
+        """The counts are of the smallest setting that failed, and of all others at or past a failure."""
         self._axes = axes
         self._passes = [np.minimum(axis.passes, _MOST_PASSES) for axis in axes]
         priors = [np.bincount(passes, axis.prior) for axis, passes in zip(axes, self._passes, strict=True)]
         self._all_pass = [_ALL_PASS[: len(prior)] for prior in priors]
         self._evidence = [prior @ table for prior, table in zip(priors, self._all_pass, strict=True)]
-        log_evidence = np.log(self._evidence).sum(axis=0) if axes else 0.0
-        self.rates = _normalised(np.log(rates + _TINY) + log_evidence)
-        log_smallest = sum(np.log(axis.prior[axis.smallest]) for axis in axes)
-        # That every boundary is at the smallest candidate that was seen to fail.
-        self.smallest_probability = min(
-            float(self.rates @ np.exp(log_smallest - log_evidence + 0 * RATES)), 1.0
+        log_evidence = np.log([np.ones(len(RATES)), *self._evidence]).sum(axis=0)
+        at_smallest = [float(axis.prior[axis.smallest]) for axis in axes]
+        changes = min(_RATE_CHANGES, _RATE_CHANGES_PER_PRIOR * min(at_smallest, default=1.0))
+        rates = updated_rates(
+            (1 - changes) * updated_rates(RATE_PRIOR, larger) + changes * RATE_PRIOR, smallest
         )
+        self.rates = _normalised(np.log(rates + _TINY) + log_evidence)
+        # That every boundary is at the smallest candidate that was seen to fail.
+        self.smallest_probability = float(self.rates @ np.exp(sum(map(math.log, at_smallest)) - log_evidence))
 
     @property
     def rate(self) -> float:

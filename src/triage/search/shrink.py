@@ -20,7 +20,7 @@ Values = tuple[str, ...]
 _ORIGINAL_FAILURES, _FAILURES, _FAILURES_TO_COMPARE = 2, 3, 6
 # From this probability on, the answer is confirmed, and a factor is tried with the others at their largest.
 _LIKELY = 0.8
-# How many lower values are tried once at the end: the roundest of a range. Of a list, all are.
+# At the end, so many of a range's roundest lower values get a trial. Those of a list all get several.
 _RANGE_SAMPLES = 2
 
 
@@ -63,7 +63,9 @@ class Shrink(Engine[Values]):
                 np.array(list(self._points.values())),
                 np.array([count.failed for count in counts]),
                 np.array([count.passed for count in counts]),
-                np.array([count.lost > 0 and self.is_passed_over(each) for each, count in self._counts.items()]),
+                np.array(
+                    [count.lost > 0 and self.is_passed_over(each) for each, count in self._counts.items()]
+                ),
             )
             self._cached = Standing(self.factors, self._smallest, trials)
         return self._cached
@@ -84,7 +86,7 @@ class Shrink(Engine[Values]):
         return None if chosen is None else self._values(chosen)
 
     def _is_worth_confirming(self) -> bool:
-        """Failures that are owed anyway come early, because a well-known rate makes each pass count for more."""
+        """Failures that are owed anyway come early, since a known rate makes each pass count for more."""
         is_likely = self._standing().posterior.smallest_probability >= _LIKELY
         return is_likely and self._lacks_failures(self._smallest, _FAILURES)
 
@@ -155,11 +157,13 @@ class Shrink(Engine[Values]):
 
     def _untried_below(self, standing: Standing, axis: int) -> Iterator[Point]:
         """These may fail though a larger value passed, or run now that the other factors are smaller."""
-        factor, grid, ran = standing.open[axis], standing.grids[axis], standing.ran(axis)
-        samples = _RANGE_SAMPLES if self.factors[factor].size > LIST_SIZE else LIST_SIZE
-        roundest = grid.levels[np.argsort(-grid.preference[:-1], kind="stable")[:samples]]
-        for level in sorted({0, int(grid.levels[-2]), *roundest.tolist()} - ran):
-            if self._can_run(point := moved(standing.base, factor, level)):
+        factor, grid = standing.open[axis], standing.grids[axis]
+        is_list = self.factors[factor].size <= LIST_SIZE
+        roundest = np.argsort(-grid.preference[:-1], kind="stable")[: None if is_list else _RANGE_SAMPLES]
+        trials = max(round(2 / standing.posterior.rate) - 1, 1) if is_list else 1
+        for level in sorted({0, int(grid.levels[-2]), *grid.levels[roundest].tolist()}):
+            point = moved(standing.base, factor, level)
+            if standing.valid_at(axis, level) < trials and self._can_run(point):
                 yield point
 
     def _state(self) -> SearchState:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from triage.search.engine import Count
 from triage.search.posterior import MOST_BINS, binned
 from triage.search.standing import Point, Standing
 from triage.text.humanize import listed, plural
-from triage.text.settings import setting_words
+from triage.text.settings import setting_words, with_and_without
 
 # Low, because every setting above the answer gets this test.
 _BY_CHANCE = 0.002
@@ -77,7 +77,7 @@ class Findings:
         else:
             subject = "The smallest setting seen to fail" if doubts else "The smallest setting that fails"
         chance = f" (probability {percent(confidence)})" if confidence and status == "found" else ""
-        failed = f"it failed in {own.failed} of {plural(own.valid, 'trial')}"
+        failed = f"it failed in {own.in_trials}"
         if answer == self.original:
             text = f"{subject} is the original, {self._words(answer)}{chance}: {failed}"
         else:
@@ -88,17 +88,23 @@ class Findings:
 
     def _words(self, point: Point) -> str:
         """Among many factors, only those above their simplest value are named."""
-        pairs = list(zip(self.factors, point, strict=True))
-        named = pairs if len(pairs) <= 3 else [(factor, level) for factor, level in pairs if level]
-        given = [_value_words(factor, level) for factor, level in named if factor.value(level)]
-        absent = [_value_words(factor, level) for factor, level in named if not factor.value(level)]
-        words = ", ".join(filter(None, [listed(given, 12), listed(absent, 12)]))
-        if not given:
-            words = f"the one {words}" if words.startswith("without") else words
-        if rest := len(pairs) - len(named):
-            others = f"{plural(rest, 'other factor')} at {'its' if rest == 1 else 'their'} simplest"
-            return f"{words}, with {others}" if named else "the simplest value of every factor"
+        named = [factor for factor, level in enumerate(point) if level or len(point) <= 3]
+        if not named:
+            return "the simplest value of every factor"
+        words = self._with(point, named)
+        words = words.removeprefix("with ") if words.startswith("with ") else f"the one {words}"
+        words = words.replace(" and without ", ", without ", 1)
+        if rest := len(point) - len(named):
+            return (
+                f"{words}, with {plural(rest, 'other factor')} at {'its' if rest == 1 else 'their'} simplest"
+            )
         return words
+
+    def _with(self, point: Point, named: Iterable[int]) -> str:
+        return with_and_without([_value_words(self.factors[factor], point[factor]) for factor in named])
+
+    def _change(self, point: Point, before: Point) -> str:
+        return self._with(point, (factor for factor, level in enumerate(point) if level != before[factor]))
 
     def _doubts(self) -> Iterator[tuple[str, str]]:
         """Where the trials contradict the model: a clause, and a sentence with the evidence."""
@@ -110,21 +116,22 @@ class Findings:
         ]:
             yield (
                 "the failure is not monotone",
-                f"The failure is not monotone: {self._words(clean[0])} is larger, yet failed in "
-                f"{self.counts[clean[0]].text} trials. A smaller setting that was not tried may fail too.",
+                f"The failure is not monotone: the same setting {self._change(clean[0], answer)} is larger, "
+                f"yet failed in {self.counts[clean[0]].in_trials}. An untried smaller one may fail too.",
             )
         beside = [point for point, count in self.counts.items() if count.failed and not is_above[point]]
         if beside := [point for point in beside if self._passed_when_lowered(point)]:
             other = min(beside, key=sum)
             yield (
                 "it is not the only way to fail",
-                f"The failure is not monotone in each factor alone: {self._words(other)} failed too "
-                f"({self.counts[other].text}), so more of one factor can make up for less of another.",
+                f"The original also fails {self._change(other, self.original)} ({self.counts[other].text}). "
+                "So the failure is not monotone in each factor alone: more of one can make up for less of "
+                "another.",
             )
         if is_rarer(own, original):
             yield (
                 "the failure grows rarer on the way down",
-                f"The failure grows rarer on the way down, from {original.text} trials to {own.text}. "
+                f"The failure grows rarer on the way down, from {original.in_trials} to {own.text}. "
                 "Smaller settings may still fail, too rarely to be seen, "
                 "and a larger one shows the failure sooner.",
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from triage.model.search import Factor
 from triage.search.engine import Count
 from triage.search.grid import grid
-from triage.search.posterior import Axis, Floats, Integers, Posterior, chance_to_run, rates_at_smallest
+from triage.search.posterior import Axis, Floats, Integers, Posterior, chance_to_run
 
 # A setting, as the level of each factor.
 Point = tuple[int, ...]
@@ -76,11 +77,11 @@ class Standing:
             self.can_fail |= trials.at_or_above(point)
         self._lowers_one = (lowered == 1) & ~self.can_fail
         own = self._at_base_otherwise & (lowered == 0)
-        rates = rates_at_smallest(trials.total(own), trials.total(self.can_fail & ~own))
         # The more factors have proved needless, the likelier the next is too (Laplace's rule of succession).
         self._needless_odds = max((len(base) - len(self.open) + 1) / max(len(self.open), 1), 1.0)
         self.chances_to_run = [self._chance_to_run(axis) for axis in range(len(self.open))]
-        self.posterior = Posterior([self._axis(axis) for axis in range(len(self.open))], rates)
+        axes = [self._axis(axis) for axis in range(len(self.open))]
+        self.posterior = Posterior(axes, trials.total(own), trials.total(self.can_fail & ~own))
 
     def best_step(self, seconds: tuple[float, float]) -> tuple[int, int] | None:
         """The axis to lower, and to which level. None if the base itself tells most, through the rate."""
@@ -111,14 +112,27 @@ class Standing:
         blocked = set(levels[rows].tolist()) - self.ran(axis)
         return sorted(blocked | set(levels[rows & self._at_base_otherwise].tolist()))
 
+    def valid_at(self, axis: int, level: int) -> int:
+        return self.trials.total(self.trials.points[:, self.open[axis]] == level).valid
+
     def ran(self, axis: int) -> set[int]:
         trials = self.trials
         return set(trials.points[trials.failed + trials.passed > 0, self.open[axis]].tolist())
 
     def _chance_to_run(self, axis: int) -> Floats:
-        levels, passed_over = self.grids[axis].levels, self.passed_over(axis)
-        ran = sorted((self.ran(axis) | {int(levels[-1])}) - set(passed_over)) if passed_over else []
-        return chance_to_run(levels, ran, passed_over)
+        each, passed_over = self.grids[axis], self.passed_over(axis)
+        if not passed_over:
+            return np.ones(len(each.levels))
+        ran = sorted((self.ran(axis) | {int(each.levels[-1])}) - set(passed_over))
+        chances = chance_to_run(each.levels, ran, passed_over)
+        if each.first is None:
+            return chances
+        # A size must often be a multiple of something, which divides every size that ran.
+        common = math.gcd(*(each.first + level for level in ran))
+        divisors = np.gcd(each.levels + each.first, common)
+        refuted = np.gcd(np.array(passed_over) + each.first, common)
+        may_run = (refuted % np.maximum(divisors, 1)[:, None] > 0).all(axis=1)
+        return np.where(may_run, np.maximum(chances, 0.5), chances)
 
     def _axis(self, axis: int) -> Axis:
         factor, each = self.open[axis], self.grids[axis]

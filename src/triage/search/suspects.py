@@ -5,27 +5,38 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from triage.analysis.stats.proportions import percent, rate_ruled_out
 from triage.model.search import SearchState, SuspectResult
-from triage.search.engine import MOST_CLEAN_TRIALS, Engine, Outcome
-from triage.search.posterior import RATE_PRIOR, RATES, updated_rates
+from triage.search.engine import MOST_CLEAN_TRIALS, Count, Engine, Outcome
+from triage.search.posterior import RATE_PRIOR, RATES, Floats, updated_rates
 from triage.text.humanize import listed, plural
 
 BASELINE = ""
+Effect = Literal["open", "vanishes", "changes", "more-frequent", "dropped", "cannot-run"]
 
+_VERBS = {"vanishes": "vanishes", "changes": "takes another form", "more-frequent": "is more frequent"}
 # If a switch makes the failure more frequent: its share of the pairs in which only one of the two failed.
 _SHARES = (0.75, 0.9, 1.0)
 # Row i: the rates that count as more frequent than RATES[i], which is twice as often or 30 points more.
 _HIGHER = (np.minimum(2 * RATES, RATES + 0.3)[:, None] <= RATES + 1e-9) * RATE_PRIOR
 _HIGHER /= np.maximum(_HIGHER.sum(axis=1, keepdims=True), 1e-9)
 # A switch that has failed is dropped at this Bayes factor of "more frequent" against "no effect".
-_HOPELESS = 0.1
+_HOPELESS = 0.15
 # Until the baseline fails, it gets this many trials for each of a switch that has not failed either.
 _BASELINE_PACE = 5
 _MOST_TRIALS = 2 * MOST_CLEAN_TRIALS
+
+
+@lru_cache(maxsize=1024)
+def _likelihoods(count: Count) -> Floats:
+    """Of a switch's trials at each rate of the baseline: if it raises the rate, and if it has no effect."""
+    equal = updated_rates(np.ones(len(RATES)), count)
+    return np.array([_HIGHER @ equal, equal])
 
 
 class Suspects(Engine[str]):
@@ -41,9 +52,9 @@ class Suspects(Engine[str]):
         self._suspects = {suspect.name: suspect for suspect in suspects}
         # Bit n is set if the n-th valid trial failed.
         self._failures = dict.fromkeys([BASELINE, *self._suspects], 0)
-        self._dropped: set[str] = set()
         # Half of each switch's share goes to either effect.
-        self._log_needed = math.log(2 * max(len(suspects), 1) / max(1 - confidence, 1e-9))
+        self._needed = 2 * max(len(suspects), 1) / max(1 - confidence, 1e-9)
+        self._baseline_rates = RATE_PRIOR
         self._results = {name: self._result(name) for name in self._suspects}
 
     def _start_name(self) -> str:
@@ -52,9 +63,10 @@ class Suspects(Engine[str]):
     def _learn(self, setting: str, outcome: Outcome) -> None:
         if outcome == "failed":
             self._failures[setting] |= 1 << (self.count(setting).valid - 1)
-        if setting != BASELINE and self._is_hopeless(setting):
-            self._dropped.add(setting)
-        for name in self._open() if setting == BASELINE else [setting]:
+        if setting == BASELINE:
+            self._baseline_rates = updated_rates(RATE_PRIOR, self.count(BASELINE))
+        # A switch that was dropped while the baseline had been unlucky comes back.
+        for name in self._suspects if setting == BASELINE else [setting]:
             self._results[name] = self._result(name)
 
     def _is_hopeless(self, name: str) -> bool:
@@ -63,24 +75,28 @@ class Suspects(Engine[str]):
             return True
         if not count.failed:
             return False
-        rates = updated_rates(RATE_PRIOR, self.count(BASELINE))
-        likelihood = updated_rates(np.ones(len(RATES)), count)
-        return bool(rates @ _HIGHER @ likelihood < _HOPELESS * (rates @ likelihood))
+        if_higher, if_equal = _likelihoods(count) @ self._baseline_rates
+        return bool(if_higher < _HOPELESS * if_equal)
 
     def _result(self, name: str) -> SuspectResult:
         count = self.count(name)
-        result = replace(self._suspects[name], effect="open", failed=count.failed, valid=count.valid)
-        paired = (1 << min(count.valid, self.count(BASELINE).valid)) - 1
-        own, baseline = self._failures[name] & paired, self._failures[BASELINE] & paired
-        only_own, only_baseline = (own & ~baseline).bit_count(), (baseline & ~own).bit_count()
-        if not count.failed and only_baseline * math.log(2) >= self._log_needed:
-            return replace(result, effect="vanishes")
+        return replace(
+            self._suspects[name], effect=self._effect(name), failed=count.failed, valid=count.valid
+        )
+
+    def _effect(self, name: str) -> Effect:
+        count, baseline = self.count(name), self.count(BASELINE)
+        paired = (1 << min(count.valid, baseline.valid)) - 1
+        own, theirs = self._failures[name] & paired, self._failures[BASELINE] & paired
+        only_own, only_baseline = (own & ~theirs).bit_count(), (theirs & ~own).bit_count()
+        if not count.failed and 2**only_baseline >= self._needed:
+            return "changes" if count.lost >= 2 and not baseline.lost else "vanishes"
         ratios = [(2 * share) ** only_own * (2 - 2 * share) ** only_baseline for share in _SHARES]
-        if sum(ratios) / len(ratios) >= math.exp(self._log_needed):
-            return replace(result, effect="more-frequent")
+        if sum(ratios) / len(ratios) >= self._needed:
+            return "more-frequent"
         if self.is_passed_over(name):
-            return replace(result, effect="cannot-run")
-        return replace(result, effect="dropped") if name in self._dropped else result
+            return "cannot-run"
+        return "dropped" if self._is_hopeless(name) else "open"
 
     def _open(self) -> list[str]:
         return [name for name, result in self._results.items() if result.effect == "open"]
@@ -129,7 +145,7 @@ class Suspects(Engine[str]):
     def _state(self) -> SearchState:
         rows, remaining, baseline = self._rows(), self._remaining(), self.count(BASELINE)
         clauses = []
-        for effect, verb in (("vanishes", "vanishes"), ("more-frequent", "is more frequent")):
+        for effect, verb in _VERBS.items():
             if named := [f"{row.name} ({row.failed} of {row.valid})" for row in rows if row.effect == effect]:
                 clauses.append(f"{verb} with {listed(named, 12)}")
         if clauses:
@@ -138,7 +154,7 @@ class Suspects(Engine[str]):
             text = "No suspect is shown to matter yet"
         else:
             text = "No suspect was shown to make the failure vanish or more frequent"
-        text += f"; the baseline failed in {baseline.failed} of {plural(baseline.valid, 'trial')}"
+        text += f"; the baseline failed in {baseline.in_trials}"
         if remaining:
             text += f"; still open: {listed(remaining)}"
         return SearchState(
@@ -154,7 +170,7 @@ class Suspects(Engine[str]):
         """As if each open switch needed as many trials as it takes to show that the failure vanishes."""
         baseline = self.count(BASELINE)
         rate = (baseline.failed + 0.5) / (baseline.valid + 1)
-        each = min(self._log_needed / math.log(2) / rate, _MOST_TRIALS)
+        each = min(math.log2(self._needed) / rate, _MOST_TRIALS)
         return sum(math.ceil(max(each - self.count(name).valid, each / 4)) for name in [BASELINE, *remaining])
 
     def _notes(self, rows: Sequence[SuspectResult]) -> tuple[str, ...]:
