@@ -75,8 +75,8 @@ class Workbench:
         path.write_text(f"#!/bin/sh\n{textwrap.dedent(body)}\n")
         path.chmod(0o755)
 
-    def triage(self, *words, **env):
-        return triage(*words, cwd=self.folder, env={**self.env, **env})
+    def triage(self, *words, cwd=None, **env):
+        return triage(*words, cwd=cwd or self.folder, env={**self.env, **env})
 
     def json(self, *words, **env):
         done = self.triage(words[0], "--json", *words[1:], **env)
@@ -91,10 +91,10 @@ class Workbench:
         (only,) = self.run(*options, command=command, **env)["trials"]
         return only
 
-    def start(self, *options, command, launcher=()):
+    def start(self, *options, command, launcher=(), kind="run"):
         """Returns the `triage run` process and its session's folder."""
         earlier = set(self.folder.glob("sessions/*/journal.jsonl"))
-        words = [*launcher, *TRIAGE, "run", "--json", *QUICK, *options, "--", *command]
+        words = [*launcher, *TRIAGE, kind, "--json", *QUICK, *options, "--", *command]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._started.append(
             subprocess.Popen(words, cwd=self.folder, env={**os.environ, **self.env}, **pipes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +35,7 @@ _DEPARTURE = "triage-bisect.json"
 class Departure:
     """Where the checkout was before a bisect. It lies in git's folder, so that any later bisect sees it."""
 
+    # Its folder.
     session: str
     # None if HEAD was detached.
     branch: str | None
@@ -141,8 +143,8 @@ class Repository:
     def require_unchanged(self) -> None:
         if departure := self.departure():
             raise UserError(
-                f"The bisect {departure.session} has this checkout, or was killed while it had. "
-                f"`triage stop {departure.session}` puts it back on {departure.home}, as does "
+                "Another bisect has this checkout, or was killed while it had. "
+                f"`triage stop {shlex.quote(departure.session)}` puts it back on {departure.home}, as does "
                 f"`git checkout {departure.home}` if that session is gone."
             )
         for name, remedy in _OPERATIONS.items():

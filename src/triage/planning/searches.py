@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import get_args
 
+from triage.devices.probe import ProbeError
 from triage.devices.vendors import vendor_of
 from triage.model.plan import ALL_DEVICES, Plan
 from triage.model.search import Factor, Search, SearchKind, integers_in
@@ -105,9 +106,12 @@ def searched_again(plan: Plan) -> Plan:
 
 def _ends(commits: str) -> tuple[str, str]:
     repository = Repository.around(".")
-    # First, since HEAD means something else while another bisect has the checkout.
-    repository.require_unchanged()
-    return repository.ends_of(commits)
+    try:
+        # First, since HEAD means something else while another bisect has the checkout.
+        repository.require_unchanged()
+        return repository.ends_of(commits)
+    except ProbeError as error:
+        raise UserError(f"Cannot read the repository at {repository.top}: {error}. Put that right.") from None
 
 
 def _require_one_worker(plan: Plan) -> None:

@@ -46,6 +46,7 @@ class Hunt:
         self.observations: list[Observation] = []
         self.hunted: Observation | None = None
         self._added: set[int] = set()
+        self._outcomes: dict[object, Outcome | None] = {}
         # How often the starting point has failed in each way.
         self._at_start: Counter[Failure | None] = Counter()
         self._digests: dict[object, Counter[Digests]] = defaultdict(Counter)
@@ -69,6 +70,16 @@ class Hunt:
 
     def outcome(self, seen: Observation) -> Outcome | None:
         """None for a setting's first bits, which have nothing to differ from."""
+        key = (self.hunted and self.hunted.trial.number, seen.trial.number)
+        if key not in self._outcomes:
+            self._outcomes[key] = self._outcome(seen)
+        return self._outcomes[key]
+
+    def others(self) -> Iterator[Observation]:
+        """The failures that are not the hunted one."""
+        return (each for each in self.observations if each.failure and self.outcome(each) == "other")
+
+    def _outcome(self, seen: Observation) -> Outcome | None:
         hunted = self.hunted
         if not seen.trial.valid:
             return "cannot-run" if seen.trial.verdict == "setup" else "other"
@@ -77,10 +88,6 @@ class Hunt:
         if hunted is None or hunted.failure:
             return "passed"
         return None if seen.bits == "first" else "failed" if seen.bits == "different" else "passed"
-
-    def others(self) -> Iterator[Observation]:
-        """The failures that are not the hunted one."""
-        return (each for each in self.observations if each.failure and self.outcome(each) == "other")
 
     def _add(self, session: Session, trial: Trial) -> None:
         bits = self._compare_bits(session, trial) if trial.verdict == "pass" else None

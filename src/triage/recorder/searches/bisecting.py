@@ -25,7 +25,7 @@ class Bisecting(SearchKind[str]):
         super().__init__(context)
         self._good, self._bad = self.search.good or "", self.search.bad or ""
         self._repository = Repository.around(context.plan.cwd)
-        self._checkout = Checkout(self._repository, context.folder.name)
+        self._checkout = Checkout(self._repository, str(context.folder))
         self._subjects: dict[str, str] = {}
         try:
             self._parents = self._repository.parents_between(self._good, self._bad)

@@ -17,7 +17,7 @@ from triage.search.hunt import Hunt
 from triage.search.suspects import BASELINE, Suspects
 from triage.text.sanitize import one_line
 
-_REFUSAL = re.compile(r"(?:Error: )([^:]+?) does not have a deterministic implementation")
+_REFUSAL = re.compile(r"([^: ][^:]*?) does not have a deterministic implementation")
 
 
 class Suspecting(SearchKind[str]):
