@@ -3,6 +3,7 @@
 import pytest
 from workbench import verdicts
 
+from triage.analysis.output.tests import pytest_error
 from triage.logs.open_any import read_summary
 
 LOOP = "".join(f"Iteration {i}: 1 ms\n" for i in range(3))
@@ -195,3 +196,8 @@ def test_py_spys_dump_gives_the_place_of_a_hang(tmp_path):
     (trial,) = read_summary(tmp_path / "run.log").session.trials
     assert (trial.verdict, trial.evidence[0].stacks[0].pid) == ("hang", 42)
     assert "pipeline.py:71 in receive" in trial.end.reason
+
+
+def test_a_module_that_pytest_cannot_collect_is_named():
+    text = "____ ERROR collecting test_a.py ____\nimport file mismatch:\nERROR test_a.py\n1 error in 0.59s\n"
+    assert pytest_error(text) == "ERROR collecting test_a.py: import file mismatch"

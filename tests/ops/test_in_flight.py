@@ -48,8 +48,7 @@ def test_no_op_is_named_if_all_had_finished(made):
     queue_five(made, stream := made.stream("stream 0"))
     made.card_has_finished(stream, 5)
     (only,) = found(made)
-    assert only.op is None
-    assert only.text == "every logged op had finished, the last being `sum`, called at train.py:5"
+    assert (only.op, only.finished[-1].op, only.text) == (None, "sum", "every logged op had finished")
 
 
 def test_without_marks_nothing_is_said_of_the_card(made):
@@ -89,7 +88,7 @@ def test_a_replay_is_looked_into_also_once_the_ring_has_dropped_its_capture(tmp_
 def test_an_op_behind_a_collective_may_only_be_waiting_for_it(made):
     made.op("c10d.allreduce_", 1, stream := made.stream("stream 0"), flags=OpFlag.COLLECTIVE)
     made.card_has_finished(stream, 1)
-    assert "the other ranks may not have joined `c10d.allreduce_`" in found(made)[0].text
+    assert found(made)[0].text == "every logged op had returned"
     made.op("div_", 2, stream)
     assert "train.py:2, which may only be waiting for `c10d.allreduce_`" in found(made)[0].text
 

@@ -1,6 +1,7 @@
 """Scripts that nobody shaped for triage, under tqdm, pytest and torchrun."""
 
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -122,6 +123,10 @@ def test_pytest_names_the_test_that_fails_and_prints_what_it_does_bare(bench):
     (trial,) = summary["trials"]
     assert (trial["verdict"], trial["test"]) == ("error", "test_card.py::test_kernel[fp 32]")
     assert trial["reason"].endswith("[fp 32] - assert 0.71 > 0.99")
+    again = subprocess.run(
+        [*PYTEST, "--co"], cwd=bench.folder, env=NO_PLUGINS, capture_output=True, text=True
+    )
+    assert again.returncode == 0, "pytest has collected the session's copy of the test"
     assert "triage_pytest" not in (bench.folder / summary["session"] / "trials/0001/stdout").read_text()
 
 

@@ -71,6 +71,16 @@ def test_a_power_cut_in_a_hook_leaves_half_a_record_and_loses_no_other(bench):
     assert [hook["exit_code"] for hook in resumed["trials"][0]["hooks"]] == [0]
 
 
+def test_a_before_hook_that_outlived_its_recorder_is_ended_before_it_runs_again(bench):
+    before = "[ -e hook ] || { echo $$ > hook; exec sleep 600; }"
+    viewer, folder = bench.start("--before", before, command=["true"])
+    hook = int(until(lambda: (bench.folder / "hook").exists() and (bench.folder / "hook").read_text()))
+    recorder_of(folder).kill()
+    bench.finish(viewer)
+    assert verdicts(bench.json("resume", folder)) == ["interrupted", "pass"]
+    assert is_gone(hook)
+
+
 def test_a_child_can_be_interrupted_although_triage_was_started_ignoring_that(bench):
     body = "try:\n    iterate(1)\n    await_file('never')\nfinally:\n    send('closed')"
     deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]

@@ -12,6 +12,7 @@ _NODE = r"[^\s:]+\.py::[^\s\[]+(?:\[.*?\](?=\s|$))?"
 _PYTEST_FAILURE = re.compile(rf"(?m)^(?:FAILED|ERROR) ({_NODE})(?: - (.*))?$")
 _PYTEST_VERBOSE = re.compile(rf"(?m)^({_NODE})(?: |$)")
 _PYTEST_ERROR = re.compile(r"(?m)^E {3,}(\S.*)$")
+_PYTEST_COLLECTING = re.compile(r"(?m)^_+ (ERROR collecting .*?) _+\n(.*)")
 _PYTEST_SUMMARY = re.compile(r"(?m)^=* ?((?:\d+ \w+(?:, )?)+|no tests ran) in \d[\d.]*s\b.*$")
 _GTEST_EVENTS = {"RUN": "started", "FAILED": "failed"}
 
@@ -71,8 +72,9 @@ def pytest_failure(text: str, wanted: str = "") -> tuple[str, str] | None:
 
 def pytest_error(text: str) -> str | None:
     """Such as that of a module that could not be collected."""
-    errors = _PYTEST_ERROR.findall(printable(text)) if pytest_summary(text) else []
-    return one_line(errors[-1], 300) if errors else None
+    text = printable(text) if pytest_summary(text) else ""
+    errors = _PYTEST_ERROR.findall(text) or [": ".join(each) for each in _PYTEST_COLLECTING.findall(text)]
+    return one_line(errors[-1].rstrip(":"), 300) if errors else None
 
 
 def last_pytest_test(text: str) -> str | None:

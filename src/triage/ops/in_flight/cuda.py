@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from triage.model.ops import OpsInFlight
-from triage.ops.in_flight.rows import MOST_SHOWN, collective_before, finished_before, ops_at
+from triage.model.ops import Op, OpsInFlight
+from triage.ops.in_flight.rows import MOST_SHOWN, finished_before, ops_at
 from triage.ops.log.model import Column, OpFlag, OpLog, OpState
 from triage.text.humanize import plural
 
@@ -40,7 +40,7 @@ def _of_stream(log: OpLog, queue: Column, names_stream: bool) -> OpsInFlight:
         queued, behind = (*rest, *queued)[:MOST_SHOWN], behind + len(waiting) - 1
     elif log.flags[row] & OpFlag.OPAQUE:
         remarks.append("which the log cannot see into")
-    elif collective := collective_before(log, row):
+    elif collective := _collective_before(log, row):
         remarks.append(f"which may only be waiting for {collective.phrase}")
     if behind:
         remarks.append(f"with {plural(behind, 'op')} queued behind it")
@@ -52,3 +52,10 @@ def _waiting_in_replay(log: OpLog, row: int) -> Column:
     """The positions in its graph of the ops that the card has not passed. None if it is no replay."""
     graph = log.graphs.get(int(log.graph[row])) if log.flags[row] & OpFlag.REPLAY else None
     return np.flatnonzero(~graph.finished) if graph else np.zeros(0, np.int64)
+
+
+def _collective_before(log: OpLog, row: int) -> Op | None:
+    """NCCL has a stream of its own, so the op after a collective is the first that shows as unfinished."""
+    first = max(row - MOST_SHOWN, 0)
+    found = np.flatnonzero(log.flags[first:row] & OpFlag.COLLECTIVE)
+    return log.op(first + int(found[-1])) if len(found) else None

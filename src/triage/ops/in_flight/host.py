@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from triage.model.ops import OpsInFlight
-from triage.ops.in_flight.rows import collective_before, finished_before, last_raised
+from triage.ops.in_flight.rows import finished_before, last_raised
 from triage.ops.log.model import OpFlag, OpLog, OpState
 
 
@@ -33,13 +33,11 @@ def raised_op(log: OpLog) -> list[OpsInFlight]:
 
 
 def nothing_in_flight(log: OpLog) -> OpsInFlight:
-    finished = finished_before(log, len(log))
     if log.lacks_marks:
         text = "every logged op had returned, but nothing shows how far the card had come"
-    elif collective := collective_before(log, len(log)):
-        text = f"every logged op had returned, but the other ranks may not have joined {collective.phrase}"
+    elif any(site.flags & OpFlag.COLLECTIVE for site in log.sites):
+        # A collective runs on a stream or a thread of its own, and may outlast its call and its mark.
+        text = "every logged op had returned"
     else:
-        text = "every logged op had finished" + (
-            f", the last being {finished[-1].phrase}" if finished else ""
-        )
-    return OpsInFlight(finished=finished, text=text)
+        text = "every logged op had finished"
+    return OpsInFlight(finished=finished_before(log, len(log)), text=text)

@@ -22,11 +22,12 @@ def orphans_of(trial: Trial) -> list[psutil.Process]:
             child = psutil.Process(trial.child.pid)
             found |= {child, *child.children(recursive=True)}
     mark = trial.start.env.get(TRIAL_MARKER)
+    # A server that a hook has left is meant to stay, but not a `before` hook that is still at work.
+    is_in_hook = trial.child is None and trial.end is None
     for pid in psutil.pids() if mark else ():
         with contextlib.suppress(psutil.Error, OSError):
             is_own = Path(f"/proc/{pid}").stat().st_uid == os.getuid() and pid != os.getpid()
             variables = psutil.Process(pid).environ() if is_own else {}
-            # A server that a hook started is meant to stay.
-            if variables.get(TRIAL_MARKER) == mark and HOOK_MARKER not in variables:
+            if variables.get(TRIAL_MARKER) == mark and (is_in_hook or HOOK_MARKER not in variables):
                 found.add(psutil.Process(pid))
     return list(filter(is_living, found))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,10 @@ from triage.text.hashing import sha256_of
 from triage.text.humanize import listed
 
 T = TypeVar("T")
+
+# A later `pytest` in the folder above would collect such a copy, and refuse the original for its equal name.
+_COLLECTED_BY_PYTEST = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
+_KEEPS_PYTEST_OUT = "# This is no environment. pytest passes over a folder that has this file.\n"
 
 
 class ProvenanceStore:
@@ -65,6 +70,8 @@ class ProvenanceStore:
             if file.stored and not (file.role == "changes" and copy.exists()):
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self._context.folder / file.stored, copy)
+                if _COLLECTED_BY_PYTEST.fullmatch(copy.name):
+                    (self._context.folder / "pyvenv.cfg").write_text(_KEEPS_PYTEST_OUT)
             return replace(file, stored=file.stored and member)
         return replace(file, stored=None)
 
