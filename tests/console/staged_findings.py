@@ -114,6 +114,8 @@ SEARCHES = {
     "suspects": replace(
         _OPEN,
         text="So far the failure vanishes with blocking launches",
+        start_failed=6,
+        start_valid=11,
         suspects=(
             SuspectResult("one thread", "OMP_NUM_THREADS=1", "dropped", 4, 7, "Threads on the CPU race."),
             SuspectResult("no compile", "TORCH_COMPILE_DISABLE=1", "open", 1, 5),

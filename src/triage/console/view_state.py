@@ -200,7 +200,9 @@ def should_ring(before: ViewState | None, state: ViewState) -> bool:
     if before is None or not before.live or before.session.fraction_read < 1:
         return False
     has_begun_to_wait = len(state.session.waits_for_user) > len(before.session.waits_for_user)
-    return not state.live or has_begun_to_wait or _stalls(state) > _stalls(before)
+    # A search brings stalls about on purpose, by the dozen.
+    has_stalled = not state.is_search and _stalls(state) > _stalls(before)
+    return not state.live or has_begun_to_wait or has_stalled
 
 
 def _stalls(state: ViewState) -> int:

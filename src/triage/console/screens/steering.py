@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from triage.analysis.sentences import capitalised
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Prompt, Question
 from triage.console.view_state import ViewState
@@ -138,8 +139,9 @@ class SteeringActions(KeyedScreen):
     def _prompt(self, heading: str, text: str, parse: Callable[[str], Request], value: str = "") -> None:
         def answered(request: Request | None) -> None:
             if request:
-                said = request.describe()
-                self._request(request, said[0].upper() + said[1:])
+                self._request(
+                    request, capitalised(request.describe(bool(self.state and self.state.is_search)))
+                )
 
         self.console.open_screen(Prompt(heading, text, parse, value), answered)
 

@@ -9,9 +9,10 @@ from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
 from triage.console.view_state import ViewState
 from triage.model.plan import Plan
-from triage.report.wording import UNKNOWN, shell_line
+from triage.report.wording import UNKNOWN
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, size
+from triage.text.shell import shell_line
 
 ABOUT = (
     "Environment: the selected trial's command, every variable that triage set or removed, the keys that "

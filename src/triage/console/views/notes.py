@@ -25,7 +25,9 @@ def notes(state: ViewState, width: int) -> list[Line]:
         (f"{each.factor}={each.value}", Span(f"{rate_text(each.rate)} ({each.rate.interval_text})"))
         for each in summary.factors
     ]
-    changes = [(time_of_day(each.t), Span(each.request.describe())) for each in session.requests]
+    changes = [
+        (time_of_day(each.t), Span(each.request.describe(state.is_search))) for each in session.requests
+    ]
     return stacked(
         section("Session", bullets(summary.notes, width, "warn")),
         [

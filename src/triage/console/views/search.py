@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from triage.analysis.stats.proportions import percent
 from triage.console.styled_text import (
     Line,
@@ -22,7 +20,7 @@ from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.belief import belief_lines
 from triage.console.views.marks import trial_strip
-from triage.model.search import SearchState, SuspectResult
+from triage.model.search import EFFECT_WORDS, SearchState
 from triage.text.humanize import duration, plural
 
 ABOUT = (
@@ -33,14 +31,14 @@ ABOUT = (
 _ROOMY_FROM = 16
 _STATUS_STYLES = {"found": "bold good", "searching": "accent", "confirming": "accent"}
 _STATUS_WORDS = {"none": "no answer", "capped": "out of trials", "cannot-run": "cannot run"}
-# By effect, in the order of the table: a sign, its words and its style.
+# By effect, in the order of the table: a sign and its style.
 _EFFECTS = {
-    "vanishes": ("✓", "failure vanishes", "bold good"),
-    "more-frequent": ("▲", "fails more often", "bold warn"),
-    "changes": ("≠", "fails another way", "bold warn"),
-    "open": ("◐", "undecided", ""),
-    "dropped": ("·", "no effect seen", "dim"),
-    "cannot-run": ("○", "cannot run", "dim"),
+    "vanishes": ("✓", "bold good"),
+    "more-frequent": ("▲", "bold warn"),
+    "changes": ("≠", "bold warn"),
+    "open": ("◐", ""),
+    "dropped": ("·", "dim"),
+    "cannot-run": ("○", "dim"),
 }
 
 
@@ -56,7 +54,7 @@ def search(state: ViewState, width: int, height: int) -> Page:
     if height >= _ROOMY_FROM:
         top, notes = [*top, ()], notes and [(), *notes]
     picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
-    lines = [*top, *_suspects(found.suspects, width), *picture, *notes]
+    lines = [*top, *_suspects(found, width), *picture, *notes]
     return Page(lines, heading, _caption(state, found))
 
 
@@ -91,20 +89,22 @@ def _facts(found: SearchState) -> list[tuple[str, Span]]:
     return [(name, value) for name, value in facts if value.text]
 
 
-def _suspects(suspects: Sequence[SuspectResult], width: int) -> list[Line]:
+def _suspects(found: SearchState, width: int) -> list[Line]:
     """Those with an effect come first, each above what it implies."""
-    if not suspects:
+    if not found.suspects:
         return []
     order = list(_EFFECTS)
-    suspects = sorted(suspects, key=lambda suspect: order.index(suspect.effect))
-    rows = []
+    suspects = sorted(found.suspects, key=lambda suspect: order.index(suspect.effect))
+    rows = [
+        [Span(text, "dim") for text in ("  suspect", "failed", "effect", "switch")],
+        [Span("  baseline"), Span(f"{found.start_failed}/{found.start_valid}")],
+    ]
     for suspect in suspects:
-        sign, words, style = _EFFECTS[suspect.effect]
-        cells = (f"{sign} {suspect.name}", f"{suspect.failed}/{suspect.valid}", words)
+        sign, style = _EFFECTS[suspect.effect]
+        cells = (f"{sign} {suspect.name}", f"{suspect.failed}/{suspect.valid}", EFFECT_WORDS[suspect.effect])
         rows.append([*(Span(cell, style) for cell in cells), Span(suspect.switch, "dim")])
-    headings = [Span(text, "dim") for text in ("  suspect", "failed", "effect", "switch")]
-    first, *rest = table([headings, *rows], right=[1])
-    lines = [first]
+    headings, baseline, *rest = table(rows, right=[1])
+    lines = [headings, baseline]
     for suspect, line in zip(suspects, rest, strict=True):
         has_effect = suspect.matters and suspect.implies
         lines += [line, *(wrap([gap(4), Span(suspect.implies)], width, 4) if has_effect else [])]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from triage.analysis.hang_sites import same_place_text, stall_evidence
+from triage.analysis.sentences import as_sentence, capitalised
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
 from triage.analysis.stacks.sentence import who_is_where
@@ -24,9 +25,7 @@ from triage.model.evidence import Evidence
 from triage.model.stacks import Frame, NativeFrame, Stack, ThreadStack
 from triage.report.wording import (
     activity_text,
-    as_sentence,
     bystander_text,
-    capitalised,
     group_name,
     kernel_line,
     thread_group_name,

@@ -67,7 +67,9 @@ def conclusion(state: ViewState, width: int, _height: int) -> Page:
 
 def situation(state: ViewState, width: int, _height: int) -> Page:
     """The selected trial's reason, then what the session waits for or its most pressing note."""
-    lines = wrap([gap(1), *reason(state)], width - 1, 3, most=3)
+    # A search changes trials quickly, and the panes must not jump with the length of each reason.
+    is_hurried = state.is_search and state.live and state.selection.trial is None
+    lines = wrap([gap(1), *reason(state)], width - 1, 3, most=1 if is_hurried else 3)
     if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
     notes = state.summary.notes
