@@ -10,6 +10,7 @@ import pytest
 from console.driving import SMALL, watching
 from console.recording import SESSIONS
 from console.staging import PLAN, Stage
+from textual import events
 
 from triage.console.starting import Place, start
 from triage.logs.open_any import read_summary
@@ -63,6 +64,15 @@ async def test_nothing_is_started_from_a_bundle():
             await user.sees("`triage rerun`")
         await user.press("C")
         assert user.app.clipboard.startswith("triage run")
+    assert len(session_folders()) == 1
+
+
+async def test_keys_typed_after_a_quit_start_nothing():
+    async with watching(failed_session().folder, SMALL) as user:
+        for key in "qie":
+            user.app.post_message(events.Key(key, key))
+        await user.until(lambda: not user.app.is_running or user.app._exit)
+        assert len(user.app.screen_stack) <= 1
     assert len(session_folders()) == 1
 
 

@@ -79,7 +79,9 @@ class Console(App[None], inherit_bindings=False):
         return started(settings, place)
 
     async def on_event(self, event: events.Event) -> None:
-        """Keys that were typed ahead wait for the screen that they are meant for."""
+        """Keys that were typed ahead wait for the screen that they are meant for. After a quit, none is."""
+        if self._exit and isinstance(event, events.Key):
+            return
         if self._mounting and isinstance(event, events.Key):
             mounting, self._mounting = self._mounting, None
             await mounting

@@ -60,33 +60,30 @@ class FormScreen(KeyedScreen):
         self._place = place
         self._own: Settings = repro.settings if repro else {}
         self._given = {**(settings_of(repro) if repro else {}), **(given or {})}
-        self._title = repro.name if repro else self._given.get("name", "Any command")
+        self._title = repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
         first = form_fields.ARGUMENTS if "repro" in self._given else form_fields.COMMAND
-        self._groups = ((form_fields.KIND, first), *form_fields.FIELDS)
-        self._inputs = {field: self._input(field) for group in self._groups for field in group}
+        fields = (form_fields.KIND, first, *(field for group in form_fields.FIELDS for field in group))
+        starts = [group[0] for group in form_fields.FIELDS[1:]]
+        self._inputs = {field: self._input(field) for field in fields}
+        self._rows = {
+            field: Horizontal(Label(field.label), widget, classes="starts-group" if field in starts else "")
+            for field, widget in self._inputs.items()
+        }
+        self._show_rows_of_kind()
         self._preview = Pane(self._draw_preview, id="preview", focusable=False)
         self._error = ""
 
     def compose(self) -> ComposeResult:
         yield from self.bars([Span(self._title, "bold")])
-        starts = [group[0] for group in self._groups[2:]]
-        with VerticalScroll(can_focus=False):
-            for field, widget in self._inputs.items():
-                yield Horizontal(
-                    Label(field.label), widget, classes="starts-group" if field in starts else ""
-                )
+        yield VerticalScroll(*self._rows.values(), can_focus=False)
         yield self._preview
-
-    def on_mount(self) -> None:
-        self.on_choice_changed()
 
     def on_input_changed(self) -> None:
         self._error = ""
         self._preview.redraw()
 
     def on_choice_changed(self) -> None:
-        for field, widget in self._inputs.items():
-            widget.query_ancestor(Horizontal).display = self._kind in field.kinds
+        self._show_rows_of_kind()
         self.on_input_changed()
 
     def on_descendant_focus(self) -> None:
@@ -129,6 +126,10 @@ class FormScreen(KeyedScreen):
     @property
     def _kind(self) -> str:
         return str(self._inputs[form_fields.KIND].value)
+
+    def _show_rows_of_kind(self) -> None:
+        for field, row in self._rows.items():
+            row.display = self._kind in field.kinds
 
     def _input(self, field: FormField) -> Field | Choice:
         key = field.key

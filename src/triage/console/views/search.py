@@ -50,9 +50,11 @@ def search(state: ViewState, width: int, height: int) -> Page:
     if found is None:
         return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
     top = [_trials(state, width), *labelled(_facts(found), width)]
-    notes = bullets(found.notes, width, "warn", "!")
+    notes: list[Line] = []
+    # On a small screen the notes are left to the Notes tab.
     if height >= _ROOMY_FROM:
-        top, notes = [*top, ()], notes and [(), *notes]
+        top.append(())
+        notes = [(), *bullets(found.notes, width, "warn", "!")] if found.notes else []
     picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
     lines = [*top, *_suspects(found, width), *picture, *notes]
     return Page(lines, heading, _caption(state, found))
@@ -72,7 +74,8 @@ def _caption(state: ViewState, found: SearchState) -> Line:
 
 def _trials(state: ViewState, width: int) -> Line:
     trials = state.session.trials
-    count = [Span(f" {len(trials)}", "bold"), Span(f" of at most {state.session.plan.trials} trials", "dim")]
+    cap = f", at most {state.session.plan.trials}" if state.live else ""
+    count = [Span(f" {plural(len(trials), 'trial')}"), Span(cap, "dim")]
     return spread(trial_strip(state, trials, width - width_of(count)), count, width)
 
 
@@ -84,7 +87,7 @@ def _facts(found: SearchState) -> list[tuple[str, Span]]:
     facts = [
         ("Failure", Span(found.failure or "", "bad")),
         ("Answer" if is_answer else "Best so far", Span(best + sure, "bold good" if is_answer else "bold")),
-        ("Command", Span(found.command or "" if is_answer else "", "accent")),
+        ("Command", Span(found.command or "" if is_answer and not found.suspects else "", "accent")),
     ]
     return [(name, value) for name, value in facts if value.text]
 
