@@ -2,25 +2,32 @@
 
 import os
 import random
+from dataclasses import replace
 
 import pytest
-from console.driving import console, watching
+from console.driving import SMALL, console, watching
 from console.recording import SESSIONS, record
+from console.staged_findings import SEARCHES, differing_trials, first_difference, flag, searching
 from console.staging import Stage
 from textual import events
 from textual.geometry import Size
 
 from triage.analysis.session_diff import compare
 from triage.console import keys
+from triage.console.poller import Poller
+from triage.console.screens import navigation
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
 from triage.console.starting import Place
 from triage.logs.open_any import read_summary
+from triage.model.search import Belief
+from triage.text.errors import UserError
 
 SEEDS = range(int(os.environ.get("RANDOM_INPUT_SEEDS", "1")))
 SIZES = [(80, 24), (160, 48), (119, 36), (120, 35), (81, 60), (230, 24), (40, 12), (9, 4)]
 TYPING = ["enter", "escape", "escape", "tab", "shift+tab", "backspace", "[", "/", "7", "é"]
+HOSTILE = "[/bold] \x1b[2J\x07宽 "
 pytestmark = pytest.mark.parametrize("seed", SEEDS)
 
 
@@ -74,6 +81,45 @@ async def test_the_session_screen(seed):
         await mash(user, seed, [*looking, "q", *keys_of(keys.ARMS, keys.STEERING, keys.EVIDENCE)], 100)
 
 
+@pytest.mark.parametrize("kind", ["ops", *SEARCHES])
+async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
+    def refuse(*_):
+        raise UserError("[/x] The test starts no random command.")
+
+    monkeypatch.setattr(navigation, "start", refuse)
+    monkeypatch.setattr(Poller, "submit", refuse)
+    if kind == "ops":
+        stage = differing_trials(SESSIONS / kind, first_difference(HOSTILE))
+    else:
+        stage = searching(SESSIONS / kind, kind, hostile_search(kind), arms=4)
+        stage.finish()
+    groups = (keys.NEXT_STEPS, keys.ARMS, keys.STEERING, keys.VIEWING, keys.MOVING, keys.MOVING)
+    async with watching(stage.folder, SMALL) as user:
+        # The form has its own test, and the launcher would check every shipped repro.
+        names = [*keys_of(*groups, but="L"), "tab", "?", *["escape", "7"] * 4]
+        await mash(user, seed + len(kind), names, 30)
+
+
+def hostile_search(kind):
+    """As a stranger's bundle might hold it."""
+    odd = (
+        Belief(HOSTILE, (), "", "", "", 0),
+        Belief(HOSTILE, (0, -1, 1e308, 0, 0, 0, 2), HOSTILE, "", HOSTILE, 7),
+    )
+    state = SEARCHES[kind]
+    suspects = [replace(each, name=HOSTILE, switch=HOSTILE, implies=HOSTILE) for each in state.suspects]
+    return replace(
+        state,
+        status="capped",
+        text=HOSTILE,
+        confidence=-3,
+        failure=HOSTILE,
+        notes=(HOSTILE,),
+        beliefs=(*state.beliefs, *odd, flag(HOSTILE, 5)),
+        suspects=tuple(suspects),
+    )
+
+
 async def test_the_launcher_the_form_and_the_comparison(seed):
     folder = hostile_run()
     stage = Stage(SESSIONS / "[red]other")
@@ -87,7 +133,7 @@ async def test_the_launcher_the_form_and_the_comparison(seed):
         await mash(
             user,
             seed,
-            [*"'\\=,{}[/]7a", "space", "tab", "up", "down", "ctrl+y", "backspace"],
+            [*"'\\=,{}[/]7a", "space", "right", "tab", "up", "up", "down", "ctrl+y", "backspace"],
             50,
             clicks=False,
         )

@@ -60,7 +60,9 @@ class FormScreen(KeyedScreen):
         self._place = place
         self._own: Settings = repro.settings if repro else {}
         self._given = {**(settings_of(repro) if repro else {}), **(given or {})}
-        self._title = repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
+        self._title = (
+            repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
+        )
         first = form_fields.ARGUMENTS if "repro" in self._given else form_fields.COMMAND
         fields = (form_fields.KIND, first, *(field for group in form_fields.FIELDS for field in group))
         starts = [group[0] for group in form_fields.FIELDS[1:]]

@@ -23,7 +23,9 @@ _BAR = 16
 def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     summaries = state.arms
     counts = max(len(_count(arm.tally.rate)) for arm in summaries)
-    intervals = max(len(arm.tally.rate.interval_text) for arm in summaries)
+    # An interval is slow to compute, and hundreds of arms have few distinct rates.
+    interval_texts = {rate: rate.interval_text for rate in {arm.tally.rate for arm in summaries}}
+    intervals = max(map(len, interval_texts.values()))
     room = width - counts - intervals - 6
     labels = min(max(cell_len(arm.tally.label) for arm in summaries), max(room - _SHORTEST_STRIP, 3))
     running = {trial.arm for trial in state.session.running_trials}
@@ -37,7 +39,7 @@ def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
                 gap(1),
                 *fit(_strip(state, arm, room - labels), max(room - labels, 0)),
                 Span(_count(rate).rjust(counts + 1), "bold bad" if rate.failed else "bold"),
-                Span(rate.interval_text.rjust(intervals + 2), "dim"),
+                Span(interval_texts[rate].rjust(intervals + 2), "dim"),
             ]
         )
         if roomy and len(summaries) <= 4:

@@ -33,7 +33,8 @@ def belief_lines(beliefs: Sequence[Belief], width: int, height: int) -> list[Lin
     room = max(width - names - bests - 9, 1)
     lines: list[Line] = []
     for belief in beliefs:
-        best = [*fit([Span(_shown(belief.best), "bold")], bests, right=True), Span(_chance(belief), "dim")]
+        chance = chance_text(belief.best_probability).rjust(6)
+        best = [*fit([Span(_shown(belief.best), "bold")], bests, right=True), Span(chance, "dim")]
         *above, base = [_named_bars(belief, room)] if _is_short(belief) else _bars(belief, room, max(rows, 1))
         lines += [[gap(names + 1), *line] for line in above]
         lines.append([*fit([Span(belief.name)], names), gap(1), *fit(base, room), gap(2), *best])
@@ -51,8 +52,9 @@ def _shown(value: str) -> str:
     return value or "(none)"
 
 
-def _chance(belief: Belief) -> str:
-    return percent(min(max(round(belief.best_probability, 3), 0.001), 0.999)).rjust(6)
+def chance_text(probability: float) -> str:
+    """A search is never certain."""
+    return percent(min(max(round(probability, 3), 0.001), 0.999))
 
 
 def _named_bars(belief: Belief, width: int) -> Line:
@@ -71,7 +73,7 @@ def _named_bars(belief: Belief, width: int) -> Line:
 
 def _bars(belief: Belief, width: int, rows: int) -> list[Line]:
     """From the top row down. A column that stands for several candidates shows the likeliest."""
-    chances, likely = belief.probabilities, _likely(belief.probabilities)
+    chances, likely = [max(each, 0) for each in belief.probabilities], _likely(belief.probabilities)
     top, count = max(chances) or 1, len(chances)
     spans = (
         range(x * count // width, max((x + 1) * count // width, x * count // width + 1)) for x in range(width)

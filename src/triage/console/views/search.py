@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from triage.analysis.stats.proportions import percent
 from triage.console.styled_text import (
     Line,
     Page,
@@ -18,7 +17,7 @@ from triage.console.styled_text import (
 )
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
-from triage.console.views.belief import belief_lines
+from triage.console.views.belief import belief_lines, chance_text
 from triage.console.views.marks import trial_strip
 from triage.model.search import EFFECT_WORDS, SearchState
 from triage.text.humanize import duration, plural
@@ -83,7 +82,7 @@ def _facts(found: SearchState) -> list[tuple[str, Span]]:
     is_answer = found.status == "found"
     values = " ".join(f"{name}={value}" for name, value in found.values.items() if value)
     best = values or " ".join(filter(None, [(found.commit or "")[:12], found.subject]))
-    sure = f" ({percent(found.confidence)})" if best and found.confidence is not None else ""
+    sure = f" ({chance_text(found.confidence)})" if best and found.confidence is not None else ""
     facts = [
         ("Failure", Span(found.failure or "", "bad")),
         ("Answer" if is_answer else "Best so far", Span(best + sure, "bold good" if is_answer else "bold")),
