@@ -34,8 +34,8 @@ def conclusion(made):
     [
         ("demo", "Simulated: eth failed in 5 of 6 trials, worker in 0 of 6: stuck at simulated.py:78 in"),
         ("h200-divergence", "Both arms gave a mismatch in 1 of 1 trial: size 512: up to 2966 of 3072 coord"),
-        ("h200-kernel", "The repro hung in 1 of 1 trial: the card was running `wait_for_peer_flag` at ker"),
-        ("h200-stall", "The repro hung in 1 of 1 trial: stuck at long_kernel.py:14, waiting for the card."),
+        ("h200-kernel", "It hung in 1 of 1 trial: the card was running `wait_for_peer_flag` at ker"),
+        ("h200-stall", "It hung in 1 of 1 trial: stuck at long_kernel.py:14, waiting for the card."),
     ],
 )
 def test_bundles_from_before_findings_are_headed_by_their_cause(name, start):
@@ -54,7 +54,7 @@ def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_pa
         journal.OpsRead(START, number, TrialOps(in_flight=(OpsInFlight(Op("embedding"), text=said),)))
     )
     summary = read_summary(made.end())
-    assert summary.conclusion.text == f"The repro failed in 1 of 1 trial: {said}; CUDA error."
+    assert summary.conclusion.text == f"It failed in 1 of 1 trial: {said}; CUDA error."
     assert summary_json(summary)["trials"][0]["op_in_flight"]["op"] == "embedding"
 
 
@@ -87,7 +87,7 @@ def test_a_failure_and_its_reason_come_before_a_finding_that_sounds_well(tmp_pat
 def test_a_finding_that_is_not_ok_fails_the_trial_whatever_follows_it(bench):
     body = "send('finding', text='3 of 8 values differ', ok=False)\nsend('finding', text='fine')"
     summary = bench.run(command=bench.script(body))
-    assert summary["conclusion"]["text"] == "The repro gave a mismatch in 1 of 1 trial: 3 of 8 values differ."
+    assert summary["conclusion"]["text"] == "It gave a mismatch in 1 of 1 trial: 3 of 8 values differ."
     assert (summary["status"], summary["trials"][0]["finding"]["ok"]) == (1, False)
 
 

@@ -41,7 +41,7 @@ HOSTILE = (
     "\x1b[2J\x1b]0;EVIL\x07\x1b]52;c;RVZJTA==\x07\x9b31m\r\u202e\x08",
 )
 OUR_TAGS = """
-    html head meta title style body header nav main section h1 h2 h3 p a ul li pre details summary div
+    html head meta title style body header nav main section h1 h2 h3 p a ul li pre details summary code div
     table thead tbody tr th td figure figcaption dl dt dd span b i svg g text line polyline circle
 """
 OUR_ATTRIBUTES = """

@@ -103,8 +103,9 @@ def test_a_search_goes_on_with_the_arm_that_fails_and_what_the_script_does_not_s
         "triage suspects --vary mode=safe block.py"
     ]
     sizes = {"vary": {"batch": ["8", "16", "32"]}, "args": ["{batch}"], "trials": 8}
-    shrink, _ = after(sizes, "pass " * 8, "pass " * 8, "crash " * 8)
+    shrink, suspects = after(sizes, "pass " * 8, "pass " * 8, "crash " * 8)
     assert shrink == "triage shrink --vary batch=16..32 train.py -- '{batch}'"
+    assert suspects == "triage suspects train.py -- 32"
 
 
 def test_an_option_that_the_script_sets_and_the_step_must_drop_makes_it_a_plain_command(after):

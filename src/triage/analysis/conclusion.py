@@ -85,7 +85,10 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
     cause, stated = first.cause, stats_of(first.example).finding
     if first.verdict == "mismatch" and stated and not stated.ok and findings:
         cause, findings = findings, None
-    failure = f"{rates.counts}: {one_line(cause, _LONGEST_CAUSE)}{_other_failures(seen)}"
+    # One rate for all cards says nothing once they are known to differ.
+    is_about_cards = seen.cards.worse > 0 and len(seen.tallies) == 1
+    counts, statistics = ("The failure", None) if is_about_cards else (rates.counts, rates.statistics)
+    failure = f"{counts}: {one_line(cause, _LONGEST_CAUSE)}{_other_failures(seen)}"
     # The op is the cause of a mismatch, and only a second finding beside a hang or a crash.
     is_op_first = first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
     if is_op_first:
@@ -94,10 +97,8 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
         answer = [failure, *(f"Also, {clause}" for clause in _bits(seen))]
     cards = seen.cards
     if cards.worse:
-        # One rate for all cards says nothing once they are known to differ.
-        statistics = rates.statistics if len(seen.tallies) > 1 else None
         return [capitalised(_standing_out(cards.worse, cards.failures)), *answer, findings, statistics]
-    return [*answer, findings, capitalised(cards.failures or ""), rates.statistics]
+    return [*answer, findings, capitalised(cards.failures or ""), statistics]
 
 
 def _other_failures(seen: Observations) -> str:

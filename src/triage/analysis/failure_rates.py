@@ -150,7 +150,7 @@ def _verb(tallies: Sequence[Tally]) -> str:
 
 def _counts(tallies: Sequence[Tally], alone: bool = False) -> str:
     first, *rest = tallies
-    subject = "The repro" if alone and not first.arm.factors else first.label
+    subject = "It" if alone and not first.arm.factors else first.label
     return ", ".join(
         [
             f"{subject} {_verb(tallies)} in {first.rate.failed} of {plural(first.rate.valid, 'trial')}",

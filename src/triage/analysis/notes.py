@@ -27,7 +27,7 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
         notes.append("It ran after a dirty ending with no reset.")
     notes += [
         *_own_note(stats),
-        *_inference_note(stats),
+        *inference_note(stats),
         *_suspect_notes(trial, session),
         *_spike_note(stats),
     ]
@@ -45,7 +45,7 @@ def session_notes(session: Session) -> list[str]:
         *(session.search.notes if session.search else ()),
         *_plan_notes(session),
         *(note for trial in session.trials[:_TRIALS_HEARD] for note in _own_note(stats_of(trial))),
-        *(note for trial in session.trials[:1] for note in _inference_note(stats_of(trial))),
+        *(note for trial in session.trials[:1] for note in inference_note(stats_of(trial))),
         *next(filter(None, (_suspect_notes(trial, session) for trial in session.trials)), []),
         *(notice.text for notice in session.notices if notice.trial is None),
         *(warning for trial in session.trials for warning in stats_of(trial).warnings),
@@ -65,12 +65,17 @@ def _own_note(stats: TrialStats) -> list[str]:
     return [note] if isinstance(note := stats.opened.get("note"), str) else []
 
 
-def _inference_note(stats: TrialStats) -> list[str]:
+def inference_note(stats: TrialStats) -> list[str]:
     if not stats.is_inferred:
         return []
+    example = stats.mapping.get("iterations", "").removeprefix("lines like: ")
+    source = "a number that rises" + (f' in lines like "{example}"' if example else "")
+    if "%|" in example:
+        source = "the progress bar"
     time = f", and latency from {stats.mapping['ms']}" if "ms" in stats.mapping else ""
-    lines = stats.mapping.get("iterations", "")
-    return [f"Progress is inferred from a rising number{time}, in {lines}. --pattern names another line."]
+    return [
+        f"Progress is inferred from {source}{time}. If another line marks a step, name it with --pattern."
+    ]
 
 
 def _suspect_notes(trial: Trial, session: Session) -> list[str]:

@@ -12,5 +12,8 @@ _UNCAPTURED = re.compile(r"\s(?:-[vqxl]*s[vqxl]*|--capture[= ](?:no|tee-sys))(?:
 def silence_hint(command: Sequence[str]) -> str | None:
     line = " ".join(command)
     if _PYTEST.search(line) and not _UNCAPTURED.search(line):
-        return "pytest captures output, so a long test looks silent: add -s, or write heartbeats to {jsonl}"
+        return (
+            "pytest hides what a test prints, so one that runs longer than --stall looks like a hang: "
+            "raise --stall, add -s, or write heartbeats to {jsonl}"
+        )
     return None

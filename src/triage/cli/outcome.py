@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.causes import frame_place
+from triage.analysis.notes import inference_note
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
+from triage.analysis.trial_stats import stats_of
 from triage.report.next_commands import next_commands
 from triage.report.summary_json import summary_text
 from triage.report.wording import MOST_LEADING, card_remark
@@ -39,7 +41,7 @@ def _lines(summary: Summary) -> Iterator[str]:
     # Of many cases, only those that show something; the report has them all.
     telling = [ratio for ratio in ratios if ratio.winner or (len(ratios) == 1 and ratio.interval)]
     yield from (one_line(ratio.text, 600) for ratio in telling[:_MOST_CAUSES])
-    yield from (f"Note: {note}" for note in summary.notes)
+    yield from (f"Note: {note}" for note in _notes(summary))
     path = one_line(str(session.path), 4096)
     if session.state == "recording":
         yield f"Still recording. Attach again with `triage open {path}`, or end it with `triage stop`."
@@ -50,6 +52,15 @@ def _lines(summary: Summary) -> Iterator[str]:
     yield f"Session: {path}"
     if bundle_path(session.path).is_file():
         yield f"Bundle:  {path}.zip"
+
+
+def _notes(summary: Summary) -> list[str]:
+    """How progress was read matters only once its absence has counted against a trial."""
+    trials = summary.session.trials
+    if not trials or any(trial.stalls for trial in trials):
+        return list(summary.notes)
+    idle = [one_line(note, 600) for note in inference_note(stats_of(trials[0]))]
+    return [note for note in summary.notes if note not in idle]
 
 
 def _command(line: str) -> str:
@@ -83,13 +94,14 @@ def _rest_line(noun: str, have_failed: list[bool]) -> Iterator[str]:
 
 
 def _cause_lines(summary: Summary) -> Iterator[str]:
-    """What the first line had no room for: the source line, each process, the other failures, the remedy."""
+    """What the first line had no room for: the source line, the other failures and the remedy."""
     for place in summary.places[:_MOST_CAUSES]:
         if frame := place.frame:
             source = f": {frame.source}" if frame.source else ""
-            yield one_line(f"{plural(len(place.trials), 'hang')} {frame_place(frame)}{source}")
-        if text := place.text:
-            yield f"  Trial {place.trials[0].number}: {one_line(text, 600)}"
+            if len(summary.failures) > 1:
+                yield one_line(f"{plural(len(place.trials), 'hang')} {frame_place(frame)}{source}")
+            elif source:
+                yield f"  {one_line(frame.location + source)}"
     for group in summary.failures[1:_MOST_CAUSES]:
         if group.verdict != "hang":
             yield f"{plural(len(group.trials), group.verdict)}: {group.cause}"

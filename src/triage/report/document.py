@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+# The only markup: a plain name in backticks is shown as code.
+NAME_AS_CODE = re.compile(r"(?<!`)(`[\w.:]+`)(?!`)")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from triage.report.document import (
+    NAME_AS_CODE,
     Block,
     Bullets,
     Code,
@@ -27,7 +28,6 @@ from triage.text.sanitize import one_line, printable
 MOST_BYTES = 64_000
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<!\S)#")
-_NAME_AS_CODE = re.compile(r"(?<!`)(`[\w.:]+`)(?!`)")
 _BLOCK_START = re.compile(r"^(\d{1,9}(?=[.)](?: |$))|(?=[-+=]))")
 # A tracker would notify the account of that name, whatever the escapes.
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
@@ -128,8 +128,7 @@ def _opening(text: str, limit: int) -> str:
 
 
 def _escaped(text: str, limit: int) -> str:
-    """A plain name in backticks stays a code span."""
-    pieces = _NAME_AS_CODE.split(one_line(text, limit))
+    pieces = NAME_AS_CODE.split(one_line(text, limit))
     return "".join(piece if at % 2 else _as_text(piece) for at, piece in enumerate(pieces))
 
 

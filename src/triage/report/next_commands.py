@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from triage.analysis.code_versions import inherited_and_read
 from triage.analysis.next_steps import Command, NextStep
 from triage.analysis.summary import Summary
+from triage.model.command import fill_command
 from triage.model.plan import Arm, Plan
 from triage.model.search import Factor, Search
 from triage.planning.interpreters import active_python, known_pythons
@@ -54,7 +55,7 @@ def next_commands(summary: Summary, show: Callable[[Path], str] = str) -> tuple[
 
 def portable_line(session: Session, step: NextStep, block: Settings) -> str | None:
     """For a report's reader, who has other folders and another interpreter."""
-    settings = None if step.command == "resume" else settings_of(_plan_after(session.plan, step), block)
+    settings = None if step.command == "resume" else _settings(session.plan, step, block)
     return variables_prefix(session) + command_line(settings) if settings else None
 
 
@@ -91,7 +92,7 @@ def _here(
     session: Session, step: NextStep, block: Settings, show: Callable[[Path], str]
 ) -> NextCommand | None:
     plan = session.plan
-    settings = _with_python(plan, settings_of(_plan_after(plan, step), block))
+    settings = _with_python(plan, _settings(plan, step, block))
     if settings is None:
         return None
     is_elsewhere = os.path.isdir(plan.cwd) and not os.path.samefile(plan.cwd, ".")
@@ -121,6 +122,21 @@ def _with_python(plan: Plan, settings: dict[str, Any] | None) -> dict[str, Any] 
         plan.simulated or plan.python == (active_python() or known_pythons()[0])
     )
     return settings if is_found_again else {**settings, "python": plan.python}
+
+
+def _settings(plan: Plan, step: NextStep, block: Settings) -> dict[str, Any] | None:
+    plan = _plan_after(plan, step)
+    # The script's block, a hook or a pattern may need the placeholders.
+    if step.arm and not (block or plan.hooks or plan.collect):
+        plan = _with_values_filled(plan, step.changes.get("vary", {}))
+    return settings_of(plan, block)
+
+
+def _with_values_filled(plan: Plan, varied: Container[str]) -> Plan:
+    (arm,) = plan.arms
+    fixed = {name: value for name, value in arm.values.items() if name not in varied}
+    arm = replace(arm, values={name: value for name, value in arm.values.items() if name in varied})
+    return replace(plan, arms=(arm,), command=fill_command(plan.command, fixed))
 
 
 def _plan_after(plan: Plan, step: NextStep) -> Plan:

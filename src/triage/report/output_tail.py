@@ -10,7 +10,7 @@ from triage.text.sanitize import printable
 _BAR = re.compile(r"\d%\||\dit \[\d+:\d\d,")
 _BAR_BEFORE_TEXT = re.compile(r"[^|]*\d%\|[^|]*\| *\S+ \[[^]]*\] *(\S.*)")
 _INTERRUPTED = re.compile(r"(?m)^(?:\[\w+\]: ?)?KeyboardInterrupt\b")
-_TRACEBACK = "Traceback (most recent call last):"
+TRACEBACK = "Traceback (most recent call last):"
 
 
 def before_our_signals(text: str, trial: Trial, stream: str) -> str:
@@ -22,7 +22,7 @@ def before_our_signals(text: str, trial: Trial, stream: str) -> str:
         return "\n".join(text.removesuffix("\n").split("\n")[:-count])
     # Older sessions did not count those lines, but SIGINT leaves its mark.
     found = _INTERRUPTED.search(text) if end.verdict in ("hang", "stopped") and trial.child else None
-    start = text.rfind(_TRACEBACK, 0, found.start()) if found else -1
+    start = text.rfind(TRACEBACK, 0, found.start()) if found else -1
     return text if start < 0 else text[:start]
 
 

@@ -6,8 +6,19 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
+from triage.analysis.conclusion import Conclusion
 from triage.report import templates
-from triage.report.document import Block, Bullets, Code, Folded, Paragraph, Section, Subheading, Table
+from triage.report.document import (
+    NAME_AS_CODE,
+    Block,
+    Bullets,
+    Code,
+    Folded,
+    Paragraph,
+    Section,
+    Subheading,
+    Table,
+)
 from triage.report.page import charts, strips
 from triage.report.page.markup import Markup, element
 from triage.report.report_data import ReportData
@@ -36,12 +47,28 @@ def page(report: ReportData) -> str:
     links = [element("a", section.title, href=f"#{_anchor(section)}") for section in sections]
     body = element(
         "body",
-        element("header", element("h1", document.title), map(_block, lead.blocks), element("nav", links)),
+        element(
+            "header",
+            element("h1", document.title),
+            _conclusion(summary.conclusion),
+            map(_block, lead.blocks[1:]),
+            element("nav", links),
+        ),
         element("main", (_section(section, list(pictures.get(section.title, ()))) for section in sections)),
     )
     style = Markup(resources.files("triage.report.page").joinpath("style.css").read_text(encoding="utf-8"))
-    head = element("head", _HEAD, element("title", document.title), element("style", style))
+    # Link previews show the description.
+    description = Markup(
+        element("meta", name="description", content=summary.conclusion.text).removesuffix("</meta>")
+    )
+    head = element("head", _HEAD, description, element("title", document.title), element("style", style))
     return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
+
+
+def _conclusion(conclusion: Conclusion) -> Markup:
+    """In place of the lead's first paragraph. Only the answer is large."""
+    rest = element("span", _inline(conclusion.text.removeprefix(conclusion.headline)))
+    return element("p", _inline(conclusion.headline), rest, class_="strong")
 
 
 def _anchor(section: Section) -> str:
@@ -56,17 +83,22 @@ def _section(section: Section, pictures: Sequence[Markup]) -> Markup:
 def _block(block: Block) -> Markup:
     match block:
         case Paragraph(text, strong):
-            return element("p", text, class_="strong" if strong else None)
+            return element("p", _inline(text), class_="strong" if strong else None)
         case Subheading(text):
             return element("h3", text)
         case Bullets(items):
-            return element("ul", (element("li", item) for item in items))
+            return element("ul", (element("li", _inline(item)) for item in items))
         case Code(text):
             return element("pre", text)
         case Table():
             return element("div", _table(block), class_="table")
         case Folded(title, blocks):
             return element("details", element("summary", title), map(_block, blocks))
+
+
+def _inline(text: str) -> list[str]:
+    pieces = NAME_AS_CODE.split(text)
+    return [element("code", piece[1:-1]) if at % 2 else piece for at, piece in enumerate(pieces)]
 
 
 def _table(table: Table) -> Iterator[Markup]:

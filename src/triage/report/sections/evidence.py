@@ -12,6 +12,7 @@ from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.sentence import who_is_where
 from triage.model.evidence import Evidence, ProcessState
 from triage.report.document import Block, Bullets, Code, Folded, Paragraph, Subheading, table
+from triage.report.output_tail import TRACEBACK
 from triage.report.report_data import ReportData
 from triage.report.stack_text import short_stack_text, stacks_text
 from triage.report.wording import (
@@ -20,6 +21,7 @@ from triage.report.wording import (
     kernel_line,
     verdict_word,
 )
+from triage.session.layout import STDERR
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural, size
 
@@ -27,6 +29,7 @@ _MOST_PLACES = 5
 _MOST_PROCESSES = 4
 _MOST_KERNELS = 3
 _MOST_FAILURES = 4
+_TRACEBACK_LINES = 10
 
 
 def stuck(report: ReportData) -> Iterator[Block]:
@@ -62,6 +65,16 @@ def failed(report: ReportData) -> Iterator[Block]:
         )
     for group in groups[:1]:
         yield from _in_short(group.example, "")
+        if group.verdict == "error" and not any(each.stacks for each in _taken(group.example)):
+            yield Code(_traceback(report.tails.get(group.example.number, {}).get(STDERR, "")))
+
+
+def _traceback(stderr: str) -> str:
+    """Its end, if there is only one. Of several ranks', the last is seldom the cause."""
+    _, *tracebacks = stderr.split(TRACEBACK)
+    return (
+        "\n".join(tracebacks[0].strip("\n").split("\n")[-_TRACEBACK_LINES:]) if len(tracebacks) == 1 else ""
+    )
 
 
 def _is_in(text: str, group: FailureGroup) -> bool:
@@ -78,7 +91,9 @@ def _in_short(trial: Trial, text: str) -> Iterator[Block]:
     taken = _taken(trial)
     evidence = next((each for each in taken if each.stacks), None)
     who = evidence and who_is_where(evidence)
-    yield Paragraph(f"{text} In trial {trial.number}, {who}.".lstrip() if who else text)
+    if who and not text.startswith("Trial "):
+        who = f"in trial {trial.number}, {who}"
+    yield Paragraph(f"{text} {as_sentence(who)}".strip())
     kernels = [kernel for each in taken for kernel in each.kernels]
     yield Bullets([f"The card was running {kernel_line(each)}." for each in kernels[:_MOST_KERNELS]])
     if evidence:
@@ -97,6 +112,8 @@ def _place_text(place: HangSite, hangs: int, session: Session) -> str:
     noun = "trials" if len(place.trials) > 1 else "trial"
     which = f"{len(place.trials)} of {plural(hangs, 'hang')} ({noun} {numbers}"
     which += f"; {listed(arms)})" if len(session.plan.arms) > 1 else ")"
+    if hangs == 1:
+        which = f"Trial {numbers}" + (f" ({listed(arms)})" if len(session.plan.arms) > 1 else "")
     if place.frame is None:
         return f"{which} gave no stack."
     return f"{which} stopped {frame_place(place.frame)}."
