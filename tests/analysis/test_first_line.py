@@ -58,6 +58,12 @@ def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_pa
     assert summary_json(summary)["trials"][0]["op_in_flight"]["op"] == "embedding"
 
 
+def test_a_long_message_keeps_the_line_that_it_came_from(tmp_path):
+    made = MadeSession(tmp_path, arms=ONE_ARM)
+    made.trial("default", "error", reason=f"exit 1: ValueError: {'x' * 300}, at train.py:5 in step")
+    assert conclusion(made).text.endswith("x…, at train.py:5.")
+
+
 def test_a_finding_is_the_trials_last_and_one_bounded_line(tmp_path):
     made = MadeSession(tmp_path, arms=ONE_ARM)
     made.trial("default", beats=[finding("early"), finding("2 ms\n\x1b[31ma call " + "x" * 999), finding(7)])

@@ -23,6 +23,7 @@ from triage.text.sanitize import one_line
 _LONGEST_REASON = 240
 _LONGEST_NAME = 80
 _TRIALS_COMPARED = 20
+_PLACE = re.compile(r", at [^\s:]{1,80}:\d{1,9}")
 # Python's usual exit status, and counts that differ between the trials of one group.
 _NOISE = re.compile(r"^exit 1(?: after iteration \d+)?: | after iteration \d+| \(\d+ failing results\)")
 
@@ -99,7 +100,11 @@ def _reason(trial: Trial) -> str:
     reason, op = trial.end.reason if trial.end else "", _op_text(trial)
     if op:
         reason = re.sub(rf"; (?:in \w+ \w+, )?{re.escape(op)}", "", reason)
-    return one_line(_NOISE.sub("", reason), _LONGEST_REASON).removesuffix(".")
+    reason = _NOISE.sub("", reason)
+    # A long message must not push out the line that it came from.
+    if (place := _PLACE.search(reason)) and place.end() > _LONGEST_REASON:
+        return one_line(reason[: place.start()], _LONGEST_REASON - len(place[0])) + place[0]
+    return one_line(reason, _LONGEST_REASON).removesuffix(".")
 
 
 def _where(frame: Frame, stack: Stack | None) -> str:

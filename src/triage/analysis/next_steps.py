@@ -18,6 +18,7 @@ from triage.analysis.stacks.members import members_of
 from triage.analysis.stats.proportions import Rate, clean_trials_needed
 from triage.analysis.tally import Tally
 from triage.analysis.trial_stats import stats_of
+from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.plan import Arm
 from triage.session.model import Session
 
@@ -31,7 +32,6 @@ _MOST_TRIALS = 1000
 _FAILURES_ON_A_CARD = 4
 _FRAMEWORKS = ("torch", "ttnn")
 _FRAMEWORK_FILE = re.compile(r"/(?:torch|ttnn)[/.]")
-_DEVICE_ERROR = re.compile(r"CUDA error|device-side assert|AcceleratorError|CUBLAS_STATUS|CUDNN_STATUS")
 _LAUNCHER = re.compile(
     r"(?:^|/)(?:torchrun|mpirun|mpiexec|deepspeed|accelerate|tt-run)$|^torch\.distributed\."
 )
@@ -143,11 +143,11 @@ def _suspects(arm: Arm) -> NextStep:
 
 
 def _look_at_the_card(seen: Observations, failure: FailureGroup, worst: Tally) -> NextStep | None:
-    plan, evidence, end = seen.session.plan, failure.evidence, failure.example.end
+    plan, evidence = seen.session.plan, failure.evidence
     changes: dict[str, Any] = {}
     if failure.verdict == "hang" and evidence and (evidence.kernels or device_wait_text(evidence)):
         changes = {} if plan.device_dump else {"device-dump": True}
-    elif not (end and _DEVICE_ERROR.search(end.reason)):
+    elif not _is_device_error(failure):
         return None
     if plan.ops is None and _uses_ops(seen):
         changes["ops"] = "log"
@@ -205,11 +205,18 @@ def _is_worth_a_search(seen: Observations) -> bool:
 
 
 def _is_plain_bug(seen: Observations, failure: FailureGroup) -> bool:
-    """An error in every trial, whose message says all there is to know. One that a card causes may not."""
-    is_constant = all(trial.failed for trial in seen.session.trials if trial.valid)
+    """The same error in every trial tells its own cause, unless a card may be behind it."""
+    is_constant = len(failure.trials) == sum(trial.valid for trial in seen.session.trials)
     return (
-        failure.verdict == "error" and is_constant and len(seen.failures) == 1 and not _has_other_cards(seen)
+        failure.verdict == "error"
+        and is_constant
+        and not (_is_device_error(failure) or _has_other_cards(seen))
     )
+
+
+def _is_device_error(failure: FailureGroup) -> bool:
+    end = failure.example.end
+    return end is not None and DEVICE_ERROR.search(end.reason) is not None
 
 
 def _has_other_cards(seen: Observations) -> bool:

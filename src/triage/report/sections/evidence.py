@@ -78,7 +78,7 @@ def _traceback(stderr: str) -> str:
 
 
 def _is_in(text: str, group: FailureGroup) -> bool:
-    return group.cause in text and not group.cause.endswith("…")
+    return group.cause in text and "…" not in group.cause
 
 
 def _failure_text(group: FailureGroup) -> str:
@@ -90,7 +90,7 @@ def _failure_text(group: FailureGroup) -> str:
 def _in_short(trial: Trial, text: str) -> Iterator[Block]:
     taken = _taken(trial)
     evidence = next((each for each in taken if each.stacks), None)
-    who = evidence and who_is_where(evidence)
+    who = who_is_where(evidence) if evidence else None
     if who and not text.startswith("Trial "):
         who = f"in trial {trial.number}, {who}"
     yield Paragraph(f"{text} {as_sentence(who)}".strip())
