@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from console.driving import SMALL, console, watching
@@ -14,7 +15,7 @@ from triage.console.styled_text import width_of
 from triage.console.views.ops import difference_lines
 from triage.logs.open_any import read_summary
 from triage.model.journal import OpsRead
-from triage.model.ops import OpComparison, OpPair, OpsInFlight, TrialOps
+from triage.model.ops import DifferenceKind, OpComparison, OpPair, OpsInFlight, TrialOps
 
 FOLDER = Path("session")
 
@@ -65,6 +66,13 @@ async def test_unsynchronized_ops_and_the_first_nan_are_shown():
         await user.sees(
             "2 ops were enqueued.", "? 4091 addmm", "? 4092 view", "The first nan comes from `mm`."
         )
+
+
+@pytest.mark.parametrize("kind", get_args(DifferenceKind))
+def test_every_kind_of_difference_has_a_heading(kind):
+    found = first_difference()
+    found = replace(found, difference=replace(found.difference, kind=kind))
+    assert text_of(difference_lines(found, ["A", "B"], 76, 9, brief=True))[0].startswith("First difference: ")
 
 
 def test_runs_that_took_different_paths_show_each_ones_op():

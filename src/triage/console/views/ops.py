@@ -29,6 +29,7 @@ _KINDS = {
     "unseeded": "random numbers with no seed",
     "outside": "an input came from outside the framework",
     "path": "the two runs took different paths",
+    "unknown": "its inputs could not all be compared",
 }
 _MOST_PROCESSES = 8
 _HASH_DIGITS = 8
