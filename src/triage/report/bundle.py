@@ -7,18 +7,18 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from triage.analysis.summary import summarise
 from triage.analysis.trial_stats import stats_of
+from triage.model.command import op_log_mode
 from triage.model.journal import NoteAdded, parse_record, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
-from triage.report.packing.op_logs import group_logs
 from triage.report.packing.partial_file import remove_abandoned, replacing
 from triage.report.packing.raw_files import pack_op_logs, pack_raw_files
 from triage.report.packing.trimming import share_room
@@ -37,6 +37,9 @@ from triage.session.reader import SessionReader
 from triage.session.unzip import Manifest, Omission
 from triage.text.errors import UserError
 from triage.text.source import FileSource
+
+if TYPE_CHECKING:
+    from triage.report.packing.op_logs import LogMember
 
 # What GitHub takes as an attachment.
 MOST_BYTES = 25_000_000
@@ -132,7 +135,12 @@ def _write(
     file: BinaryIO, reader: SessionReader, session: Session, records: Records, room: float
 ) -> Manifest:
     members, skipped = list_members(reader.folder, session)
-    members, logs = group_logs(members, session)
+    logs: Sequence[LogMember] = ()
+    if any(op_log_mode(session.plan, arm) for arm in session.plan.arms):
+        # The recorder writes a bundle too, and only a plan that logs ops pays for this code's memory.
+        from triage.report.packing.op_logs import group_logs
+
+        members, logs = group_logs(members, session)
     top = re.sub(r"[^\w.-]", "_", records.redactor.text(reader.folder.resolve().name), flags=re.ASCII)
     with contextlib.closing(ZipWriter(file, top)) as writer:
         _add_records(writer, reader, session, records)

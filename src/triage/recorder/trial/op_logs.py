@@ -60,6 +60,9 @@ class OpLogs:
     def read_at_stall(self, child: Child, suspects: Sequence[int]) -> None:
         self._write(TrialOps(in_flight=self._at_stall(child, suspects)))
 
+    def forget_stall(self) -> None:
+        self._write(TrialOps())
+
     def read_before_signals(self, child: Child, suspects: Sequence[int]) -> None:
         """A signal or a debugger may let the stuck op finish."""
         self._before_signals = self._at_stall(child, suspects)

@@ -88,6 +88,8 @@ class Watchdog:
         self._follow_lock_wait(scans, moved, now)
         if recovery := self._detector.recovery(plan, now, time.time()):
             self._context.journal.write(recovery)
+            if self._ops:
+                self._ops.forget_stall()
         elif self.stall:
             self._explain_long_stall(now)
 

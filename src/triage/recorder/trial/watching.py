@@ -90,6 +90,8 @@ class Watch:
         text = (
             f"Trial {trial.number} has hung and is held as pid {child.pid}. Press h, or run `triage release`."
         )
+        if trial.ops:
+            trial.ops.read_at_stall(child, trial.suspects)
         trial.observer.last_sample(child)
         trial.observer.report_loaded()
         with context.journal.waiting("hold", text):

@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from triage.logs.decompress import HEAD_BYTES, Unpacker, is_gzip
 from triage.report.packing.members import Member
-from triage.report.packing.op_logs import LogMember
 from triage.report.packing.trimming import kept_ranges, redacted_ranges
 from triage.report.packing.writer import ZipWriter
 from triage.report.redaction.records import Records
@@ -18,6 +18,9 @@ from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.session.unzip import Omission
 from triage.text.errors import UserError
 from triage.text.humanize import listed, size
+
+if TYPE_CHECKING:
+    from triage.report.packing.op_logs import LogMember
 
 _SENTENCES = {
     "cut": "To fit the size limit, the middle was trimmed from {}. Figures are those of the whole session.",

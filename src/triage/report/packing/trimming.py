@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from triage.report.packing.members import Member, MemberRole
-from triage.report.packing.op_logs import LogMember
 from triage.report.redaction.redactor import OVERLAP, Redactor
+
+if TYPE_CHECKING:
+    from triage.report.packing.op_logs import LogMember
 
 _WHOLE = 1 << 62
 # Room is granted in this order, each time up to so many bytes a file. What comes last is trimmed first.

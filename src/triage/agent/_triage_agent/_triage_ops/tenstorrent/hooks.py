@@ -44,9 +44,11 @@ def _logged(function: Any, name: str | None, recorder_for: Callable[[writer.Log]
             call = _guarded(begin, args, kwargs)
             try:
                 result = function(*args, **kwargs)
-            except BaseException:
+            except BaseException as error:
                 if call:
                     _guarded(call.raised)
+                # The script's traceback does not show this wrapper.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
             if call:
                 _guarded(call.returned, result)
