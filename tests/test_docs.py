@@ -21,12 +21,14 @@ from triage.cli.main import main
 words = sys.argv
 if words[1:2] == ["run"] and words[2] in ("stage-drift", "grid-sample-trace", "naf-sampler"):
     os.environ["PYTHONPATH"] = os.path.abspath("parse_only")
-if words[1:2] == ["run"] or "--trials" in words:
+is_search = words[1:2] in (["shrink"], ["bisect"], ["suspects"])
+if words[1:2] == ["run"] or is_search or "--trials" in words:
     at = words.index("--") if "--" in words else len(words)
     words[at:at] = ["--trials", "1"]
 if words[1:2] == ["rerun"]:
     words.append("--yes")
-sys.exit(main())
+# One trial gives a search no answer, which is exit status 1.
+sys.exit(main() - is_search)
 """
 PARSE_ONLY = """import argparse, sys
 parse = argparse.ArgumentParser.parse_args
@@ -56,6 +58,10 @@ def set_the_scene(bench, page):
     ):
         if f"as `{name}`" in page.read_text():
             (bench.folder / name).write_text(blocks(page, language)[0])
+    if any(command.startswith("triage bisect") for command in commands(page)):
+        commit = "git -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m step"
+        shell(bench, f"git init -q && {commit} && git tag v1.2 && {commit}")
+        bench.tool("make", "true")
     (bench.folder / "parse_only").mkdir()
     (bench.folder / "parse_only/sitecustomize.py").write_text(PARSE_ONLY)
     (bench.folder / "bin/triage").write_text(SHIM)
