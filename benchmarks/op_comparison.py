@@ -51,7 +51,7 @@ def write_log(folder: Path, count: int, run: Run) -> None:
     log = Log(str(folder), hashes=True, head=2 * count)
     kind = log.tensor_type((16, 1024), "float32", "cuda:0")
     sites = [log.site("mm", 0, Place("train.py", line, f"layer.{line // 10}")) for line in range(OPS_A_STEP)]
-    draw, extra = log.site("uniform_", OpFlag.RANDOM), log.site("sum")
+    draw, extra = log.site("uniform_", OpFlag.RANDOM | OpFlag.OVERWRITES), log.site("sum")
     latest = [-1, -1]
     for number in range(1, count + 1):
         if number % OPS_A_STEP == 0 and run.has_a_thread_a_step:

@@ -15,6 +15,8 @@ from triage.ops.difference.matching import Matches, joined, match_in_any_order, 
 from triage.ops.log.model import OpFlag, OpLog, Tensors
 from triage.ops.tensors import Writers, input_hashes, input_keys, input_values, is_known, output_keys
 
+_BACKWARD = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
@@ -112,16 +114,25 @@ def _partners(left: OpLog, right: OpLog, calls: tuple[Keys, Keys]) -> tuple[Indi
 
 def _lanes(left: OpLog, right: OpLog) -> Iterator[Matches]:
     """The rows of each kind of thread. Threads interleave by chance, so each kind is aligned by itself."""
-    ours, theirs = _lane_keys(left), _lane_keys(right)
-    for lane in np.intersect1d(ours, theirs):
-        yield Matches(np.flatnonzero(ours == lane), np.flatnonzero(theirs == lane))
+    names = sorted(set(map(_kind_of_thread, (*left.threads, *right.threads))))
+    ours, theirs = _lane_numbers(left, names), _lane_numbers(right, names)
+    for lane in range(_BACKWARD, len(names)):
+        rows = Matches(np.flatnonzero(ours == lane), np.flatnonzero(theirs == lane))
+        if len(rows.left) and len(rows.right):
+            yield rows
 
 
-def _lane_keys(log: OpLog) -> Keys:
-    """Autograd runs on the calling thread for the CPU, and on its own for a card."""
-    kinds = text_keys(re.sub(r"\d+", "", name) for name in log.threads)[log.thread[: log.head]]
-    kinds[np.array([site.backward for site in log.sites])[log.site[: log.head]]] = 0
-    return kinds
+def _kind_of_thread(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def _lane_numbers(log: OpLog, names: list[str]) -> Indices:
+    numbers = {name: number for number, name in enumerate(names)}
+    lanes: Indices = np.array([numbers[_kind_of_thread(name)] for name in log.threads], np.int32)
+    lanes = lanes[log.thread[: log.head]]
+    # Autograd runs on the calling thread for the CPU, and on a thread of its own for a card.
+    lanes[np.array([site.backward for site in log.sites])[log.site[: log.head]]] = _BACKWARD
+    return lanes
 
 
 def _forks(found: Matches, left_length: int, right_length: int) -> Matches:

@@ -26,6 +26,8 @@ class Flow:
         is_origin = marked(len(log), log.outputs.row[differs]) & ~marked(len(log), readers)
         # The rows whose outputs differ though no earlier difference reaches them.
         self.origins: Indices = np.flatnonzero(is_origin)
+        self.is_read: Mask = marked(len(log), log.outputs.row[causes[causes >= 0]])
+        self.is_read[log.outputs.row[earlier[later]]] = True
         self._overwritten = _overwritten(log), _overwritten(alignment.right)
 
     def differing_outputs(self, row: int) -> list[int]:

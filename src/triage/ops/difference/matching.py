@@ -59,9 +59,14 @@ def match_in_order(left: Keys, right: Keys, left_content: Keys, right_content: K
 def _anchors(left: Keys, right: Keys) -> Matches:
     """The longest chain, in order, of items that occur once on each side, as in patience diff."""
     ours, theirs = _only_once(left), _only_once(right)
-    _, here, there = np.intersect1d(left[ours], right[theirs], assume_unique=True, return_indices=True)
-    order = np.argsort(ours[here])
-    ours, theirs = ours[here][order], theirs[there][order]
+    if not len(theirs):
+        return joined([])
+    theirs = theirs[np.searchsorted(right[theirs], left[ours]) % len(theirs)]
+    is_shared = left[ours] == right[theirs]
+    partners = np.full(len(left), -1, np.int32)
+    partners[ours[is_shared]] = theirs[is_shared]
+    ours = np.flatnonzero(partners >= 0)
+    theirs = partners[ours]
     if np.all(theirs[1:] > theirs[:-1]):
         return Matches(ours, theirs)
     kept = _longest_rising(theirs.tolist())
@@ -69,8 +74,10 @@ def _anchors(left: Keys, right: Keys) -> Matches:
 
 
 def _only_once(keys: Keys) -> Indices:
-    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-    return np.compress(counts == 1, first)
+    """Their positions, in the order of the keys."""
+    order = np.argsort(keys)
+    is_new = np.concatenate([[True], np.diff(keys[order]) != 0, [True]])
+    return np.compress(is_new[:-1] & is_new[1:], order)
 
 
 def _longest_rising(values: list[int]) -> Indices:
@@ -117,11 +124,12 @@ def _nearest_equal(left: Keys, right: Keys) -> tuple[int, int] | None:
     window = _FIRST_WINDOW
     while len(left) and len(right):
         is_all = window >= max(len(left), len(right))
-        _, here, there = np.intersect1d(left[:window], right[:window], return_indices=True)
-        if len(here):
-            best = np.argmin(here + there)
-            if is_all or here[best] + there[best] <= window:
-                return int(here[best]), int(there[best])
+        theirs = right[:window].tolist()
+        first = dict(zip(reversed(theirs), reversed(range(len(theirs))), strict=True))
+        skips = ((here, first[key]) for here, key in enumerate(left[:window].tolist()) if key in first)
+        best = min(skips, key=sum, default=None)
+        if best and (is_all or sum(best) <= window):
+            return best
         if is_all:
             break
         window *= 4

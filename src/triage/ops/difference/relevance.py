@@ -58,7 +58,10 @@ class _Judge:
 
     def origins(self) -> Iterator[Origin]:
         fork = _first_fork_with_results(self._alignment) if self._is_whole else None
-        for row in self._flow.origins:
+        # Unread initial weights can be very many, so they are passed over all at once.
+        fills = OpFlag.RANDOM | OpFlag.OVERWRITES
+        rows = self._flow.origins
+        for row in rows[(self._log.flags[rows] & fills != fills) | self._flow.is_read[rows]]:
             if fork and fork.row < row:
                 break
             yield origin_at(self._alignment, int(row))
