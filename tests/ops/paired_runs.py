@@ -8,8 +8,11 @@ import dataclasses
 import io
 import json
 import math
+import multiprocessing
+import os
 import random
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -286,6 +289,65 @@ def a_pool_of_threads(run):
 def a_difference_that_is_absorbed(run):
     (racy(torch.ones(4)) > 0).sum().item()
     work(racy(torch.ones(4)))  # here
+
+
+class NoisyItems(TensorDataset):
+    def __getitem__(self, index):
+        return self.tensors[0][index] + np.random.default_rng().random() * (index == 3)
+
+
+@program
+def noise_in_a_loaders_worker(run):
+    for batch in DataLoader(NoisyItems(torch.arange(8.0)), batch_size=2, num_workers=2):
+        work(batch)
+
+
+def in_processes(function, *arguments):
+    processes = [multiprocessing.get_context("fork").Process(target=function, args=each) for each in arguments]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+        assert process.exitcode == 0
+
+
+def work_on(*items):
+    for item in items:
+        work(torch.full((2,), item))
+
+
+@program
+def processes_that_share_out_work(run):
+    in_processes(work_on, *([(1.0, 2.0), (3.0,)] if run else [(3.0, 1.0), (2.0,)]))
+
+
+def train_on_rank(rank, store, spoil):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    # The other rank's initial weights are overwritten by those of rank 0.
+    torch.manual_seed(os.getpid() * rank)
+    model = nn.Linear(4, 4)
+    for parameter in model.parameters():
+        torch.distributed.broadcast(parameter.detach(), 0)
+    for step in range(3):
+        x = work(torch.ones(4), 1 + 9 * rank)
+        model(spoil(x) if (rank, step) == (1, 1) else x).sum().backward()
+        torch.distributed.all_reduce(model.weight.grad)
+        model.weight.detach().sub_(model.weight.grad)
+
+
+def on_two_ranks(spoil):
+    with tempfile.TemporaryDirectory() as folder:
+        in_processes(train_on_rank, *((rank, f"{folder}/store", spoil) for rank in (0, 1)))
+
+
+@program
+def a_race_on_one_rank(run):
+    on_two_ranks(lambda x: racy(x))  # here
+
+
+@program
+def a_nan_on_one_rank(run):
+    on_two_ranks(lambda x: (-x).sqrt())  # here
 
 
 @program

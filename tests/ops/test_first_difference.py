@@ -37,6 +37,7 @@ def both_ways(folder, **options):
         ("extra_ops_and_then_a_race", "demo.racy", "equal-inputs", "on equal inputs"),
         ("a_background_thread", "demo.racy", "equal-inputs", "on equal inputs"),
         ("a_difference_that_is_absorbed", "demo.racy", "equal-inputs", "on equal inputs"),
+        ("a_race_on_one_rank", "demo.racy", "equal-inputs", "on rank 1, on equal inputs"),
         ("one_weight_that_is_not_loaded", "randn", "unseeded", "random numbers"),
         ("unseeded_dropout", "bernoulli_", "unseeded", "random numbers"),
         ("a_draw_that_is_the_result", "rand", "unseeded", "random numbers"),
@@ -70,6 +71,12 @@ def test_both_sides_of_a_branch_are_named(paired_logs, program):
     assert [row.right.op for row in found.rows if row.left is None] == ["tanh"]
 
 
+def test_a_batch_that_differs_is_traced_into_the_loaders_worker(paired_logs):
+    found = both_ways(paired_logs / "noise_in_a_loaders_worker")[0].difference
+    assert (found.op.op, found.kind) == ("add", "outside")
+    assert "in DataLoader worker 1" in found.op.text
+
+
 def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
     assert not any(each.difference for each in both_ways(paired_logs / "a_branch", is_whole=False))
 
@@ -79,6 +86,8 @@ def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
     [
         ("deterministic", None),
         ("a_pool_of_threads", None),
+        ("processes_that_share_out_work", None),
+        ("a_nan_on_one_rank", "Passed over"),
         ("weights_that_a_checkpoint_overwrites", "Passed over"),
         ("weights_that_are_replaced", "Passed over"),
         ("partly_filled_buffers", "Passed over"),
@@ -123,6 +132,7 @@ def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
 @pytest.mark.parametrize(
     ("program", "text"),
     [
+        ("a_nan_on_one_rank", "the first nan comes from `sqrt`, called at {}, on rank 1, on finite inputs"),
         ("division_by_zero", "the first inf comes from `reciprocal`, called at {}, on finite inputs"),
         (
             "a_row_that_is_all_masked",

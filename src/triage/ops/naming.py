@@ -6,7 +6,10 @@ from triage.model.ops import Op
 from triage.ops.log.model import OpLog
 
 
+def is_loader(log: OpLog) -> bool:
+    return log.role.startswith("DataLoader worker")
+
+
 def op_in_process(op: Op, log: OpLog) -> str:
-    return ", ".join(
-        filter(None, [op.phrase, log.role and f"in {log.role}", log.rank and f"on rank {log.rank}"])
-    )
+    role = log.role if is_loader(log) or not log.rank else ""
+    return ", ".join(filter(None, [op.phrase, role and f"in {role}", log.rank and f"on rank {log.rank}"]))

@@ -12,10 +12,10 @@ from triage.ops.arrays import marked
 from triage.ops.difference import remedies
 from triage.ops.difference.alignment import Alignment, align
 from triage.ops.difference.describe import describe
-from triage.ops.difference.processes import by_identity, is_loader
+from triage.ops.difference.processes import by_identity
 from triage.ops.difference.relevance import Finding, first_that_matters
 from triage.ops.log.model import OpFlag, OpLog
-from triage.ops.naming import op_in_process
+from triage.ops.naming import is_loader, op_in_process
 from triage.text.humanize import plural
 
 

@@ -10,15 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from triage.ops.log.model import Column, OpFlag, OpLog, Tensors
+from triage.ops.naming import is_loader
 
 # A process's rank, its role, and how many such started before it.
 Identity = tuple[str, str, int]
 
-_LOADER = "DataLoader worker"
-
-
-def is_loader(log: OpLog) -> bool:
-    return log.role.startswith(_LOADER)
 
 
 def by_identity(logs: Sequence[OpLog]) -> dict[Identity, OpLog]:
@@ -28,13 +24,12 @@ def by_identity(logs: Sequence[OpLog]) -> dict[Identity, OpLog]:
     for log in logs:
         if not (log.hashed and len(log)):
             continue
-        rank = log.rank or ""
-        if is_loader(log) or (log.flags & OpFlag.COLLECTIVE).any():
-            seen[rank, log.role] += 1
-            identity = (rank, log.role, seen[rank, log.role])
-        else:
-            identity = (rank, re.sub(r"[-:\d]+$", "", log.role), 1)
-        groups.setdefault(identity, []).append(log)
+        rank, has_peers = log.rank or "", bool((log.flags & OpFlag.COLLECTIVE).any())
+        # multiprocessing numbers its processes as they are made, which only counts if nothing else tells.
+        keeps_number = is_loader(log) or (has_peers and not rank)
+        role = log.role if keeps_number else re.sub(r"[-:\d]+$", "", log.role)
+        seen[rank, role] += is_loader(log) or has_peers
+        groups.setdefault((rank, role, seen[rank, role]), []).append(log)
     return {identity: _merged(group, identity[1]) for identity, group in groups.items()}
 
 

@@ -1,0 +1,75 @@
+"""The recorder compares trials' op logs. The repro writes its log as the agent would, to spare importing torch."""
+
+import json
+
+import pytest
+
+from triage.logs.open_any import read_summary
+
+REPRO = """
+from _triage_ops import writer
+from _triage_ops.places import Place
+trial = int(os.path.basename(os.environ["TRIAGE_TRIAL_DIR"]))
+log, source = writer.Log(writer.FOLDER, True, head=8, ring=4), -1
+kind = log.tensor_type((4,), "float32", "cuda:0")
+count, first_other = eval(sys.argv[1])
+for number in range(1, count + 1):
+    site = log.site("index_add_", 0, Place(os.path.abspath("model.py"), number, "head"))
+    call = log.enter(site, [(0, source, kind, int(source < 0))])
+    source = log.leave(call, [(2 * number + (number >= first_other), -1, kind, 1)])
+"""
+
+
+def run(bench, ops, *options):
+    """`ops` gives the number of ops, and the first whose bits are other than usual."""
+    return bench.run("--ops", "hash", *options, command=[*bench.script(REPRO), ops])
+
+
+def comparisons(bench, summary):
+    return read_summary(bench.folder / summary["session"]).session.op_comparisons
+
+
+def test_trials_that_differ_fail_and_the_op_is_named(bench):
+    summary = run(bench, "5, 3 if trial in (3, 4) else 99", "--trials", "5")
+    assert (summary["status"], summary["conclusion"]["kind"]) == (1, "digests-vary")
+    said = "first differ in `index_add_`, in `head`, called at model.py:3, on equal inputs (trials 1 and 3)"
+    assert said in summary["conclusion"]["text"]
+    assert (summary["first_difference"]["line"], summary["first_difference"]["shape"]) == (3, [4])
+    found = [(each.left, each.right, each.compared, bool(each.difference)) for each in comparisons(bench, summary)]
+    assert found == [(1, 2, 5, False), (1, 3, 5, True), (1, 4, 5, True), (1, 5, 5, False)]
+    report = bench.triage("report", summary["bundle"]).stdout
+    assert "use_deterministic_algorithms" in report.replace("\\", "")
+    assert "0000000000000007" in report
+
+
+def test_until_fail_stops_at_the_first_difference(bench):
+    summary = run(bench, "5, 3 if trial == 2 else 99", "--trials", "9", "--until-fail")
+    assert (summary["status"], len(summary["trials"])) == (1, 2)
+
+
+@pytest.mark.parametrize(("options", "status"), [((), 0), (("--same-digests",), 1)])
+def test_arms_that_differ_fail_only_if_they_must_agree(bench, options, status):
+    summary = run(bench, "5, {first}", "--vary", "first=2,99", "--trials", "1", *options)
+    assert (summary["status"], summary["first_difference"]["line"]) == (status, 2)
+    assert [each.scope for each in comparisons(bench, summary)] == ["arms"]
+
+
+def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):
+    summary = run(bench, "30, 15 if trial == 2 else 99", "--trials", "2")
+    assert summary["status"] == 1
+    assert "first differ" not in summary["first_difference"]["text"]
+    assert "equal inputs" not in summary["first_difference"]["text"]
+    assert "dropped" in summary["first_difference"]["text"]
+
+
+def test_a_resumed_session_and_a_bundle_are_compared_too(bench):
+    usual = run(bench, "5, 2 if trial == 3 else 99", "--trials", "2")
+    assert (usual["status"], usual["first_difference"]) == (0, None)
+    assert "same bits in 5 compared ops" in usual["conclusion"]["text"]
+    other = run(bench, "5, 4", "--trials", "1")
+    compared = json.loads(bench.triage("compare", "--json", usual["bundle"], other["session"]).stdout)
+    assert (compared["first_difference"]["line"], compared["ops_compared"]) == (4, 5)
+    text = " ".join(bench.triage("compare", usual["session"], other["bundle"]).stdout.split())
+    assert "Between A (trial 1) and B (trial 1), the bits first differ in `index_add_`" in text
+    resumed = bench.json("resume", usual["session"], "--trials", "1")
+    assert (resumed["status"], resumed["first_difference"]["line"]) == (1, 2)
