@@ -30,8 +30,7 @@ import sys
 from pathlib import Path
 from triage.model.ops import OpComparison
 from triage.ops.difference.compare import compare_logs
-from triage.ops.log.reader import read_logs
-found = compare_logs(OpComparison("trials", 1, 2), *(read_logs(Path(each)) for each in sys.argv[1:]), True)
+found = compare_logs(OpComparison("trials", 1, 2), *map(Path, sys.argv[1:]))
 print(found.difference.op.number if found.difference else None)
 """
 

@@ -142,7 +142,7 @@ def partly_filled_buffers(run):
 @program
 def unset_memory_that_is_read(run):
     buffer = garbage(8)
-    buffer[6:] = 1
+    buffer[:2] = 1
     buffer.sum().item()  # here
 
 
@@ -303,7 +303,9 @@ def noise_in_a_loaders_worker(run):
 
 
 def in_processes(function, *arguments):
-    processes = [multiprocessing.get_context("fork").Process(target=function, args=each) for each in arguments]
+    processes = [
+        multiprocessing.get_context("fork").Process(target=function, args=each) for each in arguments
+    ]
     for process in processes:
         process.start()
     for process in processes:
@@ -378,6 +380,15 @@ def a_nan_in_the_backward_pass(run):
 def a_nan_in_the_data(run):
     torch.where(torch.ones(2) > 0, torch.tensor(math.nan), 1.0).sum()
     work(torch.from_numpy(np.array([1, math.nan])) + 1)  # here
+
+
+@program
+def scaled_gradients(run):
+    weight = nn.Parameter(torch.ones(2))
+    optimizer, scaler = torch.optim.SGD([weight], 0.1), torch.amp.GradScaler("cpu", 2.0**20)
+    scaler.scale((weight.half() * 2).sum().float()).backward()
+    assert weight.grad.isinf().all()
+    scaler.step(optimizer)
 
 
 class Transformer(nn.Module):

@@ -7,7 +7,6 @@ import pytest
 
 from triage.model.ops import OpComparison
 from triage.ops.difference.compare import compare_logs
-from triage.ops.first_nan import first_nan
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
 
@@ -20,7 +19,7 @@ def marked_line(program):
 
 
 def compare(left, right, is_whole=True):
-    return compare_logs(OpComparison("trials", 1, 2), read_logs(left), read_logs(right), is_whole)
+    return compare_logs(OpComparison("trials", 1, 2), left, right, is_whole)
 
 
 def both_ways(folder, **options):
@@ -77,8 +76,23 @@ def test_a_batch_that_differs_is_traced_into_the_loaders_worker(paired_logs):
     assert "in DataLoader worker 1" in found.op.text
 
 
+def test_weights_that_a_broadcast_overwrites_are_passed_over(paired_logs):
+    comparison = both_ways(paired_logs / "a_nan_on_one_rank")[0]
+    assert (comparison.difference, comparison.passed_over) == (None, 2)
+
+
+def test_a_comparison_of_several_processes_can_be_stopped(paired_logs):
+    folder = paired_logs / "a_race_on_one_rank"
+    comparison = compare_logs(
+        OpComparison("trials", 1, 2), folder / "0", folder / "1", may_go_on=lambda: False
+    )
+    assert "The comparison was stopped after 1 of 2 processes." in comparison.notes
+
+
 def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
-    assert not any(each.difference for each in both_ways(paired_logs / "a_branch", is_whole=False))
+    for comparison in both_ways(paired_logs / "a_branch", is_whole=False):
+        assert (comparison.difference, comparison.compared, comparison.passed_over) == (None, 7, 0)
+        assert "was cut short" in comparison.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +101,6 @@ def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
         ("deterministic", None),
         ("a_pool_of_threads", None),
         ("processes_that_share_out_work", None),
-        ("a_nan_on_one_rank", "Passed over"),
         ("weights_that_a_checkpoint_overwrites", "Passed over"),
         ("weights_that_are_replaced", "Passed over"),
         ("partly_filled_buffers", "Passed over"),
@@ -143,16 +156,21 @@ def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
             "the first inf comes from `div` in the backward pass of `sqrt`, called at {}, on finite inputs",
         ),
         (
+            "unset_memory_that_is_read",
+            "the first nan is in an input of `sum`, called at {}, "
+"and came from memory that `empty` left unset",
+        ),
+        (
             "a_nan_in_the_data",
             "the first nan is in an input of `add`, called at {}, and came from outside torch",
         ),
     ],
 )
 def test_the_first_nan_or_inf_that_was_not_meant_is_named(paired_logs, program, text):
-    found = first_nan(read_logs(paired_logs / program / "0"))
+    found = trial_ops(paired_logs / program / "0").first_nan
     assert found.text == text.format(f"paired_runs.py:{marked_line(program)}")
 
 
-@pytest.mark.parametrize("program", ["deterministic", "partly_filled_buffers"])
-def test_unused_memory_is_not_searched_for_nans(paired_logs, program):
-    assert first_nan(read_logs(paired_logs / program / "0")) is None
+@pytest.mark.parametrize("program", ["deterministic", "partly_filled_buffers", "scaled_gradients"])
+def test_nans_that_are_unused_or_expected_are_not_named(paired_logs, program):
+    assert trial_ops(paired_logs / program / "0").first_nan is None

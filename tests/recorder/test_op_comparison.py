@@ -1,4 +1,4 @@
-"""The recorder compares trials' op logs. The repro writes its log as the agent would, to spare importing torch."""
+"""The recorder compares trials' op logs. The repro calls the agent's writer, to spare importing torch."""
 
 import json
 
@@ -35,7 +35,9 @@ def test_trials_that_differ_fail_and_the_op_is_named(bench):
     said = "first differ in `index_add_`, in `head`, called at model.py:3, on equal inputs (trials 1 and 3)"
     assert said in summary["conclusion"]["text"]
     assert (summary["first_difference"]["line"], summary["first_difference"]["shape"]) == (3, [4])
-    found = [(each.left, each.right, each.compared, bool(each.difference)) for each in comparisons(bench, summary)]
+    found = [
+        (each.left, each.right, each.compared, bool(each.difference)) for each in comparisons(bench, summary)
+    ]
     assert found == [(1, 2, 5, False), (1, 3, 5, True), (1, 4, 5, True), (1, 5, 5, False)]
     report = bench.triage("report", summary["bundle"]).stdout
     assert "use_deterministic_algorithms" in report.replace("\\", "")

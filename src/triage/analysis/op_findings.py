@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from triage.session.model import Session, Trial
 from triage.text.humanize import plural
 
 _SCOPES = ("trials", "cards", "arms")
+_MOST_PLACES = 4
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,17 @@ def op_findings(session: Session) -> OpFindings:
     )
 
 
+def differing_ops(session: Session) -> str | None:
+    """A sentence on how often each op was the first to differ, once more than two trials were compared."""
+    own = [each for each in session.op_comparisons if each.scope == "trials" and each.compared]
+    places = Counter(each.difference.op.phrase for each in own if each.difference)
+    if len(own) < 2 or not places:
+        return None
+    counts = "; ".join(f"{count} in {phrase}" for phrase, count in places.most_common(_MOST_PLACES))
+    where = "each time first in that op" if len(places) == 1 else f"first in these ops: {counts}"
+    return f"Of {len(own)} trials that were compared with an earlier one, {places.total()} differed, {where}."
+
+
 def is_failure(session: Session, comparison: OpComparison) -> bool:
     """Arms and cards may compute other bits on purpose."""
     return comparison.difference is not None and (comparison.scope == "trials" or session.plan.same_digests)
@@ -71,7 +84,7 @@ def side_names(session: Session, comparison: OpComparison) -> tuple[str, str]:
         if trial is None or comparison.scope == "trials":
             return f"trial {number}"
         if comparison.scope == "cards":
-            return f"{card_names(session).get(trial.card, 'a card')} (trial {number})"
+            return f"{_card_name(session, trial)} (trial {number})"
         return f"{session.plan.label(trial.arm)} (trial {number})"
 
     return name(comparison.left), name(comparison.right)
@@ -95,14 +108,41 @@ def _precedence(comparison: OpComparison) -> tuple[bool, bool, int]:
 def _session_text(session: Session, comparison: OpComparison) -> str:
     sides = side_names(session, comparison)
     if comparison.difference and comparison.scope == "trials":
-        trial = session.trial(comparison.right)
+        trial, (earlier, later) = session.trial(comparison.right), sorted((comparison.left, comparison.right))
         arm = f" of {session.plan.label(trial.arm)}" if trial and len(session.plan.arms) > 1 else ""
-        return f"{comparison.difference.op.text} (trials {comparison.left} and {comparison.right}{arm})"
+        card = f" on {_card_name(session, trial)}" if trial and session.plan.spreads_over_cards else ""
+        return f"{comparison.difference.op.text} (trials {earlier} and {later}{arm}{card})"
+    if comparison.difference and (odd := _odd_card(session)) and comparison.scope == "cards":
+        return f"{_card_name(session, odd)} alone gives other bits: {comparison.difference.op.text}"
     if comparison.difference or not comparison.compared:
         return comparison_text(comparison, sides)
     agreeing = [each for each in session.op_comparisons if each.compared]
     trials = {number for each in agreeing for number in (each.left, each.right)}
     return f"{plural(len(trials), 'trial')} {_agreement(agreeing)}"
+
+
+def _card_name(session: Session, trial: Trial) -> str:
+    return card_names(session).get(trial.card, "a card")
+
+
+def _odd_card(session: Session) -> Trial | None:
+    """A trial of the one card that differs, while two or more others agree."""
+    pairs = [
+        (left, right, each.difference is not None)
+        for each in session.op_comparisons
+        if each.scope == "cards" and each.compared
+        if (left := session.trial(each.left)) and (right := session.trial(each.right))
+    ]
+    differing = [(left, right) for left, right, differs in pairs if differs]
+    agreeing = {trial.card for *both, differs in pairs if not differs for trial in both}
+    if agreeing:
+        odd = {trial.card: trial for both in differing for trial in both if trial.card not in agreeing}
+        is_explained = all(left.card in odd or right.card in odd for left, right in differing)
+        return next(iter(odd.values())) if len(odd) == 1 and is_explained else None
+    # All were held against the odd one itself, so only their digests can tell that they agree.
+    digests = {(right.arm, right.ops and right.ops.digest) for _, right in differing}
+    agree = len(digests) == len({arm for arm, _ in digests}) and len({right.card for _, right in differing}) > 1
+    return differing[0][0] if agree and len({left.card for left, _ in differing}) == 1 else None
 
 
 def _agreement(comparisons: Sequence[OpComparison]) -> str:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from triage.model.ops import Op
-from triage.ops.arrays import Groups, Mask, marked
-from triage.ops.log.model import Column, OpFlag, OpLog, TensorState
+from triage.ops.arrays import Groups, Mask, at, marked
+from triage.ops.log.model import OpFlag, OpLog, Site, TensorState
 from triage.ops.naming import op_in_process
-from triage.ops.tensors import Writers, input_values, is_known
+from triage.ops.tensors import Writers, input_values, only_moves
 
 _NAN, _INF = TensorState.NAN, TensorState.INF
 
@@ -29,17 +30,25 @@ _HANDLES = {
     _NAN: re.compile(rf"{_CHECKS}|fm(in|ax)"),
     _INF: re.compile(rf"{_CHECKS}|.*softmax|.*attention.*|clamp(_m..)?_?|m(in|ax)imum|logsumexp|logaddexp"),
 }
-# GradScaler lets gradients overflow, and skips that step.
-_SKIPS_THE_STEP = "_amp_foreach_non_finite_check_and_unscale_"
+# GradScaler lets gradients overflow, and then skips the step.
+_CHECKS_GRADIENTS = "_amp_foreach_non_finite_check_and_unscale_"
 
 
-def first_nan(logs: Sequence[OpLog]) -> Op | None:
-    found = filter(None, (_Search(log).first() for log in logs if _has_any(log)))
-    return min(found, key=lambda each: each[0], default=((), None))[1]
+@dataclass(frozen=True, order=True)
+class Nan:
+    """Among those of several processes, the lowest is the likeliest cause of the others."""
+
+    has_arrived: bool
+    # How many the process had called by then.
+    collectives: int
+    is_input: bool
+    row: int
+    op: Op = field(compare=False)
 
 
-def _has_any(log: OpLog) -> bool:
-    return bool((log.outputs.state & (_NAN | _INF)).any() or (log.inputs.state & _NAN).any())
+def first_nan(log: OpLog) -> Nan | None:
+    has_any = (log.outputs.state & (_NAN | _INF)).any() or (log.inputs.state & _NAN).any()
+    return next(_Search(log).nans(), None) if has_any else None
 
 
 class _Search:
@@ -49,114 +58,108 @@ class _Search:
         self._input_states = input_values(log, inputs.state, outputs.state)
         reading = np.flatnonzero((self._input_states & (_NAN | _INF) != 0) & (inputs.source >= 0))
         self._readers = Groups(inputs.source[reading], inputs.row[reading], len(outputs))
-        self._harmless: set[tuple[int, int]] = set()
+        is_scaled = any(site.op == _CHECKS_GRADIENTS for site in log.sites)
+        self._may_overflow = self._rows(
+            lambda site: is_scaled and (site.backward or site.op == _CHECKS_GRADIENTS)
+        )
+        self._visited: set[tuple[int, int]] = set()
 
-    def first(self) -> tuple[tuple[int, ...], Op] | None:
-        """With its precedence among processes: one that came from another process goes last."""
+    def nans(self) -> Iterator[Nan]:
         log = self._log
-        made = {kind: self._made(kind) for kind in (_NAN, _INF)}
-        brought = self._brought()
-        rows = np.union1d(log.outputs.row[made[_NAN] | made[_INF]], log.inputs.row[brought])
-        for row in map(int, rows):
+        made, brought = {kind: self._made(kind) for kind in (_NAN, _INF)}, self._brought()
+        for row in np.union1d(log.outputs.row[made[_NAN] | made[_INF]], log.inputs.row[brought]).tolist():
             for position in log.inputs.of(row):
-                if brought[position] and (op := self._brought_in(row, position)):
-                    return self._precedence(row, True), op
-            for kind, is_made in made.items():
-                for output in log.outputs.of(row):
-                    if is_made[output] and self._reaches_a_later_op(output, kind):
-                        return self._precedence(row, bool(log.flags[row] & OpFlag.COLLECTIVE)), self._made_in(
-                            output, kind
-                        )
-        return None
-
-    def _precedence(self, row: int, has_arrived: bool) -> tuple[int, ...]:
-        return int(np.count_nonzero(self._log.flags[: row + 1] & OpFlag.COLLECTIVE)), has_arrived, row
+                if brought[position]:
+                    yield from self._brought_in(row, position)
+            for kind, output in product(made, log.outputs.of(row)):
+                if made[kind][output] and self._reaches_a_later_op([output], kind):
+                    yield self._made_in(row, output, kind)
 
     def _made(self, kind: int) -> Mask:
         """The outputs that hold one, though their op was given none and did not choose it."""
         log, outputs = self._log, self._log.outputs
         given = marked(len(log), log.inputs.row[self._input_states & (kind | _NAN) != 0])
-        unset = (self._input_states & TensorState.UNSET != 0) & self._of_sources(
-            log.flags & OpFlag.UNSET != 0
-        )
-        excused = given | marked(len(log), log.inputs.row[unset]) | self._named(_CHOOSES)
-        if kind == _INF:
-            # An op with no input can only be a constant, such as `torch.tensor(-math.inf)`.
-            excused |= np.diff(log.inputs.start) == 0
+        excused = given | self._may_overflow | self._rows(lambda site: _CHOOSES.fullmatch(site.op))
         is_further = np.arange(len(outputs)) > outputs.start[outputs.row]
-        is_logarithm = is_further & self._named(_KEEPS_LOGARITHMS)[outputs.row]
+        is_logarithm = is_further & self._rows(lambda site: _KEEPS_LOGARITHMS.fullmatch(site.op))[outputs.row]
         made: Mask = (outputs.state & kind != 0) & ~excused[outputs.row] & ~is_logarithm
         return made
 
     def _brought(self) -> Mask:
-        """The inputs with a nan that their last writer did not put there."""
+        """The inputs with a nan that their last writer is not known to have put there."""
         inputs, outputs = self._log.inputs, self._log.outputs
-        written = np.append(outputs.state, np.uint8(0))[inputs.source]
-        brought: Mask = is_known(inputs) & (inputs.state & _NAN != 0) & (written & _NAN == 0)
+        is_new = (inputs.state & _NAN != 0) & (at(outputs.state, inputs.source) & _NAN == 0)
+        brought: Mask = is_new & ~self._may_overflow[inputs.row]
         return brought
 
-    def _brought_in(self, row: int, position: int) -> Op | None:
-        log = self._log
-        written_by = self._writers.of(position)
-        is_constant = log.types[log.inputs.type[position]].shape == () and not written_by
-        is_explained = any(
-            log.flags[each] & OpFlag.UNSET
-            or any(log.outputs.state[one] & _NAN for one in log.outputs.of(each))
-            for each in written_by
-        )
-        spread = [each for each in log.outputs.of(row) if log.outputs.state[each] & _NAN]
-        if (
-            is_constant
-            or is_explained
-            or not any(self._reaches_a_later_op(each, _NAN, True) for each in spread)
-        ):
-            return None
+    def _brought_in(self, row: int, position: int) -> Iterator[Nan]:
+        log, writers = self._log, self._writers.of(position)
+        is_constant = not writers and log.types[log.inputs.type[position]].shape == ()
+        if is_constant or any(self._holding(each, _NAN) for each in writers):
+            return
+        is_unset = bool(writers and log.flags[writers[-1]] & OpFlag.UNSET)
+        spread = self._holding(row, _NAN)
+        if not self._reaches_a_later_op(spread, _NAN, has_spread=True, is_unset=is_unset):
+            return
+        has_arrived = any(log.flags[each] & OpFlag.COLLECTIVE for each in writers[:1])
+        if not writers:
+            source = f"outside {log.sites[log.site[row]].framework}"
+        elif is_unset and not has_arrived:
+            source = f"memory that `{log.op(writers[-1]).op}` left unset"
+        else:
+            source = f"`{log.op(writers[0]).op}`, or from code that changed its output"
         op = log.op(row)
-        source = (
-            f"`{log.op(written_by[0]).op}`" if written_by else f"outside {log.sites[log.site[row]].framework}"
-        )
-        return replace(
-            op, text=f"the first nan is in an input of {op_in_process(op, log)}, and came from {source}"
-        )
+        text = f"the first nan is in an input of {op_in_process(op, log)}, and came from {source}"
+        yield Nan(has_arrived, self._collectives(row), True, row, replace(op, text=text))
 
-    def _made_in(self, output: int, kind: int) -> Op:
+    def _made_in(self, row: int, output: int, kind: int) -> Nan:
         log = self._log
-        row = int(log.outputs.row[output])
         op = log.op(row, output - int(log.outputs.start[row]))
-        states = [int(self._input_states[each]) for each in log.inputs.of(row)]
+        states = [self._input_states[each] for each in log.inputs.of(row)]
         text = f"the first {'nan' if kind == _NAN else 'inf'} comes from {op_in_process(op, log)}"
         if any(state & _INF for state in states):
             text += ", which was given an inf"
         elif states and all(state & (TensorState.KNOWN | TensorState.UNSET) for state in states):
             text += ", on finite inputs"
-        return replace(op, text=text)
+        return Nan(False, self._collectives(row), False, row, replace(op, text=text))
 
-    def _reaches_a_later_op(self, first: int, kind: int, has_spread: bool = False) -> bool:
+    def _reaches_a_later_op(
+        self, outputs: list[int], kind: int, has_spread: bool = False, is_unset: bool = False
+    ) -> bool:
         """Whether it gets anywhere but into an op that is there to deal with it."""
-        log, pending = self._log, [(first, has_spread)]
+        pending = [(output, has_spread) for output in outputs]
         while pending:
             output, has_spread = pending.pop()
             readers = self._readers[output]
-            if has_spread and not readers:
+            # A buffer may carry its unset part around for ever.
+            is_carried = is_unset and only_moves(self._name(self._log.outputs.row[output]))
+            if has_spread and not (readers or is_carried):
                 return True
             for row in readers:
-                name = log.sites[log.site[row]].op
-                if (row, kind) in self._harmless or name == _SKIPS_THE_STEP:
+                if (row, kind) in self._visited:
                     continue
-                self._harmless.add((row, kind))
-                spread = [each for each in log.outputs.of(row) if log.outputs.state[each] & (kind | _NAN)]
-                if _KEEPS_LOGARITHMS.fullmatch(name):
-                    spread = [each for each in spread if each == log.outputs.start[row]]
-                if not spread and not _HANDLES[kind].fullmatch(name.removesuffix("_backward")):
+                self._visited.add((row, kind))
+                spread = self._holding(row, kind | _NAN)
+                if not (
+                    spread or is_unset or _HANDLES[kind].fullmatch(self._name(row).removesuffix("_backward"))
+                ):
+                    return True
+                if self._log.flags[row] & OpFlag.HOST_READ and not self._log.outputs.of(row):
                     return True
                 pending += [(each, True) for each in spread]
         return False
 
-    def _named(self, pattern: re.Pattern[str]) -> Mask:
-        named: Mask = np.array([bool(pattern.fullmatch(site.op)) for site in self._log.sites])[self._log.site]
-        return named
+    def _holding(self, row: int, kinds: int) -> list[int]:
+        outputs = self._log.outputs.of(row)
+        results = outputs[:1] if _KEEPS_LOGARITHMS.fullmatch(self._name(row)) else outputs
+        return [each for each in results if self._log.outputs.state[each] & kinds]
 
-    def _of_sources(self, by_row: Column) -> Mask:
-        """For each input, the entry of the op that wrote it."""
-        of_sources: Mask = np.append(by_row[self._log.outputs.row], False)[self._log.inputs.source]
-        return of_sources
+    def _collectives(self, row: int) -> int:
+        return int(np.count_nonzero(self._log.flags[:row] & OpFlag.COLLECTIVE))
+
+    def _name(self, row: int) -> str:
+        return str(self._log.sites[self._log.site[row]].op)
+
+    def _rows(self, holds: Callable[[Site], object]) -> Mask:
+        rows: Mask = np.array([bool(holds(site)) for site in self._log.sites])[self._log.site]
+        return rows

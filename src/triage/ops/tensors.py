@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,15 @@ from triage.ops.arrays import Indices, Keys, Mask, at, followed_to_end, keys_by_
 from triage.ops.log.model import Column, OpLog, Tensors, TensorState
 
 _MOST_WRITERS = 32
+_MOVES = re.compile(
+    r"_to_copy|_?(foreach_)?copy_?|clone|cat|_?pin_memory|lift_fresh(_copy)?"
+    r"|_?(index_(put|copy|fill)|(slice_|select_|masked_)?scatter|masked_fill|put)(_impl)?_?"
+)
+
+
+def only_moves(op: str) -> bool:
+    """Whether it moves or places values, as when weights are set up or a buffer is filled."""
+    return bool(_MOVES.fullmatch(op))
 
 
 def is_known(tensors: Tensors) -> Mask:

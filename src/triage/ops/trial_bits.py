@@ -2,35 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
 
 from triage.model.ops import TrialOps
 from triage.ops.arrays import marked, mixed, text_keys
 from triage.ops.difference.alignment import call_keys
 from triage.ops.first_nan import first_nan
 from triage.ops.log.model import OpLog
-from triage.ops.log.reader import read_logs
+from triage.ops.log.reader import log_names, read_log
 from triage.ops.tensors import is_known, output_keys
 
 
 def trial_ops(folder: Path) -> TrialOps:
     """All but the ops in flight. `folder` holds the trial's op logs."""
-    logs = read_logs(folder)
-    hashed = sum(int(marked(len(log), log.outputs.row[is_known(log.outputs)]).sum()) for log in logs)
+    count = hashed = digest = 0
+    nans = []
+    notes: list[str] = []
+    # One at a time, since there may be many ranks with long logs.
+    for name in log_names(folder):
+        log = read_log(folder, name)
+        count += log.total
+        hashed += int(marked(len(log), log.outputs.row[is_known(log.outputs)]).sum())
+        digest += _digest(log)
+        nans.append(first_nan(log))
+        notes += log.notes
+    nan = min(filter(None, nans), default=None)
     return TrialOps(
-        count=sum(log.total for log in logs),
+        count=count,
         hashed=hashed,
-        digest=_digest(logs) if hashed else None,
-        first_nan=first_nan(logs),
-        notes=tuple(dict.fromkeys(note for log in logs for note in log.notes)),
+        digest=f"{digest % 2**64:016x}" if hashed else None,
+        first_nan=nan.op if nan else None,
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
-def _digest(logs: Sequence[OpLog]) -> str:
-    """Processes start in any order, so theirs does not count."""
-    sums = [mixed(call_keys(log), output_keys(log), log.number).sum() for log in logs]
-    keys = mixed(np.array(sums, np.uint64), text_keys((log.rank, log.role) for log in logs))
-    return f"{int(keys.sum()):016x}"
+def _digest(log: OpLog) -> int:
+    ops = mixed(call_keys(log), output_keys(log), log.number).sum(keepdims=True)
+    return int(mixed(ops, text_keys([(log.rank, log.role)]))[0])

@@ -58,11 +58,17 @@ def _known(session: Session, scope: ComparisonScope, reference: Trial, trial: Tr
 def _compare(
     context: RecorderContext, scope: ComparisonScope, reference: Trial, trial: Trial
 ) -> OpComparison:
-    session = context.session
+    session, stops = context.session, context.requests.watch("stop")
+
+    def may_go_on() -> bool:
+        """Many ranks with long logs take a while."""
+        context.requests.take()
+        context.show_pulse()
+        return not stops()
+
+    left, right = (Side(session, context.folder, each) for each in (reference, trial))
     try:
-        comparison = compare_trials(
-            scope, Side(session, context.folder, reference), Side(session, context.folder, trial)
-        )
+        comparison = compare_trials(scope, left, right, may_go_on=may_go_on)
     except Exception as error:
         # The plan goes on, and the logs stay for a later `triage compare`.
         note = f"The op logs could not be compared ({error!r})."

@@ -14,7 +14,7 @@ from triage.ops.difference.origins import Origin
 from triage.ops.difference.relevance import Finding
 from triage.ops.difference.rows import first_differing_output, rows_around
 from triage.ops.log.model import OpFlag, OpLog
-from triage.ops.naming import op_in_process
+from triage.ops.naming import is_loader, op_in_process
 
 
 def describe(alignment: Alignment, finding: Finding) -> OpDifference:
@@ -36,16 +36,17 @@ def describe(alignment: Alignment, finding: Finding) -> OpDifference:
 
 def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[DifferenceKind, str, str | None]:
     log = alignment.left
+    outside = f"{remedies.OUTSIDE} {remedies.IN_A_LOADER}" if is_loader(log) else remedies.OUTSIDE
     match origin.cause:
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
         case "input":
-            return "outside", f"whose input came from outside {_framework(log, origin.row)}", remedies.OUTSIDE
+            return "outside", f"whose input came from outside {_framework(log, origin.row)}", outside
         case "arguments":
             why = (
                 f"which was given another number, slice or tensor from outside {_framework(log, origin.row)}"
             )
-            return "outside", why, remedies.OUTSIDE
+            return "outside", why, outside
         case "unset" if origin.source is not None:
             source = log.op(origin.source)
             place = f" at {source.location}" if source.location else ""

@@ -13,12 +13,8 @@ from triage.ops.difference.alignment import Alignment
 from triage.ops.difference.flow import Flow
 from triage.ops.difference.origins import Origin, origin_at
 from triage.ops.log.model import OpFlag, OpLog
+from triage.ops.tensors import only_moves
 
-# These move or place values, as when weights are set up or a buffer is filled, and compute nothing.
-_MOVES = re.compile(
-    r"_to_copy|_?(foreach_)?copy_?|clone|cat|_?pin_memory|lift_fresh(_copy)?"
-    r"|_?(index_(put|copy|fill)|(slice_|select_|masked_)?scatter|masked_fill|put)(_impl)?_?"
-)
 # What a DataLoader draws its seeds with, also when it has no use for them.
 _DRAWS_A_SEED = "random_"
 
@@ -30,14 +26,18 @@ class Finding:
     is_absorbed: bool = False
     # For a draw that no op reads: the later op that the script then gave other values.
     effect: Origin | None = None
+    # A run that is cut short takes a path of its own, as through `finally`, so this is no difference.
+    may_be_way_out: bool = False
 
 
 def first_that_matters(alignment: Alignment, is_whole: bool) -> Finding | None:
-    """`is_whole` says that both runs came to their end. One that was cut short takes its own way out."""
+    """`is_whole` says that both runs came to their end."""
     judge = _Judge(alignment, is_whole)
     absorbed: Finding | None = None
     unread_draw: Origin | None = None
     for origin in judge.origins():
+        if origin.cause == "path" and not is_whole:
+            return absorbed or Finding(origin, may_be_way_out=True)
         if judge.matters(origin):
             may_follow = origin.cause in ("input", "arguments", "path")
             return Finding(unread_draw, effect=origin) if unread_draw and may_follow else Finding(origin)
@@ -52,12 +52,15 @@ class _Judge:
     def __init__(self, alignment: Alignment, is_whole: bool) -> None:
         self._alignment, self._log, self._is_whole = alignment, alignment.left, is_whole
         self._flow = Flow(alignment)
-        self._moves = [bool(_MOVES.fullmatch(site.op)) for site in self._log.sites]
+        self._moves = [only_moves(site.op) for site in self._log.sites]
         # Outputs that lead to no result. Unset memory has a set of its own, as it is judged more mildly.
         self._harmless: dict[bool, set[int]] = {False: set(), True: set()}
 
     def origins(self) -> Iterator[Origin]:
-        fork = _first_fork_with_results(self._alignment) if self._is_whole else None
+        logs = (self._log, self._alignment.right)
+        # Where a log ends early, its last results only seem to be unread.
+        has_all = self._is_whole and all(log.head == log.total and not log.stopped for log in logs)
+        fork = _first_fork_with_results(self._alignment) if has_all else None
         # Unread initial weights can be very many, so they are passed over all at once.
         fills = OpFlag.RANDOM | OpFlag.OVERWRITES
         rows = self._flow.origins
@@ -69,10 +72,8 @@ class _Judge:
             yield fork
 
     def matters(self, origin: Origin) -> bool:
-        if origin.cause == "path":
-            return self._is_whole
         outputs = self._flow.differing_outputs(origin.row)
-        if not outputs or origin.cause == "collective":
+        if not outputs or origin.cause in ("collective", "path"):
             return True
         if origin.cause in ("computed", "unknown"):
             return not all(map(self._flow.is_absorbed, outputs))

@@ -11,8 +11,8 @@ SEED = (
     "If the script does so already, check that the seed is the same in every run."
 )
 OUTSIDE = (
-    "Seed Python's random and NumPy, and look for a clock, a file that changes, "
-    "or the order of a set or of a folder's files."
+    "Look for a clock, a file that changes, or the order of a set or of a folder's files. "
+    "Seed Python's random and NumPy."
 )
 UNSET = (
     "Fill the tensor first, as torch.zeros does. If a kernel that torch does not dispatch fills it, "
@@ -23,7 +23,9 @@ PATH = (
     "in both runs, such as a clock, a random number or a setting."
 )
 DROPPED = "Shorten the run, so that its log holds every op."
-OTHER_SETTING = "Other cards, versions and settings may round differently by design."
+OTHER_KERNEL = "Other cards, versions and settings may use another kernel, which rounds differently."
+OTHER_SETTING = "If each arm repeats its own bits, this is where the setting that you vary takes effect."
+IN_A_LOADER = "A DataLoader seeds those two in its workers from torch's seed, so call torch.manual_seed too."
 
 # For an op that gave other bits on equal inputs: a pattern for its name, and the advice for it on CUDA.
 _ON_CUDA = (

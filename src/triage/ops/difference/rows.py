@@ -22,7 +22,7 @@ def rows_around(alignment: Alignment, row: int, right_row: int | None = None) ->
     middle = places.index(first)
     before = (_pair(alignment, *place) for place in places[max(middle - _AROUND, 0) : middle])
     return (
-        *(replace(pair, state="unused") if pair.state == "differs" else pair for pair in before),
+        *map(_as_passed_over, before),
         replace(_pair(alignment, *first), state="first"),
         *(_pair(alignment, *place) for place in places[middle + 1 : middle + _AROUND + 1]),
     )
@@ -32,6 +32,10 @@ def first_differing_output(alignment: Alignment, row: int) -> int:
     """Its position among the op's outputs."""
     outputs = alignment.left.outputs.of(row)
     return next((each - outputs.start for each in outputs if alignment.outputs.differs[each]), 0)
+
+
+def _as_passed_over(pair: OpPair) -> OpPair:
+    return replace(pair, state="unused") if pair.left and pair.right and pair.state == "differs" else pair
 
 
 def _places(alignment: Alignment, rows: range) -> Iterator[tuple[int, int]]:

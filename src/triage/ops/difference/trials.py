@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage.model.ops import ComparisonScope, OpComparison, TrialOps
 from triage.ops.difference.compare import compare_logs
 from triage.ops.log.files import log_names
-from triage.ops.log.reader import read_logs
 from triage.session import layout
 from triage.session.model import Session, Trial
 
@@ -45,7 +44,13 @@ def reference_trial(trials: Iterable[Trial]) -> Trial | None:
     )
 
 
-def compare_trials(scope: ComparisonScope, left: Side, right: Side, by_line: bool = True) -> OpComparison:
+def compare_trials(
+    scope: ComparisonScope,
+    left: Side,
+    right: Side,
+    by_line: bool = True,
+    may_go_on: Callable[[], bool] = lambda: True,
+) -> OpComparison:
     which = OpComparison(scope, left.trial.number, right.trial.number)
     if ops_of(left.trial).digest == ops_of(right.trial).digest:
         return replace(which, compared=ops_of(left.trial).hashed)
@@ -53,4 +58,4 @@ def compare_trials(scope: ComparisonScope, left: Side, right: Side, by_line: boo
     if ours is None or theirs is None:
         return replace(which, notes=("The op logs of one of the two trials were not kept.",))
     is_whole = all(side.trial.verdict in ("pass", "mismatch") for side in (left, right))
-    return compare_logs(which, read_logs(ours), read_logs(theirs), is_whole, by_line)
+    return compare_logs(which, ours, theirs, is_whole, by_line, may_go_on)

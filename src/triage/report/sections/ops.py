@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.op_findings import OpFindings, comparison_text, op_findings, side_names
+from triage.analysis.op_findings import OpFindings, comparison_text, differing_ops, side_names
+from triage.analysis.sentences import as_sentence
 from triage.analysis.summary import Summary
 from triage.model.ops import Op, OpPair, OpsInFlight
 from triage.report.document import Block, Bullets, Paragraph, Table, table
@@ -19,10 +20,10 @@ _MOST_PROCESSES = 4
 
 def ops(summary: Summary) -> Iterator[Block]:
     session = summary.session
-    findings = op_findings(session)
+    findings = summary.ops
     yield from _difference(session, findings)
     if findings.nan_text:
-        yield Paragraph(_sentence(findings.nan_text))
+        yield Paragraph(as_sentence(findings.nan_text))
     yield from _in_flight(session)
     yield Bullets(_notes(session, findings))
 
@@ -45,10 +46,10 @@ def _difference(session: Session, findings: OpFindings) -> Iterator[Block]:
         return
     difference = findings.comparison.difference
     if difference is None:
-        yield Paragraph(_sentence(findings.text))
+        yield Paragraph(as_sentence(findings.text))
         return
     sides = side_names(session, findings.comparison)
-    yield Paragraph(_sentence(comparison_text(findings.comparison, sides)))
+    yield Paragraph(as_sentence(comparison_text(findings.comparison, sides)))
     yield Paragraph(difference.remedy or "")
     yield side_by_side(difference.rows, sides)
 
@@ -61,7 +62,7 @@ def _in_flight(session: Session) -> Iterator[Block]:
     processes = trial.ops.in_flight
     yield Paragraph(f"In trial {trial.number}, {processes[0].text}.")
     yield table(("State", "Op", "Module", "Line", "Output"), _queue_rows(processes[0]))
-    yield Bullets([_sentence(each.text) for each in processes[1:_MOST_PROCESSES] if each.text])
+    yield Bullets([as_sentence(each.text) for each in processes[1:_MOST_PROCESSES] if each.text])
 
 
 def _queue_rows(process: OpsInFlight) -> Iterator[tuple[str | None, ...]]:
@@ -80,6 +81,7 @@ def _notes(session: Session, findings: OpFindings) -> list[str]:
         for note in trial.ops.notes if trial.ops else ():
             trials.setdefault(note, []).append(str(trial.number))
     return [
+        *filter(None, [differing_ops(session)]),
         *(findings.comparison.notes if findings.comparison else ()),
         *(
             f"{'Trials' if len(which) > 1 else 'Trial'} {listed(which)}: {note}"
@@ -94,7 +96,3 @@ def _op_cells(op: Op) -> tuple[str | None, ...]:
 
 def _bits(op: Op | None) -> str:
     return "not run" if op is None else op.hash or "no hash"
-
-
-def _sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:]}."

@@ -6,43 +6,51 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from triage.ops.log.model import Column, OpFlag, OpLog, Tensors
+from triage.ops.log.reader import read_log, read_logs
 from triage.ops.naming import is_loader
 
-# A process's rank, its role, and how many such started before it.
-Identity = tuple[str, str, int]
+
+class Identity(NamedTuple):
+    rank: str
+    role: str
+    # How many such processes had started by then. 0 for processes that are compared as one.
+    ordinal: int
 
 
-
-def by_identity(logs: Sequence[OpLog]) -> dict[Identity, OpLog]:
-    """`logs` are in the order of their start. Processes that may share out work become one log."""
-    groups: dict[Identity, list[OpLog]] = {}
+def processes_in(folder: Path) -> dict[Identity, list[str]]:
+    """The names of the logs that have hashes. Processes that may share out work have one identity."""
+    names: dict[Identity, list[str]] = {}
     seen: Counter[tuple[str, str]] = Counter()
-    for log in logs:
-        if not (log.hashed and len(log)):
+    for log in read_logs(folder, last=1):
+        if not (log.hashed and log.total):
             continue
-        rank, has_peers = log.rank or "", bool((log.flags & OpFlag.COLLECTIVE).any())
+        rank, has_peers = log.rank or "", any(site.flags & OpFlag.COLLECTIVE for site in log.sites)
         # multiprocessing numbers its processes as they are made, which only counts if nothing else tells.
         keeps_number = is_loader(log) or (has_peers and not rank)
         role = log.role if keeps_number else re.sub(r"[-:\d]+$", "", log.role)
-        seen[rank, role] += is_loader(log) or has_peers
-        groups.setdefault((rank, role, seen[rank, role]), []).append(log)
-    return {identity: _merged(group, identity[1]) for identity, group in groups.items()}
+        is_distinct = is_loader(log) or has_peers
+        seen[rank, role] += is_distinct
+        names.setdefault(Identity(rank, role, seen[rank, role] if is_distinct else 0), []).append(log.name)
+    return names
 
 
-def _merged(logs: Sequence[OpLog], role: str) -> OpLog:
+def read_as_one(folder: Path, names: Sequence[str], role: str) -> OpLog:
     """As if the processes were threads of one. Only the columns that a comparison reads are merged."""
+    logs = [read_log(folder, name) for name in names]
     if len(logs) == 1:
         return logs[0]
-    head = sum(len(log) for log in logs)
     return replace(
         logs[0],
         role=role,
         total=sum(log.total for log in logs),
-        head=head,
+        head=sum(len(log) for log in logs),
+        stopped=any(log.stopped for log in logs),
         sites=tuple(site for log in logs for site in log.sites),
         types=tuple(each for log in logs for each in log.types),
         threads=tuple(name for log in logs for name in log.threads),
