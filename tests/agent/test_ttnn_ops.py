@@ -11,8 +11,7 @@ import pytest
 from made_op_logs import AGENT
 from workbench import FIXTURES
 
-from triage.model.ops import OpComparison
-from triage.ops.difference.compare import compare_logs
+from triage.ops.difference.process import compare_process
 from triage.ops.first_nan import first_nan
 from triage.ops.in_flight.find import ops_in_flight
 from triage.ops.log.reader import read_log
@@ -78,12 +77,12 @@ def test_hashing_waits_for_each_op_and_says_so(logs):
 )
 def test_the_first_difference_is_named(logs, name, call):
     left, right = logs("hash", name)
-    difference = compare_logs(OpComparison("trials", 1, 2), [left], [right], True, True).difference
+    difference = compare_process(left, right, is_whole=True, by_line=True).found.difference
     assert (calls([difference.op]), difference.kind) == ([call], "equal-inputs")
 
 
 def test_the_first_inf_is_named(logs):
-    assert calls([first_nan(logs("hash", "overflows"))]) == [("ttnn.add", "(x + x + x).cpu()")]
+    assert calls([first_nan(*logs("hash", "overflows")).op]) == [("ttnn.add", "(x + x + x).cpu()")]
 
 
 def test_a_failure_of_ours_stops_the_log_and_not_the_script(logs):

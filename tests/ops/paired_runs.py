@@ -143,7 +143,7 @@ def partly_filled_buffers(run):
 def unset_memory_that_is_read(run):
     buffer = garbage(8)
     buffer[:2] = 1
-    buffer.sum().item()  # here
+    return buffer.nansum().item(), buffer.sum().item()  # here
 
 
 @program

@@ -1,6 +1,8 @@
 """The first difference and the first nan, in logs that the agent wrote of real torch programs."""
 
 import json
+import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -42,7 +44,7 @@ def both_ways(folder, **options):
         ("a_draw_that_is_the_result", "rand", "unseeded", "random numbers"),
         ("a_draw_that_the_script_reads", "uniform_", "unseeded", "random numbers"),
         ("a_shuffling_loader", "randperm", "unseeded", "random numbers"),
-        ("unset_memory_that_is_read", "sum", "outside", "left unset"),
+        ("unset_memory_that_is_read", "nansum", "outside", "left unset"),
         ("numpy_input", "add", "outside", "input came from outside torch"),
         ("numpy_changes_a_tensor", "add", "outside", "input came from outside torch"),
         ("a_python_number", "mul", "outside", "another number"),
@@ -158,7 +160,7 @@ def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
         (
             "unset_memory_that_is_read",
             "the first nan is in an input of `sum`, called at {}, "
-"and came from memory that `empty` left unset",
+            "and came from memory that `empty` left unset",
         ),
         (
             "a_nan_in_the_data",
@@ -174,3 +176,18 @@ def test_the_first_nan_or_inf_that_was_not_meant_is_named(paired_logs, program, 
 @pytest.mark.parametrize("program", ["deterministic", "partly_filled_buffers", "scaled_gradients"])
 def test_nans_that_are_unused_or_expected_are_not_named(paired_logs, program):
     assert trial_ops(paired_logs / program / "0").first_nan is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_damaged_logs_are_compared_without_an_error(paired_logs, tmp_path, seed):
+    chance = random.Random(seed)
+    program = chance.choice(sorted(each for each in paired_logs.iterdir() if (each / "1").is_dir()))
+    damaged = shutil.copytree(program / "1", tmp_path / "ops")
+    file = chance.choice(sorted(damaged.iterdir()))
+    data = bytearray(file.read_bytes().rstrip(b"\0"))
+    for _ in range(chance.choice([1, 5, 50])):
+        data[chance.randrange(len(data))] = chance.choice([0, 1, 2, 255, chance.randrange(256)])
+    with file.open("r+b") as opened:
+        opened.write(data)
+    for comparison in (compare(program / "0", damaged), compare(damaged, program / "0")):
+        assert comparison.compared <= trial_ops(damaged).hashed

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from fake_cards import nvidia_host
 
 from triage.logs.open_any import read_summary
 
@@ -42,6 +43,7 @@ def test_trials_that_differ_fail_and_the_op_is_named(bench):
     report = bench.triage("report", summary["bundle"]).stdout
     assert "use_deterministic_algorithms" in report.replace("\\", "")
     assert "0000000000000007" in report
+    assert "Of 4 trials that were compared with an earlier one, 2 differed" in report
 
 
 def test_until_fail_stops_at_the_first_difference(bench):
@@ -54,6 +56,15 @@ def test_arms_that_differ_fail_only_if_they_must_agree(bench, options, status):
     summary = run(bench, "5, {first}", "--vary", "first=2,99", "--trials", "1", *options)
     assert (summary["status"], summary["first_difference"]["line"]) == (status, 2)
     assert [each.scope for each in comparisons(bench, summary)] == ["arms"]
+
+
+@pytest.mark.parametrize("odd", "02")
+def test_the_one_card_that_differs_is_named(bench, odd):
+    nvidia_host(bench)
+    ops = f"5, 3 if '{odd}' == '{{device}}' else 99"
+    summary = run(bench, ops, "--devices", "all", "--trials", "4", "--same-digests")
+    assert summary["status"] == 1
+    assert f"ard {odd} alone gives other bits: the bits first differ in" in summary["conclusion"]["text"]
 
 
 def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):

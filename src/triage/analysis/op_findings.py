@@ -141,7 +141,9 @@ def _odd_card(session: Session) -> Trial | None:
         return next(iter(odd.values())) if len(odd) == 1 and is_explained else None
     # All were held against the odd one itself, so only their digests can tell that they agree.
     digests = {(right.arm, right.ops and right.ops.digest) for _, right in differing}
-    agree = len(digests) == len({arm for arm, _ in digests}) and len({right.card for _, right in differing}) > 1
+    agree = (
+        len(digests) == len({arm for arm, _ in digests}) and len({right.card for _, right in differing}) > 1
+    )
     return differing[0][0] if agree and len({left.card for left, _ in differing}) == 1 else None
 
 
