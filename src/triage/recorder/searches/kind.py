@@ -43,7 +43,7 @@ class SearchKind(ABC, Generic[Setting]):
         return False
 
     def after_trials(self) -> None:
-        """Some trial has started or ended."""
+        """Some trial has ended."""
 
     def close(self) -> None:
         """Undoes what `prepare` did. No trial is running."""

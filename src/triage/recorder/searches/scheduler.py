@@ -21,6 +21,8 @@ from triage.text.humanize import listed, plural
 from triage.text.sanitize import one_line
 
 _KINDS: dict[str, type[SearchKind[Any]]] = {"shrink": Shrinking, "bisect": Bisecting, "suspects": Suspecting}
+# With many factors, a state after each quick trial would be most of the journal.
+_RECORD_SECONDS = 2.0
 
 
 class SearchScheduler:
@@ -31,23 +33,24 @@ class SearchScheduler:
         self._hunt = Hunt(context.plan)
         self._engine = self._kind.new_engine()
         self._basis: object = None
+        self._unrecorded: SearchState | None = None
+        self._next_record = 0.0
         resumes = (each.t for each in context.session.requests if each.request.action == "resume")
         self._resumed_at = max(resumes, default=0.0)
 
     def update(self) -> None:
         """Learns from the trials that have ended, and records where the search stands."""
         session = self._context.session
-        basis = (len(session.trials), len(session.running_trials), session.plan.trials)
-        if basis == self._basis:
-            return
-        self._basis, hunted = basis, self._hunt.hunted
-        self._kind.after_trials()
-        new = self._hunt.catch_up(session)
-        if self._hunt.hunted is not hunted:
-            self._engine, new = self._kind.new_engine(), self._hunt.observations
-        for seen in new:
-            self._observe(seen)
-        self._record()
+        basis = (bool(session.trials), len(session.trials) - len(session.running_trials), session.plan.trials)
+        if basis != self._basis:
+            self._basis = basis
+            self._kind.after_trials()
+            self._learn()
+            self._unrecorded = self._state()
+        state, recorded = self._unrecorded, session.search
+        is_news = state is not None and (recorded is None or state.status != recorded.status)
+        if is_news or time.monotonic() >= self._next_record:
+            self._record()
 
     def next_arm(self) -> Arm | None:
         """None if no trial may start now."""
@@ -66,7 +69,16 @@ class SearchScheduler:
     def close(self) -> None:
         self.update()
         self._kind.close()
+        self._unrecorded = self._state()
         self._record()
+
+    def _learn(self) -> None:
+        hunted = self._hunt.hunted
+        new = self._hunt.catch_up(self._context.session)
+        if self._hunt.hunted is not hunted:
+            self._engine, new = self._kind.new_engine(), self._hunt.observations
+        for seen in new:
+            self._observe(seen)
 
     def _setting(self, arm_name: str) -> Any:
         arm = self._context.plan.arm(arm_name)
@@ -87,19 +99,23 @@ class SearchScheduler:
         self._engine.observe(self._setting(trial.arm), outcome, max(trial.end.t - began, 0), build)
 
     def _record(self) -> None:
+        state, self._unrecorded = self._unrecorded, None
+        if state and state != self._context.session.search:
+            self._context.journal.write(SearchUpdated(time.time(), state))
+            self._next_record = time.monotonic() + _RECORD_SECONDS
+
+    def _state(self) -> SearchState:
         session, hunt = self._context.session, self._hunt
         is_capped = is_at_cap(session) and not session.running_trials
         state = self._kind.describe(self._engine.state(len(session.living_workers), is_capped), hunt)
         start = self._engine.count(self._engine.start)
-        state = replace(
+        return replace(
             self._with_reason(state),
             failure=hunt.description,
             start_failed=start.failed,
             start_valid=start.valid,
             notes=(*state.notes, *_others(hunt)),
         )
-        if state != session.search:
-            self._context.journal.write(SearchUpdated(time.time(), state))
 
     def _with_reason(self, state: SearchState) -> SearchState:
         if state.status != "cannot-run":

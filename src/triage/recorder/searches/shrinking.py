@@ -11,6 +11,9 @@ from triage.search.hunt import Hunt
 from triage.search.shrink import Shrink, Values
 from triage.session.schedule_state import arm_name
 
+# Of more factors, an arm's name has only those above their simplest value.
+_MOST_NAMED = 4
+
 
 class Shrinking(SearchKind[Values]):
     def new_engine(self) -> Shrink:
@@ -19,14 +22,13 @@ class Shrinking(SearchKind[Values]):
     def arm_of(self, setting: Values) -> Arm:
         if setting == self.setting_of(self.start):
             return self.start
-        values, env, chosen = dict(self.start.values), dict(self.start.env), {}
+        values, env = dict(self.start.values), dict(self.start.env)
         for factor, value in zip(self.search.factors, setting, strict=True):
-            chosen[factor.name] = value
             if factor.is_variable:
                 env[factor.name] = None if value == UNSET else value
             else:
                 values[factor.name] = value
-        return Arm(arm_name(chosen), values, env)
+        return Arm(self._name(setting), values, env)
 
     def setting_of(self, arm: Arm) -> Values:
         values = arm.factors
@@ -37,3 +39,12 @@ class Shrinking(SearchKind[Values]):
             return state
         arm = self.arm_of(tuple(state.values[factor.name] for factor in self.search.factors))
         return replace(state, arm=arm.name, command=command_by_hand(self.context.plan, arm, hunt))
+
+    def _name(self, setting: Values) -> str:
+        pairs = zip(self.search.factors, setting, strict=True)
+        named = {
+            factor.name: value
+            for factor, value in pairs
+            if len(setting) <= _MOST_NAMED or value != factor.value(0)
+        }
+        return arm_name(named) if named else "simplest"
