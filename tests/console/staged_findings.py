@@ -7,7 +7,7 @@ from console.staging import PLAN, Stage
 from triage.model import journal
 from triage.model.ops import Op, OpComparison, OpDifference, OpPair, OpsInFlight, TrialOps
 from triage.model.plan import Arm
-from triage.model.search import Belief, Search, SearchState, SuspectResult
+from triage.model.search import Belief, Factor, Search, SearchState, SuspectResult
 
 TRAINING = replace(
     PLAN,
@@ -101,6 +101,7 @@ SEARCHES = {
     "shrink": replace(
         _OPEN,
         text="So far the smallest setting that fails is batch=24 with --fused",
+        arm="batch=24,fused=--fused",
         values={"batch": "24", "fused": "--fused", "amp": ""},
         beliefs=(peak("batch", 23, 2), flag("amp", 0.2), flag("fused", 0.98)),
     ),
@@ -108,6 +109,7 @@ SEARCHES = {
         _OPEN,
         text="So far the likeliest first bad commit is 5e1f0c2a9b",
         commit="5e1f0c2a9b" * 4,
+        arm="5e1f0c2a9b",
         subject="Reuse the staging buffer",
         beliefs=(peak("commit", 40, 3, "a41c09e7d2", "f09b3318c4", "5e1f0c2a9b"),),
     ),
@@ -125,12 +127,24 @@ SEARCHES = {
 }
 
 
-def searching(folder, kind, state=None, arms=12):
-    """A search that has tried so many arms, once each. Every third trial hung."""
-    every = [Arm(f"batch={64 - at},fused=--fused", {"batch": str(64 - at)}) for at in range(arms)]
-    stage = Stage(folder, replace(TRAINING, ops=None, arms=(every[0],), trials=2000, search=Search(kind)))
+def _arm(kind, at):
+    if kind == "shrink":
+        batch = str(24 + at * 17 % 41 + at // 41 * 41)
+        return Arm(f"batch={batch},fused=--fused", {"batch": batch, "fused": "--fused", "amp": ""})
+    if kind == "bisect":
+        return Arm(f"{(at + 1) * 0x9E3779B97F % 2**40:010x}")
+    return Arm(["baseline", *(each.name for each in SEARCHES[kind].suspects)][at % 4])
+
+
+def searching(folder, kind, state=None, trials=12):
+    """In a shrink or a bisect, each trial had an arm of its own. Every third one hung."""
+    every = [_arm(kind, at) for at in range(trials)]
+    factors = (Factor("batch", ("1..256",)), Factor("fused", ("", "--fused"))) if kind == "shrink" else ()
+    search = Search(kind, factors=factors)
+    stage = Stage(folder, replace(TRAINING, ops=None, arms=(every[0],), trials=2000, search=search))
     for at, arm in enumerate(every):
-        stage.record(*([journal.ArmAdded(stage.now, arm)] if at else []))
+        if at and arm not in every[:at]:
+            stage.record(journal.ArmAdded(stage.now, arm))
         stage.begin(arm.name)
         stage.end(*(("hang", "no progress for 90 s") if at % 3 == 0 else ()))
     stage.record(journal.SearchUpdated(stage.now, state or SEARCHES[kind]))

@@ -107,6 +107,24 @@ async def test_the_form_shows_saves_and_runs_any_command():
         await user.sees("■ finished", "2 pass")
 
 
+async def test_the_form_runs_a_search_to_its_answer_and_writes_junit():
+    given = {
+        "search": "shrink",
+        "command": ["sh", "-c", "echo {size}; test {size} -lt 3"],
+        "vary": {"size": ["1..4"]},
+        "confidence": 0.6,
+        "vendor": "none",
+        "junit": "trials.xml",
+    }
+    async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:
+        user.app.show_form(given, Place(SESSIONS))
+        await user.sees("$ triage shrink --vary size=1..4")
+        await user.press("enter")
+        await user.until(Path("trials.xml").exists)
+        await user.sees("Answer size=3", "Wrote trials.xml")
+    assert "<testcase" in Path("trials.xml").read_text()
+
+
 async def test_the_form_says_why_a_plan_cannot_start():
     async with console(lambda: FormScreen(None, Place(SESSIONS)), SMALL) as user:
         await user.type("true")

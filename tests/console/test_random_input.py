@@ -91,7 +91,7 @@ async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
     if kind == "ops":
         stage = differing_trials(SESSIONS / kind, first_difference(HOSTILE))
     else:
-        stage = searching(SESSIONS / kind, kind, hostile_search(kind), arms=4)
+        stage = searching(SESSIONS / kind, kind, hostile_search(kind), trials=4)
         stage.finish()
     groups = (keys.NEXT_STEPS, keys.ARMS, keys.STEERING, keys.VIEWING, keys.MOVING, keys.MOVING)
     async with watching(stage.folder, SMALL) as user:

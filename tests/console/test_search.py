@@ -32,10 +32,12 @@ def test_of_twenty_factors_those_that_the_failure_needs_come_first():
 
 
 async def test_a_search_of_hundreds_of_arms_has_only_the_keys_that_suit_it():
-    stage = searching(FOLDER, "shrink", arms=200)
+    stage = searching(FOLDER, "shrink", trials=200)
     with stage.recording():
         async with watching(FOLDER, SMALL, stage.now) as user:
-            await user.sees("200 trials, at most 2000", "about 35 trials and 4 min left", "batch=24")
+            await user.sees(
+                "200 trials, at most 2000", "about 35 trials and 4 min left", "far batch=24 --fused (41%)"
+            )
             await user.press("t", "r", "a", "V", "x")
             requests = []
             await user.until(lambda: requests.extend(take_requests(FOLDER)) or requests)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, get_args
+
+from rich.cells import cell_len
 
 from triage.analysis.op_findings import is_failure
 from triage.analysis.summary import ArmSummary, Summary
@@ -16,6 +19,7 @@ from triage.model.command import op_log_mode
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
 from triage.model.ops import TrialOps
+from triage.model.plan import Arm
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.session.model import Session, Trial
 
@@ -182,17 +186,32 @@ class ViewState:
     def label(self, arm: str) -> str:
         return self._labels.get(arm, arm)
 
+    @cached_property
+    def longest_label(self) -> int:
+        return max(map(cell_len, self._labels.values()), default=0)
+
     def arm_style(self, arm: str) -> str:
         """A search has too many arms for a colour to tell them apart."""
         return "" if self.is_search else self._styles.get(arm, "")
 
     @cached_property
     def _labels(self) -> dict[str, str]:
+        search = self.session.plan.search
+        if search and search.factors:
+            names = [factor.name for factor in search.factors]
+            return {arm.name: _setting_label(arm, names) for arm in self.session.plan.arms}
         return {arm.name: arm.tally.label for arm in self.summary.arms}
 
     @cached_property
     def _styles(self) -> dict[str, str]:
         return {arm: f"arm{position % ARM_STYLES}" for position, arm in enumerate(self._labels)}
+
+
+def _setting_label(arm: Arm, names: Sequence[str]) -> str:
+    """Such as `batch=24 --fused`: a flag stands for itself, and one that is off is left out."""
+    values = ((name, value) for name, value in arm.factors.items() if value and name in names)
+    words = (value if re.match("--?[A-Za-z]", value) else f"{name}={value}" for name, value in values)
+    return " ".join(words) or "(none)"
 
 
 def should_ring(before: ViewState | None, state: ViewState) -> bool:

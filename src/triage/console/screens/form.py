@@ -136,7 +136,9 @@ class FormScreen(KeyedScreen):
     def _input(self, field: FormField) -> Field | Choice:
         key = field.key
         if field.choices or field.is_switch:
-            return Choice(field.choices, {**self._own, **self._given}.get(key, False), key)
+            # No option takes back a choice that the repro has made itself.
+            words = field.choices[1:] if key in self._own else field.choices
+            return Choice(words, {**self._own, **self._given}.get(key, False), key)
         is_own = key in self._own and key != "args"
         placeholder = text_of_setting(key, self._own[key]) if is_own else f"such as {field.example}"
         return Field(text_of_setting(key, self._given[key]) if key in self._given else "", placeholder, key)

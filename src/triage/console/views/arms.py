@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from rich.cells import cell_len
-
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Page, Span, fit, gap
@@ -27,7 +25,7 @@ def arms(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     interval_texts = {rate: rate.interval_text for rate in {arm.tally.rate for arm in summaries}}
     intervals = max(map(len, interval_texts.values()))
     room = width - counts - intervals - 6
-    labels = min(max(cell_len(arm.tally.label) for arm in summaries), max(room - _SHORTEST_STRIP, 3))
+    labels = min(state.longest_label, max(room - _SHORTEST_STRIP, 3))
     running = {trial.arm for trial in state.session.running_trials}
     lines: list[Line] = []
     for arm in summaries:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from itertools import groupby
 
 import numpy as np
-from rich.cells import cell_len
 
 from triage.analysis.digests import digest_letters
 from triage.analysis.summary import ArmSummary
@@ -33,7 +32,7 @@ def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
         text = 'Checks appear here when iterations carry a "digest".'
         return Page(paragraph(text, width, "dim"), title("Digests"))
     shown = {trial.arm: trial for trial in state.compared}
-    labels = min(max(cell_len(arm.tally.label) for arm in arms), width // 4) if len(arms) > 1 else 0
+    labels = min(state.longest_label, width // 4) if len(arms) > 1 else 0
     lines: list[Line] = []
     for arm in arms:
         start = [*fit([arm_label(state, arm.name, labels)], labels), gap(1)] if labels else []

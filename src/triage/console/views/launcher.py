@@ -74,7 +74,8 @@ def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     factors = {**settings.get("vary", {}), **settings.get("vary-env", {})}
     arms = [factor_spec(*each) for each in factors.items()]
     arms += [arm["name"] for arm in settings.get("arms", ())]
-    plan = "; ".join(filter(None, [" ".join(arms), f"{plural(settings.get('trials', 1), 'trial')} per arm"]))
+    kind = settings.get("search") or f"{plural(settings.get('trials', 1), 'trial')} per arm"
+    plan = "; ".join(filter(None, [" ".join(arms), kind]))
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
         *paragraph(repro.description, width),

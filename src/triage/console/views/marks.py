@@ -28,13 +28,11 @@ def verdict_style(trial: Trial) -> str:
 
 
 def arm_label(state: ViewState, arm: str, width: int | None = None) -> Span:
+    """Where not every label fits, `batch=17,fused=1` keeps its values, which tell more than the names."""
     label = state.label(arm)
-    return Span(label if width is None else shortened(label, width), state.arm_style(arm))
-
-
-def shortened(label: str, width: int) -> str:
-    """Of `batch=17,fused=1`, the values tell more than the names."""
-    return label if len(label) <= width else re.sub(r"[^,=]*=", "", label)
+    if width is not None and state.longest_label > width:
+        label = re.sub(r"[^,= ]*=", "", label).strip(",") or label
+    return Span(label, state.arm_style(arm))
 
 
 def select(trial: Trial) -> str:

@@ -48,7 +48,7 @@ def search(state: ViewState, width: int, height: int) -> Page:
     heading = title(plan.search.kind.capitalize())
     if found is None:
         return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
-    top = [_trials(state, width), *labelled(_facts(found), width)]
+    top = [_trials(state, width), *labelled(_facts(state, found), width)]
     notes: list[Line] = []
     # On a small screen the notes are left to the Notes tab.
     if height >= _ROOMY_FROM:
@@ -78,10 +78,10 @@ def _trials(state: ViewState, width: int) -> Line:
     return spread(trial_strip(state, trials, width - width_of(count)), count, width)
 
 
-def _facts(found: SearchState) -> list[tuple[str, Span]]:
+def _facts(state: ViewState, found: SearchState) -> list[tuple[str, Span]]:
     is_answer = found.status == "found"
-    values = " ".join(f"{name}={value}" for name, value in found.values.items() if value)
-    best = values or " ".join(filter(None, [(found.commit or "")[:12], found.subject]))
+    arm = None if found.suspects else found.arm
+    best = " ".join(filter(None, [arm and state.label(arm), found.subject]))
     sure = f" ({chance_text(found.confidence)})" if best and found.confidence is not None else ""
     facts = [
         ("Failure", Span(found.failure or "", "bad")),

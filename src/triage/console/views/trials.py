@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from rich.cells import cell_len
-
 from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
 from triage.console.view_state import ViewState
@@ -27,8 +25,7 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
         text = "Trials appear here as they start." if state.live else "No trial ran."
         return Page(paragraph(text, width, "dim"), title("Trials"))
     numbers = len(str(every[0].number))
-    longest = max(cell_len(arm.tally.label) for arm in state.summary.arms)
-    labels = min(longest, width // 2 if state.is_search else width // 4)
+    labels = min(state.longest_label, width // 2 if state.is_search else width // 4)
     noted = {each.request.trial for each in state.session.requests if each.request.action == "note"}
     lines = []
     for trial in every[first : first + height]:

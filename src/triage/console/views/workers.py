@@ -11,7 +11,7 @@ from triage.analysis.trial_stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, separated, styled, width_of
 from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title
-from triage.console.views.marks import select, shortened
+from triage.console.views.marks import arm_label, select
 from triage.report.wording import SIGNS, worker_state
 from triage.session.model import Session, Trial, Worker
 
@@ -112,7 +112,7 @@ def _draw(state: ViewState, cell: _Cell, labels: int, width: int) -> Line:
     (sign, style), trial = _STATES[cell.state], cell.trial
     word = [*fit([Span(cell.state, style)], _STATE), gap(1)] if width >= _WIDEST else []
     room = width - width_of(word) - _ITERATION - _TEMPERATURE - 4
-    arms = max(len(arm.tally.label) for arm in state.summary.arms) if len(state.summary.arms) > 1 else 0
+    arms = state.longest_label if len(state.summary.arms) > 1 else 0
     # An arm keeps two letters, and a card's label its end, which tells most.
     labels = min(labels, room - min(arms, 2))
     arms = min(arms, room - labels)
@@ -122,8 +122,9 @@ def _draw(state: ViewState, cell: _Cell, labels: int, width: int) -> Line:
     if cell.rate and not state.live:
         right = [Span(f"{cell.rate.failed}/{cell.rate.valid} failed", "bad" if cell.rate.failed else "dim")]
     else:
+        arm = arm_label(state, trial.arm, arms)
         right = [
-            *fit([Span(shortened(state.label(trial.arm), arms)[:arms], state.arm_style(trial.arm))], arms),
+            *fit([Span(arm.text[:arms], arm.style)], arms),
             Span(_counter(stats_of(trial).last_iteration).rjust(_ITERATION + 1)),
             Span(_temperature(state.session, trial).rjust(_TEMPERATURE + 1), "dim"),
         ]
