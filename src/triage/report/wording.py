@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.results import Rung
-from triage.analysis.sentences import as_sentence as as_sentence
-from triage.analysis.sentences import capitalised as capitalised
+from triage.analysis.sentences import capitalised
 from triage.analysis.stacks.folding import StackGroup, ThreadGroup
 from triage.analysis.stats.proportions import Rate
 from triage.model.evidence import Evidence, Kernel, ProcessState
@@ -15,7 +14,6 @@ from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
 from triage.session.model import Session, Trial, Worker
-from triage.text.shell import shell_line as shell_line
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"
