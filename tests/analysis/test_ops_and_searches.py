@@ -41,3 +41,4 @@ def test_a_search_leads_with_its_own_sentence_and_exits_by_its_answer(state, fou
     summary = summarise(replace(session, schedule=schedule, search=search))
     assert (summary.conclusion.text, summary.exit_status) == ("It needs batch=24.", status)
     assert summary_json(summary)["search"]["found"] == found
+    assert [step.command for step in summary.next_steps] == (["resume"] if state == "capped" else [])

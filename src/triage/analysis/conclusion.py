@@ -44,7 +44,7 @@ class Conclusion:
 def conclude(seen: Observations) -> Conclusion:
     session = seen.session
     if session.plan.search:
-        return _of_search(session)
+        return _of_search(seen)
     rates = failure_rates(session, seen.tallies)
     if seen.failures:
         kind, answer = rates.kind, _with_failures(seen, rates)
@@ -60,8 +60,8 @@ def conclude(seen: Observations) -> Conclusion:
     return Conclusion(kind, text, rates.p, rates.test, rates.worse, rates.trials_needed, headline)
 
 
-def _of_search(session: Session) -> Conclusion:
-    state = session.search
+def _of_search(seen: Observations) -> Conclusion:
+    session, state = seen.session, seen.session.search
     kind: ConclusionKind = "inconclusive"
     if state and state.status == "found":
         kind = "differ"
@@ -69,8 +69,9 @@ def _of_search(session: Session) -> Conclusion:
         kind = "no-valid-trials"
     elif not any(trial.failed for trial in session.trials):
         kind = "no-failures"
-    (text,) = _sentences(session, [(state and state.text) or "The search has no result yet"])
-    return Conclusion(kind, text, headline=text)
+    answer = (state and state.text) or "The search has no result yet"
+    sentences = _sentences(session, [answer, *map(capitalised, _caveats(seen))])
+    return Conclusion(kind, " ".join(sentences), headline=sentences[0])
 
 
 def _sentences(session: Session, texts: Iterable[str | None]) -> list[str]:
@@ -88,7 +89,7 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
     # One rate for all cards says nothing once they are known to differ.
     is_about_cards = seen.cards.worse > 0 and len(seen.tallies) == 1
     counts, statistics = ("The failure", None) if is_about_cards else (rates.counts, rates.statistics)
-    failure = f"{counts}: {one_line(cause, _LONGEST_CAUSE)}{_other_failures(seen)}"
+    failure = ": ".join(filter(None, [counts, one_line(cause, _LONGEST_CAUSE)])) + _other_failures(seen)
     # The op is the cause of a mismatch, and only a second finding beside a hang or a crash.
     is_op_first = first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
     if is_op_first:
@@ -160,7 +161,7 @@ def _caveats(seen: Observations) -> Iterator[str]:
     session = seen.session
     if seen.cards.retirements:
         yield f"{plural(len(seen.cards.retirements), 'card')} retired"
-    if cut_short := _cut_short(session, seen.tallies):
+    if not session.plan.search and (cut_short := _cut_short(session, seen.tallies)):
         yield cut_short
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         yield f"{plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"

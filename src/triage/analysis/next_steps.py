@@ -35,7 +35,8 @@ _FRAMEWORK_FILE = re.compile(r"/(?:torch|ttnn)[/.]")
 _LAUNCHER = re.compile(
     r"(?:^|/)(?:torchrun|mpirun|mpiexec|deepspeed|accelerate|tt-run)$|^torch\.distributed\."
 )
-_OPEN_ENDED = {"until-fail": None, "until-decided": None}
+_NAME_THE_OP = "Name the op whose bits differ"
+_FIXED_COUNT = {"until-fail": None, "until-decided": None}
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
     if session.kind == "file" or session.state in ("recording", "snapshot"):
         return ()
     if session.plan.search:
-        steps = _after_search(session)
+        steps = _after_search(seen)
     elif seen.failures or seen.bits_vary:
         steps = _after_failure(seen, conclusion)
     else:
@@ -64,16 +65,24 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
     return tuple(islice(steps, _MOST_STEPS))
 
 
-def _after_search(session: Session) -> Iterator[NextStep]:
-    state, plan = session.search, session.plan
+def _after_search(seen: Observations) -> Iterator[NextStep]:
+    state, plan = seen.session.search, seen.session.plan
     if state is None or plan.search is None:
         return
     if state.status == "capped":
-        yield NextStep("Go on with the search", "resume", {"trials": state.trials_left or plan.trials})
+        # The estimate is often too low, and a search that has its answer uses no more.
+        more = max(3 * (state.trials_left or 0), plan.trials)
+        yield NextStep("Go on with the search", "resume", {"trials": more})
     elif state.status in ("searching", "confirming"):
         yield NextStep("Go on with the search", "resume")
-    elif state.status == "found" and plan.search.kind == "shrink" and (arm := plan.arm(state.arm or "")):
-        yield _suspects(arm)
+    elif state.status != "cannot-run" and plan.search.kind != "bisect":
+        smallest = plan.arm(state.arm or "") if plan.search.kind == "shrink" else None
+        is_about_bits = (state.failure or "").startswith(("mismatch", "bits"))
+        if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
+            changes = {"ops": "hash", "trials": 2}
+            yield NextStep(_NAME_THE_OP, "run", changes, smallest or plan.arms[0])
+        if smallest:
+            yield _suspects(smallest)
 
 
 def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextStep]:
@@ -83,7 +92,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
     is_about_bits = first is None or first.verdict == "mismatch"
     if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
-        yield _hash("Name the op whose bits differ", session)
+        yield _hash(_NAME_THE_OP, session)
     if first and (step := _look_at_the_card(seen, first, worst)):
         yield step
     if any(card.odd for card in seen.cards.cards) or (first and _is_plain_bug(seen, first)):
@@ -93,7 +102,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     if seen.cards.failures and _is_on_one_card(seen):
         yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
     if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
-        yield NextStep("Tell the arms apart", "run", {**_OPEN_ENDED, "trials": conclusion.trials_needed})
+        yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
     if _is_worth_a_search(seen):
         if found := shrinkable(
             plan, worst.arm, [tally.arm for tally in seen.tallies if not tally.rate.failed]
@@ -104,7 +113,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
             )
         yield _suspects(worst.arm)
     if first and conclusion.kind == "single-arm" and worst.rate.valid < 5:
-        yield NextStep("Measure how often it fails", "run", {**_OPEN_ENDED, "trials": 10})
+        yield NextStep("Measure how often it fails", "run", {**_FIXED_COUNT, "trials": 10})
 
 
 def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
@@ -117,18 +126,18 @@ def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
         return
     is_checked = any(each.checks for trial in stats for each in trial.series)
     if plan.ops != "hash" and not is_checked and _uses_ops(seen):
-        yield NextStep("Check whether the bits change", "run", {**_OPEN_ENDED, "ops": "hash", "trials": 2})
+        yield NextStep("Check whether the bits change", "run", {**_FIXED_COUNT, "ops": "hash", "trials": 2})
     if _has_other_cards(seen):
         yield _every_card("Try every card", session, Rate(0, 0))
     elif (
         min(tally.rate.valid for tally in seen.tallies) < _ENOUGH_TRIALS - 1 and plan.trials < _ENOUGH_TRIALS
     ):
-        changes = {**_OPEN_ENDED, "trials": _ENOUGH_TRIALS, "until-fail": True}
+        changes = {**_FIXED_COUNT, "trials": _ENOUGH_TRIALS, "until-fail": True}
         yield NextStep("Look for a rarer failure", "run", changes)
 
 
 def _hash(purpose: str, session: Session) -> NextStep:
-    return NextStep(purpose, "run", {**_OPEN_ENDED, "ops": "hash", "trials": _trials_to_compare(session)})
+    return NextStep(purpose, "run", {**_FIXED_COUNT, "ops": "hash", "trials": _trials_to_compare(session)})
 
 
 def _trials_to_compare(session: Session) -> int:
@@ -158,7 +167,7 @@ def _look_at_the_card(seen: Observations, failure: FailureGroup, worst: Tally) -
     return NextStep(
         purpose,
         "run",
-        {**changes, **_OPEN_ENDED, "trials": trials, "until-fail": trials > 1 or None},
+        {**changes, **_FIXED_COUNT, "trials": trials, "until-fail": trials > 1 or None},
         worst.arm,
     )
 
@@ -168,10 +177,10 @@ def _every_card(purpose: str, session: Session, rate: Rate) -> NextStep:
     per_card = math.ceil(_FAILURES_ON_A_CARD / (rate.fraction or 1))
     if plan.spreads_over_cards:
         trials = max(per_card * (plan.slurm or len(session.environment.devices)), 2 * plan.trials)
-        return NextStep(purpose, "run", {**_OPEN_ENDED, "trials": min(trials, _MOST_TRIALS)})
+        return NextStep(purpose, "run", {**_FIXED_COUNT, "trials": min(trials, _MOST_TRIALS)})
     # Under --device the other cards are not recorded, so their number is a guess.
     trials = per_card * (8 if plan.device else len(session.environment.devices))
-    changes = {**_OPEN_ENDED, "device": None, "devices": "all", "trials": min(trials, _MOST_TRIALS)}
+    changes = {**_FIXED_COUNT, "device": None, "devices": "all", "trials": min(trials, _MOST_TRIALS)}
     return NextStep(purpose, "run", changes)
 
 

@@ -10,6 +10,7 @@ from triage.analysis.notes import inference_note
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.summary import ArmSummary, Summary
 from triage.analysis.trial_stats import stats_of
+from triage.model.search import EFFECT_WORDS, SearchState
 from triage.report.next_commands import next_commands
 from triage.report.summary_json import summary_text
 from triage.report.wording import MOST_LEADING, card_remark
@@ -27,13 +28,8 @@ def print_outcome(summary: Summary, as_json: bool) -> None:
 def _lines(summary: Summary) -> Iterator[str]:
     session = summary.session
     yield summary.conclusion.text
-    if session.search and session.search.failure:
-        yield f"The failure that it searched for: {one_line(session.search.failure, 300)}"
-    if session.search and session.search.command:
-        yield (
-            "To run the answer by hand:" if session.search.status == "found" else "The best so far, by hand:"
-        )
-        yield _command(session.search.command)
+    if session.search:
+        yield from _search_lines(session.search)
     yield from _arm_lines(summary)
     yield from _card_lines(summary)
     yield from _cause_lines(summary)
@@ -66,6 +62,20 @@ def _notes(summary: Summary) -> list[str]:
 def _command(line: str) -> str:
     """Its spaces, tabs and line ends stay, so that it runs as it did."""
     return "  " + "\t".join(map(printable, line.split("\t")))
+
+
+def _search_lines(search: SearchState) -> Iterator[str]:
+    names = [one_line(suspect.name) for suspect in search.suspects]
+    for name, suspect in zip(names, search.suspects, strict=True):
+        counts = f" ({suspect.failed} of {suspect.valid} failed)" if suspect.valid else ""
+        yield f"  {name:{max(map(len, names))}}  {EFFECT_WORDS[suspect.effect]}{counts}"
+        if suspect.implies:
+            yield f"    {one_line(suspect.implies, 600)}"
+    if search.failure:
+        yield f"The failure that it searched for: {one_line(search.failure, 300)}"
+    if search.command:
+        yield "To run the answer by hand:" if search.status == "found" else "The best so far, by hand:"
+        yield _command(search.command)
 
 
 def _arm_lines(summary: Summary) -> Iterator[str]:

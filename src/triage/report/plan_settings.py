@@ -41,25 +41,24 @@ def settings_of(plan: Plan, block: Settings) -> dict[str, Any] | None:
     if _names_a_repro(plan) and (settings := _over_the_block(plan, block)):
         return settings
     settings = _options(plan, {})
+    return None if settings is None else {**settings, "command": _plain_command(plan)}
+
+
+def _plain_command(plan: Plan) -> list[str]:
+    """With --python, `python3` stands for the plan's interpreter again."""
     script = _relative(plan.script or "", plan.cwd)
-    # With --python, `python` stands for that interpreter again.
-    command = [
-        fill(word, {"script": script}) if at else word.replace("{python}", "python3")
-        for at, word in enumerate(plan.command)
-    ]
-    command[0] = fill(command[0], {"script": os.path.join(".", script)})
-    return None if settings is None else {**settings, "command": command}
+    program = fill(plan.command[0], {"python": "python3", "script": os.path.join(".", script)})
+    return [program, *(fill(word, {"script": script}) for word in plan.command[1:])]
 
 
 def _over_the_block(plan: Plan, block: Settings) -> dict[str, Any] | None:
     """None also if the plan lacks something that the block sets, since no flag takes that away."""
     words, given = list(plan.command[plan.command.index("{script}") + 1 :]), block.get("args", [])
     settings = _options(plan, block)
-    if (
-        settings is None
-        or words[: len(given)] != given
-        or False in [value for value in settings.values() if isinstance(value, bool)]
-    ):
+    if settings is None or words[: len(given)] != given or any(value is False for value in settings.values()):
+        return None
+    # Only a value that it sets can single out one of the block's arms.
+    if len(plan.arms) == 1 < len(block.get("arms", ())) and not plan.arms[0].factors:
         return None
     settings["repro"] = _repro_name(plan) if plan.shipped else _relative(plan.script or "", plan.cwd)
     return {**settings, "args": words[len(given) :]} if words[len(given) :] else settings
