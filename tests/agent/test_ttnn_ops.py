@@ -88,3 +88,8 @@ def test_the_first_inf_is_named(logs):
 def test_a_failure_of_ours_stops_the_log_and_not_the_script(logs):
     (log,) = logs("log", "defeats_the_log")
     assert log.stopped and "the script went on" in log.notes[0]
+
+
+def test_a_freed_tensor_is_not_read(logs):
+    (log,) = logs("hash", "freed")
+    assert (log.op(0).op, list(log.inputs.state)) == ("ttnn.broken", [0])

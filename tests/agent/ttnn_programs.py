@@ -1,5 +1,6 @@
 """Small programs for the stand-in ttnn. Each runs in a fork, so that it has a log of its own."""
 
+import contextlib
 import json
 import os
 import sys
@@ -98,6 +99,14 @@ def timeout():
         ttnn.decorators.FastOperation("ttnn.to_torch", broken)(x)
     except RuntimeError:
         ttnn.close_device(device)
+
+
+@program
+def freed():
+    x = ttnn.Tensor([1.0])
+    ttnn.deallocate(x)
+    with contextlib.suppress(RuntimeError):
+        broken(x)
 
 
 @program

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -67,16 +67,29 @@ def hang_sites(trials: Sequence[Trial]) -> tuple[HangSite, ...]:
 
 
 def same_place_text(trial: Trial, trials: Sequence[Trial]) -> str | None:
-    frame = stuck_at(trial)
-    earlier = [other for other in trials if other.verdict == "hang" and other.number < trial.number]
-    if frame is None or not earlier or not (trial.open_stall or trial.verdict == "hang"):
-        return None
-    same = sum(_identity(stuck_at(other)) == _identity(frame) for other in earlier)
-    if len(earlier) == 1:
+    earlier = [other for other in trials if other.number < trial.number]
+    return same_place_texts([*earlier, trial]).get(trial.number) if stuck_at(trial) else None
+
+
+def same_place_texts(trials: Sequence[Trial]) -> dict[int, str]:
+    """By the number of each stuck trial, how its place compares with those of the hangs before it."""
+    texts: dict[int, str] = {}
+    hangs: Counter[object] = Counter()
+    for trial in trials:
+        place = _identity(stuck_at(trial)) if trial.open_stall or trial.verdict == "hang" else None
+        if place and hangs:
+            texts[trial.number] = _comparison(hangs[place], hangs.total())
+        if trial.verdict == "hang":
+            hangs[place] += 1
+    return texts
+
+
+def _comparison(same: int, earlier: int) -> str:
+    if earlier == 1:
         return f"{'Same place as' if same else 'Not the place of'} the 1 earlier hang."
     if not same:
-        return f"A new place: none of the {len(earlier)} earlier hangs was here."
-    return f"Same place as {same} of the {len(earlier)} earlier hangs."
+        return f"A new place: none of the {earlier} earlier hangs was here."
+    return f"Same place as {same} of the {earlier} earlier hangs."
 
 
 def _identity(frame: Frame | None) -> object:

@@ -79,7 +79,11 @@ class ProvenanceStore:
         """With a `before` hook, arms may be meant to differ, so only a change within an arm is news."""
         session = self._context.session
         earlier: Sequence[InputFile] = session.inputs
-        if session.plan.before and (trial := session.trial(observed.trial)):
+        trial = session.trial(observed.trial)
+        if trial and (arm := session.plan.arm(trial.arm)) and arm.commit:
+            # A bisect changes the code on purpose.
+            return
+        if session.plan.before and trial:
             of_arm = (
                 session.provenance_of(each) for each in reversed(session.trials) if each.arm == trial.arm
             )

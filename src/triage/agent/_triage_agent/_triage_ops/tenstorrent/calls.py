@@ -57,8 +57,8 @@ class Recorder:
         return 0, source, kind, 0
 
     def read_back(self, tensor: Any, queue: int) -> tuple[int, int]:
-        """ttnn refuses to read from a device during a trace's capture."""
-        if self.capturing and tensor.device() is not None:
+        """ttnn refuses to read what was freed, or from a device during a capture, and logs each refusal."""
+        if not tensor.is_allocated() or (self.capturing and tensor.device() is not None):
             return 0, 0
         try:
             return hash_of(self.ttnn, tensor, queue)
