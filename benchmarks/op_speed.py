@@ -1,7 +1,7 @@
 """What an op log costs a GPT-2 step on a GPU, beside the bare step and PyTorch's DebugMode with hashes.
 
-It needs an NVIDIA GPU with 40 GB, and transformers. Each way of running is a process of its own, and they take
-turns. Exits 1 if a target is missed.
+It needs an NVIDIA GPU with 40 GB, and transformers. Each way of running is a process of its own, and they
+take turns. Exits 1 if a target is missed.
 """
 
 from __future__ import annotations

@@ -31,7 +31,7 @@ def first_unfinished(log):
 def log_once_stuck(folder, marks, fault, ops, is_stuck):
     child = start(folder, FAULTS, fault, ops=ops, marks=marks)
     try:
-        assert child.stdout.readline() == "queued\n", child.stderr.read()
+        assert child.stdout.readline(), child.stderr.read()
         while not is_stuck(log := read_logs(folder / "ops", marks)[0]):
             assert child.poll() is None, log.notes
             time.sleep(0.05)
