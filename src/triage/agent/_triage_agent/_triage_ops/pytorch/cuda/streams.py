@@ -20,8 +20,6 @@ from .marks import Marks
 if TYPE_CHECKING:
     from .capture import Capture
 
-# The mark need not wait until the op's writes are visible to the host.
-NO_MEMORY_BARRIER = 1
 LAST_HASHES_SECONDS = 2.0
 # A build of torch for the CPU has none of these, and no CUDA tensor to need them.
 current_handle: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
@@ -73,7 +71,7 @@ class Stream:
                 self._hash(tensor, kind, index, None)
 
     def write(self, slot: int, value: int) -> None:
-        self._call(self._write_value, (self._handle, self._base + 4 * slot, value, NO_MEMORY_BARRIER))
+        self._call(self._write_value, (self._handle, self._base + 4 * slot, value, 0))
 
     def is_busy(self) -> bool:
         with driver.on_card(self._card):
