@@ -97,6 +97,8 @@ def weights_that_a_checkpoint_overwrites(run):
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4), nn.Embedding(4, 4))
     nn.init.trunc_normal_(model[0].weight)
     nn.init.orthogonal_(model[1].weight)
+    nn.utils.parametrizations.weight_norm(model[0])
+    nn.utils.parametrizations.spectral_norm(model[1])
     model[2].weight = nn.Parameter(torch.randn(4, 4) * 0.02)
     file = io.BytesIO()
     torch.save({name: torch.ones_like(each) for name, each in model.double().state_dict().items()}, file)
@@ -107,6 +109,7 @@ def weights_that_a_checkpoint_overwrites(run):
 @program
 def weights_that_are_replaced(run):
     model = nn.Linear(4, 4)
+    model.bias = nn.Parameter(0.02 * torch.randn(4))
     model.load_state_dict({"weight": torch.ones(4, 4), "bias": torch.ones(4)}, assign=True)
     model(torch.ones(4))
 
@@ -161,7 +164,7 @@ def unseeded_dropout(run):
 
 @program
 def a_draw_that_is_the_result(run):
-    torch.rand(3)  # here
+    torch.empty(3).normal_().mul_(2)  # here
 
 
 @program

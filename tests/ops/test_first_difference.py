@@ -9,6 +9,7 @@ import pytest
 
 from triage.model.ops import OpComparison
 from triage.ops.difference.compare import compare_logs
+from triage.ops.difference.process import compare_process
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
 
@@ -41,7 +42,7 @@ def both_ways(folder, **options):
         ("a_race_on_one_rank", "demo.racy", "equal-inputs", "on rank 1, on equal inputs"),
         ("one_weight_that_is_not_loaded", "randn", "unseeded", "random numbers"),
         ("unseeded_dropout", "bernoulli_", "unseeded", "random numbers"),
-        ("a_draw_that_is_the_result", "rand", "unseeded", "random numbers"),
+        ("a_draw_that_is_the_result", "normal_", "unseeded", "random numbers"),
         ("a_draw_that_the_script_reads", "uniform_", "unseeded", "random numbers"),
         ("a_shuffling_loader", "randperm", "unseeded", "random numbers"),
         ("unset_memory_that_is_read", "nansum", "outside", "left unset"),
@@ -123,7 +124,9 @@ def test_a_planted_bit_is_blamed_on_its_op(paired_logs):
     (clean,) = read_logs(folder / "0")
     named = []
     for number, name in json.loads((folder / "planted.json").read_text()).items():
-        found = compare(folder / "0", folder / number).difference
+        found = compare_process(
+            clean, *read_logs(folder / number), is_whole=True, by_line=True
+        ).found.difference
         assert (found.op.number, found.op.op, found.kind) == (int(number), name, "equal-inputs")
         named.append(found.op)
     assert len(named) > 0.9 * len(clean)

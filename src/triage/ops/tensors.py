@@ -12,7 +12,7 @@ from triage.ops.log.model import Column, OpLog, Tensors, TensorState
 
 _MOST_WRITERS = 32
 _MOVES = re.compile(
-    r"_to_copy|_?(foreach_)?copy_?|clone|cat|_?pin_memory|lift_fresh(_copy)?"
+    r"_to_copy|_?(foreach_)?copy_?|clone|_?pin_memory|lift_fresh(_copy)?"
     r"|_?(index_(put|copy|fill)|(slice_|select_|masked_)?scatter|masked_fill|put)(_impl)?_?"
 )
 

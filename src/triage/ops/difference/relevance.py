@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from triage.ops.arrays import Mask, marked
+from triage.ops.arrays import Mask, at, marked
 from triage.ops.difference.alignment import Alignment
 from triage.ops.difference.flow import Flow
-from triage.ops.difference.origins import Origin, origin_at
-from triage.ops.log.model import OpFlag, OpLog
+from triage.ops.difference.origins import Cause, Origin, origin_at
+from triage.ops.log.model import OpFlag, OpLog, TensorState
 from triage.ops.tensors import only_moves
 
 # What a DataLoader draws its seeds with, also when it has no use for them.
 _DRAWS_A_SEED = "random_"
+_SCALES = ("mul", "div", "add", "sub")
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ class _Judge:
         self._alignment, self._log, self._is_whole = alignment, alignment.left, is_whole
         self._flow = Flow(alignment)
         self._moves = [only_moves(site.op) for site in self._log.sites]
-        # Outputs that lead to no result. Unset memory has a set of its own, as it is judged more mildly.
-        self._harmless: dict[bool, set[int]] = {False: set(), True: set()}
+        # By cause, the outputs that are known to lead to no result.
+        self._harmless: dict[Cause, set[int]] = defaultdict(set)
 
     def origins(self) -> Iterator[Origin]:
         logs = (self._log, self._alignment.right)
@@ -77,7 +80,7 @@ class _Judge:
             return True
         if origin.cause in ("computed", "unknown"):
             return not all(map(self._flow.is_absorbed, outputs))
-        return self._reaches_a_result(outputs, origin.cause == "unset")
+        return self._reaches_a_result(outputs, origin.cause)
 
     def is_own_result(self, origin: Origin) -> bool:
         """An op's further outputs, and those of an op that is not torch's own, may be partly unset."""
@@ -96,38 +99,50 @@ class _Judge:
         is_in_place = self._name(origin.row).endswith("_")
         return self._is_read_by_host(output) or not (is_in_place or self._flow.is_overwritten(output))
 
-    def _reaches_a_result(self, outputs: list[int], is_unset: bool) -> bool:
-        flow, harmless = self._flow, self._harmless[is_unset]
+    def _reaches_a_result(self, outputs: list[int], cause: Cause) -> bool:
+        harmless = self._harmless[cause]
         while outputs:
             output = outputs.pop()
             if output in harmless:
                 continue
             harmless.add(output)
-            consequences = flow.consequences(output)
-            is_final = not (
-                consequences or flow.is_overwritten(output) or (is_unset and flow.is_absorbed(output))
-            )
-            if self._computes(output):
-                if is_final or self._is_read_by_host(output):
-                    return True
-            elif is_final and self._ends_the_run(output):
+            consequences = self._flow.consequences(output)
+            if self._computes(output, cause) and self._is_read_by_host(output):
+                return True
+            if not consequences and self._is_final_result(output, cause):
                 return True
             outputs += consequences
         return False
 
-    def _computes(self, output: int) -> bool:
+    def _is_final_result(self, output: int, cause: Cause) -> bool:
+        """For an output that changes no later one."""
+        if self._flow.is_overwritten(output):
+            return False
+        if cause == "unset":
+            return self._computes(output, cause) and not self._flow.is_absorbed(output)
+        # A layer may try out its random weights before they are loaded, as `weight_norm` does.
+        if cause == "draw" and self._log.outputs.row[output] < self._last_load:
+            return False
+        # What a script makes last is what it was run for.
+        is_last = self._is_whole and output == len(self._log.outputs) - 1
+        return is_last or self._computes(output, cause)
+
+    def _computes(self, output: int, cause: Cause) -> bool:
         """As opposed to making, moving or adjusting a tensor that has yet to be used."""
         row = int(self._log.outputs.row[output])
         if self._log.flags[row] & OpFlag.HOST_READ:
             return True
-        inputs = len(self._log.inputs.of(row))
-        is_in_place = self._name(row).endswith("_")
-        return not (self._moves[self._log.site[row]] or inputs == 0 or (is_in_place and inputs == 1))
+        name, inputs = self._name(row), len(self._log.inputs.of(row))
+        adjusts = name.endswith("_") or (cause == "draw" and name in _SCALES)
+        return not (self._moves[self._log.site[row]] or inputs == 0 or (adjusts and inputs == 1))
 
-    def _ends_the_run(self, output: int) -> bool:
-        """What a script makes last is what it was run for, unless that is a layer's weights or a buffer."""
-        row = int(self._log.outputs.row[output])
-        return self._is_whole and output == len(self._log.outputs) - 1 and not self._name(row).endswith("_")
+    @cached_property
+    def _last_load(self) -> int:
+        """The last row that copies equal values over ones that differ, as loading a checkpoint does."""
+        outputs, agreement = self._log.outputs, self._alignment.outputs
+        restores = agreement.equal & at(agreement.differs, outputs.source)
+        rows = outputs.row[restores & (outputs.state & TensorState.REPLACES != 0)]
+        return int(rows[np.array(self._moves)[self._log.site[rows]]].max(initial=-1))
 
     def _is_read_by_host(self, output: int) -> bool:
         return any(self._log.flags[row] & OpFlag.HOST_READ for row in self._flow.readers(output))

@@ -54,7 +54,10 @@ _ON_CUDA = (
         f"Call {_DETERMINISTIC}. PyTorch then uses a deterministic kernel, or says that it has none.",
     ),
 )
-OPAQUE = "To see inside a compiled region, run it eagerly with TORCHDYNAMO_DISABLE=1."
+OPAQUE = (
+    "If it draws random numbers, as dropout does, seed them first. To see the ops inside it, run it without "
+    "capturing a graph or a trace, and turn torch.compile off with TORCHDYNAMO_DISABLE=1."
+)
 COLLECTIVE = (
     "Check that every rank has a log. The ranks' values may have been added in another order: "
     "with NCCL, set NCCL_ALGO and NCCL_PROTO to one choice each."
