@@ -12,9 +12,11 @@ from triage.logs.open_any import read_summary
 from triage.model.requests import Request
 from triage.planning import repository as planning
 from triage.planning.build import make_plan
+from triage.planning.searches import searched_again
 from triage.recorder.client import submit
 from triage.recorder.context import Halt
 from triage.recorder.searches.checkout import Checkout
+from triage.rerun.stage_inputs import restage
 from triage.text.errors import UserError
 
 
@@ -102,6 +104,17 @@ def test_a_flaky_commit_is_found_behind_a_merge_and_a_broken_build_also_after_a_
     assert all(trial["commit"].startswith(trial["arm"]) for trial in summary["trials"] if trial["commit"])
     assert [bool(trial.hooks) for trial in trials] == [not trial.start.skips_before for trial in trials]
     assert len((bench.folder / "builds").read_text().split()) < len(trials)
+
+    session = read_summary(folder).session
+    again = searched_again(restage(session, folder, bench.folder / "staging").plan)
+    assert (again.arms, again.search, again.cwd) == (
+        session.header.plan.arms,
+        session.plan.search,
+        os.getcwd(),
+    )
+    os.remove("repro.py")
+    with pytest.raises(UserError, match=r"copy inputs/script/repro\.py from the bundle"):
+        restage(session, folder, bench.folder / "staging")
 
 
 def test_same_digests_finds_where_the_bits_changed_and_an_edit_on_the_way_is_kept(bench, repository):

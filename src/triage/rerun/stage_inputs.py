@@ -48,8 +48,7 @@ def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     here = {place: _on_this_machine(place, plan) for place in files}
     made = _made_by_the_hook(session)
     if is_bisect:
-        # Each commit brings its own files.
-        files = {place: file for place, file in files.items() if _is_brought(file, here[place])}
+        files = _lacking_for_a_bisect(files, here, cwd)
     elif made and all(os.path.isfile(here[place]) for place in made):
         # Copies would give every arm the same code.
         files = {place: file for place, file in files.items() if file.role in ("argument", "attachment")}
@@ -118,8 +117,19 @@ def _made_by_the_hook(session: Session) -> set[str]:
     return {place for place, count in versions.items() if count > 1 and session.plan.before}
 
 
-def _is_brought(file: InputFile, here: Path) -> bool:
-    return file.role in ("script", "argument", "attachment") and not os.path.isfile(here)
+def _lacking_for_a_bisect(
+    files: Mapping[str, InputFile], here: Mapping[str, Path], cwd: str
+) -> dict[str, InputFile]:
+    """Each commit brings its own files. A copy of a script would not find the modules that lay beside it."""
+    given = (place for place, file in files.items() if file.role in ("script", "argument", "attachment"))
+    lacking = {place: files[place] for place in given if not os.path.isfile(here[place])}
+    for place, file in lacking.items():
+        if file.role == "script" and _is_below(place, cwd):
+            raise UserError(
+                f"The bisect ran {file.path}, which is not here. Run it in a clone of the repository. "
+                f"If git does not track it, copy {file.stored or 'it'} from the bundle to {here[place]}."
+            )
+    return lacking
 
 
 def _is_found_from_cwd(file: InputFile, plan: Plan) -> bool:

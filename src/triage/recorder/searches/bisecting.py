@@ -55,10 +55,10 @@ class Bisecting(SearchKind[str]):
         return is_built
 
     def close(self) -> None:
-        was_away = self._checkout.departure is not None
+        departure = self._checkout.departure
         if trouble := self._checkout.restore():
             self.context.journal.note(trouble)
-        elif was_away and self.context.plan.before:
+        elif departure and self.context.plan.before and departure.visiting[-1:] != (departure.commit,):
             self.context.journal.note(
                 "The checkout is back where it was, but the last build was of another commit."
             )

@@ -15,6 +15,7 @@ from triage.search.hunt import Hunt
 from triage.session.model import Session
 from triage.text.humanize import plural
 
+_MOST_TRIALS = 10**6
 _BARS = "▁▂▃▄▅▆▇█"
 
 Outcomes = dict[str, Counter[Outcome | None]]
@@ -50,7 +51,9 @@ def _outcomes(session: Session) -> Outcomes:
 
 
 def _rate_cells(failed: int, valid: int) -> tuple[str, str]:
-    return f"{failed} of {valid}", Rate(failed, valid).interval_text
+    """A stranger's bundle may hold any numbers."""
+    is_sound = 0 <= failed <= valid < _MOST_TRIALS
+    return f"{failed} of {valid}", Rate(failed, valid).interval_text if is_sound else ""
 
 
 def _arms_table(arms: Sequence[Arm], outcomes: Outcomes, state: SearchState, start: Arm) -> Table:
