@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from textual import events
 from textual.app import App, SystemCommand
@@ -20,7 +20,9 @@ from triage.console.screens.base import KeyedScreen
 from triage.console.starting import Place
 from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
-from triage.planning.settings import Settings
+
+if TYPE_CHECKING:
+    from triage.planning.settings import Settings
 
 T = TypeVar("T")
 

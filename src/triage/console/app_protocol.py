@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from textual.screen import Screen
 
 from triage.console.starting import Place
-from triage.planning.settings import Settings
+
+if TYPE_CHECKING:
+    from triage.planning.settings import Settings
 
 T = TypeVar("T")
 

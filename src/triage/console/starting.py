@@ -9,9 +9,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from triage.planning.settings import Settings
 from triage.text.errors import UserError
+
+if TYPE_CHECKING:
+    from triage.planning.settings import Settings
 
 _BOOTSTRAP = (
     "import os, sys; sys.path[:] = sys.argv[1].split(os.pathsep); "
