@@ -114,3 +114,10 @@ def test_the_cap_gives_what_is_known():
     assert state.status == "capped"
     assert state.text.startswith("The search stopped at its cap of 6 trials. The smallest setting seen")
     assert 20 < int(state.values["batch"]) < 64
+
+
+def test_many_open_ranges_do_not_make_the_failure_seem_rare():
+    sizes = [Factor(f"n{number}", ("1..1000000",)) for number in range(4)]
+    run = shrunk(sizes, lambda *values: min(map(int, values)) >= 1000)
+    assert set(run.state.values.values()) == {"1000"}
+    assert len(run.trials) < 130

@@ -37,7 +37,7 @@ def grid(factor: Factor, top: int) -> Grid:
     first = int(value) - top if is_counted else 0
     steps = 2 ** np.arange(top.bit_length() + 1)[:, None]
     multiples = ((first + top) // steps - np.arange(min(_STEPS_PER_SCALE, top + 1))) * steps - first
-    levels = np.unique(np.append(np.clip(multiples, 0, top), 0))
+    levels = np.array(sorted({0, *np.clip(multiples, 0, top).ravel().tolist()}))
     # A boundary is as likely to be spread evenly as on a log scale.
     below = (levels / (size - 1) + np.log1p(levels) / np.log(size)) / 2
     numbers = levels + first

@@ -67,7 +67,8 @@ class Posterior:
         self._evidence = [prior @ table for prior, table in zip(priors, self._all_pass, strict=True)]
         log_evidence = np.log([np.ones(len(RATES)), *self._evidence]).sum(axis=0)
         at_smallest = [float(axis.prior[axis.smallest]) for axis in axes]
-        changes = min(_RATE_CHANGES, _RATE_CHANGES_PER_PRIOR * min(at_smallest, default=1.0))
+        # Else a low rate, which leaves more answers open, would win by their number alone.
+        changes = min(_RATE_CHANGES, _RATE_CHANGES_PER_PRIOR * math.prod(at_smallest))
         rates = updated_rates(
             (1 - changes) * updated_rates(RATE_PRIOR, larger) + changes * RATE_PRIOR, smallest
         )

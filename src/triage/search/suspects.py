@@ -55,7 +55,7 @@ class Suspects(Engine[str]):
         # Half of each switch's share goes to either effect.
         self._needed = 2 * max(len(suspects), 1) / max(1 - confidence, 1e-9)
         self._baseline_rates = RATE_PRIOR
-        self._results = {name: self._result(name) for name in self._suspects}
+        self._effects: dict[str, Effect] = dict.fromkeys(self._suspects, "open")
 
     def _start_name(self) -> str:
         return "The baseline"
@@ -67,7 +67,7 @@ class Suspects(Engine[str]):
             self._baseline_rates = updated_rates(RATE_PRIOR, self.count(BASELINE))
         # A switch that was dropped while the baseline had been unlucky comes back.
         for name in self._suspects if setting == BASELINE else [setting]:
-            self._results[name] = self._result(name)
+            self._effects[name] = self._effect(name)
 
     def _is_hopeless(self, name: str) -> bool:
         count = self.count(name)
@@ -77,12 +77,6 @@ class Suspects(Engine[str]):
             return False
         if_higher, if_equal = _likelihoods(count) @ self._baseline_rates
         return bool(if_higher < _HOPELESS * if_equal)
-
-    def _result(self, name: str) -> SuspectResult:
-        count = self.count(name)
-        return replace(
-            self._suspects[name], effect=self._effect(name), failed=count.failed, valid=count.valid
-        )
 
     def _effect(self, name: str) -> Effect:
         count, baseline = self.count(name), self.count(BASELINE)
@@ -99,7 +93,7 @@ class Suspects(Engine[str]):
         return "dropped" if self._is_hopeless(name) else "open"
 
     def _open(self) -> list[str]:
-        return [name for name, result in self._results.items() if result.effect == "open"]
+        return [name for name, effect in self._effects.items() if effect == "open"]
 
     def _has_failed(self) -> bool:
         return any(self._failures.values())
@@ -137,10 +131,12 @@ class Suspects(Engine[str]):
         return replace(state, suspects=self._rows())
 
     def _rows(self) -> tuple[SuspectResult, ...]:
-        given_up = set(self._open()) - set(self._remaining())
-        return tuple(
-            replace(row, effect="dropped") if row.name in given_up else row for row in self._results.values()
-        )
+        remaining, rows = self._remaining(), []
+        for name, effect in self._effects.items():
+            count = self.count(name)
+            shown: Effect = "dropped" if effect == "open" and name not in remaining else effect
+            rows.append(replace(self._suspects[name], effect=shown, failed=count.failed, valid=count.valid))
+        return tuple(rows)
 
     def _state(self) -> SearchState:
         rows, remaining, baseline = self._rows(), self._remaining(), self.count(BASELINE)
