@@ -110,7 +110,7 @@ async def test_the_form_shows_saves_and_runs_any_command():
 async def test_the_form_runs_a_search_to_its_answer_and_writes_junit():
     given = {
         "search": "shrink",
-        "command": ["sh", "-c", "echo {size}; test {size} -lt 3"],
+        "command": ["sh", "-c", "echo {size}\ntest {size} -lt 3"],
         "vary": {"size": ["1..4"]},
         "confidence": 0.6,
         "vendor": "none",

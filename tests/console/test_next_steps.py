@@ -94,6 +94,7 @@ async def test_a_failure_leads_to_a_form_for_searches_on_the_arm_that_failed():
 def test_a_session_started_elsewhere_gets_its_variables_or_says_why_it_cannot_start():
     Path("job").mkdir()
     place = Place(SESSIONS, "job", {"MODE": "fast"})
+    assert place.prefix == "cd job && MODE=fast "
     folder = start({"command": [sys.executable, "-c", "import os; print(os.environ['MODE'])"]}, place)
     while recorder_alive(folder):
         time.sleep(0.02)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -29,6 +30,13 @@ class Place:
     sessions: Path
     cwd: str = "."
     variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def prefix(self) -> str:
+        """What a shell in the console's folder needs before a command, to run it there."""
+        is_here = os.path.realpath(self.cwd) == os.getcwd()
+        variables = "".join(f"{name}={shlex.quote(value)} " for name, value in self.variables.items())
+        return variables if is_here else f"cd {shlex.quote(self.cwd)} && {variables}"
 
 
 def start(settings: Settings, place: Place) -> Path:

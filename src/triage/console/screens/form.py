@@ -67,6 +67,7 @@ class FormScreen(KeyedScreen):
         fields = (form_fields.KIND, first, *(field for group in form_fields.FIELDS for field in group))
         starts = [group[0] for group in form_fields.FIELDS[1:]]
         self._inputs = {field: self._input(field) for field in fields}
+        self._first_values = {field: widget.value for field, widget in self._inputs.items()}
         self._rows = {
             field: Horizontal(Label(field.label), widget, classes="starts-group" if field in starts else "")
             for field, widget in self._inputs.items()
@@ -107,7 +108,7 @@ class FormScreen(KeyedScreen):
 
     def action_copy_command(self) -> None:
         if settings := self._valid_settings():
-            self.copy(command_line(settings), "the command")
+            self.copy(self._place.prefix + command_line(settings), "the command")
 
     def action_save(self) -> None:
         def saved(path: Path | None) -> None:
@@ -150,7 +151,10 @@ class FormScreen(KeyedScreen):
         for field, widget in self._inputs.items():
             if self._kind not in field.kinds:
                 continue
-            if isinstance(widget, Field):
+            if field.key in self._given and widget.value == self._first_values[field]:
+                # A field holds one line of text, so it may not show the setting exactly.
+                settings[field.key] = self._given[field.key]
+            elif isinstance(widget, Field):
                 texts[field.key] = widget.value
             elif widget.value not in (self._own.get(field.key, False), *field.choices[:1]):
                 chosen[field.key] = widget.value
@@ -170,7 +174,7 @@ class FormScreen(KeyedScreen):
         problem = self._error
         command: list[Line] = []
         try:
-            command = command_lines(command_line(self._settings()), width)
+            command = command_lines(self._place.prefix + command_line(self._settings()), width)
         except UserError as error:
             if any(field.value for field in self.query(Field)):
                 problem = problem or str(error)

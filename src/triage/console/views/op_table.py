@@ -28,7 +28,7 @@ class OpRow:
 def op_table(rows: Sequence[OpRow], more_headings: Sequence[str], width: int) -> list[Line]:
     """The first line holds the headings."""
     cells = [_cells(row.op) for row in rows]
-    filled = [name for name in _HEADINGS if any(each[name] for each in cells)]
+    filled = [name for name in _HEADINGS if name == "op" or any(each[name] for each in cells)]
 
     def draw(names: list[str], widest: int) -> list[Line]:
         headings = [Span(text, "dim") for text in ("", *names, *more_headings)]
@@ -48,9 +48,7 @@ def op_table(rows: Sequence[OpRow], more_headings: Sequence[str], width: int) ->
         if (excess := max(map(width_of, lines)) - width) <= 0:
             break
     else:
-        longest = min(
-            max(len(text) for each in cells for text in map(each.__getitem__, names)), _WIDEST_COLUMN
-        )
+        longest = min(max(len(each[name]) for each in cells for name in names), _WIDEST_COLUMN)
         lines = draw(names, max(longest - excess, _NARROWEST_COLUMN))
     return [lines[0], *(styled(line, row.style) for line, row in zip(lines[1:], rows, strict=True))]
 

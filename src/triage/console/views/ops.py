@@ -15,7 +15,8 @@ from triage.text.humanize import plural
 ABOUT = (
     "Ops: what the op logs show. In a comparison each row is an op, with the hash of its outputs in two "
     "trials: ▶ is the first difference that matters, ≠ a later one, and ~ one that no later op uses. "
-    "At a hang or an error, ▶ is the op in flight, ✓ has finished, and · was queued behind it."
+    "At a hang or an error, ▶ is the op in flight, ✓ has finished, and · was queued behind it. "
+    "On ttnn, any op with a ? may be the one."
 )
 # A sign, the style of the row, and that of its hashes.
 _PAIR_MARKS = {
