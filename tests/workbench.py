@@ -109,7 +109,10 @@ class Workbench:
         for header in self.folder.glob("sessions/*/session.json"):
             while recorder_alive(header.parent):
                 submit(header.parent, Request("stop"), attended=False)
-                time.sleep(0.3)
+                # Not at once again: a request that finds the recorder gone starts a new one.
+                deadline = time.monotonic() + 3
+                while recorder_alive(header.parent) and time.monotonic() < deadline:
+                    time.sleep(0.03)
             for trial in read_summary(header.parent).session.trials[-64:]:
                 for process in orphans_of(trial):
                     process.kill()
