@@ -14,6 +14,7 @@ import random
 import sys
 import tempfile
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -78,11 +79,10 @@ def work(x, steps=3):
 def deterministic(run):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 1))
-    optimizer = torch.optim.AdamW(model.parameters())
+    weights = [each.detach() for each in model.parameters()]
     for _ in range(2):
-        optimizer.zero_grad()
         model(torch.randn(8, 4)).sum().backward()
-        optimizer.step()
+        torch._foreach_sub_(weights, [each.grad for each in model.parameters()])
 
 
 @program
@@ -281,6 +281,16 @@ def a_background_thread(run):
 
 
 @program
+def threads_in_another_order(run):
+    thread = threading.Thread(target=work, args=(torch.ones(2),))
+    for step in (0, 1):
+        if step == run:
+            thread.start()
+            thread.join()
+        torch.ones(3).cos()
+
+
+@program
 def a_pool_of_threads(run):
     items = [torch.full((2,), float(each)) for each in range(12)]
     with ThreadPoolExecutor(2 + run) as pool:
@@ -388,7 +398,9 @@ def a_nan_in_the_data(run):
 @program
 def scaled_gradients(run):
     weight = nn.Parameter(torch.ones(2))
-    optimizer, scaler = torch.optim.SGD([weight], 0.1), torch.amp.GradScaler("cpu", 2.0**20)
+    # A real optimizer would import all of torch.compile, which takes seconds.
+    optimizer = types.SimpleNamespace(param_groups=[{"params": [weight]}])
+    scaler = torch.amp.GradScaler("cpu", 2.0**20)
     scaler.scale((weight.half() * 2).sum().float()).backward()
     assert weight.grad.isinf().all()
     scaler.step(optimizer)

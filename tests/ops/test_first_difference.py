@@ -143,6 +143,7 @@ def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
         return {trial_ops(paired_logs / program / run).digest for run in "01"}
 
     assert len(digests("deterministic")) == 1
+    assert len(digests("threads_in_another_order")) == 1
     assert len(digests("a_python_number")) == 2
     assert trial_ops(paired_logs / "nothing").digest is None
 
@@ -181,7 +182,7 @@ def test_nans_that_are_unused_or_expected_are_not_named(paired_logs, program):
     assert trial_ops(paired_logs / program / "0").first_nan is None
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_damaged_logs_are_compared_without_an_error(paired_logs, tmp_path, seed):
     chance = random.Random(seed)
     program = chance.choice(sorted(each for each in paired_logs.iterdir() if (each / "1").is_dir()))

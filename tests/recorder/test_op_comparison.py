@@ -75,6 +75,16 @@ def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):
     assert "dropped" in summary["first_difference"]["text"]
 
 
+@pytest.mark.parametrize(
+    ("ops", "said"),
+    [("30, 99", "but the logs do not cover the whole run"), ("0, 0", "no bits were compared")],
+)
+def test_the_answer_says_what_was_not_compared(bench, ops, said):
+    summary = run(bench, ops, "--trials", "2")
+    assert summary["status"] == 0
+    assert said in summary["conclusion"]["text"]
+
+
 def test_a_resumed_session_and_a_bundle_are_compared_too(bench):
     usual = run(bench, "5, 2 if trial == 3 else 99", "--trials", "2")
     assert (usual["status"], usual["first_difference"]) == (0, None)

@@ -47,7 +47,7 @@ def op_findings(session: Session) -> OpFindings:
     nan = nan_trial and nan_trial.ops and nan_trial.ops.first_nan
     return OpFindings(
         comparison,
-        _session_text(session, comparison) if comparison else None,
+        _session_text(session, comparison) if comparison else _without_comparison(session),
         comparison is not None and is_failure(session, comparison),
         nan_trial,
         f"{nan.text} (trial {nan_trial.number})" if nan and nan_trial else None,
@@ -118,7 +118,20 @@ def _session_text(session: Session, comparison: OpComparison) -> str:
         return comparison_text(comparison, sides)
     agreeing = [each for each in session.op_comparisons if each.compared]
     trials = {number for each in agreeing for number in (each.left, each.right)}
-    return f"{plural(len(trials), 'trial')} {_agreement(agreeing)}"
+    has_gaps = any(trial.ops and trial.ops.has_gaps for trial in session.trials if trial.number in trials)
+    gaps = ", but the logs do not cover the whole run" if has_gaps else ""
+    return f"{plural(len(trials), 'trial')} {_agreement(agreeing)}{gaps}"
+
+
+def _without_comparison(session: Session) -> str | None:
+    passed = [trial for trial in session.trials if trial.verdict == "pass"]
+    if (
+        session.plan.ops != "hash"
+        or not passed
+        or any(each.ops and each.ops.hashed for each in session.trials)
+    ):
+        return None
+    return "no output of a torch or ttnn op was hashed, so no bits were compared"
 
 
 def _card_name(session: Session, trial: Trial) -> str:

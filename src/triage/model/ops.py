@@ -88,6 +88,8 @@ class TrialOps:
     first_nan: Op | None = None
     # Whole sentences: what could not be seen into, and where a log stopped.
     notes: tuple[str, ...] = ()
+    # Whether a log stopped early, or dropped ops.
+    has_gaps: bool = False
 
     @property
     def op_in_flight(self) -> Op | None:

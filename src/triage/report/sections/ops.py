@@ -42,10 +42,8 @@ def side_by_side(rows: Sequence[OpPair], sides: Sequence[str]) -> Table:
 
 
 def _difference(session: Session, findings: OpFindings) -> Iterator[Block]:
-    if not (findings.comparison and findings.text):
-        return
-    difference = findings.comparison.difference
-    if difference is None:
+    difference = findings.comparison and findings.comparison.difference
+    if not (findings.comparison and difference):
         yield Paragraph(as_sentence(findings.text))
         return
     sides = side_names(session, findings.comparison)
@@ -91,7 +89,12 @@ def _notes(session: Session, findings: OpFindings) -> list[str]:
 
 
 def _op_cells(op: Op) -> tuple[str | None, ...]:
-    return op.op + (" (backward)" if op.backward else ""), op.module, op.location, op.output
+    return (
+        op.op + (" (backward)" if op.backward and "backward" not in op.op else ""),
+        op.module,
+        op.location,
+        op.output,
+    )
 
 
 def _bits(op: Op | None) -> str:
