@@ -47,7 +47,7 @@ def racy(x):
 
 @program
 def several():
-    device, x = opened()
+    _, x = opened()
     racy(x + x)
     ttnn.to_dtype(ttnn.Tensor([1.0]), ttnn.float32)
     stuck_in("to_torch")(x)
@@ -55,13 +55,13 @@ def several():
 
 @program
 def synchronized():
-    device, x = opened()
+    _, x = opened()
     (x + x).cpu()
 
 
 @program
 def not_waiting():
-    device, x = opened()
+    _, x = opened()
     x.cpu(blocking=False)
 
 
@@ -115,7 +115,7 @@ def compiling():
 
 
 def differs():
-    device, x = opened()
+    _, x = opened()
     (racy(x + x) + x).cpu()
 
 
@@ -129,14 +129,14 @@ def differs_in_a_trace():
 
 @program
 def overflows():
-    device, x = opened([3e38])
+    _, x = opened([3e38])
     with np.errstate(over="ignore"):
         (x + x + x).cpu()
 
 
 @program
 def defeats_the_log():
-    device, x = opened()
+    _, x = opened()
     x.shape = None
     assert list((x + x).values) == [2, 4]
 

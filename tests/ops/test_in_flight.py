@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 from made_op_logs import MadeLog
 
+from triage.analysis.stalls import StallDetector
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.ops import ops_text, stop_cause
 from triage.model.heartbeats import Heartbeats
 from triage.model.ops import OpsInFlight
+from triage.model.plan import Plan
 from triage.ops.in_flight.activity import is_getting_on
 from triage.ops.in_flight.find import ops_in_flight
 from triage.ops.log.model import OpFlag, OpState
@@ -179,3 +181,20 @@ def test_a_reason_names_the_rank_unless_all_stand_at_one_op():
         return ops_text(Ending(Heartbeats(), ops=ops))
 
     assert (text("here", "here"), text("here", "there")) == ("here", "in rank 0, here")
+
+
+@pytest.mark.parametrize(
+    ("basis", "timeout", "last_op", "is_hung"),
+    [
+        ("inferred", None, 95, False),
+        ("inferred", None, 1, True),
+        ("declared", None, 95, True),
+        ("inferred", 90, 95, True),
+    ],
+)
+def test_ops_hold_off_neither_declared_heartbeats_nor_a_timeout(basis, timeout, last_op, is_hung):
+    plan, detector = Plan("job", (), (), startup=10, grace=5, timeout=timeout), StallDetector(1, 0)
+    detector.observe(Heartbeats(basis=basis), False, 0)
+    detector.flag(plan, 10, 10)
+    detector.observe_op(plan, last_op)
+    assert detector.is_hung(plan, 100) == is_hung

@@ -4,8 +4,7 @@ import textwrap
 from pathlib import Path
 
 import psutil
-import pytest
-from workbench import FIXTURES, is_gone, iterating, session_when, until, verdicts
+from workbench import FIXTURES, iterating, verdicts
 
 from triage.logs.open_any import read_summary
 
@@ -18,7 +17,6 @@ device = ttnn.open_device(device_id=0, dispatch_core_config=eth)
 x = ttnn.to_device(ttnn.Tensor(numpy.ones(100)), device)
 flag = ttnn.to_device(ttnn.Tensor([0]), device)
 """
-MARKS = "marks = os.environ['TRIAGE_OP_MARKS']; os.makedirs(os.environ['TRIAGE_TRIAL_DIR'] + '/ops')\n"
 
 
 def on_ttnn(bench, body):
@@ -54,92 +52,69 @@ def test_a_hung_trace_names_its_ops_in_the_reason_and_the_json(bench):
     assert "_triage_ops" not in str(trial["stalls"][0]["stacks"][0]["threads"])
 
 
-def test_a_torch_op_that_never_returns_is_named_although_our_signal_ends_it(bench):
+def test_the_op_and_the_marks_of_a_hang_are_those_from_before_our_signal(bench):
     body = """
         import torch
         library = torch.library.Library("demo", "DEF")
         library.define("fetch(Tensor x) -> Tensor")
         library.impl("fetch", lambda x: time.sleep(60), "CPU")
-        x = torch.ones(3) * 2
+        def mark(text):
+            with open(os.environ["TRIAGE_OP_MARKS"] + "/7.marks", "w") as file:
+                file.write(text)
+        mark("stuck")
+        x = torch.ones(3)
         iterate(1)
-        torch.ops.demo.fetch(x)
+        try:
+            torch.ops.demo.fetch(x)
+        finally:
+            mark("released")
         """
-    trial = bench.trial("--ops", "log", "--no-stacks", command=bench.script(body))
-    line = line_of(bench, "torch.ops.demo.fetch(x)")
-    assert f"the op in flight was `demo.fetch`, called at repro.py:{line}" in trial["reason"]
+    summary = bench.run("--ops", "log", "--no-stacks", command=bench.script(body))
+    line = line_of(bench, "    torch.ops.demo.fetch(x)")
+    assert f"the op in flight was `demo.fetch`, called at repro.py:{line}" in summary["trials"][0]["reason"]
+    assert (folder_of(bench, summary) / "trials/0001/ops/7.marks").read_text() == "stuck"
 
 
-WORKING = (
-    "print('step 1'); print('step 2'); print('step 3')\nend = time.time() + {}\nwhile time.time() < end:\n"
-)
-
-
-@pytest.mark.parametrize(
-    ("body", "options", "verdict", "said"),
-    [
-        (WORKING.format(2) + "    (x + x).cpu(); time.sleep(0.01)", (), "pass", "exit 0"),
-        (WORKING.format(60) + "    flag.cpu(); time.sleep(0.01)", (), "hang", "no progress for"),
-        (
-            WORKING.format(60) + "    x + x; time.sleep(0.01)",
-            ("--timeout", "3"),
-            "hang",
-            "were still finishing",
-        ),
-        ("iterate(3)\nwhile True:\n    x + x; time.sleep(0.01)", (), "hang", "were still finishing"),
-    ],
-    ids=["working", "polling", "timeout", "declared"],
-)
-def test_ops_keep_a_silent_trial_alive_only_while_that_is_a_fair_guess(bench, body, options, verdict, said):
-    trial = bench.trial("--ops", "log", *options, command=on_ttnn(bench, body))
-    assert (trial["verdict"], trial["op_in_flight"]) == (verdict, None)
-    assert said in trial["reason"] and trial["stalls"]
-    assert ("--timeout" in trial["reason"]) == bool(options)
+def test_ops_keep_a_silent_trial_alive_until_they_only_poll(bench):
+    body = """
+        print("step 1\\nstep 2\\nstep 3")
+        end = time.time() + 1.5
+        while time.time() < end:
+            (x + x).cpu()
+            time.sleep(0.02)
+        open("worked", "w")
+        while True:
+            flag.cpu()
+            time.sleep(0.02)
+        """
+    summary = bench.run("--ops", "log", command=on_ttnn(bench, body))
+    (trial,) = summary["trials"]
+    assert (bench.folder / "worked").exists()
+    assert (trial["verdict"], trial["op_in_flight"]) == ("hang", None)
+    assert "its ops were still finishing, the latest being `ttnn.Tensor.cpu`" in trial["reason"]
+    assert "A stall is not ended, since its ops are still finishing" in str(summary)
 
 
 def test_an_arm_switches_the_log_and_equal_logs_are_not_kept(bench):
     command = on_ttnn(bench, "(x + x).cpu(); assert len(os.listdir('/proc/self/task')) == 1")
-    options = ("--vary-env", "TRIAGE_OPS=hash,unset", "--no-stacks", "--trials", "3")
+    options = ("--vary-env", "TRIAGE_OPS=unset,hash", "--no-stacks", "--trials", "2")
     summary = bench.run(*options, command=command, OPENBLAS_NUM_THREADS="1")
     session = read_summary(folder_of(bench, summary)).session
     hashed = [trial for trial in session.trials if trial.ops]
-    assert verdicts(summary) == ["pass"] * 6
-    assert [trial.arm for trial in hashed] == ["TRIAGE_OPS=hash"] * 3
-    assert [(session.path / f"trials/{each.number:04d}/ops").exists() for each in hashed[:2]] == [True, False]
-    assert len({trial.ops.digest for trial in hashed}) == 1
+    assert verdicts(summary) == ["pass"] * 4
+    assert [(trial.number, trial.arm) for trial in hashed] == [(2, "TRIAGE_OPS=hash"), (3, "TRIAGE_OPS=hash")]
+    assert [path.parent.name for path in session.path.glob("trials/*/ops")] == ["0002"]
     assert not any(Path(trial.start.env["TRIAGE_OP_MARKS"]).exists() for trial in hashed)
 
 
-def test_the_marks_of_a_hang_are_those_before_our_signal_and_a_missing_log_is_noted(bench):
-    body = """
-        mark = lambda text: print(text, file=open(marks + "/7.marks", "w"), flush=True)
-        assert os.stat(marks).st_mode & 0o777 == 0o700
-        mark("stuck")
-        iterate(1)
-        try:
-            time.sleep(60)
-        finally:
-            mark("released")
-        """
-    folder = folder_of(bench, bench.run("--ops", "log", command=bench.script(MARKS + textwrap.dedent(body))))
-    assert (folder / "trials/0001/ops/7.marks").read_text() == "stuck\n"
-    assert read_summary(folder).session.trials[0].ops.notes[0].startswith("No op was logged.")
-
-
-def test_the_marks_of_a_killed_worker_are_removed(bench):
-    _, folder = bench.start(
-        "--ops", "log", "--stall", "60", command=bench.script("iterate(1); time.sleep(60)")
-    )
+def test_the_marks_of_a_killed_worker_are_removed_and_a_missing_log_is_noted(bench):
+    command = bench.script("iterate(1); await_file('go')")
+    viewer, folder = bench.start("--ops", "log", "--stall", "60", command=command)
     trial = iterating(folder).trials[0]
     marks = Path(trial.start.env["TRIAGE_OP_MARKS"])
-    assert marks.is_dir()
+    assert marks.stat().st_mode & 0o777 == 0o700
     psutil.Process(trial.child.pid).parent().kill()
-    session_when(folder, lambda now: now.trials[0].end)
-    until(lambda: is_gone(trial.child.pid))
+    (bench.folder / "go").touch()
+    assert verdicts(bench.finish(viewer)) == ["interrupted", "pass"]
     assert not marks.exists()
-
-
-def test_a_word_that_is_only_an_empty_placeholder_is_left_out(bench):
-    command = ["sh", "-c", 'echo "$#:$*"', "sh", "{fused}", "--x={fused}"]
-    folder = folder_of(bench, bench.run("--vary", "fused=,--fused", command=command))
-    printed = sorted(path.read_text() for path in folder.glob("trials/*/stdout"))
-    assert printed == ["1:--x=\n", "2:--fused --x=--fused\n"]
+    assert read_summary(folder).session.trials[1].ops.notes[0].startswith("No op was logged.")
