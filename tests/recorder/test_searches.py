@@ -42,7 +42,7 @@ if batch == 3 and trial == 1:
 
 def test_a_search_goes_on_after_a_bad_start_and_its_cap_and_its_bundle_searches_again(bench):
     factors = ("--vary", "size=1..3", "--vary-env", "MODE=unset,a b", "--before", "echo {size} > built")
-    summary = bench.json("shrink", *factors, "--trials", "3", "--", "./check")
+    summary = bench.json("shrink", *factors, "--trials", "3", "--confidence", "0.6", "--", "./check")
     assert summary["status"] == 125
     assert "cannot start ./check" in summary["conclusion"]["text"]
     folder = bench.folder / summary["session"]

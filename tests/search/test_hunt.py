@@ -83,6 +83,7 @@ def test_blocking_launches_may_move_a_hang_and_load_may_not():
 def test_a_suspect_may_show_a_hang_first_but_its_own_error_is_not_hunted():
     trials = ("baseline", {}), ("throttling", error("exit 1")), ("CPU load", hang(WAIT))
     assert outcomes("suspects", *trials) == ["passed", "other", "failed"]
+    assert outcomes("suspects", *trials, ("baseline", hang(SYNC)))[2:] == ["other", "failed"]
 
 
 def test_the_parameters_of_a_test_may_be_what_is_shrunk():

@@ -103,14 +103,12 @@ class Hunt:
 
     def _count_at_start(self, seen: Observation) -> None:
         hunted = self.hunted
-        is_hunted = hunted is not None and self._is_like(hunted, seen)
-        kind = hunted.failure if hunted and is_hunted else seen.failure
+        if hunted is None or hunted.trial.arm != self._start or (seen.failure and not hunted.failure):
+            self.hunted = hunted = seen
+        kind = hunted.failure if self._is_like(hunted, seen) else seen.failure
         self._at_start[kind] += 1
-        if hunted is None or (seen.failure and not hunted.failure):
+        if kind and self._at_start[kind] > 2 * self._at_start[hunted.failure]:
             self.hunted = seen
-        elif not is_hunted and (seen.failure or not self._at_start[hunted.failure]):
-            is_more_common = self._at_start[kind] > 2 * self._at_start[hunted.failure]
-            self.hunted = seen if is_more_common else hunted
 
     def _compare_bits(self, session: Session, trial: Trial) -> Literal["first", "same", "different"] | None:
         digests, arm = frozenset(digest_values(trial)), session.plan.arm(trial.arm)

@@ -50,16 +50,17 @@ class SearchKind(ABC, Generic[Setting]):
 
 
 def command_by_hand(plan: Plan, arm: Arm, hunt: Hunt) -> str:
-    """For the plan's working directory, with the `{trial}` of a trial that failed."""
+    """For the plan's working directory, with the `{trial}` and `{device}` of a trial that failed."""
     own = (each for each in hunt.observations if each.trial.arm == arm.name)
-    failed = next((each.trial.start for each in own if hunt.outcome(each) == "failed"), None)
+    seen = min(own, key=lambda each: hunt.outcome(each) != "failed", default=None)
+    start = seen.trial.start if seen else None
     values = {
         "python": plan.python or sys.executable,
         "script": plan.script or "",
         "jsonl": HEARTBEATS,
         "trial_dir": ".",
-        "trial": str(failed.index if failed else 0),
-        **({"device": failed.device} if failed and failed.device else {}),
+        "trial": str(start.index if start else 0),
+        **({"device": start.device} if start and start.device else {}),
         **arm.factors,
     }
     line = shell_line(fill_command(plan.command, values), arm.env)

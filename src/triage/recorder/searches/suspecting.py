@@ -24,7 +24,7 @@ class Suspecting(SearchKind[str]):
     def __init__(self, context: RecorderContext) -> None:
         super().__init__(context)
         self._load = CpuLoad()
-        # The trials that may still join the load that is on, if no other trial is chosen.
+        # The trials that may still start under the load that is on.
         self._places_under_load = 0
 
     def new_engine(self) -> Suspects:
@@ -86,9 +86,8 @@ class Suspecting(SearchKind[str]):
 def _implication(row: SuspectResult, hunt: Hunt) -> str:
     suspect = SUSPECT_BY_NAME[row.name]
     if row.effect not in ("changes", "cannot-run"):
-        return {"vanishes": suspect.if_vanishes, "more-frequent": suspect.if_more_frequent}.get(
-            row.effect, ""
-        )
+        meanings = {"vanishes": suspect.if_vanishes, "more-frequent": suspect.if_more_frequent}
+        return meanings.get(row.effect, "")
     own = (each for each in reversed(hunt.observations) if each.trial.arm == row.name)
     end = next((each.trial.end for each in own if each.trial.verdict != "pass"), None)
     return f"Trial {end.trial} ended as {end.verdict}: {one_line(end.reason, 300)}" if end else ""
