@@ -52,9 +52,9 @@ def test_a_hung_trace_names_its_ops_in_the_reason_and_the_json(bench):
     assert "_triage_ops" not in str(trial["stalls"][0]["stacks"][0]["threads"])
 
 
-def test_the_op_and_the_marks_of_a_hang_are_those_from_before_our_signal(bench):
+def test_a_stuck_op_beside_a_busy_thread_is_named_as_it_stood_before_our_signal(bench):
     body = """
-        import torch
+        import threading, torch
         library = torch.library.Library("demo", "DEF")
         library.define("fetch(Tensor x) -> Tensor")
         library.impl("fetch", lambda x: time.sleep(60), "CPU")
@@ -63,13 +63,18 @@ def test_the_op_and_the_marks_of_a_hang_are_those_from_before_our_signal(bench):
                 file.write(text)
         mark("stuck")
         x = torch.ones(3)
+        def keep_busy():
+            while True:
+                x + x
+                time.sleep(0.01)
+        threading.Thread(target=keep_busy, daemon=True).start()
         iterate(1)
         try:
             torch.ops.demo.fetch(x)
         finally:
             mark("released")
         """
-    summary = bench.run("--ops", "log", "--no-stacks", command=bench.script(body))
+    summary = bench.run("--ops", "log", "--no-stacks", "--grace", "0.6", command=bench.script(body))
     line = line_of(bench, "    torch.ops.demo.fetch(x)")
     assert f"the op in flight was `demo.fetch`, called at repro.py:{line}" in summary["trials"][0]["reason"]
     assert (folder_of(bench, summary) / "trials/0001/ops/7.marks").read_text() == "stuck"

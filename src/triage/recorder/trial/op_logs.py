@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from triage.model.evidence import StopCause
@@ -40,6 +41,8 @@ class OpLogs:
         # By log: how many ops it has finished, and when that was first seen.
         self._counts: dict[str, tuple[int, float]] = {}
         self._next_look = self._latest = self._judged = 0.0
+        # By log and number, when an op was first seen to be unfinished at a stall.
+        self._unfinished: dict[tuple[str, int], float] = {}
         self._before_signals: tuple[OpsInFlight, ...] | None = None
 
     def look(self) -> None:
@@ -54,8 +57,10 @@ class OpLogs:
         if self._latest < self._judged + allowance / 4:
             return None
         self._judged, moving = self._latest, self._moved_since(time.monotonic() - allowance)
-        is_alive = is_getting_on(self._logs(RECENT_OPS, _pids(child)), moving, ranks_behind)
-        return self._latest if is_alive else None
+        with self._surviving_errors():
+            if is_getting_on(self._logs(RECENT_OPS, _pids(child)), moving, ranks_behind):
+                return self._latest
+        return None
 
     def read_at_stall(self, child: Child, suspects: Sequence[int]) -> None:
         self._write(TrialOps(in_flight=self._at_stall(child, suspects)))
@@ -68,19 +73,39 @@ class OpLogs:
         self._before_signals = self._at_stall(child, suspects)
 
     def read_at_end(self, cause: StopCause | None, suspects: Sequence[int]) -> TrialOps:
-        in_flight = self._before_signals
-        if in_flight is None or cause != "stall":
-            copy_marks(self._start, self._folder)
-            in_flight = ops_in_flight(self._logs(LATEST_OPS), cause, suspects) if cause else ()
-        ops = replace(trial_ops(self._folder), in_flight=in_flight)
+        ops = TrialOps(in_flight=self._before_signals or ())
+        with self._surviving_errors():
+            if self._before_signals is None or cause != "stall":
+                copy_marks(self._start, self._folder)
+                ops = TrialOps(
+                    in_flight=ops_in_flight(self._logs(LATEST_OPS), cause, suspects) if cause else ()
+                )
+            ops = replace(trial_ops(self._folder), in_flight=ops.in_flight)
         return self._write(ops if log_names(self._folder) else replace(ops, notes=(_NO_LOG,)))
 
     def _at_stall(self, child: Child, suspects: Sequence[int]) -> tuple[OpsInFlight, ...]:
         copy_marks(self._start, self._folder)
-        logs, now = self._logs(LATEST_OPS, _pids(child)), time.monotonic()
+        with self._surviving_errors():
+            logs = self._logs(LATEST_OPS, _pids(child))
+            return ops_in_flight(logs, "stall", suspects, self._busy(logs))
+        return ()
+
+    def _busy(self, logs: Sequence[OpLog]) -> set[str]:
+        """Those that finish ops, unless a thread or stream has been in one op since an earlier look."""
+        now = time.monotonic()
         self._count(now)
-        busy = self._moved_since(now - min(self._context.plan.stall / 2, _BUSY_SECONDS))
-        return ops_in_flight(logs, "stall", suspects, busy)
+        since = now - min(self._context.plan.stall / 2, _BUSY_SECONDS)
+        ops = [(log.name, number) for log in logs for number in log.number[~log.finished].tolist()]
+        self._unfinished = {op: self._unfinished.get(op, now) for op in ops}
+        return self._moved_since(since) - {name for (name, _), at in self._unfinished.items() if at < since}
+
+    @contextlib.contextmanager
+    def _surviving_errors(self) -> Iterator[None]:
+        """The script can write anything into its logs, and that must not cost the trial its verdict."""
+        try:
+            yield
+        except Exception as error:
+            self._context.journal.note(f"Its op logs could not be read ({error!r}).", self._start.trial)
 
     def _count(self, now: float) -> None:
         for name in log_names(self._folder):

@@ -61,9 +61,9 @@ class Watch:
         trial, stall = self._trial, self._watchdog.stall
         self._releases = self._context.requests.watch("release")
         trial.cards.start_poll(at_once=True)
-        trial.evidence.examine(self._child, "stall", trial.look)
         if trial.ops:
             trial.ops.read_at_stall(self._child, trial.suspects)
+        trial.evidence.examine(self._child, "stall", trial.look)
         if stall and stall.waiting:
             trial.note(f"It was {waiting_text(stall.waiting)}.")
             return
