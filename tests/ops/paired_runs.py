@@ -60,6 +60,11 @@ def racy_with_state(x, state):
     return x + random.random()
 
 
+@custom_op("(Tensor(a!) out, Tensor x) -> ()")
+def racy_into(out, x):
+    out.copy_(x + random.random())
+
+
 def garbage(*shape):
     """As `empty` may be. Writing through the address leaves no trace in the log."""
     tensor = torch.empty(*shape)
@@ -158,6 +163,13 @@ def an_earlier_part_of_a_buffer(run):
 
 
 @program
+def a_kernel_that_fills_a_buffer(run):
+    out = garbage(4)
+    racy_into(out, torch.ones(4))  # here
+    work(out)
+
+
+@program
 def unseeded_dropout(run):
     functional.dropout(torch.ones(64)).sum().item()  # here
 
@@ -188,6 +200,7 @@ def a_shuffling_loader(run):
 @program
 def numpy_input(run):
     list(DataLoader([1, 2]))
+    torch.rand(3)
     x = torch.from_numpy(np.random.rand(4))
     work(x + 1)  # here
 

@@ -33,6 +33,7 @@ def both_ways(folder, **options):
     ("program", "op", "kind", "words"),
     [
         ("state_beside_a_result", "demo.racy_with_state", "equal-inputs", "a seed or a counter"),
+        ("a_kernel_that_fills_a_buffer", "demo.racy_into", "equal-inputs", "buffer that it fills"),
         ("weights_loaded_in_parts", "demo.racy", "equal-inputs", "on equal inputs"),
         ("an_earlier_part_of_a_buffer", "demo.racy", "equal-inputs", "on equal inputs"),
         ("a_branch_on_bits_that_differ", "demo.racy", "equal-inputs", "on equal inputs"),

@@ -22,6 +22,11 @@ def only_moves(op: str) -> bool:
     return bool(_MOVES.fullmatch(op))
 
 
+def is_foreign(log: OpLog, row: int) -> bool:
+    """Only torch's own ops have a bare name."""
+    return "." in log.sites[log.site[row]].op
+
+
 def is_known(tensors: Tensors) -> Mask:
     known: Mask = tensors.state & TensorState.KNOWN != 0
     return known

@@ -57,14 +57,20 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[Differen
                 "a collective, though no rank's log shows an earlier difference",
                 remedies.COLLECTIVE,
             )
-        case "computed" if log.flags[origin.row] & OpFlag.OPAQUE:
-            return "equal-inputs", "on equal inputs, and the ops inside it cannot be seen", remedies.OPAQUE
         case "computed":
-            why = "on equal inputs"
-            if origin.source is not None:
-                why += f" apart from what looks like a seed or a counter of `{log.op(origin.source).op}`"
+            why = f"on equal inputs{_exception(log, origin.source)}"
+            if log.flags[origin.row] & OpFlag.OPAQUE:
+                return "equal-inputs", f"{why}, and what happens inside it cannot be seen", remedies.OPAQUE
             return "equal-inputs", why, remedies.for_equal_inputs(op.op, _device(log, origin.row))
     return "unknown", "whose inputs could not all be compared", None
+
+
+def _exception(log: OpLog, source: int | None) -> str:
+    if source is None:
+        return ""
+    if log.flags[source] & OpFlag.UNSET:
+        return " apart from the unset buffer that it fills"
+    return f" apart from what looks like a seed or a counter of `{log.op(source).op}`"
 
 
 def _framework(log: OpLog, row: int) -> str:

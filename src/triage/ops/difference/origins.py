@@ -7,6 +7,7 @@ from typing import Literal
 
 from triage.ops.difference.alignment import Alignment
 from triage.ops.log.model import OpFlag, TensorState
+from triage.ops.tensors import is_foreign
 
 Cause = Literal["computed", "draw", "input", "arguments", "unset", "collective", "path", "unknown"]
 
@@ -25,12 +26,8 @@ class Origin:
 def origin_at(alignment: Alignment, row: int) -> Origin:
     left, right, partner = alignment.left, alignment.right, alignment.partner[row]
     doubtful = [each for each in left.inputs.of(row) if not _is_beyond_doubt(alignment, each)]
-    states = [
-        each
-        for each in doubtful
-        if left.inputs.source[each] >= 0 and alignment.is_state[left.inputs.source[each]]
-    ]
-    doubtful = [each for each in doubtful if each not in states]
+    excused = [each for each in doubtful if _is_state_or_destination(alignment, row, each)]
+    doubtful = [each for each in doubtful if each not in excused]
     differing = [each for each in doubtful if alignment.inputs.differs[each]]
     if left.flags[row] & OpFlag.RANDOM and not differing and not _is_seeded(alignment, row):
         return Origin(row, "draw")
@@ -47,7 +44,7 @@ def origin_at(alignment: Alignment, row: int) -> Origin:
         return Origin(row, "collective", row)
     if doubtful:
         return Origin(row, "unknown")
-    return Origin(row, "computed", int(left.outputs.row[left.inputs.source[states[0]]]) if states else None)
+    return Origin(row, "computed", int(left.outputs.row[left.inputs.source[excused[0]]]) if excused else None)
 
 
 def _is_beyond_doubt(alignment: Alignment, position: int) -> bool:
@@ -59,6 +56,17 @@ def _is_beyond_doubt(alignment: Alignment, position: int) -> bool:
         alignment.inputs.equal[position]
         or (is_scratch and not log.flags[log.outputs.row[source]] & OpFlag.UNSET)
     )
+
+
+def _is_state_or_destination(alignment: Alignment, row: int, position: int) -> bool:
+    """A kernel that is not torch's own is given the buffer that it fills as if it were an input."""
+    log = alignment.left
+    source = log.inputs.source[position]
+    if source < 0:
+        return False
+    is_filled = any(log.outputs.source[each] == source for each in log.outputs.of(row))
+    is_destination = is_filled and log.outputs.state[source] & TensorState.UNSET and is_foreign(log, row)
+    return bool(is_destination or alignment.is_state[source])
 
 
 def _is_seeded(alignment: Alignment, row: int) -> bool:

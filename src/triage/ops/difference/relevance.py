@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from triage.ops.difference.alignment import Alignment
 from triage.ops.difference.flow import Flow
 from triage.ops.difference.origins import Cause, Origin, origin_at
 from triage.ops.log.model import OpFlag, OpLog, TensorState
-from triage.ops.tensors import only_moves
+from triage.ops.tensors import is_foreign, only_moves
 
 # What a DataLoader draws its seeds with, also when it has no use for them.
 _DRAWS_A_SEED = "random_"
@@ -88,16 +87,16 @@ class _Judge:
         return bool(
             origin.cause == "computed"
             and self._alignment.outputs.differs[first]
-            and not re.search(r"::|\.", self._name(origin.row))
+            and not is_foreign(self._log, origin.row)
         )
 
     def may_reach_the_script(self, origin: Origin) -> bool:
-        """No op is logged for `tolist`, `numpy` or `print`, so a draw that no op reads may still be used."""
+        """No op is logged for `tolist`, `numpy` or `print`, so indices that no op reads may still be used."""
         if origin.cause != "draw" or self._name(origin.row) == _DRAWS_A_SEED:
             return False
         output = self._flow.differing_outputs(origin.row)[0]
-        is_in_place = self._name(origin.row).endswith("_")
-        return self._is_read_by_host(output) or not (is_in_place or self._flow.is_overwritten(output))
+        are_indices = "int" in (self._log.types[self._log.outputs.type[output]].dtype or "")
+        return self._is_read_by_host(output) or (are_indices and not self._flow.is_overwritten(output))
 
     def _reaches_a_result(self, outputs: list[int], cause: Cause) -> bool:
         harmless = self._harmless[cause]
