@@ -67,9 +67,6 @@ class Document:
     title: str
     sections: tuple[Section, ...]
 
-    def followed_by(self, other: Document) -> Document:
-        return Document(self.title, self.sections + other.sections)
-
 
 def document(title: str, *parts: tuple[str, Iterable[Block]]) -> Document:
     """A part with nothing to say gets no section."""
@@ -98,18 +95,16 @@ def leading_rows(whole: Table, most: int, title: str) -> Iterator[Block]:
     yield Folded(title, [whole])
 
 
-def with_folds_in(title: str, whole: Document) -> Document:
-    """Moves every fold into that section, so that the text before it is short in an editor too."""
-    folds = [each for section in whole.sections for each in section.blocks if isinstance(each, Folded)]
-    parts = [
-        (
-            section.title,
-            [each for each in section.blocks if not isinstance(each, Folded)]
-            + (folds if section.title == title else []),
-        )
-        for section in whole.sections
-    ]
-    return document(whole.title, *parts)
+def with_folds_in(title: str, whole: Document, up_to: str) -> Document:
+    """Moves the folds up to one section to the end of another, so that the raw text too starts short."""
+    titles = [section.title for section in whole.sections]
+    early = whole.sections[: titles.index(up_to) + 1] if up_to in titles else ()
+    folds = [each for section in early for each in section.blocks if isinstance(each, Folded)]
+    parts = {section.title: list(section.blocks) for section in whole.sections}
+    for section in early:
+        parts[section.title] = [each for each in section.blocks if not isinstance(each, Folded)]
+    parts[title] += folds
+    return document(whole.title, *parts.items())
 
 
 def _with_content(blocks: Iterable[Block]) -> tuple[Block, ...]:

@@ -36,13 +36,17 @@ def stacks_text(evidence: Evidence) -> str:
 
 
 def short_stack_text(evidence: Evidence) -> str:
-    """Only the thread that is stuck, of the first process. `stacks_text` has the rest."""
-    group = stack_groups(evidence)[0]
-    lines = [line for thread in group.stack.threads[:1] for line in _thread_lines(thread)]
-    more = [f"  ... {plural(len(lines) - _SHORT_LINES, 'more line')}"] if len(lines) > _SHORT_LINES else []
-    return "\n".join(
-        [f"{capitalised(group_name(group, evidence))}, innermost frame first", *lines[:_SHORT_LINES], *more]
-    )
+    """The frames of the one thread that is stuck. `stacks_text` has the rest."""
+    first, *others = stack_groups(evidence)
+    frames = [line for thread in first.stack.threads[:1] for line in _thread_lines(thread)]
+    lines = [
+        f"{capitalised(group_name(first, evidence))}, innermost frame first",
+        *frames[:_SHORT_LINES],
+        f"  ... {plural(len(frames) - _SHORT_LINES, 'more line')}" if frames[_SHORT_LINES:] else None,
+        idle_threads_text(first.stack),
+        next((bystander_text(group) for group in others if group.is_bystander), None),
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.hang_sites import same_place_text, stall_evidence
+from triage.analysis.hang_sites import same_place_texts, stall_evidence
 from triage.analysis.notes import trial_notes
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
@@ -34,6 +34,7 @@ def summary_text(summary: Summary, show: Callable[[Path], str] = str) -> str:
 def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
     """`show` spells the paths of the session and its bundle."""
     session, bundle = summary.session, _bundle(summary.session)
+    same_places = same_place_texts(session.trials)
     data: Json = encode(
         {
             "format": FORMAT,
@@ -63,7 +64,7 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
                 {"frame": place.frame, "trials": [trial.number for trial in place.trials]}
                 for place in summary.places
             ],
-            "trials": [_trial(trial, session) for trial in session.trials],
+            "trials": [_trial(trial, session, same_places.get(trial.number)) for trial in session.trials],
             "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
             "environment": session.environment,
             "inputs": session.inputs,
@@ -143,7 +144,7 @@ def _worker(worker: Worker, session: Session) -> Json:
     }
 
 
-def _trial(trial: Trial, session: Session) -> Json:
+def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
     stats, end = stats_of(trial), trial.end
     return {
         "number": trial.number,
@@ -168,7 +169,7 @@ def _trial(trial: Trial, session: Session) -> Json:
             for group in series.digests
         ],
         "stalls": [_stall(stall) for stall in trial.stalls],
-        "same_place": same_place_text(trial, session.trials),
+        "same_place": same_place,
         "dumps": [{"cause": evidence.cause, **_evidence(evidence)} for evidence in trial.dumps],
         "cases": [_series(series) for series in stats.series],
         "finding": stats.finding,

@@ -7,7 +7,17 @@ from itertools import chain
 
 from triage.analysis.code_versions import files_of
 from triage.analysis.summary import Summary
-from triage.report.document import Block, Bullets, Code, Document, Folded, Paragraph, document, with_folds_in
+from triage.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Folded,
+    Paragraph,
+    Table,
+    document,
+    with_folds_in,
+)
 from triage.report.report_data import ReportData
 from triage.report.sections import cards, evidence, findings, machine, measures, ops, reproduction
 from triage.report.sections.search import search_blocks
@@ -15,7 +25,8 @@ from triage.session.model import Session
 from triage.text.humanize import listed, plural
 
 RATES, LATENCY, DIGESTS, RESULTS = "Failure rates", "Latency", "Digests", "Results"
-_DETAILS, _STEPS, _BUG = "Details", "Steps (exact commands)", "Describe the bug"
+_DETAILS, _REPRODUCE = "Details", "How to reproduce"
+_LOGS, _BUG = "Logs & Diagnostics", "Describe the bug"
 
 
 def full_report(report: ReportData, as_text: bool = True) -> Document:
@@ -32,7 +43,7 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
         ("Ops", ops.ops(summary)),
         ("Where it is stuck", evidence.stuck(report)),
         ("How it fails", evidence.failed(report)),
-        ("How to reproduce", reproduction.steps(report)),
+        (_REPRODUCE, reproduction.steps(report)),
         ("Next step", reproduction.next_steps(report)),
         by_card if is_about_arms else rates,
         (RESULTS, _results(summary, as_text)),
@@ -53,36 +64,33 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
             ],
         ),
     )
-    return with_folds_in(_DETAILS, whole) if as_text else whole
+    return with_folds_in(_DETAILS, whole, up_to=_REPRODUCE) if as_text else whole
 
 
 def tt_metal_report(report: ReportData) -> Document:
     """The fields of tt-metal's detailed bug form."""
     summary, session = report.summary, report.session
     logs = chain(_attachment(report), findings.notes(summary), _bits(summary), _logs(report), _about(report))
-    early = document(
+    whole = document(
         "",
         ("Component / Area", [Paragraph(_component(summary))]),
         ("Issue Type", [Paragraph(_issue_type(summary))]),
         ("Observed", chain(findings.lead(summary), _cause(report))),
         ("Expected", [Paragraph(_EXPECTED)]),
         (
-            _STEPS,
+            "Steps (exact commands)",
             _or(
                 chain(reproduction.steps(report), [_environment(session)]),
                 "The log does not show the command.",
             ),
         ),
-    )
-    late = document(
-        "",
         ("Input data", _or([Folded("Input files", machine.inputs(session))], "No input file was recorded.")),
         ("Frequency", chain(_rates(summary), cards.cards(summary), _health(summary))),
         ("Software Versions", _or(_software(session), "Not recorded.")),
         ("Hardware Details", _or(_hardware(session), "Not recorded.")),
-        ("Logs & Diagnostics", logs),
+        (_LOGS, logs),
     )
-    return with_folds_in(_STEPS, early).followed_by(late)
+    return with_folds_in(_LOGS, whole, up_to="Observed")
 
 
 def pytorch_report(report: ReportData) -> Document:
@@ -102,9 +110,7 @@ def pytorch_report(report: ReportData) -> Document:
         _attachment(report),
     )
     versions = chain(_software(session), _hardware(session), [_environment(session)], _about(report))
-    return with_folds_in(_BUG, document("", (_BUG, description))).followed_by(
-        document("", ("Versions", versions))
-    )
+    return with_folds_in(_BUG, document("", (_BUG, description), ("Versions", versions)), up_to=_BUG)
 
 
 TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
@@ -112,7 +118,8 @@ TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
     "pytorch": pytorch_report,
 }
 
-_LONGEST_OPEN_SCRIPT = 20
+# In lines. Anything longer is folded.
+_LONGEST_OPEN = 20
 _EXPECTED = "Every trial runs to its end and exits with 0, and equal inputs give equal bits."
 
 
@@ -139,7 +146,12 @@ def _rates(summary: Summary, strips: bool = True) -> Iterable[Block]:
 def _results(summary: Summary, as_text: bool = True) -> Iterator[Block]:
     if as_text:
         yield from measures.text_pictures(summary)
-    yield Folded("Every result", measures.results(summary))
+    blocks = list(measures.results(summary))
+    # A table takes about five lines more than its rows.
+    if sum(len(block.rows) + 5 for block in blocks if isinstance(block, Table)) <= _LONGEST_OPEN:
+        yield from blocks
+    else:
+        yield Folded("Every result", blocks)
 
 
 def _bits(summary: Summary) -> Iterator[Block]:
@@ -186,7 +198,7 @@ def _example(report: ReportData) -> Iterator[Block]:
             f"The script (the bundle has its {plural(helpers, 'helper file')})" if helpers else "The script"
         )
         code = Code(report.script, "python")
-        if report.script.count("\n") > _LONGEST_OPEN_SCRIPT:
+        if report.script.count("\n") > _LONGEST_OPEN:
             yield Folded(title, [code])
         else:
             yield from (Paragraph(f"{title}:"), code)
