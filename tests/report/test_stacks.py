@@ -59,10 +59,10 @@ def test_a_cpp_program_has_a_place_once_its_native_stack_is_taken(tmp_path):
     assert "  run (locks.c:9)" in text
 
 
-def test_64_ranks_in_64_deep_stacks_fit_in_90_lines(tmp_path):
+def test_64_ranks_in_64_deep_stacks_fit_in_100_lines(tmp_path):
     places = [[own(f"step{rank}", "work()", line) for line in range(1, 40)] for rank in range(64)]
     text = stacks_of(hung(tmp_path, examined(*ranks(*places))))
-    assert len(text.splitlines()) <= 90
+    assert len(text.splitlines()) <= 100
     assert "more processes" in text
 
 

@@ -13,7 +13,7 @@ from triage.text.humanize import plural
 from triage.text.sanitize import one_line
 
 _MOST_LINES = 56
-_SHORT_LINES = 10
+_SHORT_LINES = 14
 _FEWEST_LINES_A_GROUP = 10
 _MOST_BYSTANDERS = 4
 _LONGEST_FUNCTION = 160
@@ -36,17 +36,12 @@ def stacks_text(evidence: Evidence) -> str:
 
 
 def short_stack_text(evidence: Evidence) -> str:
-    """The frames of the one thread that is stuck. `stacks_text` has the rest."""
+    """The innermost frames of the process that is stuck. `stacks_text` has the rest."""
     first, *others = stack_groups(evidence)
-    frames = [line for thread in first.stack.threads[:1] for line in _thread_lines(thread)]
-    lines = [
-        f"{capitalised(group_name(first, evidence))}, innermost frame first",
-        *frames[:_SHORT_LINES],
-        f"  ... {plural(len(frames) - _SHORT_LINES, 'more line')}" if frames[_SHORT_LINES:] else None,
-        idle_threads_text(first.stack),
-        next((bystander_text(group) for group in others if group.is_bystander), None),
-    ]
-    return "\n".join(filter(None, lines))
+    lines = list(_group_lines(first, evidence))
+    if rest := lines[_SHORT_LINES + 1 :]:
+        lines[_SHORT_LINES:] = [f"  ... {plural(len(rest) + 1, 'more line')}"]
+    return "\n".join([*lines, *[bystander_text(group) for group in others if group.is_bystander][:1]])
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:
