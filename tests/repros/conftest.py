@@ -26,6 +26,10 @@ class Outcome:
     def rows(self, table):
         return [row for row in self.events("result") if row["table"] == table]
 
+    def finding(self):
+        (event,) = self.events("finding")
+        return event["text"]
+
     def failures(self):
         return [row["reason"] for row in self.events("result") if row.get("ok") is False]
 

@@ -68,6 +68,7 @@ def test_a_flipped_gradient_bit_is_counted_in_every_pair_that_holds_it(run_damag
     assert (outcome.status, clean["ok"], flipped["ok"]) == (1, True, False)
     assert (flipped["exact_pairs"], flipped["coordinates"]) == (435 - 29, 1)
     assert 0 < flipped["max_difference"] < 1e-6
+    assert outcome.finding() == "up to 1 of 3,072 coordinates differ between runs at size 32"
     assert flipped["reason"].startswith("size 32: up to 1 of 3072 coordinates")
     assert f"{flipped['max_difference']:.1e}" in flipped["reason"]
 
@@ -99,4 +100,5 @@ def test_a_flipped_bit_in_any_stream_fails_the_cublas_comparison(run, write, rep
     outcome = run(write("damage.py", DAMAGE_ONE_PRODUCT), path=[repros])
     rows = [(row["stream"], row["pairs"], row["exact_pairs"], row["ok"]) for row in outcome.rows("cublas")]
     assert rows == [("stream 0", 190, 190, True), ("stream 1", 190, 190 - 19, False)]
+    assert outcome.finding().endswith("coordinates differ between runs on stream 1")
     assert outcome.status == 1

@@ -79,6 +79,7 @@ def test_without_a_gpu_the_sparse_sampler_is_checked_and_timed(run):
     assert "CPU" in outcome.opened["note"]
     assert [row["width"] for row in outcome.rows("oracle") if 0 < row["max_error"] < 3e-6] == [8, 32, 48]
     (row,) = outcome.rows("benchmark")
+    assert " ms a call at " in outcome.finding() and "times as fast as the dense oracle" in outcome.finding()
     assert (row["output_bytes"], row["dense_output_bytes"]) == (20 * 1024 * 4, 16 * 16 * 1024 * 4)
     assert [beat["i"] for beat in outcome.events("iter") if beat["case"] == "16/4/20"] == [0, 1, 2]
 

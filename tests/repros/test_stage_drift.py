@@ -63,6 +63,7 @@ def test_the_shipped_candidate_drifts_only_where_it_made_no_promise(run, tmp_pat
     assert [row["stage"] for row in rows] == STAGES
     assert {row["stage"] for row in rows if row["promised_exact"]} == PROMISED_EXACT
     assert first_drifts(outcome) == ("mlp", "mlp")
+    assert outcome.finding().startswith("Stage `mlp` is the first of 7 to drift")
     gradients = outcome.rows("gradients")
     assert [row["mode"] for row in gradients] == ["candidate"] * 6 + ["fused"] * 6 + ["provider"] * 6
     assert all(row["repeats"] and 0 < row["relative_error"] < 0.05 for row in gradients)
