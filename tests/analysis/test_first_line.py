@@ -1,10 +1,12 @@
 """The first line gives the answer first, and the repro's own finding never hides a failure."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_evidence import examined, ranks
+from made_evidence import FETCHING, examined, own, process, ranks
+from made_evidence import WORKER as WORKER_LOOP
 from report.made_sessions import ETH, START, WORKER, MadeSession
 from report.test_stacks import LOADING, REDUCE, hung
 from simulated_sessions import simulate_cards
@@ -13,6 +15,7 @@ from triage.analysis.summary import summarise
 from triage.cli.outcome import print_outcome
 from triage.logs.open_any import read_summary
 from triage.model import journal
+from triage.model.environment import Device, Environment
 from triage.model.ops import Op, OpsInFlight, TrialOps
 from triage.model.plan import Arm
 from triage.report.summary_json import summary_json
@@ -45,6 +48,17 @@ def test_bundles_from_before_findings_are_headed_by_their_cause(name, start):
 def test_a_hang_among_ranks_names_the_culprit_and_what_the_others_wait_in(tmp_path):
     text = hung(tmp_path, examined(*ranks(REDUCE, LOADING, REDUCE))).summary.conclusion.headline
     assert ": rank 1 is stuck at " in text and text.endswith("while ranks 0 and 2 wait in `all_reduce`.")
+
+
+def test_a_worker_that_waits_for_a_lock_is_named_and_no_card_is_suspected(tmp_path):
+    waiting = process(4, (own("evict", "lock.acquire()"), *WORKER_LOOP), parent=2, in_shared_wait=True)
+    summary = hung(tmp_path, examined(process(2, FETCHING), waiting)).summary
+    assert ": a DataLoader worker waits for a lock at " in summary.conclusion.headline
+
+    cards = tuple(Device("nvidia", str(number)) for number in range(4))
+    session = replace(summary.session, environment=Environment(devices=cards))
+    assert [step.command for step in summarise(session).next_steps] == ["suspects", "run"]
+    assert not any("devices" in step.changes for step in summarise(session).next_steps)
 
 
 def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_path):

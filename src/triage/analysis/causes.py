@@ -45,6 +45,12 @@ class FailureGroup:
         return _evidence(self.example)
 
     @cached_property
+    def stuck_process(self) -> Member | None:
+        """The one whose line is the hang's place."""
+        members = members_of(self.evidence) if self.evidence else []
+        return members[0] if members else None
+
+    @cached_property
     def cause(self) -> str:
         op = _op_text(self.example)
         if self.verdict == "hang" and (frame := stuck_at(self.example)):
@@ -62,6 +68,9 @@ class FailureGroup:
             where += ", waiting for the card"
         test = one_line(end.test, 2 * _LONGEST_NAME) if end and end.test else None
         culprit = _culprit(evidence)
+        # Another process may hold the lock, so this one is no culprit, but the wait says much.
+        if culprit is None and (waiter := self.stuck_process) and waiter.waits_for("lock"):
+            return f"{_role(waiter) or test or 'it'} waits for a lock {where}"
         if evidence is None or culprit is None or not (name := _role(culprit)):
             return f"{test} is stuck {where}" if test else f"stuck {where}"
         others = (_culprit(_evidence(trial)) for trial in self.trials[:_TRIALS_COMPARED])

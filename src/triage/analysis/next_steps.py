@@ -14,7 +14,7 @@ from triage.analysis.conclusion import Conclusion
 from triage.analysis.observations import Observations
 from triage.analysis.shrinkable import shrinkable
 from triage.analysis.stacks.device import device_wait_text
-from triage.analysis.stacks.members import members_of
+from triage.analysis.stacks.members import LOADER_WORKER, members_of
 from triage.analysis.stats.proportions import Rate, clean_trials_needed
 from triage.analysis.tally import Tally
 from triage.analysis.trial_stats import stats_of
@@ -97,7 +97,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield step
     if any(card.odd for card in seen.cards.cards) or (first and _is_plain_bug(seen, first)):
         return
-    if _has_other_cards(seen):
+    if _has_other_cards(seen) and not (first and _is_on_the_host(first)):
         yield _every_card("Tell whether it is one card or every card", session, worst.rate)
     if seen.cards.failures and _is_on_one_card(seen):
         yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
@@ -221,6 +221,11 @@ def _is_plain_bug(seen: Observations, failure: FailureGroup) -> bool:
         and is_constant
         and not (_is_device_error(failure) or _has_other_cards(seen))
     )
+
+
+def _is_on_the_host(failure: FailureGroup) -> bool:
+    stuck = failure.stuck_process
+    return stuck is not None and (stuck.worker == LOADER_WORKER or stuck.waits_for("lock", "loader"))
 
 
 def _is_device_error(failure: FailureGroup) -> bool:

@@ -78,18 +78,19 @@ class _ProgressPrinter:
             self._reading = (trial.number, heartbeat_reader(session.path, trial.number, overrides))
         self._reading[1].poll(1 << 62)
         iterations = self._reading[1].snapshot().iterations
-        state = "stalled" if trial.open_stall else "running"
         where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
+        stalled = ", now stalled" if trial.open_stall else ""
         elapsed = duration(max(time.time() - trial.start.t, 0))
         count = len(session.running_trials)
         others = f"; {count} trials are running" if count > 1 else ""
-        self._say(f"{_title(session, trial.number)}: {state}, {elapsed} in{where}{others}")
+        self._say(f"{_title(session, trial.number)}: running for {elapsed}{where}{stalled}{others}")
 
 
 def _line(record: journal.Record, session: Session) -> str | None:
     match record:
         case journal.TrialEnded():
-            return f"{_title(session, record.trial)}: {record.verdict}, {record.reason}"
+            verdict = "" if record.reason.startswith(str(record.verdict)) else f"{record.verdict}, "
+            return f"{_title(session, record.trial)}: {verdict}{record.reason}"
         case journal.StallFlagged(waiting=None):
             silent = duration(record.t - record.since)
             return f"{_title(session, record.trial)}: stalled in {record.phase}, no progress for {silent}"
