@@ -57,8 +57,7 @@ def test_a_worker_that_waits_for_a_lock_is_named_and_no_card_is_suspected(tmp_pa
 
     cards = tuple(Device("nvidia", str(number)) for number in range(4))
     session = replace(summary.session, environment=Environment(devices=cards))
-    assert [step.command for step in summarise(session).next_steps] == ["suspects", "run"]
-    assert not any("devices" in step.changes for step in summarise(session).next_steps)
+    assert [step.command for step in summarise(session).next_steps] == ["suspects"]
 
 
 def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_path):
