@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from triage.analysis.cards.names import card_names
@@ -112,7 +112,7 @@ def _session_text(session: Session, comparison: OpComparison) -> str:
         arm = f" of {session.plan.label(trial.arm)}" if trial and len(session.plan.arms) > 1 else ""
         card = f" on {_card_name(session, trial)}" if trial and session.plan.spreads_over_cards else ""
         return f"{comparison.difference.op.text} (trials {earlier} and {later}{arm}{card})"
-    if comparison.difference and (odd := _odd_card(session)) and comparison.scope == "cards":
+    if comparison.difference and (odd := _odd_card(session, comparison)):
         return f"{_card_name(session, odd)} alone gives other bits: {comparison.difference.op.text}"
     if comparison.difference or not comparison.compared:
         return comparison_text(comparison, sides)
@@ -138,26 +138,32 @@ def _card_name(session: Session, trial: Trial) -> str:
     return card_names(session).get(trial.card, "a card")
 
 
-def _odd_card(session: Session) -> Trial | None:
-    """A trial of the one card that differs, while two or more others agree."""
-    pairs = [
-        (left, right, each.difference is not None)
-        for each in session.op_comparisons
-        if each.scope == "cards" and each.compared
-        if (left := session.trial(each.left)) and (right := session.trial(each.right))
-    ]
-    differing = [(left, right) for left, right, differs in pairs if differs]
-    agreeing = {trial.card for *both, differs in pairs if not differs for trial in both}
-    if agreeing:
-        odd = {trial.card: trial for both in differing for trial in both if trial.card not in agreeing}
-        is_explained = all(left.card in odd or right.card in odd for left, right in differing)
-        return next(iter(odd.values())) if len(odd) == 1 and is_explained else None
-    # All were held against the odd one itself, so only their digests can tell that they agree.
-    digests = {(right.arm, right.ops and right.ops.digest) for _, right in differing}
-    agree = (
-        len(digests) == len({arm for arm, _ in digests}) and len({right.card for _, right in differing}) > 1
-    )
-    return differing[0][0] if agree and len({left.card for left, _ in differing}) == 1 else None
+def _odd_card(session: Session, comparison: OpComparison) -> Trial | None:
+    """The one of its two trials whose card differs, if all other cards, two or more, are known to agree."""
+    left, right = session.trial(comparison.left), session.trial(comparison.right)
+    if comparison.scope != "cards" or not (left and right):
+        return None
+    trials = {each.number: each for each in session.trials if each.arm == left.arm}
+    pairs = [each for each in session.op_comparisons if each.scope == "cards" and each.left in trials]
+    cards = {trials[number].card for each in pairs for number in (each.left, each.right) if number in trials}
+    for odd, usual in ((left, right), (right, left)):
+        if len(cards) > 2 and _cards_like(usual, trials, pairs) == cards - {odd.card}:
+            return odd
+    return None
+
+
+def _cards_like(first: Trial, trials: Mapping[int, Trial], pairs: Sequence[OpComparison]) -> set[int]:
+    """Which trials were held against each other depends on the order in which they ended."""
+    links = [{each.left, each.right} for each in pairs if each.compared and not each.difference]
+    by_digest: dict[str, set[int]] = {}
+    for number, trial in trials.items():
+        if trial.ops and trial.ops.digest:
+            by_digest.setdefault(trial.ops.digest, set()).add(number)
+    links += by_digest.values()
+    alike = {first.number}
+    while more := {number for link in links if link & alike for number in link} - alike:
+        alike |= more
+    return {trials[number].card for number in alike if number in trials}
 
 
 def _agreement(comparisons: Sequence[OpComparison]) -> str:
