@@ -16,7 +16,7 @@ TEXT, OPS, TENSORS, MARKS = ".jsonl", ".ops", ".tensors", ".marks"
 MAGIC = b"triage\0\1"
 # The magic, head, ring, the records ever added, and the ops that have finished on the host.
 HEADER = Struct("<8sQQQQ")
-COUNT_AT, FINISHED_AT = 24, 32
+COUNT_WORD, FINISHED_WORD = 3, 4
 
 ENTRY_FIELDS = {
     "number": "Q",

@@ -49,7 +49,7 @@ class FileKinds(dict):  # type: ignore[type-arg]
 file_kinds = FileKinds()
 
 
-def user_frame(innermost: FrameType | None) -> FrameType | None:
+def _user_frame(innermost: FrameType | None) -> FrameType | None:
     """The innermost frame of the user's own code or, if there is none, of a library."""
     for wanted in (OWN, LIBRARY):
         frame = innermost
@@ -61,5 +61,5 @@ def user_frame(innermost: FrameType | None) -> FrameType | None:
 
 
 def user_line(innermost: FrameType | None) -> Place:
-    frame = user_frame(innermost)
+    frame = _user_frame(innermost)
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE

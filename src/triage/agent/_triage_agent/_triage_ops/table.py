@@ -6,9 +6,8 @@ import mmap
 import os
 from struct import Struct
 
-from .layout import COUNT_AT, HEADER, MAGIC, slot_of
+from .layout import COUNT_WORD, HEADER, MAGIC, slot_of
 
-COUNT = Struct("<Q")
 FIRST_RECORDS, LARGEST_STEP = 256, 1 << 17
 # Once the logs of all processes take this much, no head grows further.
 FOLDER_BYTES = 1 << 30
@@ -20,6 +19,8 @@ class Table:
     def __init__(self, path: str, record: Struct, head: int, ring: int) -> None:
         self.path, self.size, self.head, self.ring = path, record.size, head, ring
         self.count = self.capacity = 0
+        # Where the next record goes. There is always room for it.
+        self.position = HEADER.size
         self._grow()
 
     def offset(self, index: int) -> int:
@@ -28,16 +29,26 @@ class Table:
     def holds(self, index: int) -> bool:
         return index < self.head or index >= self.count - self.ring
 
-    def next_offset(self) -> int:
-        """Call it before taking `memory`, which it may replace."""
-        if self.count < self.capacity:
-            return HEADER.size + self.size * self.count
+    def append(self, records: bytes) -> int:
+        """Gives the first one's index."""
+        first, start = self.count, self.position
+        end = start + len(records)
+        if end < self._length:
+            self.memory[start:end] = records
+            self.position = end
+            self.header[COUNT_WORD] = self.count = first + len(records) // self.size
+        else:
+            self._append_at_the_end(records)
+        return first
+
+    def _append_at_the_end(self, records: bytes) -> None:
+        room = self._length - self.position
+        self.memory[self.position :] = records[:room]
+        self.header[COUNT_WORD] = self.count = self.count + room // self.size
         if self.capacity < self.head + self.ring:
             self._grow()
-        return self.offset(self.count)
-
-    def publish(self) -> None:
-        COUNT.pack_into(self.memory, COUNT_AT, self.count)
+        self.position = self.offset(self.count)
+        self.append(records[room:])
 
     def _grow(self) -> None:
         if self.capacity >= self.ring and _bytes_in(os.path.dirname(self.path)) > FOLDER_BYTES:
@@ -52,8 +63,9 @@ class Table:
             self.memory = mmap.mmap(descriptor, length)
         finally:
             os.close(descriptor)
-        self.memory[:COUNT_AT] = HEADER.pack(MAGIC, self.head, self.ring, 0, 0)[:COUNT_AT]
-        self.capacity = capacity
+        self.header = memoryview(self.memory)[: HEADER.size].cast("Q")
+        self.memory[: 8 * COUNT_WORD] = HEADER.pack(MAGIC, self.head, self.ring, 0, 0)[: 8 * COUNT_WORD]
+        self.capacity, self._length = capacity, length
 
 
 def _bytes_in(folder: str) -> int:

@@ -7,11 +7,12 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 
 from . import identity
-from .layout import FINISHED_AT, FORMAT, OP, OPS, RETURN, TENSOR, TENSORS, OpState
+from .layout import FINISHED_WORD, FORMAT, OP, OPS, RETURN, TENSOR, TENSORS, OpState
 from .places import NOWHERE, Place
-from .table import COUNT, Table
+from .table import Table
 from .text import TextFile
 
 HASHES = os.environ.get("TRIAGE_OPS") == "hash"
@@ -22,6 +23,7 @@ TENSORS_AN_OP = 4
 MOST_ENTRIES, MOST_NOTES = 0xFFFF, 50
 RETURN_AT, STATE_AT = OP.size - RETURN.size, OP.size - 1
 NO_SOURCE = -1
+CAPTURED = OpState.CAPTURED
 
 
 class Log:
@@ -37,7 +39,7 @@ class Log:
         self._types: dict[object, int] = {}
         self._notes: set[str] = set()
         self._thread = threading.local()
-        self._threads = self._streams = self._graphs = self._finished = 0
+        self._threads = self._streams = self._graphs = 0
         self._captured: dict[int, list[tuple[int, int, int, int]]] = {}
         self._identity: tuple[str | None, str] = (None, "")
         self.text.add(
@@ -85,46 +87,51 @@ class Log:
         arguments: int = 0,
         seed: int = 0,
         graph: int = 0,
-    ) -> tuple[int, int, int, int]:
-        """Records an op before it is called. Gives its number, first input's index, site and graph."""
-        try:
-            thread = self._thread.number
-        except AttributeError:
-            thread = self._add_thread()
-        ops = self._ops
-        with self._lock:
-            first = self._add_tensors(inputs)
-            offset = ops.next_offset()
-            if ops.count >= ops.capacity:
-                offset = self._pass_entered_ops(offset)
-            ops.count = number = ops.count + 1
-            count = len(inputs) & MOST_ENTRIES
-            OP.pack_into(
-                ops.memory, offset, number, first, count, site, thread, arguments, seed, graph, 0, 0, 0, 0, 0
-            )
-            ops.publish()
-        return number, first, site, graph
+    ) -> tuple[int, ...]:
+        """Records an op before it is called. The result is for `leave`."""
+        return self.enter_packed(site, list(starmap(TENSOR.pack, inputs)), arguments, seed, graph)
 
     def leave(
         self,
-        call: tuple[int, int, int, int],
+        call: tuple[int, ...],
         outputs: Sequence[tuple[int, int, int, int]] = (),
         state: int = OpState.RETURNED,
         stream: int = 0,
         mark: int = 0,
     ) -> int:
         """Gives the first output's index. The op has finished once its stream's count has reached `mark`."""
-        number, _, site, graph = call
+        return self.leave_packed(call, list(starmap(TENSOR.pack, outputs)), state, stream, mark)
+
+    def enter_packed(
+        self, site: int, inputs: list[bytes], arguments: int, seed: int, graph: int
+    ) -> tuple[int, ...]:
+        """The second number of the result is the first input's index."""
+        try:
+            thread = self._thread.number
+        except AttributeError:
+            thread = self._add_thread()
         ops = self._ops
         with self._lock:
-            first = self._add_tensors(outputs)
-            offset = ops.offset(number - 1) + RETURN_AT
-            RETURN.pack_into(ops.memory, offset, first, len(outputs) & MOST_ENTRIES, stream, mark, state)
-            if state == OpState.CAPTURED and graph in self._captured:
-                self._captured[graph].append((number, site, stream, mark))
-            if not stream or state == OpState.CAPTURED:
-                self._finished += 1
-                COUNT.pack_into(ops.memory, FINISHED_AT, self._finished)
+            first = self._tensors.append(b"".join(inputs))
+            if ops.count >= ops.capacity and not ops.memory[ops.position + STATE_AT]:
+                self._pass_entered_ops()
+            number, offset, count = ops.count + 1, ops.position, len(inputs) & MOST_ENTRIES
+            ops.append(OP.pack(number, first, count, site, thread, arguments, seed, graph, 0, 0, 0, 0, 0))
+        return number, first, site, graph, offset + RETURN_AT
+
+    def leave_packed(
+        self, call: tuple[int, ...], outputs: list[bytes], state: int, stream: int, mark: int
+    ) -> int:
+        with self._lock:
+            first = self._tensors.append(b"".join(outputs))
+            RETURN.pack_into(
+                self._ops.memory, call[4], first, len(outputs) & MOST_ENTRIES, stream, mark, state
+            )
+            if not stream or state == CAPTURED:
+                self._ops.header[FINISHED_WORD] += 1
+                number, _, site, graph, _ = call
+                if state == CAPTURED and graph in self._captured:
+                    self._captured[graph].append((number, site, stream, mark))
         return first
 
     def set_hashes(self, hashes: Sequence[tuple[int, int, int]]) -> None:
@@ -134,7 +141,7 @@ class Log:
             for index, value, state in hashes:
                 if tensors.holds(index):
                     offset = tensors.offset(index)
-                    COUNT.pack_into(tensors.memory, offset, value)
+                    tensors.memory[offset : offset + 8] = value.to_bytes(8, "little")
                     tensors.memory[offset + TENSOR.size - 1] |= state
 
     def begin_graph(self) -> int:
@@ -168,24 +175,13 @@ class Log:
                 text = f"The op log stopped after {self._ops.count:,} ops, and the script went on ({cause})."
                 self.text.add("stop", text=text)
 
-    def _add_tensors(self, tensors: Sequence[tuple[int, int, int, int]]) -> int:
-        table = self._tensors
-        first = table.count
-        for tensor in tensors:
-            offset = table.next_offset()
-            TENSOR.pack_into(table.memory, offset, *tensor)
-            table.count += 1
-        table.publish()
-        return first
-
-    def _pass_entered_ops(self, offset: int) -> int:
+    def _pass_entered_ops(self) -> None:
         """The ring keeps an op that one thread is stuck in, however many ops the others call."""
         ops = self._ops
         for _ in range(ops.ring):
-            if ops.memory[offset + STATE_AT] != OpState.ENTERED:
-                return offset
-            ops.count += 1
-            offset = ops.next_offset()
+            if ops.memory[ops.position + STATE_AT] != OpState.ENTERED:
+                return
+            ops.append(ops.memory[ops.position : ops.position + OP.size])
         raise OverflowError("too many ops are under way at once")
 
     def _add_thread(self) -> int:

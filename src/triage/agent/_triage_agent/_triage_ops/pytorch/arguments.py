@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import marshal
 from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
@@ -14,8 +13,6 @@ from .schemas import Schema
 
 Tensor = torch.Tensor
 PLAIN = frozenset({int, float, bool, complex, str, type(None)})
-# Later versions mark objects that are referred to twice, which varies from run to run.
-MARSHAL_VERSION = 2
 
 
 def collect(given: Iterable[Any], tensors: list[Any], values: list[Any]) -> None:
@@ -55,10 +52,6 @@ def returned_by(schema: Schema, result: Any) -> list[Any]:
     elif schema.results:
         collect([result[position] for position in schema.results], tensors, [])
     return tensors
-
-
-def digest(values: list[Any]) -> int:
-    return crc32(marshal.dumps(values, MARSHAL_VERSION))
 
 
 def flags_of_call(schema: Schema, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:

@@ -7,13 +7,14 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from ..places import OWN, file_kinds, user_frame
+from ..places import OWN, file_kinds, user_line
 from . import torch
 
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
 # A thread remembers the forward ops of this many autograd nodes.
 NODES = 1 << 18
+OUTSIDE = "_triage_outside"
 
 current_node = torch._C._current_autograd_node
 next_node_number = torch.autograd._get_sequence_nr
@@ -30,8 +31,9 @@ class Nodes:
 
     def add(self, caller: tuple[Any, ...], op: str, following: int) -> None:
         # A write to a view makes further nodes after its op has run.
-        for number in range(max(self.next, following - 8), following - 1):
-            self.callers[number % NODES] = self.latest
+        if following > self.next + 1:
+            for number in range(max(self.next, following - 8), following - 1):
+                self.callers[number % NODES] = self.latest
         self.latest = self.callers[(following - 1) % NODES] = (caller[0], caller[1], caller[2], True, op)
         self.next = following
 
@@ -61,35 +63,48 @@ def find_caller(op: str, frame: FrameType | None, starters_nodes: Nodes) -> tupl
 
 
 def claim_nodes(op: str, frame: FrameType | None, starters_nodes: Nodes) -> None:
-    """For a view, which is not logged though its backward pass may be, and for a node made inside an op."""
+    """A view is not logged, but its backward pass may be."""
     if next_node_number() != own.nodes.next:
         find_caller(op, frame, starters_nodes)
 
 
+def claim_inner_nodes(op: str, frame: FrameType | None, starters_nodes: Nodes) -> None:
+    """An op that is logged as a whole may have made any number of nodes."""
+    nodes = own.nodes
+    first = max(nodes.next, next_node_number() - NODES)
+    claim_nodes(op, frame, starters_nodes)
+    nodes.callers.update((number % NODES, nodes.latest) for number in range(first, nodes.next))
+
+
 def _forward_caller(innermost: FrameType | None) -> tuple[Any, ...]:
-    frame, user, module = innermost, None, None
+    file, line, module = _walk(innermost)
+    if file is None:
+        file, line = user_line(innermost)[:2]
+    return file, line, module, False, None
+
+
+def _walk(frame: FrameType | None) -> tuple[Any, Any, Any]:
+    """The user's file and line, and the module's path."""
+    file = line = None
     while frame is not None:
         code = frame.f_code
         if code is MODULE_CALL:
-            if module is None:
-                module = _module_path(frame)
-                if user is not None:
-                    break
-        elif user is None and file_kinds[code.co_filename] == OWN:
-            user = frame
-            if module is not None:
-                break
+            # The frames further out stand still while this one lives, so what they say is kept with it.
+            variables = frame.f_locals
+            if OUTSIDE not in variables:
+                variables[OUTSIDE] = (*_walk(frame.f_back)[:2], _module_path(variables["self"], frame))
+            outside: tuple[Any, Any, Any] = variables[OUTSIDE]
+            return outside if file is None else (file, line, outside[2])
+        if file is None and file_kinds[code.co_filename] == OWN:
+            file, line = code.co_filename, frame.f_lineno
         frame = frame.f_back
-    user = user or user_frame(innermost)
-    if user is None:
-        return None, None, module, False, None
-    return user.f_code.co_filename, user.f_lineno, module, False, None
+    return file, line, None
 
 
 def _backward_caller(node: Any, frame: FrameType | None, starters_nodes: Nodes) -> tuple[Any, ...]:
     number = node._sequence_nr()
     # Reentrant checkpointing calls `backward` again, on nodes that autograd's own thread has made.
-    nodes = own.nodes if _is_below(frame, BACKWARD_CALL) else starters_nodes
+    nodes = own.nodes if frame and _is_below(frame, BACKWARD_CALL) else starters_nodes
     caller = nodes.callers.get(number % NODES) if nodes.next - NODES <= number < nodes.next else None
     return caller or (*_forward_caller(frame)[:3], True, None)
 
@@ -109,9 +124,8 @@ def _is_recomputing(frame: FrameType | None) -> bool:
     return False
 
 
-def _module_path(frame: FrameType) -> str:
+def _module_path(module: Any, frame: FrameType) -> str:
     """Hooks would tell it too, but they change the path that torch takes through a module."""
-    module = frame.f_locals["self"]
     known = _paths.get(id(module))
     return known[0] if known else _learn_paths(module, frame)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import cmath
 import ctypes
+from operator import mul
 from typing import Any
 
 from ..layout import TensorState
@@ -17,6 +18,8 @@ from . import torch
 MASK = (1 << 64) - 1
 ROW_WORDS, ROWS_AT_ONCE = 1024, 256
 FIRST_LANE, FIRST_ROW = 256, 260
+# Up to this size, plain Python is faster than calls to torch.
+SMALL_BYTES = 1024
 
 
 def key(index: int) -> int:
@@ -33,7 +36,8 @@ def as_tensor(keys: list[int]) -> Any:
     return torch.frombuffer((ctypes.c_uint64 * len(keys))(*keys), dtype=torch.int64)
 
 
-COLUMN_KEYS = as_tensor([column_key(column) for column in range(ROW_WORDS)])
+COLUMNS = [column_key(column) for column in range(ROW_WORDS)]
+COLUMN_KEYS, FIRST_ROW_KEY = as_tensor(COLUMNS), key(FIRST_ROW)
 _row_keys: dict[int, Any] = {}
 
 
@@ -43,8 +47,19 @@ def hash_tensor(tensor: Any) -> tuple[int, int]:
     size = dense.numel() * dense.element_size()
     if not size:
         return 0, TensorState.KNOWN
+    if size <= SMALL_BYTES and dense.dtype in (torch.float32, torch.int64):
+        return _hash_small(memoryview(ctypes.string_at(dense.data_ptr(), size)), dense.dtype)
     memory = (ctypes.c_ubyte * size).from_address(dense.data_ptr())
     return _hash(memory, size), TensorState.KNOWN | _non_finite(memory, dense.dtype)
+
+
+def _hash_small(memory: memoryview, dtype: Any) -> tuple[int, int]:
+    value, state = sum(map(mul, memory.cast("I"), COLUMNS)) * FIRST_ROW_KEY & MASK, TensorState.KNOWN
+    if dtype is torch.float32 and not cmath.isfinite(sum(floats := memory.cast("f"))):
+        state |= TensorState.NAN * any(map(cmath.isnan, floats)) | TensorState.INF * any(
+            map(cmath.isinf, floats)
+        )
+    return value, state
 
 
 def _hash(memory: Any, size: int) -> int:

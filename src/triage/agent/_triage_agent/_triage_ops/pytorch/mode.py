@@ -13,6 +13,8 @@ from .schemas import Schema, schema_of
 from .tensors import NO_DISPATCH
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+REFUSED_NUMBER = "Expected a value of type 'Tensor' for argument"
+NUMBER_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 push, pop = torch._C._push_on_torch_dispatch_stack, torch._C._pop_torch_dispatch_stack
 count_modes = torch._C._len_torch_dispatch_stack
 # By the op's id, since an op's hash is computed in Python.
@@ -55,7 +57,12 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
     except Exception as error:
         current.fail(error)
     try:
-        result = call(*args, **kwargs)
+        try:
+            result = call(*args, **kwargs)
+        except RuntimeError as error:
+            if REFUSED_NUMBER not in str(error):
+                raise
+            result = call(*_with_numbers_as_tensors(op, args), **kwargs)
     except BaseException as error:
         if entered and recorder:
             recorder.raised(entered)
@@ -72,6 +79,15 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
 
 # Set after the class is made, which would wrap it in a function that imports all of torch.compile.
 LoggingMode.__torch_dispatch__ = dispatch
+
+
+def _with_numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> list[Any]:
+    """TorchScript keeps a constant as a tensor. torch hands it to us as a number, which few ops take back."""
+    converted = list(args)
+    for position, each in enumerate(args):
+        if type(each) in NUMBER_DTYPES and isinstance(op._schema.arguments[position].type, torch.TensorType):
+            converted[position] = torch.tensor(each, dtype=NUMBER_DTYPES[type(each)], device="cpu")
+    return converted
 
 
 def _by_parts(mode: LoggingMode, op: Any) -> Any:

@@ -53,6 +53,8 @@ def as_one_op(function: Callable[..., Any], kind: type[Region]) -> Callable[...,
         finally:
             push(mode)
 
+    # By this attribute, torch.compile would find the function within and call that instead.
+    vars(logged).pop("_torchdynamo_orig_callable", None)
     return logged
 
 
@@ -67,7 +69,7 @@ def _enter(
             region = kind(recorder, args, kwargs)
             schema = Schema(region.name, None, region.flags)
             entered = recorder.enter(schema, region.reads, {}, sys._getframe(1), nodes, region.graph)
-            region.begin(entered[2])
+            region.begin(entered[-1])
         if region.note:
             recorder.log.note(region.note)
     except Exception as error:
@@ -77,9 +79,9 @@ def _enter(
     def leave(result: Any, has_returned: bool) -> None:
         try:
             if has_returned:
-                callers.claim_nodes(region.name, sys._getframe(1), nodes)
+                callers.claim_inner_nodes(region.name, sys._getframe(1), nodes)
                 with torch._C.DisableTorchFunction():
-                    recorder.leave(entered, schema, (), {}, result, region.written(entered[2]), region.card)
+                    recorder.leave_with(entered, schema, result, region.written(entered[-1]), region.card)
             else:
                 recorder.raised(entered)
         except Exception as error:

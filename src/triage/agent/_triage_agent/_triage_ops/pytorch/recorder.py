@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 from contextlib import suppress
+from itertools import filterfalse
+from operator import attrgetter
 from types import FrameType
 from typing import Any
+from zlib import crc32
 
 from .. import writer
-from ..layout import OpFlag, OpState
+from ..layout import TENSOR, OpFlag, OpState
 from ..places import Place
-from ..writer import NO_SOURCE, Log
-from . import arguments
+from ..writer import Log
+from . import arguments, torch
 from .callers import Nodes, find_caller
-from .cuda.streams import Stream, Streams
-from .dataflow import Dataflow
+from .cuda.streams import Streams, is_capturing
+from .dataflow import WHOLE, Dataflow, storage_of
 from .schemas import Schema
-from .tensors import NOTHING_HASHED, NOTHING_SET, Kinds
+from .tensors import Kind, Kinds, describe
 
 MOST_SITES = 1 << 17
+# Later versions mark objects that are referred to twice, which varies from run to run.
+MARSHAL_VERSION = 2
+RANDOM, RETURNED = OpFlag.RANDOM, OpState.RETURNED
+Tensor = torch.Tensor
+traits_of, ON_CARD = attrgetter("is_cuda", "layout", "is_nested"), (True, torch.strided, False)
+is_tensor = type.__instancecheck__.__get__(Tensor)
+unhashed = attrgetter("unhashed")
 
 
 class Recorder:
+    """This runs for every op, and its time is the log's cost. So the commonest ops have short paths."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.kinds = Kinds(log)
@@ -36,29 +49,37 @@ class Recorder:
         kwargs: dict[str, Any],
         frame: FrameType | None,
         nodes: Nodes,
-        replayed: int = 0,
+        graph: int = 0,
     ) -> tuple[Any, ...]:
-        log, flags, seed = self.log, schema.flags, 0
-        if schema.is_copy or flags & OpFlag.RANDOM:
-            flags = arguments.flags_of_call(schema, args, kwargs)
+        log = self.log
+        flags = arguments.flags_of_call(schema, args, kwargs) if schema.has_varying_flags else schema.flags
         key = (schema.name, flags, find_caller(schema.name, frame, nodes))
-        site = self._sites.get(key)
-        if site is None:
-            site = self._add_site(key)
-        tensors, values = arguments.read_by(schema, args, kwargs)
-        capture = self.streams.capture()
-        graph = capture.number if capture else replayed
-        if capture:
+        site = self._sites.get(key) or self._add_site(key)
+        if schema.has_plain_arguments:
+            tensors, values = [*filter(is_tensor, args)], [*filterfalse(is_tensor, args)]
+        else:
+            tensors, values = arguments.read_by(schema, args, kwargs)
+        kinds = self.kinds.of(tensors)
+        capture = self.streams.open_capture
+        # Other streams may go on with real work during a capture.
+        if capture and is_capturing():
             capture.add_inputs(tensors)
-        if capture or not log.hashes:
-            return log.enter(site, self._unhashed(tensors), 0, 0, graph), flags, tensors, capture
-        if flags & OpFlag.RANDOM:
-            seed = arguments.generator_digest(schema, args, kwargs)
-        records, on_cards = self._dataflow.read(tensors, values, _not_to_hash(flags) if flags else ())
-        call = log.enter(site, records, arguments.digest(values), seed, graph)
+            return (
+                log.enter_packed(site, [*map(unhashed, kinds)], 0, 0, capture.number),
+                flags,
+                kinds,
+                capture,
+                tensors,
+            )
+        if not log.hashes:
+            return log.enter_packed(site, [*map(unhashed, kinds)], 0, 0, graph), flags, kinds, None, tensors
+        seed = arguments.generator_digest(schema, args, kwargs) if flags & RANDOM else 0
+        on_cards: list[Any] = []
+        records = self._dataflow.read(tensors, kinds, flags, values, on_cards)
+        call = log.enter_packed(site, records, crc32(marshal.dumps(values, MARSHAL_VERSION)), seed, graph)
         for position, tensor, kind in on_cards:
             self.streams.current(kind.card).hash_only(tensor, kind, call[1] + position)
-        return call, flags, tensors, None
+        return call, flags, kinds, None, tensors
 
     def leave(
         self,
@@ -67,65 +88,95 @@ class Recorder:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         result: Any,
-        written: list[Any] | None = None,
-        card: int = -1,
     ) -> None:
-        """`written` and `card` are for an op whose schema and tensors do not tell them."""
-        call, flags, inputs, capture = entered
-        if written is None:
-            written = arguments.written_by(schema, args, kwargs) if schema.written else []
+        call, flags, _, capture, _ = entered
+        is_plain = schema.has_plain_result and not (flags or capture) and type(result) is Tensor
+        if is_plain and traits_of(result) == ON_CARD and self._leave_on_card(call, result):
+            return
+        written = arguments.written_by(schema, args, kwargs) if schema.written else []
+        is_late = (
+            bool(flags & OpFlag.HOST_READ) and schema.is_copy and arguments.is_non_blocking(args, kwargs)
+        )
+        self.leave_with(entered, schema, result, written, is_late=is_late)
+
+    def _leave_on_card(self, call: tuple[int, ...], result: Any) -> bool:
+        """The commonest op gives one new tensor. Returns False if its memory turns out not to be new."""
+        kind = self.kinds[describe(result)]
+        if kind.card < 0:
+            return False
+        stream = self.streams.current(kind.card)
+        if not self.log.hashes:
+            stream.finish(call, [kind.unhashed], ())
+            return True
+        noted, attribute = storage_of(result).__dict__, self._dataflow.attribute
+        if attribute in noted:
+            return False
+        noted[attribute] = (stream.finish(call, [kind.unhashed], ((0, result, kind),)), WHOLE)
+        return True
+
+    def leave_with(
+        self,
+        entered: tuple[Any, ...],
+        schema: Schema,
+        result: Any,
+        written: list[Any],
+        card: int = -1,
+        is_late: bool = False,
+    ) -> None:
+        """`card` is for an op whose tensors do not tell it. A late output reaches the host after the op."""
+        call, flags, input_kinds, capture, _ = entered
         outputs = written + arguments.returned_by(schema, result)
-        is_ready = not flags & OpFlag.COLLECTIVE
-        if card < 0 and not flags & OpFlag.UNSET:
-            card = self._card_of(outputs, inputs)
-        if flags & OpFlag.HOST_READ:
-            is_ready = not (schema.is_copy and arguments.is_non_blocking(args, kwargs))
-            card = -1 if is_ready else card
+        kinds = self.kinds.of(outputs)
+        if card < 0 and (is_late or not flags & (OpFlag.UNSET | OpFlag.HOST_READ)):
+            card = _card_of(kinds + input_kinds)
         if capture and card >= 0:
             capture.add_outputs(outputs)
-            capture.stream(card).finish(call, self._unhashed(outputs), [], OpState.CAPTURED)
+            capture.stream(card).finish(call, [*map(unhashed, kinds)], (), OpState.CAPTURED)
             return
-        stream = self.streams.current(card) if card >= 0 else None
+        on_cards: list[Any] = []
+        writes: list[Any] = []
         if capture or not self.log.hashes:
-            self._finish(stream, call, self._unhashed(outputs), [])
-            return
-        unset = outputs if flags & OpFlag.UNSET else [result[i] for i in schema.scratch]
-        records, on_cards, writes = self._dataflow.write(outputs, len(written), unset, is_ready)
-        self._dataflow.publish(writes, self._finish(stream, call, records, on_cards), bool(schema.scratch))
+            records = [*map(unhashed, kinds)]
+        else:
+            unset = outputs if flags & OpFlag.UNSET else [result[i] for i in schema.scratch]
+            is_ready = not (is_late or flags & OpFlag.COLLECTIVE)
+            records, writes = self._dataflow.write(outputs, len(written), unset, is_ready, on_cards)
+        if card < 0:
+            first = self.log.leave_packed(call, records, RETURNED, 0, 0)
+        else:
+            first = self.streams.current(card).finish(call, records, on_cards)
+        self._dataflow.publish(writes, first, bool(schema.scratch))
 
     def raised(self, entered: tuple[Any, ...]) -> None:
         self.log.leave(entered[0], (), OpState.RAISED)
 
     def describe_input(self, tensor: Any) -> tuple[int, int, int, int]:
         """For a tensor that another framework's op reads. Call it while torch's ops are paused."""
-        return self._dataflow.read([tensor], [], ())[0][0] if self.log.hashes else self._unhashed([tensor])[0]
-
-    def _finish(self, stream: Stream | None, call: Any, records: list[Any], on_cards: list[Any]) -> int:
-        return stream.finish(call, records, on_cards) if stream else self.log.leave(call, records)
-
-    def _card_of(self, outputs: list[Any], inputs: list[Any]) -> int:
-        for tensor in outputs + inputs:
-            if tensor.is_cuda:
-                return self.kinds.of(tensor).card
-        return -1
-
-    def _unhashed(self, tensors: list[Any]) -> list[tuple[int, int, int, int]]:
-        kind_of = self.kinds.of
-        return [(0, NO_SOURCE, kind_of(tensor).type, 0) for tensor in tensors]
+        kinds = self.kinds.of([tensor])
+        (record,) = (
+            self._dataflow.read([tensor], kinds, 0, [], []) if self.log.hashes else map(unhashed, kinds)
+        )
+        return TENSOR.unpack(record)
 
     def _add_site(self, key: tuple[str, int, tuple[Any, ...]]) -> int:
         if len(self._sites) >= MOST_SITES:
             self._sites.clear()
         name, flags, caller = key
-        site = self._sites[key] = self.log.site(name, flags, Place(*caller))
+        place = Place(*caller)
+        if place.forward == "prod" or (place.forward, name) == ("masked_fill", "sum"):
+            self.log.note(
+                f"While ops are logged, torch takes another way to the gradient of `{place.forward}`, "
+                "so its last bits may differ from those of a bare run."
+            )
+        site = self._sites[key] = self.log.site(name, flags, place)
         return site
 
 
-def _not_to_hash(flags: int) -> tuple[str, ...]:
-    """A collective or a hand-written kernel is also given the buffers that it is to fill."""
-    if flags & OpFlag.COLLECTIVE:
-        return NOTHING_SET, NOTHING_HASHED
-    return (NOTHING_SET,) if flags & OpFlag.OPAQUE else ()
+def _card_of(kinds: list[Kind]) -> int:
+    for kind in kinds:
+        if kind.card >= 0:
+            return kind.card
+    return -1
 
 
 class Current:

@@ -15,6 +15,7 @@ LIKE = re.compile(r".*_like|new_(empty|empty_strided|zeros|ones|full)")
 OVERWRITES = re.compile(
     r"(_foreach_)?(copy|fill|zero|normal|uniform|random|bernoulli|exponential|geometric|cauchy|log_normal)_"
 )
+PLAIN_TYPE = re.compile(r"(Optional\[)?(Tensor|(List\[)?(int|SymInt|float|bool|number|str)\]?)\]?")
 HOST_READS = {"_local_scalar_dense", "item", "is_nonzero", "equal", "allclose"}
 COPIES = {"_to_copy", "copy_"}
 # They touch no element, though their schemas do not say so.
@@ -58,6 +59,11 @@ class Schema:
     # Such as `to` and `reshape` in inference mode. They are logged by their parts, since they may copy.
     may_be_view: bool = False
     is_copy: bool = False
+    has_varying_flags: bool = False
+    # It reads all of its arguments, and each is a single tensor or a plain value.
+    has_plain_arguments: bool = False
+    # It writes none of its arguments.
+    has_plain_result: bool = False
     written: tuple[Argument, ...] = ()
     # Positions and names of the arguments whose bits it does not read.
     unread: frozenset[int | str] = frozenset()
@@ -90,11 +96,15 @@ def schema_of(op: Any) -> Schema:
         # Their schemas do not say that they write their first argument.
         written, results = arguments[:1] if name.endswith("_") else [], ()
     scratch = [i for i in results if schema.returns[i].name in SCRATCH_NAMES]
+    is_copy = namespace == "aten" and name in COPIES
     return Schema(
         name if namespace == "aten" else f"{namespace}.{name}",
         call,
         flags,
-        is_copy=namespace == "aten" and name in COPIES,
+        is_copy=is_copy,
+        has_varying_flags=is_copy or bool(flags & OpFlag.RANDOM),
+        has_plain_arguments=not unread and all(map(_is_plain, schema.arguments)),
+        has_plain_result=not written,
         written=tuple(written),
         unread=frozenset(key for each in unread for key in (each.position, each.name)),
         results=None if len(results) == len(schema.returns) else results,
@@ -106,6 +116,13 @@ def schema_of(op: Any) -> Schema:
 
 def is_composite(op: Any) -> bool:
     return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd"))
+
+
+def _is_plain(argument: Any) -> bool:
+    """A keyword that says how the result is stored shows in the result's type, and need not be digested."""
+    if argument.kwarg_only:
+        return argument.name in ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
+    return PLAIN_TYPE.fullmatch(str(argument.real_type)) is not None
 
 
 def _is_written(argument: Any) -> bool:

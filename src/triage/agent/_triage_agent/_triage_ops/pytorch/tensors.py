@@ -1,52 +1,52 @@
-"""A tensor's type in the log, and which output last wrote its storage."""
+"""A tensor's type in the log, and the storage that holds its bits."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
+from ..layout import TENSOR
 from ..writer import NO_SOURCE, Log
 from . import torch
 
 MOST_KINDS = 1 << 16
 # What a class has for `__torch_dispatch__` if it does not handle ops itself.
 NO_DISPATCH = torch._C._disabled_torch_dispatch_impl
-# What a write covered, if not the one view that is given by its offset, shape and strides.
-WHOLE, NOTHING_HASHED, NOTHING_SET = "whole", "nothing hashed", "nothing set"
-NEVER_WRITTEN = (NO_SOURCE, NOTHING_HASHED)
+describe = attrgetter("shape", "dtype", "device")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
     """A shape, dtype and device."""
 
     type: int
-    shape: Any = None
-    dtype: Any = None
-    size: int = 0
-    is_cpu: bool = False
+    shape: Any
+    dtype: Any
+    size: int
+    is_cpu: bool
     # The CUDA device's index, or -1.
-    card: int = -1
-    can_be_hashed: bool = False
+    card: int
+    can_be_hashed: bool
+    # The record of such a tensor that has no hash.
+    unhashed: bytes
 
 
-class Kinds:
+class Kinds(dict):  # type: ignore[type-arg]
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._known: dict[object, Kind] = {}
 
-    def of(self, tensor: Any) -> Kind:
+    def of(self, tensors: list[Any]) -> list[Kind]:
         try:
-            key = (tensor.shape, tensor.dtype, tensor.device)
-            return self._known.get(key) or self._add(key)
+            return [*map(self.__getitem__, map(describe, tensors))]
         except (RuntimeError, TypeError):
             # A nested tensor has no shape in plain numbers.
-            return self._known.get(key := (None, tensor.dtype, tensor.device)) or self._add(key)
+            return [self[None if each.is_nested else each.shape, each.dtype, each.device] for each in tensors]
 
-    def _add(self, key: tuple[Any, Any, Any]) -> Kind:
+    def __missing__(self, key: tuple[Any, Any, Any]) -> Kind:
         shape, dtype, device = key
-        if len(self._known) >= MOST_KINDS:
-            self._known.clear()
+        if len(self) >= MOST_KINDS:
+            self.clear()
         plain_shape = None if shape is None else tuple(shape)
         number = self._log.tensor_type(plain_shape, str(dtype).rpartition(".")[2], str(device))
         is_cpu, is_cuda = device.type == "cpu", device.type == "cuda" and not torch.version.hip
@@ -55,7 +55,8 @@ class Kinds:
         size = 0 if shape is None else shape.numel() * dtype.itemsize
         card = device.index if is_cuda else -1
         can_be_hashed = shape is not None and (is_cpu or is_cuda)
-        kind = self._known[key] = Kind(number, shape, dtype, size, is_cpu, card, can_be_hashed)
+        unhashed = TENSOR.pack(0, NO_SOURCE, number, 0)
+        kind = self[key] = Kind(number, shape, dtype, size, is_cpu, card, can_be_hashed, unhashed)
         return kind
 
 

@@ -114,7 +114,7 @@ class Call:
     def raised(self) -> None:
         self._leave([], OpState.RAISED)
 
-    def _enter(self, op: str) -> tuple[int, int, int, int]:
+    def _enter(self, op: str) -> tuple[int, ...]:
         recorder, log, trace = self._recorder, self._recorder.log, self._capture or self._replayed
         values = kinds.read_arguments(self._flags, self._args, self._kwargs)
         inputs = _torch_inputs(values)

@@ -30,7 +30,7 @@ class Capture:
     def reset_marks(self) -> None:
         """Queued before each replay, so that the marks of the last one do not stand for it."""
         for stream in self._own_streams.values():
-            self._streams.current(self.card).write(stream.slot, 0)
+            self._streams.current(self.card).reset_count_of(stream)
 
     def add_inputs(self, tensors: list[Any]) -> None:
         for key, view in self._views(tensors):

@@ -6,9 +6,8 @@ import ctypes
 import math
 import os
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...layout import TensorState
 from ...writer import Log
 from .. import torch
 from ..tensors import Kind
@@ -16,7 +15,7 @@ from . import driver
 
 KERNELS = ("triage_hash_contiguous", "triage_hash_vectors", "triage_hash_elements")
 THREADS, UNROLL, BLOCKS_A_MULTIPROCESSOR, VECTOR_BYTES = 256, 4, 8, 16
-MOST_DIMENSIONS, MOST_PLANS = 8, 1 << 14
+MOST_DIMENSIONS = 8
 # The bits of a float's magnitude, its infinity and its least nan. For float64, those of its upper word.
 FLOATS = {
     "float64": (32, 0x7FF00000, 0x7FF00001),
@@ -27,10 +26,18 @@ FLOATS = {
     "float8_e4m3fn": (8, 0x7F, 0x7F),
 }
 COMPLEX_PARTS = {"complex32": "float16", "complex64": "float32", "complex128": "float64"}
-# `Layout` in hash.cu, and the driver's CUlaunchConfig followed by `Job`.
-LAYOUT = Struct(f"<Q8I{3 * MOST_DIMENSIONS}Q")
-CONFIG = Struct("<7I4xQQI4x")
-CONFIG_AND_JOB = Struct(f"{CONFIG.format}4Q2I{LAYOUT.size}s")
+# The driver's CUlaunchConfig, the fields of `Job` in hash.cu that change with each launch, and `Layout`.
+CONFIG, JOB, LAYOUT = Struct("<7I4xQQI4x"), Struct("<4QI"), Struct(f"<Q8I{3 * MOST_DIMENSIONS}Q")
+JOB_AT = CONFIG.size
+
+
+class Launch(NamedTuple):
+    """The arguments of cuLaunchKernelEx, for tensors of one layout on one stream."""
+
+    config_and_job: Any
+    kernel: Any
+    parameters: Any
+    extra: None = None
 
 
 class Hasher:
@@ -41,21 +48,10 @@ class Hasher:
             torch.cuda.get_device_properties(card).multi_processor_count * BLOCKS_A_MULTIPROCESSOR
         )
         self._log = log
-        self._plans: dict[object, tuple[Any, int, bytes] | None] = {}
 
-    def plan(self, kind: Kind, strides: tuple[int, ...], is_aligned: bool) -> tuple[Any, int, bytes] | None:
-        """The kernel, the number of blocks and the `Layout`."""
-        key = (kind.shape, kind.dtype, strides, is_aligned)
-        try:
-            return self._plans[key]
-        except KeyError:
-            if len(self._plans) >= MOST_PLANS:
-                self._plans.clear()
-            return self._plans.setdefault(key, self._make_plan(kind, strides, is_aligned))
-
-    def _make_plan(
-        self, kind: Kind, strides: tuple[int, ...], is_aligned: bool
-    ) -> tuple[Any, int, bytes] | None:
+    def prepare(
+        self, kind: Kind, strides: tuple[int, ...], is_aligned: bool, handle: int, slot: int
+    ) -> Launch | None:
         name, width = str(kind.dtype).rpartition(".")[2], kind.dtype.itemsize
         dimensions = [(size, strides[i] * width) for i, size in enumerate(kind.shape)]
         if name in COMPLEX_PARTS:
@@ -68,7 +64,10 @@ class Hasher:
         columns = [step[i] for i in range(3) for step in steps + [(1, 0, 0)] * (MOST_DIMENSIONS - len(steps))]
         layout = LAYOUT.pack(count, len(steps), width, *_float_masks(name), name == "float64", 0, *columns)
         items = count if kernel else count // VECTOR_BYTES
-        return self._kernels[kernel], min(items // (THREADS * UNROLL) + 1, self._most_blocks), layout
+        blocks = min(items // (THREADS * UNROLL) + 1, self._most_blocks)
+        config = CONFIG.pack(blocks, 1, 1, THREADS, 1, 1, 0, handle, 0, 0)
+        buffer = ctypes.create_string_buffer(config + bytes(JOB.size) + slot.to_bytes(4, "little") + layout)
+        return Launch(buffer, self._kernels[kernel], (ctypes.c_void_p * 1)(ctypes.addressof(buffer) + JOB_AT))
 
 
 def _merged(dimensions: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -113,24 +112,3 @@ def _float_masks(name: str) -> tuple[int, int, int, int]:
         to_nan * in_each_element,
         sign * in_each_element,
     )
-
-
-class Launch:
-    """One stream's buffer for the arguments of a launch."""
-
-    def __init__(self, handle: int, slot: int) -> None:
-        self.function = driver.library().cuLaunchKernelEx
-        self._handle, self._slot = handle, slot
-        self._buffer = ctypes.create_string_buffer(CONFIG_AND_JOB.size)
-        self._parameters = (ctypes.c_void_p * 1)(ctypes.addressof(self._buffer) + CONFIG.size)
-
-    def arguments(
-        self, plan: tuple[Any, int, bytes], data: int, result: int, index: int, mark_at: int, mark: int
-    ) -> tuple[Any, ...]:
-        kernel, blocks, layout = plan
-        config = (blocks, 1, 1, THREADS, 1, 1, 0, self._handle, 0, 0)
-        tag = index + 1 << 8 | TensorState.KNOWN
-        CONFIG_AND_JOB.pack_into(
-            self._buffer, 0, *config, data, result, tag, mark_at, mark, self._slot, layout
-        )
-        return self._buffer, kernel, self._parameters, None

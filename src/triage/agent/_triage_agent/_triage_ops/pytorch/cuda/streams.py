@@ -7,20 +7,22 @@ import ctypes
 import os
 import threading
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...layout import LIVE_STREAMS, STREAMS, OpState
+from ...layout import LIVE_STREAMS, STREAMS, OpState, TensorState
 from ...writer import Log
 from .. import torch
 from ..tensors import Kind
 from . import driver
-from .hashing import Hasher, Launch
+from .hashing import JOB, JOB_AT, VECTOR_BYTES, Hasher, Launch
 from .marks import Marks
 
 if TYPE_CHECKING:
     from .capture import Capture
 
 LAST_HASHES_SECONDS = 2.0
+MOST_LAUNCHES = 1 << 12
 # A build of torch for the CPU has none of these, and no CUDA tensor to need them.
 current_handle: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 current_card: Any = getattr(torch._C, "_cuda_getDevice", None)
@@ -32,70 +34,76 @@ class Stream:
         self._streams, self._log, self._card, self._handle = streams, streams.log, card, handle
         self.slot, self._number, self._count = slot, streams.log.add_stream(name, slot), 0
         self._marks, self._base, self._hasher = streams.prepare(card)
-        self._launch = Launch(handle, slot)
+        self._mark_at = self._base + 4 * slot
+        self._launches: dict[object, Launch | None] = {}
         self._write_value = driver.library().cuStreamWriteValue32_v2
+        self._launch_kernel = driver.library().cuLaunchKernelEx
+        self._is_only_card = torch._C._cuda_getDeviceCount() == 1
         # Marks must be queued in the order of their counts.
         self._lock = threading.RLock()
 
     def finish(
         self,
-        call: Any,
-        records: list[Any],
-        to_hash: list[tuple[int, Any, Kind]],
+        call: tuple[int, ...],
+        records: list[bytes],
+        to_hash: Sequence[tuple[int, Any, Kind]],
         state: int = OpState.RETURNED,
     ) -> int:
         """Records the op's return, and queues its hashes and its mark. Gives the first output's index."""
         if self._handle and state == OpState.RETURNED and is_capturing():
             self._log.note("A CUDA graph was captured in a way that the log cannot follow. It has no marks.")
-            return self._log.leave(call, records, OpState.CAPTURED)
+            return self._log.leave_packed(call, records, OpState.CAPTURED, 0, 0)
         with self._lock:
             self._count = mark = self._count + 1 & 0xFFFFFFFF
-            first = self._log.leave(call, records, state, self._number, mark)
-            is_marked = False
+            first = self._log.leave_packed(call, records, state, self._number, mark)
             for position, tensor, kind in to_hash:
-                # The last hash writes the mark too, which saves a call.
-                is_last = position == to_hash[-1][0]
-                if kind.card == self._card:
-                    is_marked = (
-                        self._hash(tensor, kind, first + position, mark if is_last else None) and is_last
-                    )
-                else:
+                if kind.card != self._card:
                     self._streams.current(kind.card).hash_only(tensor, kind, first + position)
-            if not is_marked:
-                self.write(self.slot, mark)
+                elif position != to_hash[-1][0]:
+                    self._hash(tensor, kind, first + position, 0, 0)
+                # The last hash writes the mark too, which saves a call.
+                elif self._hash(tensor, kind, first + position, self._mark_at, mark):
+                    return first
+            self._call(self._write_value, (self._handle, self._mark_at, mark, 0))
         return first
 
     def hash_only(self, tensor: Any, kind: Kind, index: int) -> None:
         if not (self._handle and is_capturing()):
             with self._lock:
-                self._hash(tensor, kind, index, None)
+                self._hash(tensor, kind, index, 0, 0)
 
-    def write(self, slot: int, value: int) -> None:
-        self._call(self._write_value, (self._handle, self._base + 4 * slot, value, 0))
+    def reset_count_of(self, other: Stream) -> None:
+        self._call(self._write_value, (self._handle, self._base + 4 * other.slot, 0, 0))
 
     def is_busy(self) -> bool:
         with driver.on_card(self._card):
             return bool(driver.library().cuStreamQuery(ctypes.c_void_p(self._handle)) == driver.NOT_READY)
 
-    def _hash(self, tensor: Any, kind: Kind, index: int, mark: int | None) -> bool:
+    def _hash(self, tensor: Any, kind: Kind, index: int, mark_at: int, mark: int) -> bool:
         address = tensor.data_ptr()
-        plan = self._hasher and self._hasher.plan(kind, tensor.stride(), address % 16 == 0)
-        if not plan:
+        key = (kind, tensor.stride(), not address % VECTOR_BYTES)
+        launch = self._launches.get(key) or self._add_launch(key)
+        if launch is None:
             return False
         result = self._base + self._marks.place_for_hash()
-        mark_at = 0 if mark is None else self._base + 4 * self.slot
-        self._call(
-            self._launch.function, self._launch.arguments(plan, address, result, index, mark_at, mark or 0)
-        )
+        JOB.pack_into(launch[0], JOB_AT, address, result, index + 1 << 8 | TensorState.KNOWN, mark_at, mark)
+        self._call(self._launch_kernel, launch)
         return True
+
+    def _add_launch(self, key: tuple[Kind, tuple[int, ...], bool]) -> Launch | None:
+        if len(self._launches) >= MOST_LAUNCHES:
+            self._launches.clear()
+        self._launches[key] = self._hasher.prepare(*key, self._handle, self.slot) if self._hasher else None
+        return self._launches[key]
 
     def _call(self, function: Any, arguments: tuple[Any, ...]) -> None:
         """The default stream is that of the thread's current device, and a new thread has none."""
-        status = function(*arguments) if current_card() == self._card else driver.INVALID_CONTEXT
-        if status == driver.INVALID_CONTEXT:
-            with driver.on_card(self._card):
-                status = function(*arguments)
+        is_current = self._is_only_card or current_card() == self._card
+        status = function(*arguments) if is_current else driver.INVALID_CONTEXT
         if status:
+            if status == driver.INVALID_CONTEXT:
+                with driver.on_card(self._card):
+                    status = function(*arguments)
             driver.check(status)
 
 
@@ -116,10 +124,6 @@ class Streams:
                 if key not in self._live:
                     self._live[key] = self.add(*key)
         return self._live[key]
-
-    def capture(self) -> Capture | None:
-        """Other streams may go on with real work during a capture."""
-        return self.open_capture if self.open_capture and is_capturing() else None
 
     def add(self, card: int, handle: int, graph: int = 0) -> Stream:
         with self._lock:
