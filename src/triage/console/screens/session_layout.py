@@ -23,7 +23,7 @@ _SHOWING_THE_TIME = ("top-bar", "situation", "trials")
 
 class SessionLayout(KeyedScreen):
     AUTO_FOCUS = "#trials"
-    ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #key-bar, #situation"
+    ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #conclusion, #key-bar, #situation"
     DEFAULT_CSS = """
     SessionLayout {
         #conclusion, #next-steps, #situation { height: auto; }
@@ -122,6 +122,7 @@ class SessionLayout(KeyedScreen):
         if any(self.has_class(name) != is_set for name, is_set in classes.items()):
             self.update_classes(classes)
             self._chart.set_class(not classes["-no-digests"], "joins-below")
+            self.query_one(TrialList).set_class(not state.is_search, "joins-above")
             self.call_after_refresh(self._redraw_panes)
 
     def _worker_classes(self, state: ViewState) -> dict[str, bool]:
