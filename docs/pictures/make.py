@@ -89,9 +89,7 @@ async def shrink() -> None:
 
 
 async def first_difference(session: Path) -> None:
-    async with watching(session, (112, 26)) as user:
-        await user.press("7", "m")
-        await user.settled()
+    async with watching(session, (120, 26)) as user:
         await user.sees("First difference")
         save(user, "ops")
 

@@ -4,6 +4,15 @@ import time
 import pytest
 from console.recording import stop_recorders
 
+from triage.console.screens import launcher
+
+
+@pytest.fixture(autouse=True)
+def only_own_repros_are_checked(monkeypatch):
+    """Each check of a shipped repro would import torch."""
+    check = launcher.what_is_missing
+    monkeypatch.setattr(launcher, "what_is_missing", lambda repro: None if repro.shipped else check(repro))
+
 
 @pytest.fixture(autouse=True)
 def rare_collections():

@@ -95,7 +95,7 @@ async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
         stage.finish()
     groups = (keys.NEXT_STEPS, keys.ARMS, keys.STEERING, keys.VIEWING, keys.MOVING, keys.MOVING)
     async with watching(stage.folder, SMALL) as user:
-        # The form has its own test, and the launcher would check every shipped repro.
+        # The launcher has its own test.
         names = [*keys_of(*groups, but="L"), "tab", "?", *["escape", "7"] * 4]
         await mash(user, seed + len(kind), names, 30)
 

@@ -57,7 +57,7 @@ async def test_at_the_cap_a_key_goes_on():
             await user.press("e")
             requests = []
             await user.until(lambda: requests.extend(take_requests(FOLDER)) or requests)
-    assert requests == [Request("resume", number=35)]
+    assert requests == [Request("resume", number=2000)]
 
 
 async def test_of_64_arms_those_that_failed_come_first():
