@@ -31,6 +31,16 @@ def add_run_options(parser: ArgumentParser) -> None:
     parser.set_defaults(trailing=[])
 
 
+def add_repro_and_run_options(parser: ArgumentParser, operand: str = "") -> None:
+    """`operand` is what the command takes before the repro."""
+    start = f"{parser.prog} {operand}".rstrip()
+    parser.usage = f"{start} [OPTIONS] REPRO [-- ARGS]\n       {start} [OPTIONS] -- COMMAND..."
+    parser.add_argument(
+        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
+    )
+    add_run_options(parser)
+
+
 def add_sessions(parser: ArgumentParser) -> None:
     add_options(parser, "sessions")
 

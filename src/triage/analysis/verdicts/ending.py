@@ -39,6 +39,7 @@ class Ending:
     evidence: Evidence | None = None
     # Where its ops stood, if they were logged.
     ops: tuple[OpsInFlight, ...] = ()
+    hashed_ops: int = 0
     # The --timeout that it has reached.
     timeout: float | None = None
     # Of a bare log: the last dump after its last progress, and whether that shows it to be stuck.

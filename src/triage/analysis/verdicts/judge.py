@@ -133,7 +133,7 @@ def _without_findings(ending: Ending) -> tuple[Verdict | None, str]:
         if heartbeats.phase() == "teardown":
             return "pass", f"the log reaches done after {iterations}; it does not show the exit status"
         return None, f"the log ends after {iterations}, and does not show how the run ended"
-    if not ending.has_heartbeats and not ending.tests.starts:
+    if not (ending.has_heartbeats or ending.tests.starts or ending.hashed_ops):
         return "pass", "exit 0; it sent no heartbeats, so its output was not checked"
     checks = sum(group.count for series in heartbeats.series for group in series.digests)
     results = sum(event.kind == "result" for event in heartbeats.events) + heartbeats.results_dropped
@@ -141,6 +141,7 @@ def _without_findings(ending: Ending) -> tuple[Verdict | None, str]:
         "test": ending.tests.starts,
         "iteration": heartbeats.iterations,
         "digest check": checks,
+        "hashed op": ending.hashed_ops,
         "result": results,
     }
     done = listed(plural(count, noun) for noun, count in counts.items() if count)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_run_options
+from triage.cli.arguments import add_repro_and_run_options
 
 HELP = "find the first commit that fails, also if it fails only now and then"
 EXAMPLE = """triage bisect v1.2..HEAD --before make -- python repro.py
@@ -17,17 +17,10 @@ exit status:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = (
-        "triage bisect GOOD..BAD [OPTIONS] REPRO [-- ARGS]\n"
-        "       triage bisect GOOD..BAD [OPTIONS] -- COMMAND..."
-    )
     parser.add_argument(
         "commits", metavar="GOOD..BAD", help="a commit that passes, and a later one that fails"
     )
-    parser.add_argument(
-        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
-    )
-    add_run_options(parser)
+    add_repro_and_run_options(parser, "GOOD..BAD")
 
 
 def run(arguments: Namespace) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_run_options
+from triage.cli.arguments import add_repro_and_run_options
 
 HELP = "run a repro, a plan or any command, and watch it for hangs and changed bits"
 EXAMPLE = """triage run --vary dispatch=eth,worker --trials 10 --reset 'tt-smi -r $TRIAGE_DEVICE' -- \\
@@ -18,11 +18,7 @@ exit status:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "triage run [OPTIONS] REPRO [-- ARGS]\n       triage run [OPTIONS] -- COMMAND..."
-    parser.add_argument(
-        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
-    )
-    add_run_options(parser)
+    add_repro_and_run_options(parser)
 
 
 def run(arguments: Namespace) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_run_options
+from triage.cli.arguments import add_repro_and_run_options
 
 HELP = "find the smallest setting that still fails"
 EXAMPLE = """triage shrink --vary batch=1..64 --vary fused=,--fused -- python repro.py --batch {batch} {fused}
@@ -17,11 +17,7 @@ exit status:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "triage shrink [OPTIONS] REPRO [-- ARGS]\n       triage shrink [OPTIONS] -- COMMAND..."
-    parser.add_argument(
-        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
-    )
-    add_run_options(parser)
+    add_repro_and_run_options(parser)
 
 
 def run(arguments: Namespace) -> int:

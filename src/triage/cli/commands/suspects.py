@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_run_options
+from triage.cli.arguments import add_repro_and_run_options
 
 HELP = "try the switches that maintainers ask for, and name those that change the failure"
 EXAMPLE = """triage suspects -- python repro.py
@@ -14,11 +14,7 @@ exit status:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "triage suspects [OPTIONS] REPRO [-- ARGS]\n       triage suspects [OPTIONS] -- COMMAND..."
-    parser.add_argument(
-        "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
-    )
-    add_run_options(parser)
+    add_repro_and_run_options(parser)
 
 
 def run(arguments: Namespace) -> int:
