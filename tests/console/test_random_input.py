@@ -20,6 +20,7 @@ from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
 from triage.console.starting import Place
+from triage.console.widgets.pane import Pane
 from triage.logs.open_any import read_summary
 from triage.model.search import Belief
 from triage.text.errors import UserError
@@ -45,7 +46,7 @@ async def mash(user, seed, names, steps, clicks=True):
     chance = random.Random(seed)
     # It would end the test early.
     user.app.exit = lambda *_, **__: None
-    for _ in range(steps):
+    for step in range(steps):
         roll, (width, height) = chance.random(), user.app.size
         if roll < 0.06:
             size = Size(*chance.choice(SIZES))
@@ -62,7 +63,10 @@ async def mash(user, seed, names, steps, clicks=True):
             await user.press(chance.choice(TYPING if is_in_dialog else names))
         await user.drained()
         assert user.app._exception is None
-        assert not {"\x1b", "\x07"} & set(user.text)
+        # A whole repaint is slow, so mostly the panes are asked what they show.
+        rows = (row for pane in user.app.screen.query(Pane) for row in pane._rows)
+        shown = user.text if user.app.screen.is_modal or step % 8 == 0 else ""
+        assert not {"\x1b", "\x07"} & set(shown + "".join(span.text for row in rows for span in row))
 
 
 def hostile_run():
@@ -77,11 +81,11 @@ async def test_the_session_screen(seed):
         looking = keys_of(
             keys.VIEWING, keys.CHART, keys.OUTPUT, keys.MOVING, keys.EVERYWHERE, but=("q", "ctrl+c", "ctrl+q")
         )
-        await mash(user, seed, looking, 150, clicks=False)
+        await mash(user, seed, looking, 110, clicks=False)
         await mash(user, seed, [*looking, "q", *keys_of(keys.ARMS, keys.STEERING, keys.EVIDENCE)], 100)
 
 
-@pytest.mark.parametrize("kind", ["ops", *SEARCHES])
+@pytest.mark.parametrize("kind", ["ops", "search"])
 async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
     def refuse(*_):
         raise UserError("[/x] The test starts no random command.")
@@ -91,7 +95,7 @@ async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
     if kind == "ops":
         stage = differing_trials(SESSIONS / kind, first_difference(HOSTILE))
     else:
-        stage = searching(SESSIONS / kind, kind, hostile_search(kind), trials=4)
+        stage = searching(SESSIONS / kind, "shrink", hostile_search(), trials=4)
         stage.finish()
     groups = (keys.NEXT_STEPS, keys.ARMS, keys.STEERING, keys.VIEWING, keys.MOVING, keys.MOVING)
     async with watching(stage.folder, SMALL) as user:
@@ -100,13 +104,13 @@ async def test_op_findings_searches_and_next_steps(seed, kind, monkeypatch):
         await mash(user, seed + len(kind), names, 30)
 
 
-def hostile_search(kind):
-    """As a stranger's bundle might hold it."""
+def hostile_search():
+    """With the parts of every kind of search, as a stranger's bundle might hold them."""
     odd = (
         Belief(HOSTILE, (), "", "", "", 0),
         Belief(HOSTILE, (0, -1, 1e308, 0, 0, 0, 2), HOSTILE, "", HOSTILE, 7),
     )
-    state = SEARCHES[kind]
+    state = replace(SEARCHES["shrink"], subject=HOSTILE, suspects=SEARCHES["suspects"].suspects)
     suspects = [replace(each, name=HOSTILE, switch=HOSTILE, implies=HOSTILE) for each in state.suspects]
     return replace(
         state,

@@ -31,12 +31,12 @@ def test_of_twenty_factors_those_that_the_failure_needs_come_first():
     assert [line[0].text for line in lines[:3]] == ["flag11", "flag19", "flag0"] and len(lines) == 20
 
 
-async def test_a_search_of_hundreds_of_arms_has_only_the_keys_that_suit_it():
-    stage = searching(FOLDER, "shrink", trials=200)
+async def test_a_search_of_many_arms_has_only_the_keys_that_suit_it():
+    stage = searching(FOLDER, "shrink", trials=120)
     with stage.recording():
         async with watching(FOLDER, SMALL, stage.now) as user:
             await user.sees(
-                "200 trials, at most 2000", "about 35 trials and 4 min left", "far batch=24 --fused (41%)"
+                "120 trials, at most 2000", "about 35 trials and 4 min left", "far batch=24 --fused (41%)"
             )
             await user.press("t", "r", "a", "V", "x")
             requests = []

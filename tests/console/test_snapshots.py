@@ -150,7 +150,10 @@ async def test_launcher(size, monkeypatch):
         "grid-sample-graph": "needs CUDA",
     }
     monkeypatch.setattr(launcher, "what_is_missing", lambda repro: lacks.get(repro.name))
-    for stage in (ended_session("20260921-141320-before"), ended_session("20260922-093005-after", [0] * 10)):
+    for stage in (
+        ended_session("20260921-141320-before", [141, 77]),
+        ended_session("20260922-093005-after", [0]),
+    ):
         remember_conclusion(stage.folder, read_summary(stage.folder).conclusion.text, ended=True)
     async with console(lambda: launcher.LauncherScreen(Path("sessions")), size) as user:
         await user.sees("No failures")
