@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 from ..imports import after_import
 from . import torch
-from .mode import LoggingMode, dispatch
+from .mode import LoggingMode, pop, push
 from .opaque import Region, as_one_op
 from .recorder import Recorder
 
@@ -50,7 +51,9 @@ def install() -> None:
 
 
 def _watch_dynamo(dynamo: Any) -> None:
-    LoggingMode.__torch_dispatch__ = _never_compiled(dispatch)
+    # After a graph break, torch.compile would else try to compile our own code.
+    dynamo.trace_rules.SKIP_DIRS.append(os.path.dirname(os.path.dirname(__file__)) + "/")
+    dynamo.trace_rules._recompile_re()
     graph_class, function_class = dynamo.output_graph.OutputGraph, torch.autograd.function.FunctionMeta
     compile_graph, make_function = graph_class.call_user_compiler, function_class.__init__
 
@@ -69,18 +72,25 @@ def _watch_dynamo(dynamo: Any) -> None:
             cls.backward = staticmethod(as_one_op(cls.backward, CompiledRegion))
 
     graph_class.call_user_compiler, function_class.__init__ = call_user_compiler, init_function
+    if torch.__version__ < (2, 11):
+        _make_guards_under_the_mode(dynamo.guards.CheckFunctionManager)
+
+
+def _make_guards_under_the_mode(manager: Any) -> None:
+    """Older guards compare dispatch keys, which a mode changes. Made without ours, they fail at every call."""
+    make_guards = manager.__init__
+
+    @functools.wraps(make_guards)
+    def init(*args: Any, **kwargs: Any) -> None:
+        mode = LoggingMode()
+        push(mode)
+        try:
+            make_guards(*args, **kwargs)
+        finally:
+            pop(None)
+
+    manager.__init__ = init
 
 
 def _watch_triton(launcher: Any) -> None:
     launcher.run = as_one_op(launcher.run, TritonKernel)
-
-
-def _never_compiled(function: Any) -> Any:
-    """After a graph break, torch.compile would try to compile our own code."""
-    frames = torch._C._dynamo.eval_frame
-    if not hasattr(frames, "set_code_exec_strategy"):
-        return torch._dynamo.disable(function)
-    # From torch 2.7 on, this costs nothing for each call.
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    return function

@@ -19,7 +19,9 @@ class Membership:
 
     def __init__(self) -> None:
         self._thread = threading.get_ident()
-        push(LoggingMode())
+        # torch 2.4 frees a mode while popping it, unless something else refers to it.
+        self._mode = LoggingMode()
+        push(self._mode)
 
     def __del__(self) -> None:
         with suppress(Exception):
