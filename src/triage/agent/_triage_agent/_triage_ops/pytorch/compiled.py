@@ -77,7 +77,7 @@ def _watch_dynamo(dynamo: Any) -> None:
 
 
 def _make_guards_under_the_mode(manager: Any) -> None:
-    """Older guards compare dispatch keys, which a mode changes. Made without ours, they fail at every call."""
+    """Older guards compare dispatch keys, which a mode changes. Made without ours, they always fail."""
     make_guards = manager.__init__
 
     @functools.wraps(make_guards)
