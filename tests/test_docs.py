@@ -123,6 +123,7 @@ def test_the_reference_has_every_command_and_flag():
         ("h200-stall", "torch.cuda.synchronize()"),
         ("h200-kernel", "wait_for_peer_flag"),
         ("h200-divergence", "coordinates differ"),
+        ("h200-ops", "transformer.h.11.attn"),
     ],
 )
 def test_the_example_bundles_open(bench, name, said):
