@@ -94,6 +94,17 @@ def test_the_hash_is_of_the_elements_whatever_their_layout_and_flags_nan_and_inf
             assert log.outputs.hash[written] == log.outputs.hash[source], case
 
 
+def test_the_hash_tells_swapped_rows_a_flipped_sign_and_two_one_ulp_changes(tmp_path):
+    cases = output_of(start(tmp_path, "changes.py")).splitlines()
+    (log,) = read_logs(tmp_path / "ops")
+    hashes = [log.op(row).hash for row in rows_at(log, "changes.py", "written")]
+    assert len(cases) == 135
+    for case, found in zip(cases, hashes, strict=True):
+        if case.startswith("original"):
+            original = found
+        assert (found == original) == case.startswith(("original", "same")), case
+
+
 def test_workers_and_ranks_have_logs_of_their_own(tmp_path):
     output_of(start(tmp_path, PROCESSES))
     logs = read_logs(tmp_path / "ops")
