@@ -7,6 +7,8 @@ take turns. Exits 1 if a target is missed.
 from __future__ import annotations
 
 import contextlib
+import json
+import os
 import statistics
 import subprocess
 import sys
@@ -38,30 +40,47 @@ def observer(way: str) -> contextlib.AbstractContextManager[object]:
 
 
 def serve(way: str) -> None:
-    """For each line with a batch size and a length, prints the median seconds of some steps."""
+    """Answers each line, which holds what to measure, a batch size and a length, with one line of JSON."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
     with torch.device("cuda"):
         model = GPT2LMHeadModel(GPT2Config(attn_pdrop=0, embd_pdrop=0, resid_pdrop=0))
 
-    def step(tokens: torch.Tensor) -> float:
+    def run(tokens: torch.Tensor, steps: int = 1) -> tuple[float, float]:
+        """The seconds of a step, and those until the host had queued the last forward pass."""
         torch.cuda.synchronize()
         began = time.perf_counter()
-        with observer(way):
-            with torch.autocast("cuda", torch.bfloat16):
-                loss = model(tokens, labels=tokens).loss
-            loss.backward()
+        for _ in range(steps):
+            model.zero_grad()
+            with observer(way):
+                with torch.autocast("cuda", torch.bfloat16):
+                    loss = model(tokens, labels=tokens).loss
+                queued = time.perf_counter()
+                loss.backward()
         torch.cuda.synchronize()
-        model.zero_grad()
-        return time.perf_counter() - began
+        return (time.perf_counter() - began) / steps, queued - began
+
+    def times(tokens: torch.Tensor) -> dict[str, float]:
+        steps = 1 if way == "DebugMode" else STEPS
+        run(tokens, WARM_UP)
+        step, forward = map(statistics.median, zip(*(run(tokens) for _ in range(steps)), strict=True))
+        return {"step": step, "forward": forward, "unwaited": run(tokens, steps)[0]}
+
+    def kernels(tokens: torch.Tensor) -> dict[str, float]:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            run(tokens)
+        seconds = {"model": 0.0, "hash": 0.0}
+        for event in profile.key_averages():
+            seconds["hash" if event.key.startswith("triage_") else "model"] += event.device_time_total / 1e6
+        return seconds
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", flush=True)
-    for line in sys.stdin:
-        tokens = torch.randint(50257, tuple(map(int, line.split())), device="cuda")
-        seconds = [step(tokens) for _ in range(WARM_UP + (1 if way == "DebugMode" else STEPS))]
+    for wanted, *size in map(str.split, sys.stdin):
+        tokens = torch.randint(50257, tuple(map(int, size)), device="cuda")
+        answer = {"times": times, "kernels": kernels}[wanted](tokens)
         torch.cuda.empty_cache()
-        print(statistics.median(seconds[WARM_UP:]), flush=True)
+        print(json.dumps(answer), flush=True)
 
 
 def start(way: str, folder: Path, marks: str) -> subprocess.Popen[str]:
@@ -69,7 +88,7 @@ def start(way: str, folder: Path, marks: str) -> subprocess.Popen[str]:
 
     changes = {}
     if way in ("log", "hash"):
-        changes = agent_variables(folder, None)
+        changes = agent_variables(folder, os.environ.get("PYTHONPATH"))
         changes |= {"TRIAGE_OPS": way, "TRIAGE_TRIAL_DIR": str(folder / way), "TRIAGE_OP_MARKS": marks}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(
@@ -77,20 +96,25 @@ def start(way: str, folder: Path, marks: str) -> subprocess.Popen[str]:
     )
 
 
-def take_turn(child: subprocess.Popen[str], size: tuple[int, int]) -> float:
-    print(*size, file=child.stdin, flush=True)
-    return float(child.stdout.readline())
+def ask(child: subprocess.Popen[str], wanted: str, size: tuple[int, int]) -> dict[str, float]:
+    print(wanted, *size, file=child.stdin, flush=True)
+    return json.loads(child.stdout.readline())
 
 
 def measure(children: dict[str, subprocess.Popen[str]], size: tuple[int, int]) -> bool:
-    turns = [{way: take_turn(child, size) for way, child in children.items()} for _ in range(TURNS)]
-    print(f"{size[0]} x {size[1]}: bare {statistics.median(turn['bare'] for turn in turns) * 1000:.1f} ms")
+    turns = [{way: ask(child, "times", size) for way, child in children.items()} for _ in range(TURNS)]
+    print(f"{size[0]} x {size[1]}")
     is_met = True
-    for way in WAYS[1:]:
-        ratios = [turn[way] / turn["bare"] for turn in turns]
+    for way in WAYS:
+        ratios = [turn[way]["step"] / turn["bare"]["step"] for turn in turns]
+        unwaited = statistics.median(turn[way]["unwaited"] / turn["bare"]["unwaited"] for turn in turns)
+        step, forward = (statistics.median(turn[way][key] for turn in turns) for key in ("step", "forward"))
         ratio, target = statistics.median(ratios), TARGETS.get((size, way))
-        goal = f", target {target}" if target else ""
-        print(f"  {way:<11}{ratio:.3f} ({min(ratios):.3f} to {max(ratios):.3f}){goal}")
+        print(
+            f"  {way:<11}{ratio:.3f} ({min(ratios):.3f} to {max(ratios):.3f}), target {target or 'none'};",
+            f"{unwaited:.3f} with no wait between steps;",
+            f"a step takes {step * 1e3:.1f} ms, and queueing its forward pass {forward * 1e3:.1f} ms",
+        )
         is_met &= target is None or ratio <= target
     return is_met
 
@@ -102,6 +126,10 @@ def main() -> int:
         children = {way: start(way, Path(folder), marks) for way in WAYS}
         print(*{child.stdout.readline().strip() for child in children.values()})
         are_met = [measure(children, size) for size in SIZES]
+        # This comes last, since launches stay slower once the profiler has run.
+        for size in SIZES:
+            seconds = ask(children["hash"], "kernels", size)
+            print(*size, "on the card:", *(f"{name} {each * 1e3:.1f} ms" for name, each in seconds.items()))
         for child in children.values():
             child.communicate()
         for way in ("log", "hash"):
