@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from triage.model.stacks import parse_dumps
+from triage.model.stacks import NativeFrame, parse_dumps
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "faulthandler"
 ENDINGS = {
@@ -142,3 +142,17 @@ def test_a_dump_cut_anywhere_invents_no_frame():
     }
 
     assert seen == places
+
+
+@pytest.mark.parametrize(
+    ("file", "library", "is_own"),
+    [
+        ("/usr/local/src/conda/python-3.10.22/Python/thread_pthread.h", None, False),
+        ("Python/thread_pthread.h", "/opt/uv/cpython-3.13/bin/python3.13t", False),
+        ("/home/conda/feedstock_root/build_artifacts/openblas/blas_server.c", "/env/libopenblas.so", False),
+        ("/home/me/Python/ring.c", "/home/me/Python/libring.so", True),
+        ("/usr/local/src/ring/ring.c", "/usr/local/bin/ring", True),
+    ],
+)
+def test_the_interpreter_and_condas_libraries_are_not_the_users_code(file, library, is_own):
+    assert NativeFrame("wait", file, 479, library).own == is_own

@@ -31,9 +31,11 @@ _SYSTEM_SOURCE = re.compile(
     r"^/usr/(?!src/app|local/src)|^/opt/rh/|/(?:site|dist)-packages/|/pytorch/|/tt_metal/|/ttnn/cpp/"
     # glibc's and libstdc++'s debug information has paths relative to their build folders.
     r"|(?:^|/)(?:sysdeps|nptl|csu|glibc[^/]*|libstdc\+\+-v3)/|/include/c\+\+/"
+    # conda's packages keep their debug information, which names the folders that they were built in.
+    r"|^/usr/local/src/conda/|/feedstock_root/|^/croot/"
 )
 _SYSTEM_LIBRARY = re.compile(
-    r"^/(?:usr/)?lib|/(?:site|dist)-packages/|/lib-dynload/|\bld-linux|\b_ctypes\."
+    r"^/(?:usr/)?lib|/(?:site|dist)-packages/|/lib-dynload/|\bld-linux|\b_ctypes\.|/bin/python[\d.]*[a-z]?$"
     r"|\blib(?:c|m|rt|pthread|stdc\+\+|gcc_s|gomp|ffi|python|cuda(?:rt)?|nccl|torch\w*|c10\w*|tt_metal)[-.\d]"
 )
 _IDLE = re.compile(
