@@ -372,7 +372,7 @@ def record_line(record: Record) -> bytes:
 
 
 def parse_record(line: bytes) -> Record | None:
-    """None for a record of a kind that this version does not know; ShapeError for a damaged one."""
+    """None for a record of a kind that this version does not know; DecodeError for a damaged one."""
     try:
         data = json.loads(line)
         kind = RECORD_TYPES.get(data["ev"])
