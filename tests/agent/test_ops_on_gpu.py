@@ -10,7 +10,7 @@ import pytest
 from logged_scripts import line_of, output_of, rows_at, start
 
 from triage.ops.log.model import OpFlag, OpState, TensorState
-from triage.ops.log.progress import finished_ops
+from triage.ops.log.progress import finished_by
 from triage.ops.log.reader import read_logs
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
@@ -35,7 +35,7 @@ def log_once_stuck(folder, marks, fault, ops, is_stuck):
         while not is_stuck(log := read_logs(folder / "ops", marks)[0]):
             assert child.poll() is None, log.notes
             time.sleep(0.05)
-        return log, finished_ops(folder / "ops", marks)
+        return log, finished_by(folder / "ops", log.name, marks)
     finally:
         child.kill()
         child.communicate()

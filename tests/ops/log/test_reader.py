@@ -7,7 +7,7 @@ import pytest
 from made_op_logs import MadeLog
 
 from triage.ops.log.model import OpState
-from triage.ops.log.progress import finished_ops
+from triage.ops.log.progress import finished_by
 from triage.ops.log.reader import read_logs
 from triage.ops.log.trimming import trimmed
 
@@ -27,7 +27,7 @@ def write_chain(writer, count):
 def test_a_log_within_its_bounds_is_whole(tmp_path, writer):
     write_chain(writer, 400)
     (log,) = read_logs(tmp_path)
-    assert (len(log), log.head, log.notes, finished_ops(tmp_path)) == (400, 400, (), 400)
+    assert (len(log), log.head, log.notes, finished_by(tmp_path, log.name)) == (400, 400, (), 400)
     assert log.inputs.source[::3].tolist() == list(range(-1, 399))
 
 

@@ -1,15 +1,11 @@
-"""How many ops a trial has finished, cheaply enough to be asked many times a second."""
+"""How many ops a process has finished, cheaply enough to be asked many times a second."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from triage.agent._triage_agent._triage_ops.layout import LIVE_STREAMS
-from triage.ops.log.files import OPS, log_names, read_header, read_marks
-
-
-def finished_ops(folder: Path, marks_folder: Path | None = None) -> int:
-    return sum(finished_by(folder, name, marks_folder) for name in log_names(folder))
+from triage.ops.log.files import OPS, read_header, read_marks
 
 
 def finished_by(folder: Path, name: str, marks_folder: Path | None = None) -> int:
