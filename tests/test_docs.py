@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from warm_triage import warm_command
 
 from triage.cli.parser import build_parser, flags_of
 
@@ -15,9 +16,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The commands run as written, but for one trial an arm. A shipped repro has tests of its own and takes
 # minutes, so it ends as soon as it has parsed its arguments.
-SHIM = f"""#!{sys.executable}
+SHIM = """#!{python} -IS
 import os, sys
-from triage.cli.main import main
 words = sys.argv
 if words[1:2] == ["run"] and words[2] in ("stage-drift", "grid-sample-trace", "naf-sampler"):
     os.environ["PYTHONPATH"] = os.path.abspath("parse_only")
@@ -28,7 +28,7 @@ if words[1:2] == ["run"] or is_search or "--trials" in words:
 if words[1:2] == ["rerun"]:
     words.append("--yes")
 # One trial gives a search no answer, which is exit status 1.
-sys.exit(main() - is_search)
+sys.exit(os.spawnv(os.P_WAIT, sys.executable, {triage} + words[1:]) - is_search)
 """
 PARSE_ONLY = """import argparse, sys
 parse = argparse.ArgumentParser.parse_args
@@ -64,7 +64,7 @@ def set_the_scene(bench, page):
         bench.tool("make", "true")
     (bench.folder / "parse_only").mkdir()
     (bench.folder / "parse_only/sitecustomize.py").write_text(PARSE_ONLY)
-    (bench.folder / "bin/triage").write_text(SHIM)
+    (bench.folder / "bin/triage").write_text(SHIM.format(python=sys.executable, triage=warm_command()))
     (bench.folder / "bin/triage").chmod(0o755)
     bench.tool("python", f'exec {sys.executable} "$@"')
     (bench.folder / "repros").symlink_to(ROOT / "repros")

@@ -1,13 +1,20 @@
-"""Runs `triage` in a fork of a process that has already imported it.
+"""Runs `triage`, and its recorder, in forks of a process that has already imported them.
 
-The suite runs the command hundreds of times, and most of a short run is spent on imports.
-The recorder and the repro still start as they do for a user.
+The suite runs the command hundreds of times, and most of a short run is spent on imports. Tests of the
+console, the API, terminals and the start itself launch both as a user does.
 """
 
 import atexit
-import importlib
-import json
+import contextlib
+import functools
+import gc
+import importlib.metadata
+import marshal
 import os
+import select
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,66 +22,122 @@ import traceback
 from pathlib import Path
 
 _PRELOADED = (
+    "cli.main",
     "cli.run_plan",
     "cli.commands.run",
+    "cli.record",
+    "recorder.main_loop",
+    "recorder.worker",
     "report.bundle",
     "report.session_diff",
     "report.summary_json",
 )
-_idle_servers = []
+
+
+def warm_command():
+    """The words that start `triage`, for a shell or a `Popen`."""
+    return [sys.executable, "-IS", str(Path(__file__).with_name("warm_client.py")), _address()]
 
 
 def run_warm(words, cwd, env):
-    server = _idle_servers.pop() if _idle_servers else _start_server()
-    with tempfile.TemporaryDirectory() as outputs:
-        request = {"words": list(map(os.fspath, words)), "cwd": str(cwd), "env": env, "outputs": outputs}
-        print(json.dumps(request, default=os.fspath), file=server.stdin, flush=True)
-        status = int(server.stdout.readline())
-        _idle_servers.append(server)
-        stdout, stderr = (Path(outputs, name).read_text() for name in ("1", "2"))
-    return subprocess.CompletedProcess(words, status, stdout, stderr)
+    from warm_client import run_on
+
+    env = {name: os.fspath(value) for name, value in env.items()}
+    with open(os.devnull) as stdin, tempfile.TemporaryFile("a+") as out, tempfile.TemporaryFile("a+") as err:
+        streams = [each.fileno() for each in (stdin, out, err)]
+        status = run_on(_address(), list(map(os.fspath, words)), str(cwd), env, streams)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(words, status, out.read(), err.read())
 
 
-def _start_server():
-    pipe = subprocess.PIPE
-    server = subprocess.Popen([sys.executable, "-I", __file__], stdin=pipe, stdout=pipe, text=True)
+@functools.cache
+def _address():
+    folder = tempfile.mkdtemp()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address := f"{folder}/socket")
+        listener.listen()
+        words = [sys.executable, "-I", __file__, str(listener.fileno())]
+        # If its output were a file, `sys.stdout` would go on seeking once a fork had put a pipe there.
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        server = subprocess.Popen(words, pass_fds=[listener.fileno()], **pipes)
+    atexit.register(shutil.rmtree, folder)
     atexit.register(server.stdin.close)
-    return server
+    return address
 
 
-def _serve():
+def _serve(listener):
     from triage.analysis.lean_numpy import import_lean_numpy
 
     import_lean_numpy()
     for name in _PRELOADED:
         importlib.import_module(f"triage.{name}")
-    for line in sys.stdin:
-        if (pid := os.fork()) == 0:
-            os._exit(_command(**json.loads(line)))
-        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+    sys.modules["triage.recorder.client"]._spawn_recorder = _fork_recorder
+    # Collections in the forks would else copy every page.
+    gc.freeze()
+    # Our input ends with the tests.
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as connection:
+            _status_of(_fork(_fork, _answer, connection))
 
 
-def _command(words, cwd, env, outputs):
-    from triage.cli.main import main
+def _answer(connection):
+    request, streams, *_ = socket.recv_fds(connection, 1 << 20, 3)
+    pid = _fork(_command, *marshal.loads(request), streams)
+    ended = os.pidfd_open(pid)
+    while ended not in select.select([connection, ended], [], [])[0]:
+        # If the client has been killed, so is its command.
+        os.kill(pid, (connection.recv(1) or [signal.SIGKILL])[0])
+    with contextlib.suppress(BrokenPipeError):
+        connection.send(b"%d" % _status_of(pid))
 
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for stream in (1, 2):
-        os.dup2(os.open(f"{outputs}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
+
+def _command(words, cwd, env, streams):
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["triage", *words]
+    sys.exit(sys.modules["triage.cli.main"].main())
+
+
+def _fork_recorder(arguments, lock, log):
+    def detach():
+        os.setsid()
+        for number, stream in enumerate((os.open(os.devnull, os.O_RDONLY), log, log)):
+            os.dup2(stream, number)
+        os.closerange(3, lock)
+        os.closerange(lock + 1, os.sysconf("SC_OPEN_MAX"))
+        _fork(sys.modules["triage.cli.record"].main, *arguments)
+
+    sys.stdout.flush()
+    _status_of(_fork(detach))
+
+
+def _fork(function, *arguments):
+    if pid := os.fork():
+        return pid
+    status = 0
     try:
-        return main()
+        function(*arguments)
     except SystemExit as exit:
-        return exit.code or 0
+        status = exit.code or 0
     except BaseException:
+        status = 1
         traceback.print_exc()
-        return 1
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            os._exit(status)
+
+
+def _status_of(pid):
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(socket.socket(fileno=int(sys.argv[1])))

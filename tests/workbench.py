@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 from report.commands import TRIAGE, triage
+from warm_triage import warm_command
 
 from triage.logs.open_any import read_summary
 from triage.model.requests import Request
@@ -91,10 +92,11 @@ class Workbench:
         (only,) = self.run(*options, command=command, **env)["trials"]
         return only
 
-    def start(self, *options, command, launcher=(), kind="run"):
-        """Returns the `triage run` process and its session's folder."""
+    def start(self, *options, command, launcher=None, kind="run"):
+        """Returns the `triage run` process and its session's folder. With a launcher, it is no stand-in."""
         earlier = set(self.folder.glob("sessions/*/journal.jsonl"))
-        words = [*launcher, *TRIAGE, kind, "--json", *QUICK, *options, "--", *command]
+        program = [*launcher, *TRIAGE] if launcher else warm_command()
+        words = [*program, kind, "--json", *QUICK, *options, "--", *command]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._started.append(
             subprocess.Popen(words, cwd=self.folder, env={**os.environ, **self.env}, **pipes)

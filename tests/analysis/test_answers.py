@@ -2,7 +2,7 @@
 
 import subprocess
 
-from report.commands import TRIAGE
+from warm_triage import warm_command
 from workbench import QUICK, verdicts
 
 from triage.model.heartbeats import DigestGroup
@@ -96,7 +96,7 @@ def test_git_bisect_skips_a_commit_that_cannot_run_and_finds_the_first_hang(benc
         git("commit", "-m", f"commit {number}")
         commits.append(git("rev-parse", "HEAD"))
     git("bisect", "start", commits[-1], commits[0])
-    git("bisect", "run", *TRIAGE, "run", *QUICK, "--", *command)
+    git("bisect", "run", *warm_command(), "run", *QUICK, "--", *command)
     assert git("rev-parse", "refs/bisect/bad") == commits[5]
     assert f"git bisect skip {commits[3]}" in git("bisect", "log")
 

@@ -51,7 +51,8 @@ async def test_a_hang_rings_is_held_shows_its_stack_and_is_bundled(monkeypatch):
         await user.sees("■ finished", "#1 hangs hang in loop")
         assert rings[-1] == "ended"
         await user.press("b")
-        await user.sees("Bundle", f"{folder.name}.zip", f"{folder.name}.report.md")
+        await user.sees("Bundle", f"{folder.name}.zip", "Report")
+        assert "wait_for_device" in Path(f"{folder}.report.md").read_text()
         assert "wait_for_device" in user.app.clipboard
     with zipfile.ZipFile(f"{folder}.zip") as bundle:
         assert bundle.testzip() is None

@@ -19,7 +19,7 @@ def triage(
 ) -> subprocess.CompletedProcess[str]:
     inherited = {name: value for name, value in os.environ.items() if name != "TRIAGE_SESSIONS"}
     # The interpreter reads these variables as it starts.
-    if not options and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env or ()):
+    if not options and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ", "LD_")) for name in env or ()):
         return run_warm(words, cwd, {**inherited, **(env or {})})
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)

@@ -6,8 +6,8 @@ import sys
 from dataclasses import replace
 
 import pytest
-from report.commands import TRIAGE
 from report.made_sessions import FACTS, STUCK, MadeSession, iterations
+from warm_triage import warm_command
 from workbench import QUICK
 
 from triage.logs.open_any import read_summary
@@ -131,7 +131,7 @@ def test_the_printed_step_runs_when_pasted_into_a_fresh_shell(bench):
     )
     printed = done.stdout.splitlines()
     line = printed[printed.index("Next, look for a rarer failure:") + 1]
-    bench.tool("triage", f'exec {shlex.join(TRIAGE)} "$@"')
+    bench.tool("triage", f'exec {shlex.join(warm_command())} "$@"')
     pasted = subprocess.run(
         ["sh", "-c", line.replace("--trials 30", "--trials 1")],
         cwd=bench.folder,

@@ -68,19 +68,23 @@ def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
             return
         modes = ["new" if is_new else "old", "attended" if attended else "unattended"]
         with open(lock, "rb", 0), (folder / layout.RECORDER_LOG).open("ab") as log:
-            subprocess.run(
-                [sys.executable, "-c", _BOOTSTRAP, import_path(), str(folder.resolve()), str(lock), *modes],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock],
-                start_new_session=True,
-                check=False,
-            )
+            _spawn_recorder([str(folder.resolve()), str(lock), *modes], lock, log.fileno())
     except OSError as error:
         raise UserError(
             f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions."
         ) from None
+
+
+def _spawn_recorder(arguments: list[str], lock: int, log: int) -> None:
+    subprocess.run(
+        [sys.executable, "-c", _BOOTSTRAP, import_path(), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[lock],
+        start_new_session=True,
+        check=False,
+    )
 
 
 def _require_linux() -> None:
