@@ -8,7 +8,7 @@ demo: .venv/.runtime
 	@$(BIN)/triage demo || [ $$? -eq 1 ]
 
 test: .venv/.dev
-	$(BIN)/pytest -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,6 +27,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# Compiling all of torch would take longer than the rest of the install, and the tests import little of it.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/.runtime
