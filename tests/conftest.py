@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -6,8 +7,16 @@ from workbench import Workbench
 
 # Hundreds of processes are started, and each would else compile the package afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The idle threads of torch and NumPy would spin, on cores that other tests need.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
 # A shell's background job ignores SIGINT, and its children would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """With torch and Textual loaded, collecting garbage as often as usual is slow."""
+    gc.freeze()
+    gc.set_threshold(200_000, 5, 5)
 
 
 @pytest.fixture

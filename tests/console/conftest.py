@@ -1,4 +1,3 @@
-import gc
 import time
 
 import pytest
@@ -12,15 +11,6 @@ def only_own_repros_are_checked(monkeypatch):
     """Each check of a shipped repro would import torch."""
     check = launcher.what_is_missing
     monkeypatch.setattr(launcher, "what_is_missing", lambda repro: None if repro.shipped else check(repro))
-
-
-@pytest.fixture(autouse=True)
-def rare_collections():
-    """Painting makes many short-lived objects, and collecting them as often as usual is slow."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 5, 5)
-    yield
-    gc.set_threshold(*usual)
 
 
 @pytest.fixture(autouse=True)
