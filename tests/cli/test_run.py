@@ -25,9 +25,14 @@ def test_the_demo_finds_a_hang_and_its_bundle_tells_the_same(bench):
 def test_grid_sample_trace_hangs_on_a_stand_in_whose_eth_arm_blocks(bench):
     options = ("--stall", "3", "--grace", "0", "--startup", "100", "--python", sys.executable)
     standin = {"PYTHONPATH": str(FIXTURES / "standin_ttnn"), "STANDIN_HANG_AFTER": "2"}
-    summary = bench.json("run", *options, "--vary", "dispatch=eth", "grid-sample-trace", **standin)
-    (eth,) = summary["trials"]
-    assert (eth["verdict"], eth["last_iteration"]) == ("hang", 1)
+    summary = bench.json("run", *options, "grid-sample-trace", "--", "--iters", "3", **standin)
+    eth, worker = summary["trials"]
+    assert (eth["verdict"], eth["last_iteration"], worker["verdict"], worker["iterations"]) == (
+        "hang",
+        1,
+        "pass",
+        3,
+    )
     (place,) = summary["places"]
     assert "/repros/" in place["frame"]["file"]
     frames = eth["stalls"][-1]["stacks"][0]["threads"][0]["frames"]
