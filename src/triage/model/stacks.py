@@ -34,8 +34,10 @@ _SYSTEM_SOURCE = re.compile(
     # conda's packages keep their debug information, which names the folders that they were built in.
     r"|^/usr/local/src/conda/|/feedstock_root/|^/croot/"
 )
+# libffi is how ctypes makes its calls.
+_INTERPRETER = re.compile(r"/(?:lib)?python[\d.]*[a-z]?(?:\.so[\d.]*)?$|/lib-dynload/|/libffi[^/]*$")
 _SYSTEM_LIBRARY = re.compile(
-    r"^/(?:usr/)?lib|/(?:site|dist)-packages/|/lib-dynload/|\bld-linux|\b_ctypes\.|/bin/python[\d.]*[a-z]?$"
+    r"^/(?:usr/)?lib|/(?:site|dist)-packages/|\bld-linux|\b_ctypes\."
     r"|\blib(?:c|m|rt|pthread|stdc\+\+|gcc_s|gomp|ffi|python|cuda(?:rt)?|nccl|torch\w*|c10\w*|tt_metal)[-.\d]"
 )
 _IDLE = re.compile(
@@ -78,8 +80,13 @@ class NativeFrame:
         return has_line and not self.is_system
 
     @property
+    def is_interpreter(self) -> bool:
+        return _INTERPRETER.search(self.library or "") is not None
+
+    @property
     def is_system(self) -> bool:
-        return bool(_SYSTEM_SOURCE.search(self.file or "") or _SYSTEM_LIBRARY.search(self.library or ""))
+        found = _SYSTEM_SOURCE.search(self.file or "") or _SYSTEM_LIBRARY.search(self.library or "")
+        return bool(found) or self.is_interpreter
 
     @property
     def location(self) -> str:

@@ -27,8 +27,6 @@ _LONGEST_NAME = 300
 _NO_DEBUGGER = "no native stacks: none of eu-stack, gdb and py-spy is on PATH. Install elfutils or gdb"
 _NO_PYTHON = "no stack: the trial has no Python process"
 _EVALUATES_PYTHON = re.compile(r"_?PyEval_EvalFrame|_TAIL_CALL_")
-# libffi is how ctypes makes its calls.
-_INTERPRETER = re.compile(r"/(?:lib)?python[\d.]*[a-z]?(?:\.so[\d.]*)?$|/lib-dynload/|/libffi[^/]*$")
 
 
 def with_native_stacks(evidence: Evidence, agents: Path, folder: Path, deadline: Deadline) -> Evidence:
@@ -101,7 +99,7 @@ def _attach(
 def _under_python(thread: ThreadStack, frames: Sequence[NativeFrame]) -> ThreadStack:
     if thread.frames:
         called = itertools.takewhile(lambda frame: not _EVALUATES_PYTHON.match(frame.function or ""), frames)
-        frames = [frame for frame in called if not _INTERPRETER.search(frame.library or "")]
+        frames = [frame for frame in called if not frame.is_interpreter]
     return replace(thread, native_frames=_shortened(frames))
 
 
