@@ -92,10 +92,13 @@ class Workbench:
         (only,) = self.run(*options, command=command, **env)["trials"]
         return only
 
-    def start(self, *options, command, launcher=None, kind="run"):
-        """Returns the `triage run` process and its session's folder. With a launcher, it is no stand-in."""
+    def start(self, *options, command, launcher=(), kind="run", is_warm=True):
+        """Returns the `triage run` process and its session's folder.
+
+        If it is warm, that process is only a client that passes on SIGINT and SIGTERM to the real one.
+        """
         earlier = set(self.folder.glob("sessions/*/journal.jsonl"))
-        program = [*launcher, *TRIAGE] if launcher else warm_command()
+        program = warm_command() if is_warm and not launcher else [*launcher, *TRIAGE]
         words = [*program, kind, "--json", *QUICK, *options, "--", *command]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._started.append(

@@ -38,7 +38,7 @@ def test_piped_input_is_said_not_to_reach_the_repro(bench):
 
 def test_a_live_session_may_be_renamed(bench):
     command = bench.script("iterate(1)\nawait_file('go')\nhealthy()")
-    viewer, folder = bench.start("--stall", "60", "--trials", "2", command=command, launcher=["env"])
+    viewer, folder = bench.start("--stall", "60", "--trials", "2", command=command, is_warm=False)
     iterating(folder)
     until(lambda: any(folder.samefile(each) for each in _descriptors(viewer.pid)))
     folder.rename(folder.with_name("renamed"))

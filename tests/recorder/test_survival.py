@@ -17,7 +17,7 @@ SECOND_WAITS = "iterate(3)\nif sys.argv[1] == '1':\n    await_file('go')\nsend('
 @pytest.mark.parametrize("fate", [signal.SIGHUP, signal.SIGKILL, signal.SIGSTOP])
 def test_trials_and_stall_detection_go_on_without_the_viewer(bench, fate):
     command = bench.script("await_file('go')\niterate(3)\nblock()")
-    viewer, folder = bench.start(command=command, launcher=["env"])
+    viewer, folder = bench.start(command=command, is_warm=False)
     viewer.send_signal(fate)
     (bench.folder / "go").touch()
     until(lambda: not recorder_alive(folder))
