@@ -23,7 +23,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.heartbeats.overrides import Overrides, parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.logs.reader import BareLogReader

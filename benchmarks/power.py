@@ -17,8 +17,8 @@ from collections.abc import Callable
 import numpy as np
 from recording import FIXTURES, verdict
 
+from triage.analysis.answer.summary import Summary, summarise
 from triage.analysis.stats.proportions import ALPHA, Rate, fisher_p, sequential_p
-from triage.analysis.summary import Summary, summarise
 
 RATES = ((0.3, 0.0), (0.1, 0.0), (0.05, 0.05), (0.3, 0.3), (0.5, 0.5))
 TRIALS = (10, 20, 30, 50, 100, 150)

@@ -19,7 +19,7 @@ from functools import partial
 
 from recording import FIXTURES, verdict
 
-from triage.analysis.factors import by_factor
+from triage.analysis.arms.factors import by_factor
 
 sys.path.insert(0, str(FIXTURES.parent))
 import simulated_searches as simulated

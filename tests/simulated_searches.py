@@ -4,12 +4,12 @@ import itertools
 from collections import deque, namedtuple
 from dataclasses import dataclass
 
-from triage.analysis.tally import Tally
+from triage.analysis.arms.tally import Tally
 from triage.model.plan import Arm
 from triage.model.search import Factor, SearchState, SuspectResult
-from triage.search.bisect import Bisect
-from triage.search.shrink import Shrink
-from triage.search.suspects import Suspects
+from triage.searches.bisect import Bisect
+from triage.searches.shrink import Shrink
+from triage.searches.suspects import Suspects
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.model import journal
 from triage.model.plan import Arm, Plan
 from triage.recorder.scheduler import next_trial, settlement

@@ -67,7 +67,7 @@ def _address():
 
 
 def _serve(listener):
-    from triage.analysis.lean_numpy import import_lean_numpy
+    from triage.analysis.trial.lean_numpy import import_lean_numpy
 
     import_lean_numpy()
     for name in _PRELOADED:

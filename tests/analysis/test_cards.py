@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 from simulated_sessions import simulate_cards
 
-from triage.analysis.latency import Sample, estimate_ratio
+from triage.analysis.answer.summary import summarise
+from triage.analysis.arms.latency import Sample, estimate_ratio
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.stats.stratified import excess_p, stratified_p
-from triage.analysis.summary import summarise
 from triage.model.trial_stats import Latency
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from simulated_searches import every_combination
 
-from triage.analysis.factors import by_factor, is_factorial
+from triage.analysis.arms.factors import by_factor, is_factorial
 
 FACTORS = {"batch": ("8", "32"), "fused": ("", "--fused"), "dtype": ("fp32", "bf16", "fp16", "fp8")}
 SIZES = {"batch": ("64", "8", "16", "24", "32"), "fused": ("", "--fused")}

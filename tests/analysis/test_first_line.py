@@ -11,7 +11,7 @@ from report.made_sessions import ETH, START, WORKER, MadeSession
 from report.test_stacks import LOADING, REDUCE, hung
 from simulated_sessions import simulate_cards
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.cli.outcome import print_outcome
 from triage.logs.open_any import read_summary
 from triage.model import journal

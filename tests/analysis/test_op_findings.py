@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from triage.analysis.op_findings import _odd_card
+from triage.analysis.answer.op_findings import _odd_card
 from triage.model.ops import Op, OpComparison, OpDifference, TrialOps
 
 

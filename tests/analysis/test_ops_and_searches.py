@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from simulated_sessions import simulate
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.model.ops import Op, OpComparison, OpDifference
 from triage.model.search import Search, SearchState
 from triage.report.summary_json import summary_json

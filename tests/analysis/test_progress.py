@@ -2,7 +2,7 @@
 
 import json
 
-from triage.analysis.progress import Progress
+from triage.analysis.trial.progress import Progress
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.model.plan import Arm, Plan

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from triage.analysis.stalls import StallDetector
+from triage.analysis.trial.stalls import StallDetector
 from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.model.plan import Arm, Plan

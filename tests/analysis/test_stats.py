@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 from simulated_sessions import conclusion_of, simulate
 
-from triage.analysis.latency import Sample, latency_ratios
+from triage.analysis.answer.summary import summarise
+from triage.analysis.arms.latency import Sample, latency_ratios
 from triage.analysis.stats.distributions import t_critical
 from triage.analysis.stats.proportions import ALPHA, Rate, clean_trials_needed, fisher_p, sequential_p
-from triage.analysis.summary import summarise
 from triage.model.plan import Arm, Plan
 from triage.model.trial_stats import Latency
 

@@ -5,7 +5,7 @@ import pytest
 from console.driving import SMALL, watching
 from console.staging import ETH, WORKER, Stage
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.console.downsample import Window, envelope
 from triage.console.view_state import Selection, ViewState
 from triage.console.views.chart import ChartView, chart

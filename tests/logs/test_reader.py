@@ -7,7 +7,7 @@ import pytest
 from heartbeat_reading import beat, jsonl
 from workbench import FIXTURES, until
 
-from triage.analysis.hang_sites import stuck_at
+from triage.analysis.failures.hang_sites import stuck_at
 from triage.logs.reader import BareLogReader
 from triage.session.layout import STDOUT
 

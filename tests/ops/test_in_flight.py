@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from made_op_logs import MadeLog
 
-from triage.analysis.stalls import StallDetector
+from triage.analysis.trial.stalls import StallDetector
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.ops import ops_text, stop_cause
 from triage.model.heartbeats import Heartbeats

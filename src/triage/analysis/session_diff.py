@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from triage.analysis.code_versions import code_versions, files_of, variables_read
-from triage.analysis.digests import named_hashes
-from triage.analysis.results import cell_text, tables_of
-from triage.analysis.same_failure import failures_of
-from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.summary import Summary
+from triage.analysis.failures.same_failure import failures_of
+from triage.analysis.trial.code_versions import code_versions, files_of, variables_read
+from triage.analysis.trial.digests import named_hashes
+from triage.analysis.trial.results import cell_text, tables_of
+from triage.analysis.trial.stats import stats_of
 from triage.model.ops import OpComparison
 from triage.text.humanize import listed, milliseconds
 from triage.text.sanitize import one_line

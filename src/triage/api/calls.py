@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.api.keywords import Keywords, settings_of
 from triage.api.results import Result, result_of
 from triage.logs.open_any import locate, open_reader

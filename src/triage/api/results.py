@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.analysis.summary import Summary
+from triage.analysis.answer.summary import Summary
 from triage.logs.open_any import open_reader
 from triage.report.markdown import markdown
 from triage.report.page.layout import page

@@ -8,7 +8,7 @@ import signal
 import sys
 from argparse import Namespace
 
-from triage.analysis.lean_numpy import import_lean_numpy
+from triage.analysis.trial.lean_numpy import import_lean_numpy
 from triage.cli.arguments import has_terminal
 from triage.cli.parser import build_parser, parse
 from triage.text.errors import UserError

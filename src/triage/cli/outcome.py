@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from triage.analysis.answer.notes import inference_note
+from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.causes import frame_place
-from triage.analysis.notes import inference_note
+from triage.analysis.failures.causes import frame_place
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.model.search import EFFECT_WORDS, SearchState
 from triage.report.next_commands import next_commands
 from triage.report.summary_json import summary_text

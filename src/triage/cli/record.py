@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.analysis.lean_numpy import import_lean_numpy
+from triage.analysis.trial.lean_numpy import import_lean_numpy
 
 if TYPE_CHECKING:
     from triage.recorder.context import RecorderContext

@@ -10,7 +10,7 @@ from array import array
 from contextlib import closing, suppress
 from pathlib import Path
 
-from triage.analysis.summary import Summary
+from triage.analysis.answer.summary import Summary
 from triage.cli.arguments import given_options, wants_console
 from triage.cli.headless import follow, journal_size, say
 from triage.cli.outcome import print_outcome

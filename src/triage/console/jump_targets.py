@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.analysis.trial_stats import SPIKE_FACTOR, stats_of, warm_up
+from triage.analysis.trial.stats import SPIKE_FACTOR, stats_of, warm_up
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.session.model import Trial

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from triage.analysis.summary import Summary, summarise
+from triage.analysis.answer.summary import Summary, summarise
 from triage.model.requests import Request
 from triage.session.reader import Reader
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from rich.cells import cell_len
 
-from triage.analysis.op_findings import is_failure
-from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.op_findings import is_failure
+from triage.analysis.answer.summary import ArmSummary, Summary
+from triage.analysis.trial.stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
 from triage.model.command import op_log_mode

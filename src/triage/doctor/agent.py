@@ -11,7 +11,7 @@ from select import select
 
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.tool_log import Deadline
-from triage.doctor.finding import Finding
+from triage.doctor.diagnosis import Diagnosis
 from triage.model.command import OPS_VARIABLE
 from triage.ops.log.reader import read_logs
 from triage.planning.interpreters import (
@@ -30,7 +30,7 @@ _START_SECONDS = 30.0
 _IMPORT_SECONDS = 120.0
 
 
-def stack_capture(python: str) -> Iterator[Finding]:
+def stack_capture(python: str) -> Iterator[Diagnosis]:
     with tempfile.TemporaryDirectory(prefix="triage-") as folder:
         env = {**os.environ, **agent_variables(Path(folder), os.environ.get("PYTHONPATH"))}
         env |= ptrace_permission()[0]
@@ -45,42 +45,44 @@ def stack_capture(python: str) -> Iterator[Finding]:
                 child.kill()
 
 
-def _dumps_of(pid: int, python: str, folder: Path) -> Iterator[Finding]:
+def _dumps_of(pid: int, python: str, folder: Path) -> Iterator[Diagnosis]:
     if dump_through_agents([pid], folder):
-        yield Finding(f"the agent dumped a stack under {python}")
+        yield Diagnosis(f"the agent dumped a stack under {python}")
     else:
-        yield Finding(f"the agent gave no stack under {python}", "It needs Linux, and CPython 3.8 or later.")
+        yield Diagnosis(
+            f"the agent gave no stack under {python}", "It needs Linux, and CPython 3.8 or later."
+        )
     if find_py_spy():
         try:
             dump_through_py_spy(pid)
-            yield Finding("py-spy, the fallback, dumped one too")
+            yield Diagnosis("py-spy, the fallback, dumped one too")
         except ProbeError as error:
             remedy = "It needs ptrace: sysctl kernel.yama.ptrace_scope=0, or docker run --cap-add SYS_PTRACE."
-            yield Finding(f"py-spy, the fallback, gave none: {error}", remedy)
+            yield Diagnosis(f"py-spy, the fallback, gave none: {error}", remedy)
 
 
-def _native_stacks_of(pid: int, folder: Path) -> Iterator[Finding]:
+def _native_stacks_of(pid: int, folder: Path) -> Iterator[Diagnosis]:
     for debugger in find_debuggers():
         try:
             debugger.threads_of(pid, folder, Deadline(NATIVE_SECONDS))
-            yield Finding(f"{debugger.name} gave native frames")
+            yield Diagnosis(f"{debugger.name} gave native frames")
         except ProbeError as error:
-            yield Finding(f"{debugger.name} gave no native frames", f"{error}.")
+            yield Diagnosis(f"{debugger.name} gave no native frames", f"{error}.")
 
 
-def op_log(python: str) -> Iterator[Finding]:
+def op_log(python: str) -> Iterator[Diagnosis]:
     """On the CPU, so that no card is opened."""
     if missing_modules(python, ("torch",)):
-        yield Finding(f"not tried, since {python} has no torch")
+        yield Diagnosis(f"not tried, since {python} has no torch")
     elif problem := _op_log_problem(python):
-        yield Finding(
+        yield Diagnosis(
             f"--ops does not work under {python}: {problem}", "It needs a working torch 2.4 or later."
         )
     else:
-        yield Finding(f"--ops hashed a torch op on the CPU under {python}")
+        yield Diagnosis(f"--ops hashed a torch op on the CPU under {python}")
     if not os.access(marks := Path(new_marks_path()).parent, os.W_OK):
         remedy = "Mount a tmpfs there, so that --ops can tell which op an NVIDIA card has not finished."
-        yield Finding(f"{marks} cannot be written", remedy)
+        yield Diagnosis(f"{marks} cannot be written", remedy)
 
 
 def _op_log_problem(python: str) -> str | None:

@@ -12,7 +12,7 @@ from triage.devices.probe import Background, ProbeError
 from triage.devices.vendor import Vendor
 from triage.devices.vendors import VENDORS, survey_cards
 from triage.doctor.agent import op_log, stack_capture
-from triage.doctor.finding import Finding
+from triage.doctor.diagnosis import Diagnosis
 from triage.model.environment import Device
 from triage.planning.interpreters import choose_python, describe_interpreter, find_nvcc, known_pythons
 from triage.recorder.device.holders import name_holders
@@ -32,7 +32,7 @@ _USES = {
 }
 
 
-def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Iterator[Finding]]]:
+def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Iterator[Diagnosis]]]:
     chosen = choose_python(python, ())
     yield "Interpreters", _interpreters([chosen] if python else known_pythons())
     yield "Devices", _devices()
@@ -43,53 +43,53 @@ def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Ite
     yield "Disk", _disk(sessions)
 
 
-def _interpreters(pythons: list[str]) -> Iterator[Finding]:
+def _interpreters(pythons: list[str]) -> Iterator[Diagnosis]:
     seen: set[str] = set()
     for python in pythons:
         try:
             version, packages, _ = describe_interpreter(python)
         except ProbeError as error:
-            yield Finding(f"{python}: {error}", "Mend it, or name another with --python.")
+            yield Diagnosis(f"{python}: {error}", "Mend it, or name another with --python.")
             continue
         has = [f"{name} {packages[name]}" for name in _FRAMEWORKS if name in packages]
         seen |= packages.keys()
-        yield Finding(f"{python}: Python {version}, with {listed(has) or 'no numpy, torch or ttnn'}")
+        yield Diagnosis(f"{python}: Python {version}, with {listed(has) or 'no numpy, torch or ttnn'}")
     if "torch" not in seen:
-        yield Finding("none has torch, which all shipped repros but the demo need", "pip install torch")
+        yield Diagnosis("none has torch, which all shipped repros but the demo need", "pip install torch")
 
 
-def _devices() -> Iterator[Finding]:
+def _devices() -> Iterator[Diagnosis]:
     vendors = [vendor for vendor in VENDORS.values() if vendor.is_installed()]
     if not vendors:
         remedy = (
             "Load the card's driver, or pass the card into this container. The demo and CPU repros need none."
         )
-        yield Finding("no Tenstorrent or NVIDIA card is in sight", remedy)
+        yield Diagnosis("no Tenstorrent or NVIDIA card is in sight", remedy)
     for vendor in vendors:
         survey = survey_cards(vendor, may_disturb=False)
         if not survey.devices:
-            yield Finding(
+            yield Diagnosis(
                 f"{vendor.name}: {'; '.join(survey.gaps) or 'no card'}", "Check the driver, or reboot."
             )
         yield from (_card(vendor, card, bool(survey.unchecked)) for card in survey.devices)
-        yield from (Finding(gap, "Upgrade the driver.") for gap in survey.unchecked)
+        yield from (Diagnosis(gap, "Upgrade the driver.") for gap in survey.unchecked)
 
 
-def _card(vendor: Vendor, card: Device, has_old_driver: bool) -> Finding:
+def _card(vendor: Vendor, card: Device, has_old_driver: bool) -> Diagnosis:
     try:
         Background(lambda: vendor.check_alive(card)).result("the driver", PROBE_SECONDS)
         holders = Background(lambda: vendor.holders(card)).result("the driver", PROBE_SECONDS)
     except ProbeError as error:
-        return Finding(f"{card.title}: {error}", "Reset the card.")
+        return Diagnosis(f"{card.title}: {error}", "Reset the card.")
     if holders:
-        return Finding(
+        return Diagnosis(
             f"{card.title}: held by {name_holders(holders)}", "Wait for that, or pick another --device."
         )
     state = "no fault or holder in sight" if has_old_driver else "alive, and held by nobody"
-    return Finding(f"{card.title}: {state}")
+    return Diagnosis(f"{card.title}: {state}")
 
 
-def _tools() -> Iterator[Finding]:
+def _tools() -> Iterator[Diagnosis]:
     has_card = {name: vendor.is_installed() for name, vendor in VENDORS.items()}
     tools = (
         ("py-spy", find_py_spy(), True, "pip install py-spy, for stacks of a process that has no agent"),
@@ -125,32 +125,32 @@ def _tools() -> Iterator[Finding]:
     for name, path, is_wanted, remedy in tools:
         if path or is_wanted:
             use = f", for {_USES[name]}" if name in _USES else ""
-            yield Finding(f"{name}: {path}{use}") if path else Finding(f"{name} is not on PATH", remedy)
+            yield Diagnosis(f"{name}: {path}{use}") if path else Diagnosis(f"{name} is not on PATH", remedy)
         elif name in _USES:
-            yield Finding(f"{name} is not on PATH; it is for {_USES[name]}")
+            yield Diagnosis(f"{name} is not on PATH; it is for {_USES[name]}")
 
 
-def _variables() -> Iterator[Finding]:
+def _variables() -> Iterator[Diagnosis]:
     effects = {name: effect for vendor in VENDORS.values() for name, effect in vendor.hang_variables.items()}
     present = [name for name in effects if name in os.environ]
     for name in present:
         value = os.environ[name]
-        yield Finding(
+        yield Diagnosis(
             f"{name}={value} {effects[name]}", f"Unset it, or compare: --vary-env {name}={value},unset"
         )
     if not present:
-        yield Finding("none is set that is known to change a hang")
+        yield Diagnosis("none is set that is known to change a hang")
 
 
-def _disk(sessions: Path) -> Iterator[Finding]:
+def _disk(sessions: Path) -> Iterator[Diagnosis]:
     existing = next(folder for folder in (sessions, *sessions.absolute().parents) if folder.exists())
     free = free_bytes(existing)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        yield Finding(
+        yield Diagnosis(
             f"{sessions} cannot be written", "Name another folder with --sessions or TRIAGE_SESSIONS."
         )
     else:
         remedy = (
             "Free some space, or name another folder with --sessions." if free < _COMFORTABLE_BYTES else None
         )
-        yield Finding(f"{size(free)} is free for {sessions}", remedy)
+        yield Diagnosis(f"{size(free)} is free for {sessions}", remedy)

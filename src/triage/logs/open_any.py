@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 from pathlib import Path
 
-from triage.analysis.summary import Summary, summarise
+from triage.analysis.answer.summary import Summary, summarise
 from triage.logs.reader import DEFAULT_STALL, BareLogReader
 from triage.session.layout import HEADER, MANIFEST, sessions_folder
 from triage.session.reader import Reader, SessionReader

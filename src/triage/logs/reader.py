@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from triage.analysis.output.scanner import OutputScanner
-from triage.analysis.stalls import StallDetector
+from triage.analysis.trial.stalls import StallDetector
 from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.logs.split_runs import Run, split_runs

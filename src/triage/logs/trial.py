@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 from triage.analysis.output.dumps import py_spy_dumps
 from triage.analysis.output.scanner import OutputScanner
-from triage.analysis.trial_stats import last_iteration
+from triage.analysis.trial.stats import last_iteration
 from triage.heartbeats.parse.coerce import as_time
 from triage.logs.stack_dumps import DumpFinder
 from triage.logs.verdict import has_closed, has_finished, judge_log
 from triage.model.evidence import Evidence
+from triage.model.failure import FAILED
 from triage.model.heartbeats import Heartbeats
-from triage.model.journal import FAILED, StallFlagged, TrialStarted
+from triage.model.journal import StallFlagged, TrialStarted
 from triage.model.stacks import Stack
 from triage.session.line_index import last_lines
 from triage.session.model import Stall, Trial

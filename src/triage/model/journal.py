@@ -9,6 +9,8 @@ from typing import Literal
 
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
+from triage.model.failure import Failure, Verdict
+from triage.model.finding import Finding
 from triage.model.ops import OpComparison, TrialOps
 from triage.model.plan import Arm, Hook, Phase
 from triage.model.provenance import Interpreter, Provenance
@@ -17,12 +19,9 @@ from triage.model.search import SearchState
 from triage.model.serialization import DecodeError, decode, encode
 from triage.model.trial_stats import TrialStats
 
-Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
 EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
 WorkerEndReason = Literal["finished", "halted", "needs-reset", "lost"]
-FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
-VALID: frozenset[Verdict | None] = FAILED | {"pass"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,6 +258,16 @@ class OpsCompared:
 
 
 @dataclass(frozen=True, slots=True)
+class Found:
+    """What a check or a search has found. It replaces the earlier findings of the same source."""
+
+    t: float
+    # Such as `nan/3`, for the nan check's look at trial 3.
+    source: str
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class ArmAdded:
     """A search has chosen a setting that it has not run before."""
 
@@ -292,6 +301,8 @@ class TrialEnded:
     runs_again: bool = True
     # How many lines at the end of stdout and of stderr answer our own signals. Redaction keeps that count.
     lines_after_signal: Mapping[str, int] = field(default_factory=dict)
+    # Of a trial that failed or could not start.
+    failure: Failure | None = None
 
     @property
     def is_cut_short(self) -> bool:
@@ -326,6 +337,7 @@ Record = (
     | TrialMeasured
     | OpsRead
     | OpsCompared
+    | Found
     | ArmAdded
     | SearchUpdated
     | TrialEnded
@@ -359,6 +371,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "trial-measured": TrialMeasured,
     "ops-read": OpsRead,
     "ops-compared": OpsCompared,
+    "found": Found,
     "arm-added": ArmAdded,
     "search-updated": SearchUpdated,
     "trial-ended": TrialEnded,

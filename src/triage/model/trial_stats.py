@@ -49,7 +49,7 @@ class SeriesStats:
 
 
 @dataclass(frozen=True)
-class Finding:
+class StatedFinding:
     """What a repro says that it found, in a `finding` heartbeat."""
 
     text: str
@@ -74,7 +74,7 @@ class TrialStats:
     malformed_example: str | None = None
     is_inferred: bool = False
     suspect_lines: Mapping[str, str] = field(default_factory=dict)
-    finding: Finding | None = None
+    finding: StatedFinding | None = None
 
 
 def series_name(case: str | None, rank: str | None) -> str:

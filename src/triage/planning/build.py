@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from triage.analysis.pytest_hint import silence_hint
+from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, Plan

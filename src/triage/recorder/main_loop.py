@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.model import journal
 from triage.model.requests import Action
 from triage.recorder.context import Halt, NeedsReset, RecorderContext

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from triage.analysis.answer.op_findings import is_failure
+from triage.analysis.arms.pairwise import widest_pair
+from triage.analysis.arms.tally import tallies_of
 from triage.analysis.cards.bits import cards_difference
-from triage.analysis.digests import arm_digests, digest_values, disagreement
-from triage.analysis.op_findings import is_failure
-from triage.analysis.pairwise import widest_pair
-from triage.analysis.tally import tallies_of
+from triage.analysis.trial.digests import arm_digests, digest_values, disagreement
 from triage.session.model import Session, Trial
 from triage.session.schedule_state import QueuedTrial, ScheduleState
 

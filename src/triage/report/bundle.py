@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from triage.analysis.summary import summarise
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.summary import summarise
+from triage.analysis.trial.stats import stats_of
 from triage.model.command import op_log_mode
 from triage.model.journal import NoteAdded, parse_record, record_line
 from triage.model.serialization import DecodeError, encode

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from triage.analysis.hang_sites import stall_evidence
-from triage.analysis.summary import Summary
+from triage.analysis.answer.summary import Summary
+from triage.analysis.failures.hang_sites import stall_evidence
 from triage.report.report_data import ReportData
 from triage.report.stack_text import stacks_text
 from triage.session import layout

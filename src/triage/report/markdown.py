@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from triage.report.document import (
+from triage.model.blocks import (
     NAME_AS_CODE,
     Block,
     Bullets,

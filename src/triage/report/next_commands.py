@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from triage.analysis.code_versions import inherited_and_read
-from triage.analysis.next_steps import Command, NextStep
-from triage.analysis.summary import Summary
+from triage.analysis.answer.next_steps import Command, NextStep
+from triage.analysis.answer.summary import Summary
+from triage.analysis.trial.code_versions import inherited_and_read
 from triage.model.command import fill_command
 from triage.model.plan import Arm, Plan
 from triage.model.search import Factor, Search

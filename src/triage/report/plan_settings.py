@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from triage.analysis.code_versions import files_of
+from triage.analysis.trial.code_versions import files_of
 from triage.model.plan import UNSET, Arm, Plan, fill
 from triage.planning.catalog import shipped_folder
 from triage.planning.options import OPTIONS

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triage.analysis.code_versions import files_of
-from triage.analysis.summary import Summary, summarise
+from triage.analysis.answer.summary import Summary, summarise
+from triage.analysis.trial.code_versions import files_of
 from triage.report.output_tail import before_our_signals, without_redraws
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor

@@ -8,10 +8,9 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.op_findings import comparison_text as ops_text
-from triage.analysis.sentences import as_sentence
+from triage.analysis.answer.op_findings import comparison_text as ops_text
+from triage.analysis.answer.summary import summarise
 from triage.analysis.session_diff import Comparison, DiffRow, DiffSection, compare
-from triage.analysis.summary import summarise
 from triage.logs.open_any import open_reader
 from triage.model.ops import OpComparison
 from triage.model.serialization import encode
@@ -21,6 +20,7 @@ from triage.report.session_ops import with_ops
 from triage.report.summary_json import Json
 from triage.report.wording import ABSENT
 from triage.session.layout import FORMAT
+from triage.text.humanize import as_sentence
 from triage.text.sanitize import one_line
 
 _WIDTH = 110

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.op_findings import op_findings
+from triage.analysis.answer.op_findings import op_findings
 from triage.analysis.session_diff import Comparison
 from triage.ops.difference.trials import Side, compare_trials, reference_trial
 from triage.session.model import Session, Trial

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from triage.analysis.sentences import capitalised
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
 from triage.model.evidence import Evidence
 from triage.model.stacks import Frame, ThreadStack
 from triage.report.wording import bystander_text, group_name, thread_group_name
-from triage.text.humanize import plural
+from triage.text.humanize import capitalised, plural
 from triage.text.sanitize import one_line
 
 _MOST_LINES = 56

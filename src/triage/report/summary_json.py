@@ -7,14 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from triage.analysis.answer.notes import trial_notes
+from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.hang_sites import same_place_texts, stall_evidence
-from triage.analysis.notes import trial_notes
+from triage.analysis.failures.hang_sites import same_place_texts, stall_evidence
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.model.evidence import Evidence, Kernel
 from triage.model.search import SearchState
 from triage.model.serialization import encode

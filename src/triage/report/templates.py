@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from triage.analysis.code_versions import files_of
-from triage.analysis.summary import Summary
-from triage.report.document import (
+from triage.analysis.answer.summary import Summary
+from triage.analysis.trial.code_versions import files_of
+from triage.model.blocks import (
     Block,
     Bullets,
     Code,

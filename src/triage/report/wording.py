@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.results import Rung
-from triage.analysis.sentences import capitalised
 from triage.analysis.stacks.folding import StackGroup, ThreadGroup
 from triage.analysis.stats.proportions import Rate
+from triage.analysis.trial.results import Rung
 from triage.model.evidence import Evidence, Kernel, ProcessState
 from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
 from triage.session.model import Session, Trial, Worker
+from triage.text.humanize import capitalised
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"

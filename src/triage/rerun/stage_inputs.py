@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from triage.analysis.code_versions import files_of, representative_trial
+from triage.analysis.trial.code_versions import files_of, representative_trial
 from triage.model.environment import InputFile
 from triage.model.plan import Plan
 from triage.planning.relocate import absolute, original_place, relocated

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from triage.analysis.code_versions import inherited_and_read, variables_read
+from triage.analysis.trial.code_versions import inherited_and_read, variables_read
 from triage.model.plan import Arm, Plan
 from triage.planning.relocate import absolute
 from triage.report.redaction.identity import STAND_IN

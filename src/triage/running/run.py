@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.analysis.summary import Summary
+from triage.analysis.answer.summary import Summary
 from triage.logs.open_any import read_summary
 from triage.model.plan import Plan
 from triage.recorder.client import start_session

@@ -10,10 +10,10 @@ from typing import Literal
 
 from triage.model.environment import Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
+from triage.model.failure import FAILED, VALID, Verdict
+from triage.model.finding import Finding
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import (
-    FAILED,
-    VALID,
     ChildStarted,
     HookRan,
     NoteAdded,
@@ -22,7 +22,6 @@ from triage.model.journal import (
     StallFlagged,
     TrialEnded,
     TrialStarted,
-    Verdict,
     WaitBegan,
     WorkerEnded,
     WorkerQueued,
@@ -148,6 +147,8 @@ class Session:
     waits: Mapping[int | None, WaitBegan] = field(default_factory=dict)
     ending: RecorderEnded | None = None
     op_comparisons: tuple[OpComparison, ...] = ()
+    # By their source.
+    findings: Mapping[str, tuple[Finding, ...]] = field(default_factory=dict)
     search: SearchState | None = None
     # By card, the trial whose dirty ending no reset has followed.
     dirty: Mapping[int, int] = field(default_factory=dict)

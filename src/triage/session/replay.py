@@ -54,6 +54,8 @@ def apply(session: Session, record: Record) -> Session:
             return replace(session, dirty=_without(session.dirty, record.card))
         case journal.OpsCompared():
             return replace(session, op_comparisons=(*session.op_comparisons, record.comparison))
+        case journal.Found():
+            return replace(session, findings={**session.findings, record.source: record.findings})
         case journal.ArmAdded():
             plan = replace(session.plan, arms=(*session.plan.arms, record.arm))
             return replace(session, schedule=replace(session.schedule, plan=plan))

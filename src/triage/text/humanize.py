@@ -35,3 +35,11 @@ def milliseconds(value: float) -> str:
     if abs(value) >= 100 or value == 0:
         return f"{value:.0f}"
     return f"{value:.3g}" if abs(value) >= 1e-4 else f"{value:.6f}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def as_sentence(clause: str | None) -> str:
+    return f"{capitalised(clause)}." if clause else ""

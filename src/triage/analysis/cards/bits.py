@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from triage.analysis.cards.names import card_names
-from triage.analysis.digests import digest_values
+from triage.analysis.trial.digests import digest_values
 from triage.session.model import Session
 from triage.text.humanize import listed
 

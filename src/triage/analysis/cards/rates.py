@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from triage.analysis.arms.tally import Tally
 from triage.analysis.stats.proportions import ALPHA, Rate
 from triage.analysis.stats.stratified import excess_p
-from triage.analysis.tally import Tally
 
 
 def worse_cards(tallies: Sequence[Tally]) -> dict[int, float]:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from triage.analysis.arms.tally import Tally
 from triage.analysis.cards.bits import BitsDifference, cards_difference
 from triage.analysis.cards.names import card_labels, card_names, latest_starts
 from triage.analysis.cards.rates import worse_cards
-from triage.analysis.digests import digest_values
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.tally import Tally
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.digests import digest_values
+from triage.analysis.trial.stats import stats_of
 from triage.model.environment import Device
 from triage.session.model import Session, Trial
 from triage.text.humanize import listed

@@ -8,7 +8,7 @@ from triage.analysis.output.dumps import pytest_timeout_dump
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
 from triage.analysis.stacks.sentence import has_one_place, who_is_where
-from triage.analysis.trial_stats import last_iteration
+from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.wording import after_iteration, after_progress, at_frame, in_test
 from triage.devices.messages import MESSAGES

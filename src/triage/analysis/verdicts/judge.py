@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from triage.analysis.digests import change_within
-from triage.analysis.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.stacks.device import kernels_text
-from triage.analysis.trial_stats import findings_in
+from triage.analysis.trial.digests import change_within
+from triage.analysis.trial.results import ENVELOPE, ResultRow, cell_text, is_failure
+from triage.analysis.trial.stats import findings_in
 from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_reason
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.errors import error_reason, setup_reason
 from triage.analysis.verdicts.hangs import hang_reason, timeout_dump
 from triage.analysis.verdicts.ops import ops_text
 from triage.analysis.verdicts.wording import after_progress, test_of
-from triage.model.journal import FAILED, TrialEnded, Verdict
+from triage.model.failure import FAILED, Verdict
+from triage.model.journal import TrialEnded
 from triage.model.plan import Phase
 from triage.model.stacks import Stack
 from triage.model.trial_stats import series_name

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from triage.analysis.output import tests
-from triage.analysis.trial_stats import last_iteration
+from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
-from triage.model.journal import Verdict
+from triage.model.failure import Verdict
 from triage.model.stacks import Frame
 
 

@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _json(reader: Reader, arguments: Namespace) -> str:
-    from triage.analysis.summary import summarise
+    from triage.analysis.answer.summary import summarise
     from triage.report.report_data import shown_path
     from triage.report.summary_json import summary_text
 

@@ -19,7 +19,7 @@ from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
 if TYPE_CHECKING:
-    from triage.analysis.summary import Summary
+    from triage.analysis.answer.summary import Summary
     from triage.model.plan import Plan
     from triage.model.search import Search
     from triage.rerun.stage_inputs import Restaged
@@ -48,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from triage.analysis.same_failure import recurrence
+    from triage.analysis.failures.same_failure import recurrence
     from triage.cli.run_plan import run_plan
     from triage.logs.open_any import locate
     from triage.report.report_data import Privacy

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from textual.screen import Screen
 
-from triage.analysis.lean_numpy import import_lean_numpy
+from triage.analysis.trial.lean_numpy import import_lean_numpy
 from triage.console.starting import Place, start
 from triage.planning.settings import Settings
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from textual import work
 
-from triage.analysis.summary import Summary
+from triage.analysis.answer.summary import Summary
 from triage.console import keys
 from triage.console.pager import Pager
 from triage.console.poller import Poller

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from triage.analysis.sentences import capitalised
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Prompt, Question
 from triage.console.view_state import ViewState
@@ -14,6 +13,7 @@ from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.session.schedule_state import arms_with_value
 from triage.text.errors import UserError
+from triage.text.humanize import capitalised
 
 _MOST_TRIALS = 1_000_000
 _LONGEST_STALL = 1e9

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from triage.analysis.answer.summary import ArmSummary
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.summary import ArmSummary
 from triage.console.styled_text import Line, Page, Span, fit, gap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title

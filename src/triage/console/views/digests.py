@@ -7,8 +7,8 @@ from itertools import groupby
 
 import numpy as np
 
-from triage.analysis.digests import digest_letters
-from triage.analysis.summary import ArmSummary
+from triage.analysis.answer.summary import ArmSummary
+from triage.analysis.trial.digests import digest_letters
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, separated, spread, width_of
 from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from triage.analysis.results import cell_text
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.results import cell_text
+from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Span, beside, bullets, labelled, paragraph, section, stacked
 from triage.console.view_state import ViewState
 from triage.model.plan import Plan

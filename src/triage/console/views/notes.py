@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from triage.analysis.digests import digest_letters
-from triage.analysis.notes import trial_notes
-from triage.analysis.summary import ArmSummary
+from triage.analysis.answer.notes import trial_notes
+from triage.analysis.answer.summary import ArmSummary
+from triage.analysis.trial.digests import digest_letters
 from triage.console.styled_text import Line, Span, bullets, labelled, paragraph, section, stacked, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.marks import time_of_day

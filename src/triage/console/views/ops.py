@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.op_findings import comparison_text, difference_of, op_findings, side_names
-from triage.analysis.sentences import as_sentence
+from triage.analysis.answer.op_findings import comparison_text, difference_of, op_findings, side_names
 from triage.console.styled_text import Line, Span, bullets, paragraph, section, stacked, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.op_table import OpRow, op_table
 from triage.model.ops import Op, OpComparison, OpPair, OpsInFlight, TrialOps
-from triage.text.humanize import plural
+from triage.text.humanize import as_sentence, plural
 
 ABOUT = (
     "Ops: what the op logs show. In a comparison each row is an op, with the hash of its outputs in two "

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from triage.analysis.results import (
+from triage.analysis.stats.proportions import percent
+from triage.analysis.trial.results import (
     PRINTED,
     DivergencePoint,
     ResultRow,
@@ -14,8 +15,7 @@ from triage.analysis.results import (
     stage_ladder,
     tables_of,
 )
-from triage.analysis.stats.proportions import percent
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Span, paragraph, section, stacked, table
 from triage.console.view_state import ViewState
 from triage.console.views.marks import arm_label

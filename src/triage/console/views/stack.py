@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from triage.analysis.hang_sites import same_place_text, stall_evidence
-from triage.analysis.sentences import as_sentence, capitalised
+from triage.analysis.failures.hang_sites import same_place_text, stall_evidence
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
 from triage.analysis.stacks.sentence import who_is_where
@@ -33,7 +32,7 @@ from triage.report.wording import (
     thread_name,
 )
 from triage.session.model import Trial
-from triage.text.humanize import listed, plural
+from triage.text.humanize import as_sentence, capitalised, listed, plural
 
 ABOUT = (
     "Stack: where each process of the selected trial was at a stall, at a crash, or when you pressed d. "

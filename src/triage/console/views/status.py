@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from triage.analysis.cards.names import card_names
-from triage.analysis.hang_sites import stall_evidence
+from triage.analysis.failures.hang_sites import stall_evidence
 from triage.analysis.stacks.culprit import culprit_of
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import top_bar

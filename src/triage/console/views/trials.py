@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title

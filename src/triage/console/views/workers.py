@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from triage.analysis.cards.names import card_labels
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, separated, styled, width_of
 from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title

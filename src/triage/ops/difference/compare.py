@@ -61,14 +61,14 @@ def _where_it_began(found: Sequence[ProcessDifference]) -> ProcessDifference | N
     first = min((each for each in found if not each.is_loader), key=_precedence, default=None)
     if first is None:
         return next(iter(loaders), None)
-    if first.finding.origin.cause != "input":
+    if first.lead.origin.cause != "input":
         return first
     return next((each for each in loaders if each.rank in (first.rank, "")), first)
 
 
 def _precedence(found: ProcessDifference) -> tuple[object, ...]:
     """A difference that arrives through a collective belongs to the rank where it began."""
-    finding, origin = found.finding, found.finding.origin
+    finding, origin = found.lead, found.lead.origin
     has_arrived = origin.cause == "collective"
     return (
         finding.is_absorbed,

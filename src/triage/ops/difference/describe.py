@@ -11,14 +11,14 @@ from triage.ops.arrays import Indices
 from triage.ops.difference import remedies
 from triage.ops.difference.alignment import Alignment
 from triage.ops.difference.origins import Origin
-from triage.ops.difference.relevance import Finding
+from triage.ops.difference.relevance import Lead
 from triage.ops.difference.rows import first_differing_output, rows_around
 from triage.ops.log.model import OpFlag, OpLog
 from triage.ops.naming import is_loader, op_in_process
 
 
-def describe(alignment: Alignment, finding: Finding) -> OpDifference:
-    origin, log = finding.origin, alignment.left
+def describe(alignment: Alignment, lead: Lead) -> OpDifference:
+    origin, log = lead.origin, alignment.left
     if origin.cause == "path":
         return _other_path(alignment, origin)
     # Every rank gave the collective the same, or another rank's difference would have come first.
@@ -29,7 +29,7 @@ def describe(alignment: Alignment, finding: Finding) -> OpDifference:
     if row >= min(log.head, alignment.right.head):
         text = f"the bits differ in {op_in_process(op, log)}, {why}, and perhaps in ops that the logs dropped"
         remedy = remedy or remedies.DROPPED
-    if finding.is_absorbed:
+    if lead.is_absorbed:
         text += ", though the ops that read it gave equal bits"
     return OpDifference(replace(op, text=text), kind, remedy, rows_around(alignment, row))
 

@@ -11,7 +11,7 @@ from triage.model.ops import OpDifference
 from triage.ops.arrays import Indices, marked
 from triage.ops.difference.alignment import Alignment, align
 from triage.ops.difference.describe import describe
-from triage.ops.difference.relevance import Finding, first_that_matters
+from triage.ops.difference.relevance import Lead, first_that_matters
 from triage.ops.log.model import OpFlag, OpLog
 from triage.ops.naming import is_loader, op_in_process
 from triage.text.humanize import plural
@@ -20,7 +20,7 @@ from triage.text.humanize import plural
 @dataclass(frozen=True)
 class ProcessDifference:
     difference: OpDifference
-    finding: Finding
+    lead: Lead
     rank: str
     is_loader: bool
     # How many collectives the process had called by then, which orders it among the ranks.
@@ -40,42 +40,40 @@ class ProcessComparison:
 
 def compare_process(left: OpLog, right: OpLog, is_whole: bool, by_line: bool) -> ProcessComparison:
     alignment = align(left, right, by_line)
-    finding = first_that_matters(alignment, is_whole)
+    lead = first_that_matters(alignment, is_whole)
     outputs, is_paired = alignment.outputs, alignment.partner >= 0
     is_compared = marked(len(left), left.outputs.row[outputs.equal | outputs.differs])
-    if finding and finding.may_be_way_out:
-        is_compared[finding.origin.row :] = False
-        is_paired[finding.origin.row :] = False
+    if lead and lead.may_be_way_out:
+        is_compared[lead.origin.row :] = False
+        is_paired[lead.origin.row :] = False
     writes = (np.diff(left.outputs.start) > 0) & (left.flags & OpFlag.UNSET == 0)
     unused = left.outputs.row[outputs.differs]
-    unused = unused[unused < finding.origin.row] if finding else unused
+    unused = unused[unused < lead.origin.row] if lead else unused
     return ProcessComparison(
         compared=int(is_compared.sum()),
         unpaired=left.total + right.total - 2 * int(is_paired.sum()),
         unhashed=int((is_paired & writes & ~is_compared).sum()),
         passed_over=len(unused),
-        notes=tuple(_notes(left, finding, unused)),
-        found=_difference(alignment, finding) if finding and not finding.may_be_way_out else None,
+        notes=tuple(_notes(left, lead, unused)),
+        found=_difference(alignment, lead) if lead and not lead.may_be_way_out else None,
     )
 
 
-def _difference(alignment: Alignment, finding: Finding) -> ProcessDifference:
+def _difference(alignment: Alignment, lead: Lead) -> ProcessDifference:
     log = alignment.left
-    collectives = int(np.count_nonzero(log.flags[: finding.origin.row] & OpFlag.COLLECTIVE))
-    return ProcessDifference(
-        describe(alignment, finding), finding, log.rank or "", is_loader(log), collectives
-    )
+    collectives = int(np.count_nonzero(log.flags[: lead.origin.row] & OpFlag.COLLECTIVE))
+    return ProcessDifference(describe(alignment, lead), lead, log.rank or "", is_loader(log), collectives)
 
 
-def _notes(log: OpLog, finding: Finding | None, unused: Indices) -> Iterator[str]:
-    if finding and finding.effect:
+def _notes(log: OpLog, lead: Lead | None, unused: Indices) -> Iterator[str]:
+    if lead and lead.effect:
         yield (
             "No op computes with those random numbers, but the script may have used them. "
-            f"The first result that differs is that of {log.op(finding.effect.row).phrase}."
+            f"The first result that differs is that of {log.op(lead.effect.row).phrase}."
         )
-    if finding and finding.may_be_way_out:
+    if lead and lead.may_be_way_out:
         yield (
-            f"The runs took different paths to {op_in_process(log.op(finding.origin.row), log)}. One of them "
+            f"The runs took different paths to {op_in_process(log.op(lead.origin.row), log)}. One of them "
             "was cut short, which may be the reason, so nothing is compared from there on."
         )
     if len(unused):

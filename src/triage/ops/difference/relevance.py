@@ -22,7 +22,7 @@ _SCALES = ("mul", "div", "add", "sub")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Lead:
     origin: Origin
     # The ops that read it gave equal bits.
     is_absorbed: bool = False
@@ -32,19 +32,19 @@ class Finding:
     may_be_way_out: bool = False
 
 
-def first_that_matters(alignment: Alignment, is_whole: bool) -> Finding | None:
+def first_that_matters(alignment: Alignment, is_whole: bool) -> Lead | None:
     """`is_whole` says that both runs came to their end."""
     judge = _Judge(alignment, is_whole)
-    absorbed: Finding | None = None
+    absorbed: Lead | None = None
     unread_draw: Origin | None = None
     for origin in judge.origins():
         if origin.cause == "path" and not is_whole:
-            return absorbed or Finding(origin, may_be_way_out=True)
+            return absorbed or Lead(origin, may_be_way_out=True)
         if judge.matters(origin):
             may_follow = origin.cause in ("input", "arguments", "path")
-            return Finding(unread_draw, effect=origin) if unread_draw and may_follow else Finding(origin)
+            return Lead(unread_draw, effect=origin) if unread_draw and may_follow else Lead(origin)
         if not absorbed and judge.is_own_result(origin):
-            absorbed = Finding(origin, is_absorbed=True)
+            absorbed = Lead(origin, is_absorbed=True)
         if not unread_draw and judge.may_reach_the_script(origin):
             unread_draw = origin
     return absorbed

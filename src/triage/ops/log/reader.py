@@ -10,7 +10,7 @@ import numpy as np
 from triage.agent._triage_agent._triage_ops.layout import FORMAT, LATE_HASHES_AT, MARKS_BYTES, STREAMS
 from triage.ops.log.files import TEXT, log_names, read_marks
 from triage.ops.log.model import Column, Graph, OpLog, OpState, Site, Tensors, TensorState, TensorType
-from triage.ops.log.tables import Table, open_ops, open_tensors, ops_in_order
+from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
 from triage.ops.log.text import Text, read_text
 
 __all__ = ["log_names", "read_log", "read_logs"]
@@ -113,7 +113,7 @@ def _graph(text: Text, marks: bytes, rows: Column) -> Graph:
     return Graph(number, _within(site, len(text.sites)), stream, _passed(text, marks, stream, mark))
 
 
-def _drop_missing_tensors(ops: dict[str, Column], tensors: Table) -> Column:
+def _drop_missing_tensors(ops: dict[str, Column], tensors: RecordTable) -> Column:
     """An op whose tensors are no longer all kept is given none. Returns which ops have theirs."""
     is_whole: Column = tensors.holds(ops["first_input"], ops["inputs"])
     is_whole &= tensors.holds(ops["first_output"], ops["outputs"])
@@ -124,13 +124,17 @@ def _drop_missing_tensors(ops: dict[str, Column], tensors: Table) -> Column:
     return is_whole
 
 
-def _read_tensors(ops: dict[str, Column], table: Table, types: int, marks: bytes) -> tuple[Tensors, Tensors]:
+def _read_tensors(
+    ops: dict[str, Column], table: RecordTable, types: int, marks: bytes
+) -> tuple[Tensors, Tensors]:
     outputs, output_at = _gather(table, ops.pop("first_output"), ops["outputs"], types, marks)
     inputs, _ = _gather(table, ops.pop("first_input"), ops["inputs"], types, marks)
     return _linked(inputs, output_at, outputs.row), _linked(outputs, output_at, outputs.row)
 
 
-def _gather(table: Table, first: Column, count: Column, types: int, marks: bytes) -> tuple[Tensors, Column]:
+def _gather(
+    table: RecordTable, first: Column, count: Column, types: int, marks: bytes
+) -> tuple[Tensors, Column]:
     """The sources are still slots. The second result has each slot's position, and -1 at the end."""
     start = np.concatenate([[0], np.cumsum(count, dtype=np.int64)]).astype(np.int32)
     indices = np.repeat(first.view(np.int64) - start[:-1], count)
@@ -149,7 +153,7 @@ def _gather(table: Table, first: Column, count: Column, types: int, marks: bytes
     return tensors, position
 
 
-def _add_late_hashes(tensors: Tensors, table: Table, position: Column, marks: bytes) -> None:
+def _add_late_hashes(tensors: Tensors, table: RecordTable, position: Column, marks: bytes) -> None:
     """These are the hashes that the card has delivered and the process has not yet copied."""
     hashes, tags = np.frombuffer(marks, "<u8", offset=LATE_HASHES_AT).reshape(-1, 2).T
     found = position[table.slots((tags >> np.uint64(8)).astype(np.int64) - 1)]

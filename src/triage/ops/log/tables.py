@@ -17,7 +17,7 @@ MOST_OPS, MOST_TENSORS = 1 << 21, 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RecordTable:
     header: Header
     records: Column
     is_damaged: bool
@@ -42,15 +42,15 @@ class Table:
         return whole
 
 
-def open_ops(folder: Path, name: str) -> Table:
+def open_ops(folder: Path, name: str) -> RecordTable:
     return _open(folder / (name + OPS), OP_FIELDS, MOST_OPS)
 
 
-def open_tensors(folder: Path, name: str) -> Table:
+def open_tensors(folder: Path, name: str) -> RecordTable:
     return _open(folder / (name + TENSORS), TENSOR_FIELDS, MOST_TENSORS)
 
 
-def ops_in_order(ops: Table, last: int | None = None) -> Column:
+def ops_in_order(ops: RecordTable, last: int | None = None) -> Column:
     """All kept ops, or the last ones. Those include the whole ring, in which a stuck op may lie anywhere."""
     records = ops.records
     if last is not None:
@@ -63,11 +63,11 @@ def ops_in_order(ops: Table, last: int | None = None) -> Column:
     return records[rows[np.unique(numbers[rows], return_index=True)[1]]]
 
 
-def _open(path: Path, fields: Mapping[str, str], most: int) -> Table:
+def _open(path: Path, fields: Mapping[str, str], most: int) -> RecordTable:
     record = np.dtype([(name, "<" + code) for name, code in fields.items()])
     header = read_header(path)
     if header is None:
-        return Table(Header(), np.zeros(0, record), True)
+        return RecordTable(Header(), np.zeros(0, record), True)
     expected = min(header.count, header.head + header.ring)
     try:
         kept = min(expected, (path.stat().st_size - HEADER.size) // record.itemsize, most)
@@ -76,4 +76,4 @@ def _open(path: Path, fields: Mapping[str, str], most: int) -> Table:
         records = np.zeros(0, record)
     if len(records) < expected:
         header = Header(min(header.head, len(records)), 0, header.count)
-    return Table(header, records, len(records) < expected)
+    return RecordTable(header, records, len(records) < expected)

@@ -9,7 +9,7 @@ import numpy as np
 from triage.agent._triage_agent._triage_ops.layout import HEADER, MAGIC
 from triage.ops.log.files import OPS, TENSORS
 from triage.ops.log.model import Column, OpState
-from triage.ops.log.tables import Table, open_ops, open_tensors, ops_in_order
+from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
 
 
 def trimmed(folder: Path, name: str, first: int, last: int) -> dict[str, bytes]:
@@ -26,7 +26,7 @@ def trimmed(folder: Path, name: str, first: int, last: int) -> dict[str, bytes]:
     }
 
 
-def _tensors_of(early: Column, late: Column, table: Table) -> bytes:
+def _tensors_of(early: Column, late: Column, table: RecordTable) -> bytes:
     count = table.header.count
     in_head = count if count <= len(table.records) else min(table.header.head, len(table.records))
     ends = np.maximum(early["first_output"] + early["outputs"], early["first_input"] + early["inputs"])

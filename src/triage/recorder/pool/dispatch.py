@@ -7,13 +7,13 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from triage.analysis.summary import summarise
+from triage.analysis.answer.summary import summarise
 from triage.model.journal import ArmAdded, PlanSettled
 from triage.model.plan import Arm
 from triage.recorder.command import describe_trial
 from triage.recorder.context import Halt, NeedsReset
 from triage.recorder.messages import Assignment, Prepare
-from triage.recorder.pool.workers import Member, Pool
+from triage.recorder.pool.workers import Pool, PoolWorker
 from triage.recorder.provenance.machine import record_the_machine
 from triage.recorder.scheduler import has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
@@ -99,20 +99,20 @@ class Dispatcher:
         has_answer = context.plan.until_fail and any(wait.why == "hold" for wait in session.waits.values())
         return not (is_paused or has_answer)
 
-    def _next_for(self, member: Member) -> QueuedTrial | Arm | None:
+    def _next_for(self, member: PoolWorker) -> QueuedTrial | Arm | None:
         if self._search:
             return self._search.next_arm()
         cards = {each.card for each in self._pool.members.values() if self._takes_a_share(each)}
         return next_trial(self._context.session, member.card, sorted({member.card, *cards}))
 
-    def _takes_a_share(self, member: Member) -> bool:
+    def _takes_a_share(self, member: PoolWorker) -> bool:
         """Nobody waits for a card that Slurm or another session has yet to hand over."""
         session = self._context.session
         wait = session.waits.get(member.number)
         is_locked_out = wait is not None and wait.why == "device" and member.ready is None
         return member.state not in ("starting", "leaving") and not is_locked_out
 
-    def _order_for(self, member: Member, may_start: bool) -> Prepare | Assignment | None:
+    def _order_for(self, member: PoolWorker, may_start: bool) -> Prepare | Assignment | None:
         wanted = self._next_for(member) if may_start else None
         if wanted is None:
             # A check of the card does not keep, so one that is ready prepares again later.
@@ -127,7 +127,7 @@ class Dispatcher:
         self._trouble = self._context.disk.trouble()
         return None if self._trouble else self._prepare(member)
 
-    def _prepare(self, member: Member) -> Prepare:
+    def _prepare(self, member: PoolWorker) -> Prepare:
         if member.is_new:
             self._hand_over_dirty_trial(member)
         order = Prepare(user_has_reset=member.card in self._reset_by_user)
@@ -135,7 +135,7 @@ class Dispatcher:
         member.state, member.is_new = "preparing", False
         return order
 
-    def _hand_over_dirty_trial(self, member: Member) -> None:
+    def _hand_over_dirty_trial(self, member: PoolWorker) -> None:
         """A new worker cleans up after the last one on its card."""
         session = self._context.session
         trial = session.trial(session.dirty.get(member.card, 0))
@@ -147,7 +147,7 @@ class Dispatcher:
             if record:
                 self._pool.send(member, record)
 
-    def _assign_chosen(self, member: Member, arm: Arm) -> Assignment | None:
+    def _assign_chosen(self, member: PoolWorker, arm: Arm) -> Assignment | None:
         context, ready = self._context, member.ready
         assert self._search and ready
         try:
@@ -164,7 +164,7 @@ class Dispatcher:
         member.ready = replace(ready, device_by_arm={arm.name: usual, **ready.device_by_arm})
         return self._assign(member, QueuedTrial(arm.name, extra=False), skips_before)
 
-    def _assign(self, member: Member, queued: QueuedTrial, skips_before: bool = False) -> Assignment:
+    def _assign(self, member: PoolWorker, queued: QueuedTrial, skips_before: bool = False) -> Assignment:
         context, plan = self._context, self._context.plan
         worker = context.session.workers[member.number].start
         assert worker and member.ready

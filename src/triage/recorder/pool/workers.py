@@ -23,7 +23,7 @@ _MOST_DEATHS = 3
 
 
 @dataclass
-class Member:
+class PoolWorker:
     number: int
     channel: Channel
     deaths_before: int = 0
@@ -39,7 +39,7 @@ class Pool:
     context: RecorderContext
     launcher: Launcher
     attended: bool
-    members: dict[int, Member] = field(default_factory=dict)
+    members: dict[int, PoolWorker] = field(default_factory=dict)
     # How the workers that have left did so.
     endings: list[journal.WorkerEnded] = field(default_factory=list)
 
@@ -48,17 +48,19 @@ class Pool:
         self._pulsed_at = time.monotonic()
         self.provenance = ProvenanceStore(self.context)
 
-    def start(self, count: int, replacing: Member | None = None) -> None:
+    def start(self, count: int, replacing: PoolWorker | None = None) -> None:
         context = self.context
         first = max([*context.session.workers, *self.members], default=0) + 1
         numbers = range(first, first + count)
         channels = {number: Channel.to_worker(context.location.handle, number) for number in numbers}
         for number, channel in channels.items():
-            self.members[number] = Member(number, channel, replacing.deaths_before + 1 if replacing else 0)
+            self.members[number] = PoolWorker(
+                number, channel, replacing.deaths_before + 1 if replacing else 0
+            )
             self.send(self.members[number], Briefing(context.plan, self.attended))
         self.launcher.launch(channels, replacing.number if replacing else None)
 
-    def send(self, member: Member, order: Message) -> None:
+    def send(self, member: PoolWorker, order: Message) -> None:
         self.context.disk.try_twice(lambda: member.channel.append(order))
 
     def dismiss(self) -> None:
@@ -105,7 +107,7 @@ class Pool:
             self.broadcast(record, record.request.worker)
         self._forwarded = len(requests)
 
-    def _hear(self, member: Member, message: Message) -> None:
+    def _hear(self, member: PoolWorker, message: Message) -> None:
         match message:
             case Hello():
                 self._welcome(member, message)
@@ -123,7 +125,7 @@ class Pool:
             case _ if isinstance(message, journal.Record):
                 self._copy(member, message)
 
-    def _welcome(self, member: Member, hello: Hello) -> None:
+    def _welcome(self, member: PoolWorker, hello: Hello) -> None:
         member.state, member.hello, member.card = "idle", hello, _card_of(self.context.session, hello)
         self.context.journal.write(
             journal.WorkerStarted(
@@ -131,7 +133,7 @@ class Pool:
             )
         )
 
-    def _copy(self, member: Member, record: journal.Record) -> None:
+    def _copy(self, member: PoolWorker, record: journal.Record) -> None:
         was_stopped = self.context.session.schedule.stopped
         copy_record(self.context, record)
         if isinstance(record, journal.TrialEnded):
@@ -142,7 +144,7 @@ class Pool:
         if self.context.session.schedule.stopped and not was_stopped:
             self.broadcast(journal.PlanSettled(time.time(), ""))
 
-    def _bury(self, member: Member, how: str) -> None:
+    def _bury(self, member: PoolWorker, how: str) -> None:
         """Only its running trial is lost. On this machine, a new worker takes its place."""
         context, number = self.context, member.number
         trials = [trial for trial in context.session.running_trials if trial.start.worker == number]
@@ -168,7 +170,7 @@ class Pool:
 
         return self.context.requests.wait(is_over, seconds)
 
-    def _remove(self, member: Member, ending: journal.WorkerEnded) -> None:
+    def _remove(self, member: PoolWorker, ending: journal.WorkerEnded) -> None:
         worker = self.context.session.workers.get(member.number)
         if worker is None or worker.end is not ending:
             self.context.journal.write(ending)

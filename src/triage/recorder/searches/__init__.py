@@ -1,1 +1,1 @@
-"""Runs a search: it turns trials into outcomes for `triage.search`, and its choices into trials."""
+"""Runs a search: it turns trials into outcomes for `triage.searches`, and its choices into trials."""

@@ -11,9 +11,9 @@ from triage.planning.repository import SHORT_HASH, Repository
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.searches.checkout import Checkout
 from triage.recorder.searches.kind import SearchKind, command_by_hand
-from triage.search.bisect import Bisect
-from triage.search.engine import Engine
-from triage.search.hunt import Hunt
+from triage.searches.bisect import Bisect
+from triage.searches.engine import Engine
+from triage.searches.hunt import Hunt
 from triage.text.sanitize import one_line
 
 # With --same-digests, the good end gets this many tries to give the digests that are right.

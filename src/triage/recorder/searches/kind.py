@@ -10,8 +10,8 @@ from triage.model.command import fill_command
 from triage.model.plan import Arm, Plan, fill_shell
 from triage.model.search import SearchState
 from triage.recorder.context import RecorderContext
-from triage.search.engine import Engine, Setting
-from triage.search.hunt import Hunt
+from triage.searches.engine import Engine, Setting
+from triage.searches.hunt import Hunt
 from triage.session.layout import HEARTBEATS
 from triage.text.shell import shell_line
 

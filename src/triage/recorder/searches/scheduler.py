@@ -16,7 +16,7 @@ from triage.recorder.searches.bisecting import Bisecting
 from triage.recorder.searches.kind import SearchKind
 from triage.recorder.searches.shrinking import Shrinking
 from triage.recorder.searches.suspecting import Suspecting
-from triage.search.hunt import Hunt, Observation
+from triage.searches.hunt import Hunt, Observation
 from triage.text.humanize import listed, plural
 from triage.text.sanitize import one_line
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from triage.model.plan import UNSET, Arm
 from triage.model.search import SearchState
 from triage.recorder.searches.kind import SearchKind, command_by_hand
-from triage.search.hunt import Hunt
-from triage.search.shrink import Shrink, Values
+from triage.searches.hunt import Hunt
+from triage.searches.shrink import Shrink, Values
 from triage.session.schedule_state import arm_name
 
 # Of more factors, an arm's name has only those above their simplest value.

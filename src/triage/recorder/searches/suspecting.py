@@ -12,9 +12,9 @@ from triage.model.suspects import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME
 from triage.recorder.context import RecorderContext
 from triage.recorder.searches.kind import SearchKind, command_by_hand
 from triage.recorder.searches.load import CpuLoad
-from triage.search.engine import Engine
-from triage.search.hunt import Hunt
-from triage.search.suspects import BASELINE, Suspects
+from triage.searches.engine import Engine
+from triage.searches.hunt import Hunt
+from triage.searches.suspects import BASELINE, Suspects
 from triage.text.sanitize import one_line
 
 _REFUSAL = re.compile(r"([^: ][^:]*?) does not have a deterministic implementation")

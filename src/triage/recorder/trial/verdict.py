@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from triage.analysis.trial_stats import measure
+from triage.analysis.trial.stats import measure
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.judge import Judgement, judge
-from triage.model.journal import FAILED, TrialMeasured
+from triage.model.failure import FAILED
+from triage.model.journal import TrialMeasured
 from triage.recorder.disk import sync_files
 from triage.recorder.trial.state import TrialState
 from triage.session.layout import trial_member

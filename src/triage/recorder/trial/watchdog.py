@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import psutil
 
 from triage.analysis.output.scanner import ScanResult
-from triage.analysis.pytest_hint import silence_hint
-from triage.analysis.stalls import StallDetector
+from triage.analysis.trial.pytest_hint import silence_hint
+from triage.analysis.trial.stalls import StallDetector
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import lock_holder
 from triage.devices.messages import MessageKind

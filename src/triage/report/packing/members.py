@@ -14,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from triage.analysis.results import is_failure
+from triage.analysis.trial.results import is_failure
 from triage.report.redaction.source_code import Syntax, syntax_of
 from triage.session import layout
 from triage.session.model import Session, Trial
@@ -35,7 +35,7 @@ _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 256)])
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class BundleMember:
     # Relative to the session folder.
     name: str
     source: FileSource
@@ -87,7 +87,7 @@ def is_program(source: FileSource) -> bool:
     return source.read(0, 4).startswith((b"#!", b"\x7fELF"))
 
 
-def list_members(folder: Path, session: Session) -> tuple[list[Member], list[str]]:
+def list_members(folder: Path, session: Session) -> tuple[list[BundleMember], list[str]]:
     """The members, and the names of what is no plain, readable file. A link could lead anywhere."""
     members, skipped = [], []
     tops = {layout.INPUTS: None, **{layout.trial_member(trial.number): trial for trial in session.trials}}
@@ -98,7 +98,7 @@ def list_members(folder: Path, session: Session) -> tuple[list[Member], list[str
                 skipped.append(name)
                 continue
             offsets = tuple(sorted(set(_evidence_offsets(trial, path.name)))[:_MOST_OFFSETS]) if trial else ()
-            members.append(Member(name, FileSource(path), status.st_size, _role(name, trial), offsets))
+            members.append(BundleMember(name, FileSource(path), status.st_size, _role(name, trial), offsets))
     return members, skipped
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from triage.ops.difference.trials import ops_of, reference_trial
 from triage.ops.log.files import MARKS, OPS, TENSORS, TEXT, Header, read_header
 from triage.ops.log.trimming import trimmed
-from triage.report.packing.members import Member, MemberRole
+from triage.report.packing.members import BundleMember, MemberRole
 from triage.report.redaction.records import Records
 from triage.session import layout
 from triage.session.model import Session, Trial
@@ -31,7 +31,7 @@ class LogMember:
 
     # Relative to the session folder, and without a suffix.
     name: str
-    files: Mapping[str, Member]
+    files: Mapping[str, BundleMember]
     role: MemberRole
     has_failed: bool
     can_be_cut = True
@@ -77,9 +77,11 @@ class LogMember:
         return first, count - first
 
 
-def group_logs(members: Sequence[Member], session: Session) -> tuple[list[Member], list[LogMember]]:
+def group_logs(
+    members: Sequence[BundleMember], session: Session
+) -> tuple[list[BundleMember], list[LogMember]]:
     """The other members, and the logs. One that only repeats that of an earlier trial is in neither."""
-    by_log: dict[tuple[str, int], dict[str, Member]] = defaultdict(dict)
+    by_log: dict[tuple[str, int], dict[str, BundleMember]] = defaultdict(dict)
     for member in members:
         if (found := _LOG_FILE.fullmatch(member.name)) and found[3] in (TEXT, OPS, TENSORS, MARKS):
             by_log[found[1], int(found[2])][found[3]] = member

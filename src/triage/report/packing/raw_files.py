@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from triage.logs.decompress import HEAD_BYTES, Unpacker, is_gzip
-from triage.report.packing.members import Member
+from triage.report.packing.members import BundleMember
 from triage.report.packing.trimming import kept_ranges, redacted_ranges
 from triage.report.packing.writer import ZipWriter
 from triage.report.redaction.records import Records
@@ -43,7 +43,10 @@ class Packed:
 
 
 def pack_raw_files(
-    writer: ZipWriter, members: Sequence[Member], kept: Mapping[Member | LogMember, int], records: Records
+    writer: ZipWriter,
+    members: Sequence[BundleMember],
+    kept: Mapping[BundleMember | LogMember, int],
+    records: Records,
 ) -> Packed:
     packed, redactor = Packed(), records.redactor
     for member in members:
@@ -67,7 +70,7 @@ def pack_op_logs(
     writer: ZipWriter,
     folder: Path,
     logs: Sequence[LogMember],
-    kept: Mapping[Member | LogMember, int],
+    kept: Mapping[BundleMember | LogMember, int],
     records: Records,
 ) -> list[Omission]:
     omitted = []
@@ -82,7 +85,7 @@ def pack_op_logs(
     return omitted
 
 
-def _holds_secret(member: Member, redactor: Redactor) -> bool:
+def _holds_secret(member: BundleMember, redactor: Redactor) -> bool:
     for blocks, is_text in ((member.blocks(0, member.size), False), (_unpacked_text(member), True)):
         before = b""
         for block in blocks:
@@ -92,7 +95,7 @@ def _holds_secret(member: Member, redactor: Redactor) -> bool:
     return False
 
 
-def _unpacked_text(member: Member) -> Iterator[bytes]:
+def _unpacked_text(member: BundleMember) -> Iterator[bytes]:
     """Of a file that is gzipped or in UTF-16."""
     head = member.source.read(0, HEAD_BYTES)
     if is_gzip(head) or not json.detect_encoding(head).startswith("utf-8"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from triage.report.packing.members import Member, MemberRole
+from triage.report.packing.members import BundleMember, MemberRole
 from triage.report.redaction.redactor import OVERLAP, Redactor
 
 if TYPE_CHECKING:
@@ -34,11 +34,13 @@ _LONGEST_LINE_KEPT_WHOLE = 1024
 Range = tuple[int, int]
 
 
-def share_room(members: Sequence[Member | LogMember], room: float) -> dict[Member | LogMember, int]:
+def share_room(
+    members: Sequence[BundleMember | LogMember], room: float
+) -> dict[BundleMember | LogMember, int]:
     """How many of its bytes each member may keep. One that is left out is absent."""
     if sum(member.size + member.entries * _MEMBER_BYTES for member in members) <= room:
         return {member: member.size for member in members}
-    kept: dict[Member | LogMember, int] = {}
+    kept: dict[BundleMember | LogMember, int] = {}
     for role, most in _GRANTS:
         wanting = [
             each for each in members if each.role == role and kept.get(each, -1) < min(each.size, most)
@@ -58,7 +60,7 @@ def share_room(members: Sequence[Member | LogMember], room: float) -> dict[Membe
     return kept
 
 
-def kept_ranges(member: Member, length: int, redactor: Redactor) -> list[Range]:
+def kept_ranges(member: BundleMember, length: int, redactor: Redactor) -> list[Range]:
     """The start, the end and what surrounds the evidence: about `length` bytes of whole lines."""
     if length >= member.size:
         return [(0, member.size)]
@@ -74,7 +76,7 @@ def kept_ranges(member: Member, length: int, redactor: Redactor) -> list[Range]:
     return ranges
 
 
-def _clean_cut(member: Member, offset: int, redactor: Redactor) -> Range:
+def _clean_cut(member: BundleMember, offset: int, redactor: Redactor) -> Range:
     """Where a kept range may start, and where one may end. Half a secret would not be found."""
     if not 0 < offset < member.size:
         return (0, 0) if offset <= 0 else (member.size, member.size)
@@ -86,7 +88,7 @@ def _clean_cut(member: Member, offset: int, redactor: Redactor) -> Range:
     return base + start, base + end
 
 
-def redacted_ranges(member: Member, ranges: Sequence[Range], redactor: Redactor) -> Iterator[bytes]:
+def redacted_ranges(member: BundleMember, ranges: Sequence[Range], redactor: Redactor) -> Iterator[bytes]:
     """With a line of its own in the place of each gap."""
     done, last = 0, b"\n"
     for start, end in ranges:

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from triage.analysis.results import divergence_by_arm
-from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.summary import Summary
+from triage.analysis.trial.results import divergence_by_arm
+from triage.analysis.trial.stats import stats_of
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup

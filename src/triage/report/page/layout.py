@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
-from triage.analysis.conclusion import Conclusion
-from triage.report import templates
-from triage.report.document import (
+from triage.analysis.answer.conclusion import Conclusion
+from triage.model.blocks import (
     NAME_AS_CODE,
     Block,
     Bullets,
@@ -19,6 +18,7 @@ from triage.report.document import (
     Subheading,
     Table,
 )
+from triage.report import templates
 from triage.report.page import charts, strips
 from triage.report.page.markup import Markup, element
 from triage.report.report_data import ReportData

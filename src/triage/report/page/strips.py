@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from triage.analysis.digests import digest_letters
-from triage.analysis.results import stage_ladder
-from triage.analysis.summary import Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.summary import Summary
+from triage.analysis.trial.digests import digest_letters
+from triage.analysis.trial.results import stage_ladder
+from triage.analysis.trial.stats import stats_of
 from triage.model.heartbeats import DigestGroup, Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from triage.analysis.digests import named_hashes
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.digests import named_hashes
+from triage.analysis.trial.stats import stats_of
 from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import DESCRIPTIONS, identity_finders, local_host, stand_in

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from triage.analysis.answer.summary import Summary
 from triage.analysis.cards.table import CardSummary
-from triage.analysis.summary import Summary
-from triage.report.document import Block, Paragraph, leading_rows, table
+from triage.model.blocks import Block, Paragraph, leading_rows, table
 from triage.report.wording import MOST_LEADING, card_remark, rate_text
 from triage.text.humanize import listed, milliseconds
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.causes import FailureGroup, frame_place
-from triage.analysis.hang_sites import HangSite, stall_evidence
-from triage.analysis.sentences import as_sentence
+from triage.analysis.failures.causes import FailureGroup, frame_place
+from triage.analysis.failures.hang_sites import HangSite, stall_evidence
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.sentence import who_is_where
+from triage.model.blocks import Block, Bullets, Code, Folded, Paragraph, Subheading, table
 from triage.model.evidence import Evidence, ProcessState
-from triage.report.document import Block, Bullets, Code, Folded, Paragraph, Subheading, table
 from triage.report.output_tail import TRACEBACK
 from triage.report.report_data import ReportData
 from triage.report.stack_text import short_stack_text, stacks_text
@@ -23,7 +22,7 @@ from triage.report.wording import (
 )
 from triage.session.layout import STDERR
 from triage.session.model import Session, Trial
-from triage.text.humanize import duration, listed, plural, size
+from triage.text.humanize import as_sentence, duration, listed, plural, size
 
 _MOST_PLACES = 5
 _MOST_PROCESSES = 4

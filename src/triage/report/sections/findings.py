@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from triage.analysis.answer.notes import trial_notes
+from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.names import card_labels
-from triage.analysis.notes import trial_notes
-from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import stats_of
-from triage.report.document import Block, Bullets, Folded, Paragraph, leading_rows, table
+from triage.analysis.trial.stats import stats_of
+from triage.model.blocks import Block, Bullets, Folded, Paragraph, leading_rows, table
 from triage.report.wording import MOST_LEADING, plan_title, rate_text, verdict_sign, verdict_word
 from triage.session.model import Session
 from triage.text.humanize import duration, listed, plural

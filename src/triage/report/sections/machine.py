@@ -6,17 +6,16 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from triage.analysis.code_versions import CodeVersion, code_versions, variables_read
-from triage.analysis.results import cell_text
-from triage.analysis.sentences import as_sentence
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.trial.code_versions import CodeVersion, code_versions, variables_read
+from triage.analysis.trial.results import cell_text
+from triage.analysis.trial.stats import stats_of
+from triage.model.blocks import Block, Bullets, Code, Paragraph, Table, table
 from triage.model.environment import Device
 from triage.model.provenance import Interpreter
-from triage.report.document import Block, Bullets, Code, Paragraph, Table, table
 from triage.report.report_data import ReportData
 from triage.report.wording import UNKNOWN
 from triage.session.model import Session
-from triage.text.humanize import listed, size
+from triage.text.humanize import as_sentence, listed, size
 
 
 def main_hardware(session: Session) -> str:

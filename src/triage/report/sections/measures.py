@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from triage.analysis import results as result_tables
-from triage.analysis.digests import digest_letters
-from triage.analysis.results import cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
-from triage.analysis.summary import ArmSummary, Summary
-from triage.analysis.trial_stats import stats_of
+from triage.analysis.answer.summary import ArmSummary, Summary
+from triage.analysis.trial import results as result_tables
+from triage.analysis.trial.digests import digest_letters
+from triage.analysis.trial.results import cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
+from triage.analysis.trial.stats import stats_of
+from triage.model.blocks import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.model.trial_stats import series_name
-from triage.report.document import Block, Bullets, Code, Paragraph, Subheading, table
 from triage.report.wording import rung_sign, rung_text
 from triage.session.model import Trial
 from triage.text.humanize import listed, milliseconds

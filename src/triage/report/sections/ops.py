@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from triage.analysis.op_findings import OpFindings, comparison_text, differing_ops, side_names
-from triage.analysis.sentences import as_sentence
-from triage.analysis.summary import Summary
+from triage.analysis.answer.op_findings import OpFindings, comparison_text, differing_ops, side_names
+from triage.analysis.answer.summary import Summary
+from triage.model.blocks import Block, Bullets, Paragraph, Table, table
 from triage.model.ops import Op, OpPair, OpsInFlight
-from triage.report.document import Block, Bullets, Paragraph, Table, table
 from triage.session.model import Session
-from triage.text.humanize import listed
+from triage.text.humanize import as_sentence, listed
 
 STATE_WORDS = {"equal": "", "first": "first difference", "unused": "differs, unused", "differs": "differs"}
 

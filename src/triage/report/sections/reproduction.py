@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from triage.analysis.code_versions import inherited_and_read, variables_read
+from triage.analysis.trial.code_versions import inherited_and_read, variables_read
+from triage.model.blocks import Block, Code, Folded, Paragraph
 from triage.model.command import fill_command
 from triage.model.plan import Arm, Plan
 from triage.planning.relocate import original_place, relocated
 from triage.planning.settings_text import command_line
-from triage.report.document import Block, Code, Folded, Paragraph
 from triage.report.next_commands import portable_line, variables_prefix
 from triage.report.plan_settings import script_block, settings_of
 from triage.report.report_data import ReportData

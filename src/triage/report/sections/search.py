@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from triage.analysis.answer.summary import Summary
 from triage.analysis.stats.proportions import Rate, percent
-from triage.analysis.summary import Summary
+from triage.model.blocks import Block, Code, Folded, Paragraph, Table, table
 from triage.model.plan import Arm
 from triage.model.search import EFFECT_WORDS, Belief, SearchState, SuspectResult
-from triage.report.document import Block, Code, Folded, Paragraph, Table, table
-from triage.search.engine import Outcome
-from triage.search.hunt import Hunt
+from triage.searches.engine import Outcome
+from triage.searches.hunt import Hunt
 from triage.session.model import Session
 from triage.text.humanize import plural
 

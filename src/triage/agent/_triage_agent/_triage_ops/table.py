@@ -13,7 +13,7 @@ FIRST_RECORDS, LARGEST_STEP = 256, 1 << 17
 FOLDER_BYTES = 1 << 30
 
 
-class Table:
+class MappedTable:
     """The caller holds a lock."""
 
     def __init__(self, path: str, record: Struct, head: int, ring: int) -> None:

@@ -12,7 +12,7 @@ from itertools import starmap
 from . import identity
 from .layout import FINISHED_WORD, FORMAT, OP, OPS, RETURN, TENSOR, TENSORS, OpState
 from .places import NOWHERE, Place
-from .table import Table
+from .table import MappedTable
 from .text import TextFile
 
 HASHES = os.environ.get("TRIAGE_OPS") == "hash"
@@ -46,8 +46,8 @@ class Log:
             "process", format=FORMAT, pid=os.getpid(), parent=os.getppid(), started=time.time(), hashed=hashes
         )
         stem = os.path.join(folder, self.name)
-        self._tensors = Table(stem + TENSORS, TENSOR, head * TENSORS_AN_OP, ring * TENSORS_AN_OP)
-        self._ops = Table(stem + OPS, OP, head, ring)
+        self._tensors = MappedTable(stem + TENSORS, TENSOR, head * TENSORS_AN_OP, ring * TENSORS_AN_OP)
+        self._ops = MappedTable(stem + OPS, OP, head, ring)
         self.tensor_type(None, None, None)
 
     def site(self, op: str, flags: int = 0, place: Place = NOWHERE, framework: str = "torch") -> int:

@@ -1,0 +1,263 @@
+"""The next steps that a session's evidence suggests. `report/next_commands.py` makes them commands."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from triage.analysis.answer.conclusion import Conclusion
+from triage.analysis.answer.observations import Observations
+from triage.analysis.answer.shrinkable import shrinkable
+from triage.analysis.arms.tally import Tally
+from triage.analysis.failures.causes import FailureGroup
+from triage.analysis.stacks.device import device_wait_text
+from triage.analysis.stacks.members import LOADER_WORKER, members_of
+from triage.analysis.stats.proportions import Rate, clean_trials_needed
+from triage.analysis.trial.stats import stats_of
+from triage.analysis.verdicts.ops import DEVICE_ERROR
+from triage.model.plan import Arm
+from triage.session.model import Session
+
+Command = Literal["run", "shrink", "suspects", "resume"]
+
+_MOST_STEPS = 2
+# So many clean trials rule out a failure that comes one time in ten.
+_ENOUGH_TRIALS = 30
+_MOST_TRIALS = 1000
+# With so many failures on one card and none on the others, it stands out also among 8 cards.
+_FAILURES_ON_A_CARD = 4
+_FRAMEWORKS = ("torch", "ttnn")
+_FRAMEWORK_FILE = re.compile(r"/(?:torch|ttnn)[/.]")
+_LAUNCHER = re.compile(
+    r"(?:^|/)(?:torchrun|mpirun|mpiexec|deepspeed|accelerate|tt-run)$|^torch\.distributed\."
+)
+_NAME_THE_OP = "Name the op whose bits differ"
+_FIXED_COUNT = {"until-fail": None, "until-decided": None}
+
+
+@dataclass(frozen=True)
+class NextStep:
+    # What it would tell, such as `Name the op whose bits differ`.
+    purpose: str
+    command: Command
+    # Settings to lay over the plan's, by their keys in a plan file. None takes one away.
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    # The one arm to go on with. None keeps them all.
+    arm: Arm | None = None
+    # The repro's whole command, where a shrink needs placeholders in it.
+    words: tuple[str, ...] | None = None
+
+
+def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ...]:
+    session = seen.session
+    if session.kind == "file" or session.state in ("recording", "snapshot"):
+        return ()
+    if session.plan.search:
+        steps = _after_search(seen)
+    elif seen.failures or seen.bits_vary:
+        steps = _after_failure(seen, conclusion)
+    else:
+        steps = _after_no_failure(seen) if conclusion.kind == "no-failures" else iter(())
+    return tuple(islice(steps, _MOST_STEPS))
+
+
+def _after_search(seen: Observations) -> Iterator[NextStep]:
+    state, plan = seen.session.search, seen.session.plan
+    if state is None or plan.search is None:
+        return
+    if state.status == "capped":
+        # The estimate is often too low, and a search that has its answer uses no more.
+        more = max(3 * (state.trials_left or 0), plan.trials)
+        yield NextStep("Go on with the search", "resume", {"trials": more})
+    elif state.status in ("searching", "confirming"):
+        yield NextStep("Go on with the search", "resume")
+    elif state.status != "cannot-run" and plan.search.kind != "bisect":
+        smallest = plan.arm(state.arm or "") if plan.search.kind == "shrink" else None
+        is_about_bits = (state.failure or "").startswith(("mismatch", "bits"))
+        if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
+            changes = {"ops": "hash", "trials": 2}
+            yield NextStep(_NAME_THE_OP, "run", changes, smallest or plan.arms[0])
+        if smallest:
+            yield _suspects(smallest)
+
+
+def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextStep]:
+    """The most direct first: name the op, then the card, and only then try experiments."""
+    session, plan = seen.session, seen.session.plan
+    first = seen.failures[0] if seen.failures else None
+    worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
+    is_about_bits = first is None or first.verdict == "mismatch"
+    if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
+        yield _hash(_NAME_THE_OP, session)
+    if first and (step := _look_at_the_card(seen, first, worst)):
+        yield step
+    if any(card.odd for card in seen.cards.cards) or (first and _is_plain_bug(seen, first)):
+        return
+    if _has_other_cards(seen) and not (first and _is_on_the_host(first)):
+        yield _every_card("Tell whether it is one card or every card", session, worst.rate)
+    if seen.cards.failures and _is_on_one_card(seen):
+        yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
+    if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
+        yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
+    if _is_worth_a_search(seen):
+        if found := shrinkable(
+            plan, worst.arm, [tally.arm for tally in seen.tallies if not tally.rate.failed]
+        ):
+            changes = {"vary": found.values, "vary-env": found.variables}
+            yield NextStep(
+                "Find the smallest setting that still fails", "shrink", changes, worst.arm, found.words
+            )
+        yield _suspects(worst.arm)
+    if first and conclusion.kind == "single-arm" and worst.rate.valid < 5:
+        yield NextStep("Measure how often it fails", "run", {**_FIXED_COUNT, "trials": 10})
+
+
+def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
+    session, plan = seen.session, seen.session.plan
+    if plan.ops == "hash" and not session.op_comparisons and plan.trials < 2:
+        yield _hash("Compare the bits of two trials", session)
+    stats = [stats_of(trial) for trial in session.trials]
+    # A probe or a benchmark has answered its own question.
+    if any(each.finding or each.results for each in stats):
+        return
+    is_checked = any(each.checks for trial in stats for each in trial.series)
+    if plan.ops != "hash" and not is_checked and _uses_ops(seen):
+        yield NextStep("Check whether the bits change", "run", {**_FIXED_COUNT, "ops": "hash", "trials": 2})
+    if _has_other_cards(seen):
+        yield _every_card("Try every card", session, Rate(0, 0))
+    elif (
+        min(tally.rate.valid for tally in seen.tallies) < _ENOUGH_TRIALS - 1 and plan.trials < _ENOUGH_TRIALS
+    ):
+        changes = {**_FIXED_COUNT, "trials": _ENOUGH_TRIALS, "until-fail": True}
+        yield NextStep("Look for a rarer failure", "run", changes)
+
+
+def _hash(purpose: str, session: Session) -> NextStep:
+    return NextStep(purpose, "run", {**_FIXED_COUNT, "ops": "hash", "trials": _trials_to_compare(session)})
+
+
+def _trials_to_compare(session: Session) -> int:
+    """As many as it took to see the change, and two on each card."""
+    plan = session.plan
+    started = max(session.schedule.started.values(), default=0)
+    return max(min(plan.trials, started), 2 * (len(session.environment.devices) if plan.devices else 1), 2)
+
+
+def _suspects(arm: Arm) -> NextStep:
+    return NextStep("Find a switch that makes it go away", "suspects", arm=arm)
+
+
+def _look_at_the_card(seen: Observations, failure: FailureGroup, worst: Tally) -> NextStep | None:
+    plan, evidence = seen.session.plan, failure.evidence
+    changes: dict[str, Any] = {}
+    if failure.verdict == "hang" and evidence and (evidence.kernels or device_wait_text(evidence)):
+        changes = {} if plan.device_dump else {"device-dump": True}
+    elif not _is_device_error(failure):
+        return None
+    if plan.ops is None and _uses_ops(seen):
+        changes["ops"] = "log"
+    if not changes:
+        return None
+    purpose = f"Name the {'op' if 'ops' in changes else 'kernel'} that the card was running"
+    trials = max(plan.trials, min(clean_trials_needed(worst.rate.fraction), _MOST_TRIALS))
+    return NextStep(
+        purpose,
+        "run",
+        {**changes, **_FIXED_COUNT, "trials": trials, "until-fail": trials > 1 or None},
+        worst.arm,
+    )
+
+
+def _every_card(purpose: str, session: Session, rate: Rate) -> NextStep:
+    plan = session.plan
+    per_card = math.ceil(_FAILURES_ON_A_CARD / (rate.fraction or 1))
+    if plan.spreads_over_cards:
+        trials = max(per_card * (plan.slurm or len(session.environment.devices)), 2 * plan.trials)
+        return NextStep(purpose, "run", {**_FIXED_COUNT, "trials": min(trials, _MOST_TRIALS)})
+    # Under --device the other cards are not recorded, so their number is a guess.
+    trials = per_card * (8 if plan.device else len(session.environment.devices))
+    changes = {**_FIXED_COUNT, "device": None, "devices": "all", "trials": min(trials, _MOST_TRIALS)}
+    return NextStep(purpose, "run", changes)
+
+
+def _badness(seen: Observations, tally: Tally) -> tuple[float, bool]:
+    comparison = seen.ops.comparison if seen.ops.is_failure else None
+    has_other_bits = comparison is not None and any(
+        trial.number == comparison.right for trial in tally.trials
+    )
+    return tally.rate.fraction, has_other_bits or seen.digests[tally.label].state.startswith("varies")
+
+
+def _uses_ops(seen: Observations) -> bool:
+    """Older sessions did not record the frameworks, but their plan or their stacks may show one."""
+    session = seen.session
+    if any(each.frameworks for each in session.provenances.values()) or set(_FRAMEWORKS) & set(
+        session.plan.needs
+    ):
+        return True
+    stacks = (stack for group in seen.failures if group.evidence for stack in group.evidence.stacks)
+    files = (frame.file for stack in stacks for thread in stack.threads for frame in thread.frames)
+    return any(map(_FRAMEWORK_FILE.search, files))
+
+
+def _is_worth_a_search(seen: Observations) -> bool:
+    """A search hunts a failure of one setting. A missing seed or another input is the whole cause already."""
+    comparison = seen.ops.comparison
+    are_bits = all(group.verdict == "mismatch" for group in seen.failures)
+    if are_bits and comparison and comparison.difference and comparison.scope == "trials":
+        return comparison.difference.kind == "equal-inputs"
+    return bool(seen.failures) or any(each.state.startswith("varies") for each in seen.digests.values())
+
+
+def _is_plain_bug(seen: Observations, failure: FailureGroup) -> bool:
+    """The same error in every trial tells its own cause, unless a card may be behind it."""
+    is_constant = len(failure.trials) == sum(trial.valid for trial in seen.session.trials)
+    return (
+        failure.verdict == "error"
+        and is_constant
+        and not (_is_device_error(failure) or _has_other_cards(seen))
+    )
+
+
+def _is_on_the_host(failure: FailureGroup) -> bool:
+    stuck = failure.stuck_process
+    return stuck is not None and (stuck.worker == LOADER_WORKER or stuck.waits_for("lock", "loader"))
+
+
+def _is_device_error(failure: FailureGroup) -> bool:
+    end = failure.example.end
+    return end is not None and DEVICE_ERROR.search(end.reason) is not None
+
+
+def _has_other_cards(seen: Observations) -> bool:
+    """Whether --devices all can run the plan, and would try a card that has not been tried."""
+    session, plan = seen.session, seen.session.plan
+    cards = session.environment.devices
+    if plan.is_parallel or plan.jobs or not cards or (plan.device and "," in plan.device):
+        return False
+    chooses_its_own = any("VISIBLE_DEVICES" in name for arm in plan.arms for name in arm.env)
+    is_one_of_several = len(cards) > 1 or (plan.device is not None and cards[0].id != "0")
+    return is_one_of_several and not chooses_its_own and not _has_ranks(seen)
+
+
+def _has_ranks(seen: Observations) -> bool:
+    """Such a job needs its cards together."""
+    session = seen.session
+    members = (each for group in seen.failures if group.evidence for each in members_of(group.evidence))
+    return (
+        any(map(_LAUNCHER.search, session.plan.command))
+        or any(each.is_rank for each in members)
+        or any(len({each.rank for each in stats_of(trial).series}) > 1 for trial in session.trials[:1])
+    )
+
+
+def _is_on_one_card(seen: Observations) -> bool:
+    return sum(card.rate.failed > 0 for card in seen.cards.cards) == 1
+
+
+def _rate_on_worst_card(seen: Observations) -> Rate:
+    return max((card.rate for card in seen.cards.cards), key=lambda rate: rate.fraction)

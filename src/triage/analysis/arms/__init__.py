@@ -1,0 +1,1 @@
+"""How the arms compare, in failure rate and in latency."""

@@ -1,0 +1,1 @@
+"""The failures of a session: which are the same, where they are, and their cause in a clause."""

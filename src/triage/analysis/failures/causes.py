@@ -1,0 +1,162 @@
+"""The failed trials, grouped by what went wrong, and the cause of each group in one clause."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from triage.analysis.failures.hang_sites import stall_evidence, stuck_at
+from triage.analysis.failures.same_failure import failure_of
+from triage.analysis.stacks.device import device_wait_text, kernels_text
+from triage.analysis.stacks.members import Member, members_of
+from triage.analysis.stacks.sentence import has_one_place, name_of, who_is_where
+from triage.model.evidence import Evidence
+from triage.model.failure import Verdict
+from triage.model.stacks import Frame, Stack
+from triage.session.model import Trial
+from triage.text.humanize import listed
+from triage.text.sanitize import one_line
+
+_LONGEST_REASON = 240
+_LONGEST_NAME = 80
+_TRIALS_COMPARED = 20
+_PLACE = re.compile(r", at [^\s:]{1,80}:\d{1,9}")
+# Python's usual exit status, and counts that differ between the trials of one group.
+_NOISE = re.compile(r"^exit 1(?: after iteration \d+)?: | after iteration \d+| \(\d+ failing results\)")
+
+
+@dataclass(frozen=True, eq=False)
+class FailureGroup:
+    """Trials with the same verdict, place, test, and exception or signal."""
+
+    verdict: Verdict
+    trials: tuple[Trial, ...]
+
+    @cached_property
+    def example(self) -> Trial:
+        """The first that names an op, or else the first."""
+        return min(self.trials, key=lambda trial: not (trial.ops and trial.ops.op_in_flight))
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        return _evidence(self.example)
+
+    @cached_property
+    def stuck_process(self) -> Member | None:
+        """The one whose line is the hang's place."""
+        members = members_of(self.evidence) if self.evidence else []
+        return members[0] if members else None
+
+    @cached_property
+    def cause(self) -> str:
+        op = _op_text(self.example)
+        if self.verdict == "hang" and (frame := stuck_at(self.example)):
+            clauses = [op, kernels_text(self.evidence), self._who_is_stuck(frame)]
+        else:
+            clauses = [op, _reason(self.example)]
+        return "; ".join(filter(None, clauses))
+
+    def _who_is_stuck(self, frame: Frame) -> str | None:
+        evidence, end = self.evidence, self.example.end
+        if evidence and not has_one_place(evidence):
+            return who_is_where(evidence)
+        where = _where(frame, evidence.stacks[0] if evidence and evidence.stacks else None)
+        if evidence and not _op_text(self.example) and device_wait_text(evidence):
+            where += ", waiting for the card"
+        test = one_line(end.test, 2 * _LONGEST_NAME) if end and end.test else None
+        culprit = _culprit(evidence)
+        # Another process may hold the lock, so this one is no culprit, but the wait says much.
+        if culprit is None and (waiter := self.stuck_process) and waiter.waits_for("lock"):
+            return f"{_role(waiter) or test or 'it'} waits for a lock {where}"
+        if evidence is None or culprit is None or not (name := _role(culprit)):
+            return f"{test} is stuck {where}" if test else f"stuck {where}"
+        others = (_culprit(_evidence(trial)) for trial in self.trials[:_TRIALS_COMPARED])
+        if any(each and each.rank != culprit.rank for each in others):
+            return f"one process, not always of the same rank, is stuck {where}"
+        return f"{name} is stuck {where}{_waiting_ranks(evidence, culprit)}" + (
+            f", in {test}" if test else ""
+        )
+
+
+def failure_groups(trials: Sequence[Trial]) -> tuple[FailureGroup, ...]:
+    """The most common first."""
+    groups: dict[tuple[Verdict, object], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        if trial.verdict and trial.failed and (failure := failure_of(trial)):
+            groups[trial.verdict, replace(failure, phase="")].append(trial)
+    found = (FailureGroup(verdict, tuple(members)) for (verdict, _), members in groups.items())
+    return tuple(sorted(found, key=lambda group: -len(group.trials)))
+
+
+def frame_place(frame: Frame) -> str:
+    return f"at {frame.location}" + ("" if frame.function == "<module>" else f" in {_code(frame.function)}")
+
+
+def _evidence(trial: Trial) -> Evidence | None:
+    return stall_evidence(trial.open_stall) if trial.open_stall else None
+
+
+def _op_text(trial: Trial) -> str | None:
+    stuck = (each for each in (trial.ops.in_flight if trial.ops else ()) if each.op or each.unsynchronized)
+    return next((each.text for each in stuck), None)
+
+
+def _reason(trial: Trial) -> str:
+    """Without what it says of the op in flight, which comes first."""
+    reason, op = trial.end.reason if trial.end else "", _op_text(trial)
+    if op:
+        reason = re.sub(rf"; (?:in \w+ \w+, )?{re.escape(op)}", "", reason)
+    reason = _NOISE.sub("", reason)
+    # A long message must not push out the line that it came from.
+    if (place := _PLACE.search(reason)) and place.end() > _LONGEST_REASON:
+        return one_line(reason[: place.start()], _LONGEST_REASON - len(place[0])) + place[0]
+    return one_line(reason, _LONGEST_REASON).removesuffix(".")
+
+
+def _where(frame: Frame, stack: Stack | None) -> str:
+    line = frame_place(frame)
+    if stack is None or not (stack.threads and stack.threads[0].frames):
+        return line
+    own = dict.fromkeys(filter(None, (thread.own_native_frame for thread in stack.threads)))
+    if places := [f"{each.location} in {_code(each.function or '?')}" for each in own]:
+        return (
+            f"at {listed(places, 3)}, called {line}"
+            if stack.threads[0].own_native_frame
+            else f"{line}, with a thread at {listed(places, 3)}"
+        )
+    # Without debug information, the function of the user's library is all there is.
+    named = (each for each in stack.threads[0].native_frames if each.function and each.library)
+    if native := next((each for each in named if not each.is_system), None):
+        return f"in {_code(native.function or '?')} of {native.location}, called {line}"
+    return line
+
+
+def _code(name: str) -> str:
+    return f"`{one_line(name, _LONGEST_NAME)}`"
+
+
+def _culprit(evidence: Evidence | None) -> Member | None:
+    if evidence is None or evidence.culprit is None:
+        return None
+    return next((each for each in members_of(evidence) if each.stack.pid == evidence.culprit), None)
+
+
+def _role(member: Member) -> str | None:
+    """With no pid, which would hold for one trial only. None for the script's own process."""
+    if member.is_rank:
+        return name_of([member])
+    if member.parent is None or (member.parent.is_launcher and len(member.parent.children) == 1):
+        return None
+    of_rank = f" of {name_of([member.parent])}" if member.parent.is_rank else ""
+    return f"a {member.worker or 'child process'}{of_rank}"
+
+
+def _waiting_ranks(evidence: Evidence, culprit: Member) -> str:
+    others = [each for each in members_of(evidence) if each.is_rank and each.rank != culprit.rank]
+    calls = {each.wait.call if each.wait else None for each in others}
+    if len(calls) != 1 or (call := calls.pop()) is None:
+        return ""
+    return f", while {name_of(others)} {'waits' if len(others) == 1 else 'wait'} in {_code(call)}"

@@ -1,0 +1,1 @@
+"""What one trial shows by itself: its progress, stalls, statistics, digests and results."""

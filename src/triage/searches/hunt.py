@@ -1,0 +1,166 @@
+"""The one failure that a search hunts, and what each trial says about it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from triage.analysis.answer.op_findings import difference_of
+from triage.analysis.failures.hang_sites import stuck_at
+from triage.analysis.failures.same_failure import Failure, failure_of
+from triage.analysis.trial.digests import digest_values
+from triage.model.plan import Plan
+from triage.model.stacks import Frame
+from triage.model.suspects import SUSPECT_BY_NAME
+from triage.searches.engine import Outcome
+from triage.session.model import Session, Trial
+
+Digests = frozenset[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One trial that has ended."""
+
+    trial: Trial
+    # None if it passed.
+    failure: Failure | None
+    frame: Frame | None
+    # Of one that passed, against the earlier trials of its setting. None if it reported no bits.
+    bits: Literal["first", "same", "different"] | None
+
+
+class Hunt:
+    """It hunts the starting point's first failure, until another has come more than twice as often there.
+
+    Bits that differ between trials are hunted only while nothing else has failed: a script that hangs often
+    has no seed either.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        assert plan.search is not None
+        self._search, self._start, self._same_digests = plan.search, plan.arms[0].name, plan.same_digests
+        self.observations: list[Observation] = []
+        self.hunted: Observation | None = None
+        self._added: set[int] = set()
+        self._outcomes: dict[object, Outcome | None] = {}
+        # How often the starting point has failed in each way.
+        self._at_start: Counter[Failure | None] = Counter()
+        self._digests: dict[object, Counter[Digests]] = defaultdict(Counter)
+        self._good_digests: Digests | None = None
+
+    @property
+    def description(self) -> str | None:
+        if self.hunted is None or self.hunted.failure:
+            return str(self.hunted.failure) if self.hunted else None
+        return f"bits that differ {'from the good end' if self._good_digests else 'between trials'}"
+
+    def catch_up(self, session: Session) -> list[Observation]:
+        """Returns what is new. A trial that was cut short says nothing."""
+        new = [trial for trial in session.trials if trial.end and trial.number not in self._added]
+        self._added.update(trial.number for trial in new)
+        known = len(self.observations)
+        for trial in sorted(new, key=lambda trial: trial.end.t if trial.end else 0):
+            if trial.end and not trial.end.is_cut_short:
+                self._add(session, trial)
+        return self.observations[known:]
+
+    def outcome(self, seen: Observation) -> Outcome | None:
+        """None for a setting's first bits, which have nothing to differ from."""
+        key = (self.hunted and self.hunted.trial.number, seen.trial.number)
+        if key not in self._outcomes:
+            self._outcomes[key] = self._outcome(seen)
+        return self._outcomes[key]
+
+    def others(self) -> Iterator[Observation]:
+        """The failures that are not the hunted one."""
+        return (each for each in self.observations if each.failure and self.outcome(each) == "other")
+
+    def _outcome(self, seen: Observation) -> Outcome | None:
+        hunted = self.hunted
+        if not seen.trial.valid:
+            return "cannot-run" if seen.trial.verdict == "setup" else "other"
+        if seen.failure:
+            return "failed" if hunted and self._is_like(hunted, seen) else "other"
+        if hunted is None or hunted.failure:
+            return "passed"
+        return None if seen.bits == "first" else "failed" if seen.bits == "different" else "passed"
+
+    def _add(self, session: Session, trial: Trial) -> None:
+        bits = self._compare_bits(session, trial) if trial.verdict == "pass" else None
+        seen = Observation(trial, failure_of(trial), stuck_at(trial), bits)
+        self.observations.append(seen)
+        if not (trial.failed or bits == "different"):
+            return
+        if trial.arm == self._start:
+            self._count_at_start(seen)
+        elif self.hunted is None and trial.verdict != "error":
+            # A suspect may show a rare failure first. An error is more likely the switch's own doing.
+            self.hunted = seen
+
+    def _count_at_start(self, seen: Observation) -> None:
+        hunted = self.hunted
+        if hunted is None or hunted.trial.arm != self._start or (seen.failure and not hunted.failure):
+            self.hunted = hunted = seen
+        kind = hunted.failure if self._is_like(hunted, seen) else seen.failure
+        self._at_start[kind] += 1
+        if kind and self._at_start[kind] > 2 * self._at_start[hunted.failure]:
+            self.hunted = seen
+
+    def _compare_bits(self, session: Session, trial: Trial) -> Literal["first", "same", "different"] | None:
+        digests, arm = frozenset(digest_values(trial)), session.plan.arm(trial.arm)
+        if self._same_digests and digests and arm and arm.commit:
+            if self._good_digests is None and arm.commit == self._search.good:
+                self._good_digests = digests
+            if self._good_digests:
+                return "different" if _disagree(digests, self._good_digests) else "same"
+        if not digests and not (trial.ops and trial.ops.digest):
+            return None
+        earlier = self._digests[trial.arm, 0 if self._same_digests else trial.card]
+        usual = earlier.most_common(1)
+        earlier[digests] += 1
+        if not usual:
+            return "first"
+        return "different" if _disagree(digests, usual[0][0]) or difference_of(session, trial) else "same"
+
+    def _is_like(self, hunted: Observation, seen: Observation) -> bool:
+        if hunted.failure is None or seen.failure is None:
+            return hunted.failure is seen.failure
+        ours, theirs = _essence(hunted.failure), _essence(seen.failure)
+        if self._may_have_moved(hunted, seen):
+            ours = replace(ours, place=None)
+        # A failure with a place is the same in whichever phase it comes.
+        if ours.verdict != "hang" or (hunted.failure.place and seen.failure.place):
+            ours = replace(ours, phase=theirs.phase)
+        return ours.agrees_with(theirs)
+
+    def _may_have_moved(self, hunted: Observation, seen: Observation) -> bool:
+        if hunted.trial.arm == seen.trial.arm:
+            return False
+        if self._search.kind == "suspects":
+            suspects = (SUSPECT_BY_NAME.get(each.trial.arm) for each in (hunted, seen))
+            return any(suspect and suspect.moves_failure for suspect in suspects)
+        return self._search.kind == "bisect" and _is_same_code(hunted.frame, seen.frame)
+
+
+def _essence(failure: Failure) -> Failure:
+    """A test's parameters may be what is varied."""
+    return replace(failure, test=failure.test and re.sub(r"\[.*", "", failure.test))
+
+
+def _is_same_code(ours: Frame | None, theirs: Frame | None) -> bool:
+    """From commit to commit, a line changes its number and may change its file."""
+    if ours is None or theirs is None:
+        return True
+    return ours.function == theirs.function and (
+        ours.source == theirs.source or not (ours.source and theirs.source)
+    )
+
+
+def _disagree(ours: Digests, theirs: Digests) -> bool:
+    """Only in the series that both have."""
+    shared = {name for name, _ in ours} & {name for name, _ in theirs}
+    return any(name in shared for name, _ in ours ^ theirs)
