@@ -20,7 +20,7 @@ from triage.console.screens.sharing import SharingActions
 from triage.console.screens.steering import SteeringActions
 from triage.console.screens.viewing import ViewingActions
 from triage.console.view_state import Selection, ViewState, should_ring
-from triage.console.views import status
+from triage.console.views.overview import status
 from triage.model.requests import Request
 from triage.session.reader import Reader
 from triage.text.errors import UserError

@@ -10,7 +10,7 @@ from triage.console.screens.dialogs import Notice
 from triage.console.styled_text import Line, Span, labelled, paragraph, stacked
 from triage.console.view_state import ViewState
 from triage.console.views.environment import trial_command
-from triage.console.views.stack import stack_text
+from triage.console.views.trial.stack import stack_text
 from triage.session.model import Session
 from triage.text.humanize import size
 from triage.text.sanitize import printable

@@ -9,7 +9,7 @@ from triage.console.styled_text import Line, Span, bullets, labelled, paragraph,
 from triage.console.view_state import ViewState
 from triage.console.views.marks import time_of_day
 from triage.console.views.next_steps import step_lines
-from triage.console.views.status import reason
+from triage.console.views.overview.status import reason
 from triage.report.wording import rate_text
 from triage.text.humanize import listed, plural
 

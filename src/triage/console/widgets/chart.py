@@ -9,7 +9,7 @@ from typing import Any, cast
 from triage.console.app_protocol import ConsoleApp
 from triage.console.downsample import positions
 from triage.console.view_state import ViewState
-from triage.console.views import chart
+from triage.console.views.charts import chart
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 

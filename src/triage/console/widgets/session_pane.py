@@ -11,7 +11,7 @@ from textual.message import Message
 
 from triage.console.styled_text import Page
 from triage.console.view_state import ViewState
-from triage.console.views import trials
+from triage.console.views.overview import trials
 from triage.console.widgets.pane import Drawing, Pane
 
 

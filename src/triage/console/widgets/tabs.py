@@ -13,7 +13,8 @@ from triage.console.jump_targets import JumpTarget
 from triage.console.pager import STREAM_ORDER, Pager, Position
 from triage.console.styled_text import Line, Page, Span, paragraph
 from triage.console.view_state import TABS, Tab, ViewState
-from triage.console.views import environment, notes, ops, output, process, results, stack
+from triage.console.views import environment, notes, ops, results
+from triage.console.views.trial import output, process, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 from triage.session.model import Trial

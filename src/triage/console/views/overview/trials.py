@@ -7,7 +7,7 @@ from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, ro
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select, verdict_style
-from triage.console.views.status import stalled_for
+from triage.console.views.overview.status import stalled_for
 from triage.report.wording import verdict_word
 from triage.session.model import Trial
 from triage.text.humanize import milliseconds

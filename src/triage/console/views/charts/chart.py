@@ -11,9 +11,9 @@ from triage.console.downsample import Floats, Window, envelope, extent, joined, 
 from triage.console.jump_targets import RowNumbers, change_rows, stall_rows
 from triage.console.styled_text import Line, Page, Span, gap, paragraph, separated, styled, width_of
 from triage.console.view_state import ViewState
-from triage.console.views.axes import Scale, iteration_axis, time_axis, with_labels
 from triage.console.views.bars import title
-from triage.console.views.canvas import Canvas, Layer
+from triage.console.views.charts.axes import Scale, iteration_axis, time_axis, with_labels
+from triage.console.views.charts.canvas import Canvas, Layer
 from triage.console.views.marks import select
 from triage.model.heartbeats import Series
 from triage.session.model import Trial

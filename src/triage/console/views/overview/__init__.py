@@ -1,0 +1,1 @@
+"""What is always in view: the conclusion, the arms, the trials and the workers."""
