@@ -74,7 +74,7 @@ def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_pa
 def test_a_long_message_keeps_the_line_that_it_came_from(tmp_path):
     made = MadeSession(tmp_path, arms=ONE_ARM)
     made.trial("default", "error", reason=f"exit 1: ValueError: {'x' * 300}, at train.py:5 in step")
-    assert conclusion(made).text.endswith("x…, at train.py:5.")
+    assert conclusion(made).text.endswith("x…, at train.py:5 in `step`.")
 
 
 def test_a_finding_is_the_trials_last_and_one_bounded_line(tmp_path):

@@ -48,7 +48,7 @@ def rezipped(bundle, changes, method=zipfile.ZIP_DEFLATED, rehash=False):
         ({"manifest.json": None}, "it has no manifest.json"),
         ({"manifest.json": b"[" * 100_000}, "manifest.json is damaged"),
         ({"manifest.json": b'{"format": "1", "members": {}}'}, "manifest.json is damaged"),
-        ({"manifest.json": b'{"format": 2}'}, r"has format 2, newer than this triage reads \(1\). Upgrade"),
+        ({"manifest.json": b'{"format": 3}'}, r"has format 3, newer than this triage reads \(2\). Upgrade"),
     ],
 )
 def test_an_altered_bundle_is_refused(bundle, changes, cause):

@@ -30,7 +30,7 @@ def test_a_bundle_holds_the_session_and_a_hash_of_each_member(tmp_path):
     found = members(bundled.path)
     manifest = json.loads(found.pop("manifest.json"))
     assert (bundled.path, bundled.size) == (layout.bundle_path(made.folder), bundled.path.stat().st_size)
-    assert manifest["format"] == 1
+    assert manifest["format"] == 2
     assert manifest["members"] == {name: hashlib.sha256(data).hexdigest() for name, data in found.items()}
     assert {"session.json", "journal.jsonl", "summary.json", "report.md", "report.html"} < set(found)
     for name in ("inputs/script/repro.py", "inputs/attached/grid.npy", "trials/0004/collected/watcher.log"):

@@ -89,7 +89,7 @@ class _ProgressPrinter:
 def _line(record: journal.Record, session: Session) -> str | None:
     match record:
         case journal.TrialEnded():
-            verdict = "" if record.reason.startswith(str(record.verdict)) else f"{record.verdict}, "
+            verdict = "" if record.verdict == "stopped" else f"{record.verdict}, "
             return f"{_title(session, record.trial)}: {verdict}{record.reason}"
         case journal.StallFlagged(waiting=None):
             silent = duration(record.t - record.since)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from triage.model.plan import Phase
 from triage.model.stacks import Frame
 from triage.text.sanitize import one_line
 
@@ -13,10 +15,11 @@ Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stoppe
 FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
 VALID: frozenset[Verdict | None] = FAILED | {"pass"}
 
-# What differs between two occurrences of one message: paths and file names, ids, and numbers.
-_VARYING = re.compile(
-    r"\S*/\S*|[\w-]+\.[a-z]\w{0,11}:\d+|\b(?=[0-9a-f-]*\d)(?:0x)?[0-9a-f-]{6,}\b|[-+]?\d[\d.,]*(?:e[-+]?\d+)?"
-)
+# What differs between two occurrences of one message: quoted names, paths, ids and numbers.
+_VARYING = re.compile(r"""(?<!\w)(['"]).*?\1|(?<!\S)(?=\S*(?:[\d/]|\w\.\w))\S+|\b(?i:nan|inf)\b""")
+# A long message is cut, at a word that depends on the length of its numbers.
+_WORDS_COMPARED = 12
+_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*([A-Z]\w*[a-z]\w*|(?<=\.)\w+)(?:: ?(.*))?")
 
 
 @dataclass(frozen=True)
@@ -36,27 +39,48 @@ class Failure:
     process: str | None = None
     test: str | None = None
     exit_code: int | None = None
+    phase: Phase = "loop"
+    # What happened, as a clause for the session's answer. It has no count that differs between trials.
+    text: str = ""
 
     def __str__(self) -> str:
         cause = self.signal or self.type or (self.exit_code and f"exit {self.exit_code}")
-        parts = [cause and f"({cause})", self.frame and f"at {self.frame.location}"]
-        parts.append(self.test and f"in {self._test_name}")
-        return one_line(" ".join([self.verdict, *(part for part in parts if isinstance(part, str))]), 300)
+        place = f" at {self.frame.location}" if self.frame else ""
+        test = f" in {self._test_name}" if self.test else ""
+        return one_line(
+            f"{self.verdict}{f' ({cause})' if cause else ''}{place + test or f' in {self.phase}'}", 300
+        )
 
     def is_same(self, other: Failure, across_commits: bool = False) -> bool:
-        """Tell whether the two agree in all that both know. Between commits, a line may move."""
-        pairs = zip(self._marks(across_commits), other._marks(across_commits), strict=True)
-        return all(ours == theirs or None in (ours, theirs) for ours, theirs in pairs)
+        """Tells whether the two agree in all that both know. Between commits, a line may move."""
+        if self.verdict == "hang" and self.phase != other.phase and not (self.frame and other.frame):
+            return False
+        ours, theirs = (failure._code if across_commits else (failure.place,) for failure in (self, other))
+        pairs = zip((*self.what, *ours), (*other.what, *theirs), strict=True)
+        return all(one == another or None in (one, another) for one, another in pairs)
 
-    def _marks(self, across_commits: bool) -> tuple[object, ...]:
-        """Leaves out the rank and the folders, which differ between trials and between machines."""
-        frame = self.frame
-        file = frame and frame.file.rpartition("/")[2]
-        place = frame and (file, frame.function if across_commits else frame.line)
-        words = self.message and " ".join(_VARYING.sub(" ", self.message).split())
-        cause = self.signal or self.type or self.exit_code
-        return self.verdict, cause, place, words if self.verdict == "error" else None, self._test_name
+    @cached_property
+    def what(self) -> tuple[object, ...]:
+        """What went wrong, without the rank and all else that differs from one occurrence to the next."""
+        words = re.findall(r"[^\W\d]+", _VARYING.sub(" ", self.message or ""))[:_WORDS_COMPARED]
+        said = tuple(word.removesuffix("s") for word in words) if self.verdict == "error" else None
+        return self.verdict, self.signal or self.type or self.exit_code, said, self._test_name
+
+    @property
+    def place(self) -> str | None:
+        """The line, without its folder, which differs between machines."""
+        return self.frame.location if self.frame else None
+
+    @property
+    def _code(self) -> tuple[str | None, str | None]:
+        return (self.frame.function, self.frame.source) if self.frame else (None, None)
 
     @property
     def _test_name(self) -> str | None:
         return self.test and re.sub(r"^[^:\[]*/", "", self.test)
+
+
+def split_exception(line: str) -> tuple[str | None, str | None]:
+    """Returns the class and the message of a traceback's last line. Other text is all message."""
+    found = _EXCEPTION.fullmatch(line)
+    return (found[1], found[2]) if found else (None, line)

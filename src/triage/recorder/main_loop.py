@@ -45,6 +45,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
     context.show_pulse()
     why: journal.EndReason
     try:
+        layout.upgrade_header(context.folder)
         if context.plan.slurm and not is_new:
             SlurmLauncher(context).close()
         recover_session(context)

@@ -19,7 +19,7 @@ from triage.report.sections.ops import side_by_side
 from triage.report.session_ops import with_ops
 from triage.report.summary_json import Json
 from triage.report.wording import ABSENT
-from triage.session.layout import FORMAT
+from triage.session.layout import JSON_FORMAT
 from triage.text.humanize import as_sentence
 from triage.text.sanitize import one_line
 
@@ -61,7 +61,7 @@ def comparison_json(comparison: Comparison) -> Json:
     ]
     difference = comparison.ops and comparison.ops.difference
     return {
-        "format": FORMAT,
+        "format": JSON_FORMAT,
         "comparable": not comparison.problems,
         "problems": comparison.problems,
         "sessions": sessions,

@@ -11,17 +11,20 @@ from triage.analysis.answer.notes import trial_notes
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.failures.hang_sites import same_place_texts, stall_evidence
+from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
 from triage.model.evidence import Evidence, Kernel
+from triage.model.failure import Failure
+from triage.model.finding import Finding
 from triage.model.search import SearchState
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
 from triage.report.next_commands import next_commands
 from triage.report.wording import worker_state
-from triage.session.layout import FORMAT, bundle_path
+from triage.session.layout import JSON_FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial, Worker
 
 Json = dict[str, Any]
@@ -37,13 +40,14 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
     same_places = same_place_texts(session.trials)
     data: Json = encode(
         {
-            "format": FORMAT,
+            "format": JSON_FORMAT,
             "session": show(session.path),
             "bundle": bundle and show(bundle),
             "name": session.plan.name,
             "state": session.state,
             "simulated": session.plan.simulated,
             "conclusion": summary.conclusion,
+            "findings": [_finding(finding) for finding in summary.findings],
             "first_difference": summary.ops.first_difference,
             "first_nan": summary.ops.first_nan,
             "search": _search(session),
@@ -92,6 +96,17 @@ def _search(session: Session) -> Json | None:
     named = [each.name for each in state.suspects if each.matters]
     answers = {"shrink": state.values, "bisect": state.commit, "suspects": named}
     return {"kind": kind, "found": answers[kind] if state.status == "found" else None, **encode(state)}
+
+
+def _finding(finding: Finding) -> Json:
+    return {key: value for key, value in vars(finding).items() if key not in ("blocks", "topic", "data")}
+
+
+def _failure(failure: Failure | None) -> Json | None:
+    if failure is None:
+        return None
+    place = {key: failure.frame and getattr(failure.frame, key) for key in ("file", "line", "function")}
+    return place | {key: getattr(failure, key) for key in ("type", "message", "signal", "rank", "process")}
 
 
 def _rate(rate: Rate) -> Json:
@@ -155,6 +170,7 @@ def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
         "verdict": trial.verdict,
         "phase": end.phase if end else trial.heartbeats.phase(),
         "reason": end and end.reason,
+        "failure": _failure(failure_of(trial)),
         "test": end and end.test,
         "culprit": _culprit(trial),
         "op_in_flight": trial.ops and trial.ops.op_in_flight,

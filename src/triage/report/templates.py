@@ -222,8 +222,8 @@ def _issue_type(summary: Summary) -> str:
         return "Other: a hang, in too few trials to tell whether it is deterministic"
     if "mismatch" in verdicts or summary.conclusion.kind == "digests-vary" or summary.ops.is_failure:
         return "Bad Outputs"
-    reasons = " ".join(trial.end.reason.lower() for trial in trials if trial.end and trial.failed)
-    if "out of memory" in reasons or "memoryerror" in reasons:
+    said = " ".join(f"{group.failure.type} {group.failure.message}".lower() for group in summary.failures)
+    if "out of memory" in said or "memoryerror" in said:
         return "Out of Memory"
     return "Runtime Crash" if verdicts & {"crash", "error"} else "Other"
 

@@ -10,8 +10,9 @@ from typing import Literal
 
 from triage.analysis.answer.op_findings import difference_of
 from triage.analysis.failures.hang_sites import stuck_at
-from triage.analysis.failures.same_failure import Failure, failure_of
+from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.trial.digests import digest_values
+from triage.model.failure import Failure
 from triage.model.plan import Plan
 from triage.model.stacks import Frame
 from triage.model.suspects import SUSPECT_BY_NAME
@@ -130,34 +131,16 @@ class Hunt:
         if hunted.failure is None or seen.failure is None:
             return hunted.failure is seen.failure
         ours, theirs = _essence(hunted.failure), _essence(seen.failure)
-        if self._may_have_moved(hunted, seen):
-            ours = replace(ours, place=None)
-        # A failure with a place is the same in whichever phase it comes.
-        if ours.verdict != "hang" or (hunted.failure.place and seen.failure.place):
-            ours = replace(ours, phase=theirs.phase)
-        return ours.agrees_with(theirs)
-
-    def _may_have_moved(self, hunted: Observation, seen: Observation) -> bool:
-        if hunted.trial.arm == seen.trial.arm:
-            return False
-        if self._search.kind == "suspects":
+        if hunted.trial.arm != seen.trial.arm and self._search.kind == "suspects":
             suspects = (SUSPECT_BY_NAME.get(each.trial.arm) for each in (hunted, seen))
-            return any(suspect and suspect.moves_failure for suspect in suspects)
-        return self._search.kind == "bisect" and _is_same_code(hunted.frame, seen.frame)
+            if any(suspect and suspect.moves_failure for suspect in suspects):
+                ours = replace(ours, frame=theirs.frame)
+        return ours.is_same(theirs, self._search.kind == "bisect" and hunted.trial.arm != seen.trial.arm)
 
 
 def _essence(failure: Failure) -> Failure:
     """A test's parameters may be what is varied."""
     return replace(failure, test=failure.test and re.sub(r"\[.*", "", failure.test))
-
-
-def _is_same_code(ours: Frame | None, theirs: Frame | None) -> bool:
-    """From commit to commit, a line changes its number and may change its file."""
-    if ours is None or theirs is None:
-        return True
-    return ours.function == theirs.function and (
-        ours.source == theirs.source or not (ours.source and theirs.source)
-    )
 
 
 def _disagree(ours: Digests, theirs: Digests) -> bool:

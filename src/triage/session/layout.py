@@ -14,7 +14,10 @@ from triage.model.plan import Plan
 from triage.model.serialization import decode, encode
 from triage.text.errors import UserError
 
-FORMAT = 1
+# Of sessions and bundles. A reader of format 1 knows no findings, and would call a session with one clean.
+FORMAT = 2
+# Of the JSON that commands print, which has only ever gained keys.
+JSON_FORMAT = 1
 
 HEADER = "session.json"
 JOURNAL = "journal.jsonl"
@@ -125,6 +128,13 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
     if not header.plan.arms:
         raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
     return header
+
+
+def upgrade_header(folder: Path) -> None:
+    """Marks an older session with our format, before records of that format are added to it."""
+    data = json.loads((folder / HEADER).read_bytes())
+    if data["format"] < FORMAT:
+        write_atomically(folder / HEADER, json.dumps({**data, "format": FORMAT}, indent=1).encode())
 
 
 def require_known_format(version: int, shown: Path) -> None:

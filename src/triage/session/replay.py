@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from triage.model import journal
 from triage.model.evidence import Evidence
 from triage.model.journal import Record
+from triage.session.migrations.failures import failure_in_reason
 from triage.session.model import Session, Stall, Trial, Worker
 from triage.session.schedule_state import after_request, after_start, with_taken
 
@@ -109,8 +110,12 @@ def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
 def _as_setup(end: journal.TrialEnded) -> journal.TrialEnded:
     if end.verdict != "error" or end.sent_heartbeats is not False:
         return end
-    status, colon, cause = end.reason.partition(":")
-    return replace(end, verdict="setup", reason=f"{status} before the first heartbeat{colon}{cause}")
+    failure = end.failure or failure_in_reason(end, None, None)
+    said = ": ".join(filter(None, [failure.type, failure.message]))
+    reason = f"exit {end.exit_code} before the first heartbeat" + (f": {said}" if said else "")
+    return replace(
+        end, verdict="setup", reason=reason, failure=replace(failure, verdict="setup", text=reason)
+    )
 
 
 def _with_trial_record(session: Session, number: int, record: Record) -> Session:

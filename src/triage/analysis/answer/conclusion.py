@@ -12,10 +12,12 @@ from triage.analysis.arms.failure_rates import ConclusionKind, FailureRates, fai
 from triage.analysis.arms.pairwise import Test
 from triage.analysis.arms.tally import Tally
 from triage.analysis.trial.stats import stats_of
+from triage.model.finding import ANSWER, CAUSE, DETAIL, SYMPTOM
 from triage.session.model import Session
 from triage.text.humanize import capitalised, listed, plural
 from triage.text.sanitize import one_line
 
+_MOST_FINDINGS = 3
 _LONGEST_CAUSE = 400
 _LONGEST_SENTENCE = 800
 _CUT_SHORT = {
@@ -90,7 +92,10 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
     counts, statistics = ("The failure", None) if is_about_cards else (rates.counts, rates.statistics)
     failure = ": ".join(filter(None, [counts, one_line(cause, _LONGEST_CAUSE)])) + _other_failures(seen)
     # The op is the cause of a mismatch, and only a second finding beside a hang or a crash.
-    is_op_first = first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
+    leading = max((finding.priority for finding in seen.findings), default=0)
+    is_op_first = leading >= (CAUSE if first.verdict == "mismatch" else ANSWER) or (
+        first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
+    )
     if is_op_first:
         answer = [*map(capitalised, _bits(seen)), failure]
     else:
@@ -141,13 +146,17 @@ def _bits(seen: Observations) -> list[str]:
     """Clauses on what is known of the bits, the most precise first."""
     ops, cards = seen.ops, seen.cards.bits
     digests = seen.digests_failure or _change_in_stopped_trial(seen)
+    stated = [finding for finding in seen.findings if finding.priority > DETAIL or finding.is_failure]
+    del stated[_MOST_FINDINGS:]
     clauses = [
         cards and cards.odd is not None and _standing_out(1, cards.text),
+        *(finding.text for finding in stated if finding.priority >= SYMPTOM),
         ops.first_difference and ops.text,
         ops.nan_text,
         digests if not cards or digests != cards.text else None,
         cards and cards.odd is None and cards.text,
         not ops.first_difference and ops.text,
+        *(finding.text for finding in stated if finding.priority < SYMPTOM),
     ]
     return [clause for clause in clauses if isinstance(clause, str)]
 

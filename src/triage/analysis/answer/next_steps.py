@@ -229,8 +229,7 @@ def _is_on_the_host(failure: FailureGroup) -> bool:
 
 
 def _is_device_error(failure: FailureGroup) -> bool:
-    end = failure.example.end
-    return end is not None and DEVICE_ERROR.search(end.reason) is not None
+    return DEVICE_ERROR.search(failure.failure.message or "") is not None
 
 
 def _has_other_cards(seen: Observations) -> bool:

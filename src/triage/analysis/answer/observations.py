@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from triage.analysis.answer.op_findings import OpFindings, op_findings
@@ -11,6 +12,7 @@ from triage.analysis.arms.tally import Tally, tallies_of
 from triage.analysis.cards.table import CardFindings, card_findings
 from triage.analysis.failures.causes import FailureGroup, failure_groups
 from triage.analysis.trial.digests import ArmDigests, arm_digests, disagreement
+from triage.model.finding import Finding
 from triage.session.model import Session
 
 
@@ -24,6 +26,8 @@ class Observations:
     ops: OpFindings
     # The most common first.
     failures: tuple[FailureGroup, ...]
+    # Those of the journal, the most important first.
+    findings: tuple[Finding, ...]
 
     @cached_property
     def digests_failure(self) -> str | None:
@@ -33,7 +37,8 @@ class Observations:
 
     @property
     def bits_vary(self) -> bool:
-        return self.ops.is_failure or self.digests_failure is not None
+        is_found = any(finding.is_failure for finding in self.findings)
+        return is_found or self.ops.is_failure or self.digests_failure is not None
 
 
 def observe(session: Session) -> Observations:
@@ -45,4 +50,16 @@ def observe(session: Session) -> Observations:
         card_findings(session, tallies),
         op_findings(session),
         failure_groups(session.trials),
+        _merged(finding for findings in session.findings.values() for finding in findings),
+    )
+
+
+def _merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Makes one finding of those of one kind on one line, or else with one text, and ranks them."""
+    alike: dict[object, list[Finding]] = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: (-finding.priority, not finding.is_failure)):
+        alike[finding.kind, finding.is_failure, finding.file, finding.line or finding.text].append(finding)
+    return tuple(
+        replace(same[0], trials=tuple(sorted({trial for finding in same for trial in finding.trials})))
+        for same in alike.values()
     )

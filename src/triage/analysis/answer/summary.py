@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from triage.analysis.answer.conclusion import Conclusion, conclude
+from triage.analysis.answer.findings import all_findings
 from triage.analysis.answer.next_steps import NextStep, next_steps
 from triage.analysis.answer.notes import session_notes
 from triage.analysis.answer.observations import Observations, observe
@@ -24,6 +25,7 @@ from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.failures.hang_sites import HangSite, hang_sites
 from triage.analysis.trial.digests import ArmDigests, difference_across_arms
 from triage.analysis.trial.stats import stats_of
+from triage.model.finding import Finding
 from triage.session.model import Session, Trial
 from triage.text.humanize import capitalised, plural
 
@@ -78,6 +80,8 @@ class Summary:
     ops: OpFindings
     # The most common first.
     failures: tuple[FailureGroup, ...]
+    # The most important first.
+    findings: tuple[Finding, ...]
     next_steps: tuple[NextStep, ...]
     exit_status: int
 
@@ -120,6 +124,7 @@ def summarise(session: Session) -> Summary:
         cards=seen.cards,
         ops=seen.ops,
         failures=seen.failures,
+        findings=all_findings(seen),
         next_steps=next_steps(seen, conclusion),
         exit_status=_exit_status(seen, conclusion),
     )

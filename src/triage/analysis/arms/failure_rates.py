@@ -73,7 +73,7 @@ def _untried(session: Session, tallies: Sequence[Tally]) -> str | None:
     text = f"No valid trial{whose}" + (" yet" if session.state in ("recording", "snapshot") else "")
     if ends:
         telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
-        verdict = f"{telling.verdict}: " if not telling.reason.startswith(f"{telling.verdict} ") else ""
+        verdict = "" if telling.verdict == "stopped" else f"{telling.verdict}: "
         text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
     return text
 

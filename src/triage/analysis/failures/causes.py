@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from triage.analysis.failures.hang_sites import stall_evidence, stuck_at
-from triage.analysis.failures.same_failure import failure_of
+from triage.analysis.failures.same_failure import by_failure, failure_of, op_text
 from triage.analysis.stacks.device import device_wait_text, kernels_text
 from triage.analysis.stacks.members import Member, members_of
 from triage.analysis.stacks.sentence import has_one_place, name_of, who_is_where
 from triage.model.evidence import Evidence
-from triage.model.failure import Verdict
+from triage.model.failure import Failure, Verdict
 from triage.model.stacks import Frame, Stack
 from triage.session.model import Trial
 from triage.text.humanize import listed
@@ -23,17 +21,20 @@ from triage.text.sanitize import one_line
 _LONGEST_REASON = 240
 _LONGEST_NAME = 80
 _TRIALS_COMPARED = 20
-_PLACE = re.compile(r", at [^\s:]{1,80}:\d{1,9}")
-# Python's usual exit status, and counts that differ between the trials of one group.
-_NOISE = re.compile(r"^exit 1(?: after iteration \d+)?: | after iteration \d+| \(\d+ failing results\)")
 
 
 @dataclass(frozen=True, eq=False)
 class FailureGroup:
-    """Trials with the same verdict, place, test, and exception or signal."""
+    """Trials with the same failure."""
 
     verdict: Verdict
     trials: tuple[Trial, ...]
+
+    @cached_property
+    def failure(self) -> Failure:
+        failure = failure_of(self.example)
+        assert failure is not None
+        return failure
 
     @cached_property
     def example(self) -> Trial:
@@ -52,11 +53,11 @@ class FailureGroup:
 
     @cached_property
     def cause(self) -> str:
-        op = _op_text(self.example)
+        op = op_text(self.example)
         if self.verdict == "hang" and (frame := stuck_at(self.example)):
             clauses = [op, kernels_text(self.evidence), self._who_is_stuck(frame)]
         else:
-            clauses = [op, _reason(self.example)]
+            clauses = [op, _stated(self.failure)]
         return "; ".join(filter(None, clauses))
 
     def _who_is_stuck(self, frame: Frame) -> str | None:
@@ -64,7 +65,7 @@ class FailureGroup:
         if evidence and not has_one_place(evidence):
             return who_is_where(evidence)
         where = _where(frame, evidence.stacks[0] if evidence and evidence.stacks else None)
-        if evidence and not _op_text(self.example) and device_wait_text(evidence):
+        if evidence and not op_text(self.example) and device_wait_text(evidence):
             where += ", waiting for the card"
         test = one_line(end.test, 2 * _LONGEST_NAME) if end and end.test else None
         culprit = _culprit(evidence)
@@ -83,11 +84,8 @@ class FailureGroup:
 
 def failure_groups(trials: Sequence[Trial]) -> tuple[FailureGroup, ...]:
     """The most common first."""
-    groups: dict[tuple[Verdict, object], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        if trial.verdict and trial.failed and (failure := failure_of(trial)):
-            groups[trial.verdict, replace(failure, phase="")].append(trial)
-    found = (FailureGroup(verdict, tuple(members)) for (verdict, _), members in groups.items())
+    groups = by_failure(trial for trial in trials if trial.failed)
+    found = (FailureGroup(failure.verdict, tuple(members)) for failure, members in groups.items())
     return tuple(sorted(found, key=lambda group: -len(group.trials)))
 
 
@@ -99,21 +97,10 @@ def _evidence(trial: Trial) -> Evidence | None:
     return stall_evidence(trial.open_stall) if trial.open_stall else None
 
 
-def _op_text(trial: Trial) -> str | None:
-    stuck = (each for each in (trial.ops.in_flight if trial.ops else ()) if each.op or each.unsynchronized)
-    return next((each.text for each in stuck), None)
-
-
-def _reason(trial: Trial) -> str:
-    """Without what it says of the op in flight, which comes first."""
-    reason, op = trial.end.reason if trial.end else "", _op_text(trial)
-    if op:
-        reason = re.sub(rf"; (?:in \w+ \w+, )?{re.escape(op)}", "", reason)
-    reason = _NOISE.sub("", reason)
-    # A long message must not push out the line that it came from.
-    if (place := _PLACE.search(reason)) and place.end() > _LONGEST_REASON:
-        return one_line(reason[: place.start()], _LONGEST_REASON - len(place[0])) + place[0]
-    return one_line(reason, _LONGEST_REASON).removesuffix(".")
+def _stated(failure: Failure) -> str:
+    """Words a failure so that a long message cannot push out the line that it came from."""
+    place = f", {frame_place(failure.frame)}" if failure.frame and failure.verdict == "error" else ""
+    return one_line(failure.text, _LONGEST_REASON - len(place)).removesuffix(".") + place
 
 
 def _where(frame: Frame, stack: Stack | None) -> str:

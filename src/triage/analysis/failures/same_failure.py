@@ -2,40 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from triage.analysis.failures.hang_sites import stuck_at
+from triage.model.failure import Failure
+from triage.session.migrations.failures import failure_in_reason
 from triage.session.model import Session, Trial
 from triage.text.humanize import listed
-from triage.text.sanitize import one_line
-
-_EXCEPTION = re.compile(r"\b(?:[a-z_]\w*\.)*([A-Z]\w*(?:Error|Exception|Interrupt|Exit))\b")
-_SIGNAL = re.compile(r"\bSIG[A-Z]+\b")
-_EXIT = re.compile(r"\bexit -?\d+")
-# Only the file's own name, since folders differ between machines.
-_LOCATION = re.compile(r"[\w.-]+\.\w+:\d+")
-
-
-@dataclass(frozen=True)
-class Failure:
-    """What is unknown is None."""
-
-    verdict: str
-    phase: str
-    cause: str | None
-    place: str | None
-    test: str | None
-
-    def __str__(self) -> str:
-        cause = f" ({self.cause})" if self.cause else ""
-        place, test = f" at {self.place}" if self.place else "", f" in {self.test}" if self.test else ""
-        return one_line(f"{self.verdict}{cause}{place + test or f' in {self.phase}'}", 300)
-
-    def agrees_with(self, other: Failure) -> bool:
-        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
-        return all(ours == theirs or None in (ours, theirs) for ours, theirs in pairs)
 
 
 @dataclass(frozen=True)
@@ -45,30 +20,34 @@ class Recurrence:
     text: str
 
 
-def failures_of(session: Session, arm: str | None = None) -> Counter[Failure]:
-    """Trials that could not start are among them."""
-    trials = (trial for trial in session.trials if arm in (None, trial.arm))
-    return Counter(filter(None, map(failure_of, trials)))
-
-
 def failure_of(trial: Trial) -> Failure | None:
+    """Returns how a trial failed, or why it could not start."""
     end = trial.end
-    if end is None or end.verdict is None or not (trial.failed or end.verdict == "setup"):
+    if end is None or not (trial.failed or end.verdict == "setup"):
         return None
-    frame, named = stuck_at(trial), _LOCATION.search(end.reason)
-    place = frame.location if frame else named[0] if named and end.verdict == "error" else None
-    test = end.test and re.sub(r"^[^:\[]*/", "", end.test)
-    return Failure(end.verdict, end.phase, _cause(end.verdict, end.reason), place, test)
+    return end.failure or failure_in_reason(end, stuck_at(trial), op_text(trial))
 
 
-def _cause(verdict: str, reason: str) -> str | None:
-    if verdict in ("hang", "mismatch"):
-        return None
-    if verdict == "crash":
-        return found[0] if (found := _SIGNAL.search(reason)) else None
-    if exception := _EXCEPTION.search(reason):
-        return exception[1]
-    return found[0] if (found := _EXIT.search(reason)) else None
+def op_text(trial: Trial) -> str | None:
+    """Returns the clause on the op that was in flight."""
+    processes = trial.ops.in_flight if trial.ops else ()
+    return next((process.text for process in processes if process.op or process.unsynchronized), None)
+
+
+def by_failure(trials: Iterable[Trial]) -> dict[Failure, list[Trial]]:
+    """Groups trials under the first of their equal failures. One that shows no place joins none that does."""
+    firsts: dict[object, Failure] = {}
+    groups: dict[Failure, list[Trial]] = {}
+    for trial in trials:
+        if failure := failure_of(trial):
+            groups.setdefault(firsts.setdefault((failure.what, failure.place), failure), []).append(trial)
+    return groups
+
+
+def failures_of(session: Session, arm: str | None = None) -> Counter[Failure]:
+    """Counts the trials of each failure, with those that could not start."""
+    groups = by_failure(trial for trial in session.trials if arm in (None, trial.arm))
+    return Counter({failure: len(trials) for failure, trials in groups.items()})
 
 
 def recurrence(original: Session, rerun: Session) -> Recurrence:
@@ -82,7 +61,7 @@ def recurrence(original: Session, rerun: Session) -> Recurrence:
         is_tried = any(trial.valid for trial in rerun.trials)
         text = "No trial failed" if is_tried else "No trial ran to a verdict"
         return Recurrence(False if is_tried else None, f"{text}. The original had {_named(before)}.")
-    pairs = [(old, new) for old in before for new in now if old.agrees_with(new)]
+    pairs = [(old, new) for old in before for new in now if old.is_same(new)]
     if not pairs:
         return Recurrence(
             False, f"This is not the same failure: {_named(now)}. The original had {_named(before)}."

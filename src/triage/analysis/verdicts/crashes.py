@@ -9,7 +9,8 @@ from triage.analysis.output.exceptions import is_wrapper
 from triage.analysis.output.launchers import Death, death_in, shell_death_in
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang
-from triage.analysis.verdicts.wording import after_progress, at_frame, in_test
+from triage.analysis.verdicts.wording import Fault, after_progress, at_frame, in_test
+from triage.model.failure import Failure
 from triage.text.humanize import size
 from triage.text.sanitize import one_line
 
@@ -30,7 +31,7 @@ _SHELL_STATUSES = {128 + getattr(signal, name): name for name in FATAL_SIGNALS}
 _ENDING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
 
 
-def crash_reason(ending: Ending, is_explained: bool) -> str | None:
+def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
     death, stack = death_of(ending), ending.fatal_stack
     if ending.exit_code == 0 or (is_explained and death and death.signal in _ENDING_SIGNALS):
         return None
@@ -47,8 +48,12 @@ def crash_reason(ending: Ending, is_explained: bool) -> str | None:
         text = stack.header
     else:
         return None
-    text += after_progress(ending) + in_test(ending, "crash") + at_frame(stack.place if stack else None)
-    return "; ".join([text, *filter(None, _causes_of_death(ending, death.signal if death else None))])
+    frame = stack.place if stack else None
+    causes = list(filter(None, _causes_of_death(ending, death.signal if death else None)))
+    rest = "; ".join([in_test(ending, "crash") + at_frame(frame), *causes])
+    name, rank = death or (None, None)
+    failure = Failure("crash", None, "; ".join(causes) or None, frame, name, rank, text=text + rest)
+    return Fault(text + after_progress(ending) + rest, failure)
 
 
 def death_of(ending: Ending) -> Death | None:

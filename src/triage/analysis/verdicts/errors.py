@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from triage.analysis.output import tests
 from triage.analysis.output.exceptions import cause_in, is_wrapper, last_telling_line
 from triage.analysis.verdicts.crashes import death_of
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang, waiting_text
-from triage.analysis.verdicts.wording import after_progress, at_frame
+from triage.analysis.verdicts.wording import Fault, after_progress, at_frame, fault
 from triage.devices.messages import MessageKind
+from triage.model.failure import Failure, split_exception
 from triage.model.heartbeats import Heartbeats
 
 _NOT_INSTALLED = re.compile(
@@ -73,27 +75,32 @@ def _failed_test(ending: Ending) -> str | None:
     return error
 
 
-def error_reason(ending: Ending) -> str | None:
-    if ending.exit_code is None:
-        return _error_in_log(ending)
-    said = _cause(ending)
-    text = f"exit {ending.exit_code}{after_progress(ending)}" + (f": {said}" if said else "")
-    if ending.exception and said == str(ending.exception):
-        text += at_frame(ending.exception.place)
-    if "EOFError" in text:
-        text += "; its standard input is /dev/null"
-    if ending.needs_one_thread:
-        text += "; unshare and setns can fail beside triage's stack thread, so try --no-stacks"
-    return text if ending.exit_code else None
-
-
-def _error_in_log(ending: Ending) -> str | None:
+def error_of(ending: Ending) -> Fault | None:
     """A bare log has no exit status, but may show a failure or the code that `done` gave."""
-    if _failed_test(ending) or ending.exception or ending.job_failure:
-        what = "an exception" if ending.exception and not _failed_test(ending) else "a failure"
-        return f"the log ends in {what}{after_progress(ending)}: {_cause(ending)}"
-    code = _code_at_done(ending.heartbeats)
-    return f"done with rc {code}" if code else None
+    status, raised, said = ending.exit_code, ending.exception, _cause(ending)
+    if status is None and not (_failed_test(ending) or raised or ending.job_failure):
+        code = _code_at_done(ending.heartbeats)
+        return fault("error", f"done with rc {code}" if code else None)
+    if status == 0:
+        return None
+    failure = Failure("error", message=said, exit_code=status)
+    if raised and said == str(raised):
+        kind, message = split_exception(raised.message)
+        failure = replace(failure, type=kind, message=message, frame=raised.place, rank=raised.rank)
+    elif test := tests.pytest_failure(ending.stdout):
+        kind, message = split_exception(test[1])
+        failure = replace(failure, type=kind, message=message)
+    ended = f"exit {status}"
+    if status is None:
+        ended = f"the log ends in {'an exception' if raised and not _failed_test(ending) else 'a failure'}"
+    hints = "; its standard input is /dev/null" if failure.type == "EOFError" else ""
+    if ending.needs_one_thread:
+        hints += "; unshare and setns can fail beside triage's stack thread, so try --no-stacks"
+    quoted = f": {said}" if said else ""
+    # Python exits with 1 after any exception, so that status says nothing.
+    text = said if said and status == 1 else ended + quoted
+    reason = ended + after_progress(ending) + quoted + at_frame(failure.frame if status else None) + hints
+    return Fault(reason, replace(failure, text=text + hints))
 
 
 def _code_at_done(heartbeats: Heartbeats) -> object:

@@ -10,9 +10,10 @@ from triage.analysis.stacks.device import device_wait_text, kernels_text, native
 from triage.analysis.stacks.sentence import has_one_place, who_is_where
 from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
-from triage.analysis.verdicts.wording import after_iteration, after_progress, at_frame, in_test
+from triage.analysis.verdicts.wording import Fault, after_iteration, after_progress, at_frame, in_test
 from triage.devices.messages import MESSAGES
 from triage.model.evidence import Evidence
+from triage.model.failure import Failure
 from triage.model.journal import StallFlagged
 from triage.model.stacks import Frame, Stack
 from triage.text.humanize import duration
@@ -21,7 +22,20 @@ from triage.text.sanitize import one_line
 _SEVERE = re.compile(r"(?i)critical|fatal|error|TT_THROW|\[[EF]\d* ")
 
 
-def hang_reason(ending: Ending) -> str | None:
+def hang_of(ending: Ending) -> Fault | None:
+    if (reason := _hang_reason(ending)) is None:
+        return None
+    evidence, culprit = ending.evidence, culprit_of(ending.evidence)
+    stacks = (*(evidence.stacks if evidence and ending.stall else ()), timeout_dump(ending), ending.dump)
+    frame = next((stack.place for stack in stacks if stack), None) or ending.stuck_at
+    message = reported_hang(ending)
+    text = f"the runtime reported: {message}" if message else reason
+    return Fault(
+        reason, Failure("hang", None, message, frame, rank=culprit.rank if culprit else None, text=text)
+    )
+
+
+def _hang_reason(ending: Ending) -> str | None:
     stall, where = ending.stall, after_progress(ending) + in_test(ending, "hang")
     if reported := reported_hang(ending):
         place = _place(ending) or (ending.dump.place if ending.dump else None)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triage.analysis.stacks.device import kernels_text
 from triage.analysis.trial.digests import change_within
 from triage.analysis.trial.results import ENVELOPE, ResultRow, cell_text, is_failure
 from triage.analysis.trial.stats import findings_in
-from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_reason
+from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_of
 from triage.analysis.verdicts.ending import Ending
-from triage.analysis.verdicts.errors import error_reason, setup_reason
-from triage.analysis.verdicts.hangs import hang_reason, timeout_dump
+from triage.analysis.verdicts.errors import error_of, setup_reason
+from triage.analysis.verdicts.hangs import hang_of, timeout_dump
 from triage.analysis.verdicts.ops import ops_text
-from triage.analysis.verdicts.wording import after_progress, test_of
-from triage.model.failure import FAILED, Verdict
+from triage.analysis.verdicts.wording import Fault, after_progress, fault, test_of
+from triage.model.failure import FAILED, Failure, Verdict
 from triage.model.journal import TrialEnded
 from triage.model.plan import Phase
 from triage.model.stacks import Stack
@@ -34,19 +34,28 @@ class Judgement:
     stack: Stack | None = None
     runs_again: bool = True
 
+    failure: Failure | None = None
+
     def record(self, t: float, trial: int) -> TrialEnded:
-        return TrialEnded(
-            t, trial, self.verdict, self.phase, self.reason, test=self.test, runs_again=self.runs_again
-        )
+        end = TrialEnded(t, trial, self.verdict, self.phase, self.reason, runs_again=self.runs_again)
+        if self.verdict not in (*FAILED, "setup") or self.verdict is None:
+            return replace(end, test=self.test)
+        failure = self.failure or Failure(self.verdict, text=self.reason)
+        return replace(end, test=self.test, failure=replace(failure, test=self.test, phase=self.phase))
 
 
 def judge(ending: Ending) -> Judgement:
-    stall, findings = ending.stall, _findings(ending)
-    verdict, reason = next(iter(findings.items())) if findings else _without_findings(ending)
+    stall, faults = ending.stall, _faults(ending)
+    failure = faults[0].failure if faults else None
+    verdict, reason = (failure.verdict, faults[0].reason) if failure else _without_faults(ending)
     kernels = kernels_text(ending.evidence) if verdict in ("crash", "error") else None
     if on_card := "; ".join(filter(None, [kernels, ops_text(ending) if verdict in FAILED else None])):
         reason = f"{one_line(reason, 450)}; {on_card}"
-    reason += "".join(f"; also {other}: {text}" for other, text in list(findings.items())[1:])
+    others = [f"also {other.failure.verdict}: {other.reason}" for other in faults[1:]]
+    reason = "; ".join([reason, *others])
+    if failure:
+        text = "; ".join(filter(None, [one_line(failure.text, 450), kernels, *others]))
+        failure = replace(failure, text=one_line(text, 900))
     waited = stall is not None and stall.waiting is not None
     is_dirty = (
         verdict in ("hang", "crash", "interrupted")
@@ -63,6 +72,7 @@ def judge(ending: Ending) -> Judgement:
         test,
         stack,
         verdict != "interrupted",
+        failure,
     )
 
 
@@ -73,46 +83,42 @@ def _phase(ending: Ending, verdict: Verdict | None) -> Phase:
     return "loop" if verdict == "mismatch" or (is_testing and verdict != "setup") else phase
 
 
-def _findings(ending: Ending) -> dict[Verdict | None, str]:
-    """In the contract's order."""
-    hang, mismatch = hang_reason(ending), _mismatch(ending)
+def _faults(ending: Ending) -> list[Fault]:
+    """Lists all that went wrong, in the order in which verdicts take precedence."""
+    hang, mismatch = hang_of(ending), _mismatch(ending)
     outside = None if ending.exit_code == 0 else ending.messages.get("scheduler")
-    crash, setup = (
-        crash_reason(ending, is_explained=bool(hang or outside)),
-        None if outside else setup_reason(ending),
-    )
+    crash = crash_of(ending, is_explained=bool(hang or outside))
+    setup = None if outside else fault("setup", setup_reason(ending))
     # A repro that finds a mismatch exits 1 to say so, which is no second fault.
     is_explained = (
         hang or crash or setup or outside or ending.signals_sent or (mismatch and not ending.exception)
     )
-    found: dict[Verdict, str | None] = {
-        "hang": hang,
-        "crash": crash,
-        "mismatch": mismatch,
-        "setup": setup,
-        "error": None if is_explained else error_reason(ending),
-        "interrupted": outside
-        and f"the scheduler ended it{after_progress(ending)}: {outside[max(outside.find('***'), 0) :]}",
-    }
-    return {verdict: text for verdict, text in found.items() if text}
+    said = (
+        outside
+        and f"the scheduler ended it{after_progress(ending)}: {outside[max(outside.find('***'), 0) :]}"
+    )
+    error = None if is_explained else error_of(ending)
+    return list(filter(None, [hang, crash, mismatch, setup, error, fault("interrupted", said)]))
 
 
-def _mismatch(ending: Ending) -> str | None:
+def _mismatch(ending: Ending) -> Fault | None:
     """A failing result comes first, since the repro knows more of it than that two digests differ."""
     rows = [event.fields for event in ending.heartbeats.events if event.kind == "result"]
     if failures := list(filter(is_failure, rows)):
-        return _failure_text(failures[-1]) + (
-            f" ({len(failures)} failing results)" if len(failures) > 1 else ""
-        )
-    if finding := next((each for each in findings_in(ending.heartbeats) if not each.ok), None):
-        return finding.text
+        text = _failure_text(failures[-1])
+        count = f" ({len(failures)} failing results)" if len(failures) > 1 else ""
+        return Fault(text + count, Failure("mismatch", message=text, text=text))
+    if finding := next((stated for stated in findings_in(ending.heartbeats) if not stated.ok), None):
+        return fault("mismatch", finding.text)
     if ending.failing_line is not None:
-        return f"--fail-on matches: {ending.failing_line}"
+        return fault("mismatch", f"--fail-on matches: {ending.failing_line}")
     changes = (
-        change_within(series_name(each.case, each.rank), each.digests, each.mismatch, len(each.digests))
-        for each in ending.heartbeats.series
+        change_within(
+            series_name(series.case, series.rank), series.digests, series.mismatch, len(series.digests)
+        )
+        for series in ending.heartbeats.series
     )
-    return next(filter(None, changes), None)
+    return fault("mismatch", next(filter(None, changes), None))
 
 
 def _failure_text(row: ResultRow) -> str:
@@ -121,7 +127,7 @@ def _failure_text(row: ResultRow) -> str:
     return one_line(str(row.get("reason") or described), 400)
 
 
-def _without_findings(ending: Ending) -> tuple[Verdict | None, str]:
+def _without_faults(ending: Ending) -> tuple[Verdict | None, str]:
     heartbeats = ending.heartbeats
     iterations = plural(heartbeats.iterations, "iteration")
     if ending.signals_sent and ending.stopped_by_user:

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from triage.analysis.output import tests
 from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
-from triage.model.failure import Verdict
+from triage.model.failure import Failure, Verdict, split_exception
 from triage.model.stacks import Frame
+
+
+class Fault(NamedTuple):
+    """One thing that went wrong in a trial."""
+
+    reason: str
+    failure: Failure
+
+
+def fault(verdict: Verdict, reason: str | None) -> Fault | None:
+    """Makes a fault whose reason is all that is known of it."""
+    return Fault(reason, Failure(verdict, *split_exception(reason), text=reason)) if reason else None
 
 
 def test_of(ending: Ending, verdict: Verdict | None) -> str | None:

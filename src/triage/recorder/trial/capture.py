@@ -128,9 +128,11 @@ class EvidenceCapture:
             self.stuck_at = stack.place
             self._keep(replace(self._from_output("stall"), stacks=(stack,)))
 
-    def take_exit_evidence(self, stack: Stack | None) -> None:
-        evidence = self._fault or self._from_output("exit")
-        self._keep(replace(evidence, stacks=(self._with_sources(stack),) if stack else ()))
+    def take_exit_evidence(self, stack: Stack | None) -> Frame | None:
+        """Records how a failed trial left, and returns the stack's place with its line of source."""
+        stacks = (self._with_sources(stack),) if stack else ()
+        self._keep(replace(self._fault or self._from_output("exit"), stacks=stacks))
+        return stacks[0].place if stacks else None
 
     @property
     def _logs(self) -> Path:

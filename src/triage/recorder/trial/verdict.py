@@ -23,7 +23,9 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         reason = f"{failure}, so its output may be incomplete"
         judgement = Judgement("interrupted", judgement.phase, reason, judgement.dirty)
     if judgement.verdict in FAILED and ending.stall is None:
-        trial.evidence.take_exit_evidence(judgement.stack)
+        place = trial.evidence.take_exit_evidence(judgement.stack)
+        if place and judgement.failure and judgement.verdict in ("hang", "crash"):
+            judgement = replace(judgement, failure=replace(judgement.failure, frame=place))
     sync_files(context.folder / trial_member(trial.number))
     stats = replace(measure(ending.heartbeats), results=(), objects=())
     context.journal.write(TrialMeasured(time.time(), trial.number, stats))
