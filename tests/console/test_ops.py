@@ -44,7 +44,7 @@ async def test_a_session_without_op_logs_has_no_tab_and_says_how_to_get_one():
     async with watching(FOLDER, SMALL) as user:
         assert "7 Ops" not in user.text
         await user.press("7")
-        await user.sees("This session has no op log.", "--ops")
+        await user.sees("No finding has a tab there.", "--ops")
 
 
 async def test_agreeing_trials_say_how_many_ops_were_compared():

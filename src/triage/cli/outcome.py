@@ -10,8 +10,11 @@ from triage.analysis.cards.table import CardSummary
 from triage.analysis.failures.causes import frame_place
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
+from triage.model.finding import DETAIL
 from triage.model.search import EFFECT_WORDS, SearchState
 from triage.report.next_commands import next_commands
+from triage.report.plain_text import text_lines
+from triage.report.sections.topics import topics
 from triage.report.summary_json import summary_text
 from triage.report.wording import MOST_LEADING, card_remark
 from triage.session.layout import bundle_path
@@ -19,6 +22,7 @@ from triage.text.humanize import milliseconds, plural
 from triage.text.sanitize import one_line, printable
 
 _MOST_CAUSES = 4
+_MOST_ROWS = 24
 
 
 def print_outcome(summary: Summary, as_json: bool) -> None:
@@ -33,6 +37,8 @@ def _lines(summary: Summary) -> Iterator[str]:
     yield from _arm_lines(summary)
     yield from _card_lines(summary)
     yield from _cause_lines(summary)
+    for blocks in topics(summary, (found for found in summary.findings if found.priority > DETAIL)).values():
+        yield from text_lines(blocks, _MOST_ROWS)
     ratios = summary.latency_ratios
     # Of many cases, only those that show something; the report has them all.
     telling = [ratio for ratio in ratios if ratio.winner or (len(ratios) == 1 and ratio.interval)]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
@@ -15,19 +15,22 @@ from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.trial.stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
+from triage.model.blocks import Block
 from triage.model.command import op_log_mode
+from triage.model.finding import SYMPTOM
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
 from triage.model.ops import TrialOps
 from triage.model.plan import Arm
 from triage.model.trial_stats import SeriesStats, series_name
+from triage.report.sections.topics import topic_of, topics
 from triage.session.model import Session, Trial
 
 if TYPE_CHECKING:
     from triage.report.next_commands import NextCommand
 
-Tab = Literal["Stack", "Output", "Results", "Process", "Environment", "Notes", "Ops"]
-TABS: tuple[Tab, ...] = get_args(Tab)
+# The findings' topics follow these.
+TABS = ("Stack", "Output", "Results", "Process", "Environment", "Notes")
 # Up to so many arms or cards keep the plan's order, and the chart compares them all.
 FEW = 8
 
@@ -38,7 +41,7 @@ class Selection:
 
     trial: int | None = None
     case: str | None = None
-    tab: Tab | None = None
+    tab: str | None = None
     target: JumpTarget | None = None
 
 
@@ -125,10 +128,28 @@ class ViewState:
         return next(changed, self.cases[-1])
 
     @cached_property
-    def tabs(self) -> tuple[Tab, ...]:
+    def topics(self) -> dict[str, tuple[Block, ...]]:
+        """Return each topic's blocks, with those about a trial that the user selected first."""
+        chosen = self.selection.trial
+        return topics(
+            self.summary, sorted(self.summary.findings, key=lambda found: chosen not in found.trials)
+        )
+
+    @cached_property
+    def tabs(self) -> tuple[str, ...]:
         plan = self.session.plan
         has_ops = any(op_log_mode(plan, arm) for arm in plan.arms)
-        return tuple(tab for tab in TABS if has_ops or tab != "Ops")
+        return tuple(dict.fromkeys([*TABS, *["Ops"] * has_ops, *topics(self.summary)]))
+
+    def _leading_topic(self, trial: Trial) -> str | None:
+        """Return the topic to open on. The stack of a stuck trial says more than another trial's finding."""
+        is_stuck = trial.open_stall or trial.verdict in ("hang", "crash")
+        telling = (
+            topic_of(found)
+            for found in self.summary.findings
+            if found.blocks and found.priority >= SYMPTOM and (trial.number in found.trials or not is_stuck)
+        )
+        return next((topic for topic in telling if topic in self.tabs[len(TABS) :]), None)
 
     @cached_property
     def has_op_finding(self) -> bool:
@@ -143,9 +164,13 @@ class ViewState:
         return bool(differs or ops.op_in_flight or ops.first_nan)
 
     @cached_property
-    def tab(self) -> Tab:
-        if self.selection.tab or self.trial is None:
-            return self.selection.tab or "Output"
+    def tab(self) -> str:
+        if self.selection.tab in self.tabs:
+            return self.selection.tab
+        if self.trial is None:
+            return "Output"
+        if not self.is_search and (topic := self._leading_topic(self.trial)):
+            return topic
         if self.has_op_finding and not self.is_search:
             return "Ops"
         stats = stats_of(self.trial)

@@ -13,6 +13,7 @@ from triage.model.blocks import (
     NAME_AS_CODE,
     Block,
     Bullets,
+    Chart,
     Code,
     Document,
     Folded,
@@ -53,11 +54,13 @@ def markdown(document: Document) -> str:
     """The longest part gives way first, so that a flood of results cannot push out the rest."""
     title = [f"# {_escaped(document.title, 200)}"] if document.title else []
     versions = [part for section in document.sections for part in _parts(section)]
-    texts = [next(each) for each in versions]
-    while len((whole := "\n\n".join(filter(None, [*title, *texts])) + "\n").encode()) > MOST_BYTES:
-        longest = max(range(len(texts)), key=lambda position: len(texts[position].encode()))
-        texts[longest] = next(versions[longest])
-    return whole
+    texts = [next(version) for version in versions]
+    sizes = [len(text.encode()) + 2 for text in texts]
+    while sum(sizes) > MOST_BYTES - len("".join(title).encode()) - 2:
+        longest = sizes.index(max(sizes))
+        texts[longest] = next(versions[longest], "")
+        sizes[longest] = len(texts[longest].encode()) + 2 if texts[longest] else 0
+    return "\n\n".join(filter(None, [*title, *texts])) + "\n"
 
 
 def _parts(section: Section) -> Iterator[Iterator[str]]:
@@ -75,8 +78,9 @@ def _ever_shorter(blocks: Sequence[Block]) -> Iterator[str]:
     for limits in _LIMITS:
         texts = [_block(block, limits) for block in blocks]
         yield "\n\n".join([*texts, *([] if limits is _LIMITS[0] else [_SHORTENED])])
-    for count in reversed(range(len(texts))):
-        yield "\n\n".join([*texts[:count], _SHORTENED])
+    while texts:
+        del texts[len(texts) * 9 // 10 :]
+        yield "\n\n".join([*texts, _SHORTENED])
 
 
 def _block(block: Block, limits: Limits) -> str:
@@ -92,8 +96,10 @@ def _block(block: Block, limits: Limits) -> str:
             return _table(block, limits)
         case Code():
             return _code(block, limits)
+        case Chart(title):
+            return f"{_opening(title, 200)}\n\n{_table(block.as_table(), limits)}"
         case Folded(title, blocks):
-            return _details(title, "\n\n".join(_block(each, limits) for each in blocks))
+            return _details(title, "\n\n".join(_block(inner, limits) for inner in blocks))
 
 
 def _details(title: str, text: str) -> str:
@@ -106,7 +112,12 @@ def _table(table: Table, limits: Limits) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(_escaped(cell, limits.line) for cell in cells[: limits.columns]) + " |"
 
-    rows = [line(table.rows[position]) for position in table.shortened(limits.rows)]
+    # A pointer is the only thing that tells which row is meant. A failure has its own column.
+    pointed = table.failing if table.mark == "▶" else ()
+    rows = [
+        line([f"▶ {cells[0]}", *cells[1:]] if position in pointed else cells)
+        for position, cells in table.shortened(limits.rows).items()
+    ]
     text = "\n".join([line(table.columns), line(["---"] * len(table.columns)), *rows])
     hidden = {"row": len(table.rows) - len(rows), "column": len(table.columns) - limits.columns}
     more = " and ".join(plural(count, f"more {noun}") for noun, count in hidden.items() if count > 0)

@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 from triage.console.pager import Pager
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page
-from triage.console.view_state import ViewState
+from triage.console.view_state import TABS, ViewState
 from triage.console.views import digests, next_steps, search
 from triage.console.views.overview import arms, status, workers
 from triage.console.widgets.box import Box
@@ -48,8 +48,8 @@ class SessionLayout(KeyedScreen):
         &.-search #arms, &.-search #chart, &.-search #digests, &.-search.-narrow #left { display: none; }
 
         &.-no-digests #digests { display: none; }
-        &.-ops.-short #upper { display: none; }
-        &.-ops.-tall #tabs { height: 18fr; }
+        &.-topic.-short #upper { display: none; }
+        &.-topic.-tall #tabs { height: 18fr; }
 
         Pane.-maximized { height: 1fr !important; max-height: 100% !important; }
         &.-maximized-view { hatch: none; }
@@ -117,7 +117,7 @@ class SessionLayout(KeyedScreen):
         classes = {
             **self._worker_classes(state),
             "-search": state.is_search,
-            "-ops": state.tab == "Ops",
+            "-topic": state.tab not in TABS,
             "-no-digests": is_crowded and not digests.have_changed(state),
         }
         if any(self.has_class(name) != is_set for name, is_set in classes.items()):

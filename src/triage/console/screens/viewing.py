@@ -7,7 +7,7 @@ from dataclasses import replace
 from triage.console.jump_targets import TargetKind, next_target
 from triage.console.screens.dialogs import Prompt
 from triage.console.screens.session_layout import SessionLayout
-from triage.console.view_state import Selection, Tab
+from triage.console.view_state import TABS, Selection
 from triage.console.widgets.session_pane import TrialList
 
 
@@ -43,10 +43,21 @@ class ViewingActions(SessionLayout):
         self._tabs.follow()
         self.action_whole()
 
-    def action_tab(self, tab: Tab) -> None:
-        if self.state and tab not in self.state.tabs:
-            self.tell("This session has no op log. Run it again with --ops log or --ops hash.")
-            return
+    def action_tab(self, position: int) -> None:
+        if self.state and position < len(self.state.tabs):
+            self._show_tab(self.state.tabs[position])
+        else:
+            self.tell("No finding has a tab there. An op log, from --ops log or --ops hash, gives one.")
+
+    def action_later_tab(self) -> None:
+        if state := self.state:
+            first, following = len(TABS) + 2, state.tabs.index(state.tab) + 1
+            self.action_tab(following if first < following < len(state.tabs) else first)
+
+    def action_unfold(self) -> None:
+        self._tabs.action_unfold()
+
+    def _show_tab(self, tab: str) -> None:
         if self.state:
             self._select(replace(self.state.selection, tab=tab))
         if self.has_class("-only-workers"):
@@ -87,11 +98,11 @@ class ViewingActions(SessionLayout):
         self._chart.change(histogram=not self._chart.view.histogram)
 
     def action_find(self, backwards: bool) -> None:
-        self.action_tab("Output")
+        self._show_tab("Output")
         self._tabs.find(backwards)
 
     def action_next_stream(self) -> None:
-        self.action_tab("Output")
+        self._show_tab("Output")
         self._tabs.next_stream()
 
     def action_search(self) -> None:
@@ -100,7 +111,7 @@ class ViewingActions(SessionLayout):
                 self._stay_on_trial()
                 self._tabs.search(text)
 
-        self.action_tab("Output")
+        self._show_tab("Output")
         hint = "Plain text, in any case. n and N go to the next match and the one before."
         self.console.open_screen(Prompt("Search the output", hint, str, self._tabs.search_text), search)
 

@@ -11,15 +11,16 @@ from textual.message import Message
 
 from triage.console.jump_targets import JumpTarget
 from triage.console.pager import STREAM_ORDER, Pager, Position
-from triage.console.styled_text import Line, Page, Span, paragraph
-from triage.console.view_state import TABS, Tab, ViewState
+from triage.console.styled_text import Line, Page, Span, paragraph, stacked, width_of
+from triage.console.view_state import TABS, ViewState
 from triage.console.views import environment, notes, ops, results
+from triage.console.views.blocks import Folds, block_lines
 from triage.console.views.trial import output, process, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 from triage.session.model import Trial
 
-_VIEWS: dict[Tab, Callable[[ViewState, int], list[Line]]] = {
+_VIEWS: dict[str, Callable[[ViewState, int], list[Line]]] = {
     "Stack": stack.stack,
     "Results": results.results,
     "Process": process.process,
@@ -27,7 +28,10 @@ _VIEWS: dict[Tab, Callable[[ViewState, int], list[Line]]] = {
     "Notes": notes.notes,
 }
 _MODULES = (stack, output, results, process, environment, notes, ops)
-_ABOUT = {tab: module.ABOUT for tab, module in zip(TABS, _MODULES, strict=True)}
+_ABOUT = {tab: module.ABOUT for tab, module in zip((*TABS, "Ops"), _MODULES, strict=True)}
+_ABOUT_FINDINGS = (
+    "Findings: what the session shows on this topic, with the evidence. ▸ is a fold: click it, or press z."
+)
 
 # From a position in a trial's output, with so many rows in view, to another.
 Step = Callable[[Trial, Position, int], Position]
@@ -47,6 +51,7 @@ class Tabs(SessionPane):
         self._steps: list[Step] = []
         self._drawn_sizes: dict[str, int] = {}
         self._has_more = False
+        self._folds = Folds()
         self._reading = threading.Lock()
 
     @property
@@ -60,7 +65,7 @@ class Tabs(SessionPane):
             self._steps = [lambda _trial, position, _rows: Position(query=position.query)]
         if is_other_trial or (before and before.tab != state.tab):
             self.top = self.left = 0
-        self.about = _ABOUT[state.tab]
+        self.about = _ABOUT.get(state.tab, _ABOUT_FINDINGS)
         super().set_state(state)
 
     def redraw_if_grown(self) -> None:
@@ -100,6 +105,14 @@ class Tabs(SessionPane):
     def action_stream(self, index: int) -> None:
         self._step(lambda _trial, position, _rows: Position(STREAM_ORDER[index], query=position.query))
 
+    def action_fold(self, number: int) -> None:
+        self._folds = replace(self._folds, clicked=self._folds.clicked ^ {number})
+        self.redraw()
+
+    def action_unfold(self) -> None:
+        self._folds = Folds(not self._folds.everything)
+        self.redraw()
+
     def action_move(self, lines: int) -> None:
         self.post_message(self.Scrolled())
         if self.state and self.state.tab == "Output":
@@ -122,10 +135,11 @@ class Tabs(SessionPane):
         self.redraw()
 
     def _draw(self, state: ViewState, width: int, height: int) -> Page:
-        if state.tab == "Ops":
+        if state.tab == "Ops" and "Ops" not in state.topics:
             page = Page(ops.ops(state, width, height))
         elif state.tab != "Output":
-            page = Page(_VIEWS[state.tab](state, width))
+            found = block_lines(state.topics.get(state.tab, ()), width, height, self._folds)
+            page = Page(stacked(found, _VIEWS[state.tab](state, width) if state.tab in _VIEWS else []))
         elif state.trial is None:
             page = Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
         else:
@@ -148,13 +162,17 @@ def _number(state: ViewState) -> int | None:
 
 
 def _titles(state: ViewState, width: int) -> Line:
-    line: list[Span] = []
-    for key, tab in enumerate(state.tabs, 1):
-        action = f"screen.tab({tab!r})"
-        if tab == state.tab:
-            line += [Span(f" {key} {tab} ", "chip", action)]
-        else:
-            line += [Span(f" {key}", "key", action), Span(f" {tab} ", "dim", action)]
-        if width >= 100:
-            line.append(Span(" "))
+    """Name the tabs. Where they do not fit, those that are not shown get shorter, the usual ones first."""
+    for usual, topic in ((None, None), (3, None), (0, None), (0, 3), (0, 0)):
+        line: list[Span] = []
+        for position, tab in enumerate(state.tabs):
+            key, action = min(position + 1, 9), f"screen.tab({position})"
+            if tab == state.tab:
+                line.append(Span(f" {key} {tab} ", "chip", action))
+            else:
+                name = tab[: usual if tab in TABS else topic]
+                line += [Span(f" {key}", "key", action), Span(name and f" {name} ", "dim", action)]
+            line.append(Span(" " * (width >= 100)))
+        if width_of(line) <= width - 2:
+            break
     return line

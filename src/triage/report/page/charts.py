@@ -11,6 +11,7 @@ import numpy as np
 from triage.analysis.answer.summary import Summary
 from triage.analysis.trial.results import divergence_by_arm
 from triage.analysis.trial.stats import stats_of
+from triage.model.blocks import Chart, Point
 from triage.model.heartbeats import Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup
@@ -19,8 +20,29 @@ from triage.report.wording import verdict_word
 
 _MOST_CASES = 8
 _MOST_TRIALS_PER_ARM = 12
+_MOST_DOTS = 24
 _STRETCHES = 300
 _LARGEST = 1e15
+
+
+def chart(block: Chart) -> Markup:
+    floor, by_curve = block.floor, defaultdict[str, list[Point]](list)
+    for point in block.points:
+        by_curve[point.curve].append(point)
+    curves = [
+        Curve(
+            name,
+            colour,
+            [(point.x, max(point.y, floor)) for point in points],
+            marks=[(point.x, max(point.y, floor), point.label) for point in points if point.marked],
+        )
+        for colour, (name, points) in enumerate(by_curve.items())
+    ]
+    places, values = zip(*(point for curve in curves for point in curve.points), strict=True)
+    # A position along a model rises by one. A size doubles, and needs a log scale.
+    is_dense = len(set(places)) > _MOST_DOTS
+    across = axis(block.across, places, False if is_dense else None)
+    return plot(block.title, curves, across, axis(block.up, values, block.log), dots=not is_dense)
 
 
 def latency(summary: Summary) -> Iterator[Markup]:
@@ -44,7 +66,7 @@ def latency(summary: Summary) -> Iterator[Markup]:
             f"at most {_MOST_TRIALS_PER_ARM} trials of an arm, failures first" if thinned else "each trial"
         )
         caption = f"Latency{case and f' in {case}'}: a curve for {which}. {promise}"
-        yield plot(caption, curves, axis("iteration", iterations, False), axis("ms", values, True))
+        yield plot(caption, curves, axis("iteration", iterations, False), axis("ms", values))
 
 
 def _extremes(series: Series) -> list[tuple[float, float]]:
@@ -74,6 +96,4 @@ def divergence(summary: Summary) -> Iterator[Markup]:
     if curves:
         sizes, shares = zip(*(point for curve in curves for point in curve.points), strict=True)
         caption = "Divergence against size: the median over each arm's trials."
-        yield plot(
-            caption, curves, axis("size", sizes, True), axis("% of coordinates", shares, False), dots=True
-        )
+        yield plot(caption, curves, axis("size", sizes), axis("% of coordinates", shares, False), dots=True)

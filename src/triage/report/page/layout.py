@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
@@ -11,12 +10,14 @@ from triage.model.blocks import (
     NAME_AS_CODE,
     Block,
     Bullets,
+    Chart,
     Code,
     Folded,
     Paragraph,
     Section,
     Subheading,
     Table,
+    are_numbers,
 )
 from triage.report import templates
 from triage.report.page import charts, strips
@@ -24,7 +25,6 @@ from triage.report.page.markup import Markup, element
 from triage.report.report_data import ReportData
 
 _MOST_ROWS = 2000
-_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?( ?(s|min|h|B|kB|MB|GB))?|")
 _LONG_CELL = 40
 # Even if some text were taken for markup, it could neither run nor fetch anything.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -92,6 +92,8 @@ def _block(block: Block) -> Markup:
             return element("pre", text)
         case Table():
             return element("div", _table(block), class_="table")
+        case Chart():
+            return element("div", charts.chart(block), _block(Folded("Its values", [block.as_table()])))
         case Folded(title, blocks):
             return element("details", element("summary", title), map(_block, blocks))
 
@@ -103,14 +105,14 @@ def _inline(text: str) -> list[str]:
 
 def _table(table: Table) -> Iterator[Markup]:
     shown = table.shortened(_MOST_ROWS)
-    kinds = [_column_kind([table.rows[row][at] for row in shown]) for at in range(len(table.columns))]
+    kinds = [_column_kind([row[at] for row in shown.values()]) for at in range(len(table.columns))]
 
     def cells(name: str, texts: Sequence[str]) -> Iterator[Markup]:
         return (element(name, text, class_=kind) for text, kind in zip(texts, kinds, strict=True))
 
     rows = (
-        element("tr", cells("td", table.rows[at]), class_="failing" if at in table.failing else None)
-        for at in shown
+        element("tr", cells("td", row), class_="failing" if at in table.failing else None)
+        for at, row in shown.items()
     )
     yield element(
         "table", element("thead", element("tr", cells("th", table.columns))), element("tbody", rows)
@@ -120,6 +122,6 @@ def _table(table: Table) -> Iterator[Markup]:
 
 
 def _column_kind(cells: Sequence[str]) -> str | None:
-    if all(_NUMBER.fullmatch(cell) for cell in cells):
+    if are_numbers(cells):
         return "number"
     return "long" if any(len(cell) > _LONG_CELL for cell in cells) else None

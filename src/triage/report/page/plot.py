@@ -24,10 +24,12 @@ class Curve:
     points: Sequence[tuple[float, float]]
     # A word at its last point.
     ending: str | None = None
+    # Points to ring, with their labels.
+    marks: Sequence[tuple[float, float, str]] = ()
 
 
 @dataclass(frozen=True)
-class Axis:
+class PlotAxis:
     title: str
     low: float
     high: float
@@ -51,15 +53,16 @@ class Axis:
         return [value for value in values if self.low <= value <= self.high]
 
 
-def axis(title: str, values: Sequence[float], may_be_logarithmic: bool) -> Axis:
+def axis(title: str, values: Sequence[float], logarithmic: bool | None = None) -> PlotAxis:
+    """Make an axis that spans the values. Unless told, it takes a log scale if they lie far apart."""
     low, high = min(values), max(values)
-    if may_be_logarithmic and low > 1e-12 and high > _WIDEST_LINEAR * low:
-        return Axis(f"{title}, log scale", low / 1.2, high * 1.2, logarithmic=True)
+    if logarithmic or (logarithmic is None and low > 1e-12 and high > _WIDEST_LINEAR * low):
+        return PlotAxis(f"{title}, log scale", low / 1.2, high * 1.2, logarithmic=True)
     low = min(low, 0)
-    return Axis(title, low, high + (high - low) * 0.04 if high - low > 1e-12 else low + max(1, abs(low)))
+    return PlotAxis(title, low, high + (high - low) * 0.04 if high - low > 1e-12 else low + max(1, abs(low)))
 
 
-def plot(caption: str, curves: Sequence[Curve], across: Axis, up: Axis, dots: bool = False) -> Markup:
+def plot(caption: str, curves: Sequence[Curve], across: PlotAxis, up: PlotAxis, dots: bool = False) -> Markup:
     def x(value: float) -> float:
         return round(_LEFT + across.fraction(value) * (WIDTH - _LEFT - _RIGHT), 1)
 
@@ -78,6 +81,10 @@ def plot(caption: str, curves: Sequence[Curve], across: Axis, up: Axis, dots: bo
     for curve in curves:
         points = [(x(first), y(second)) for first, second in curve.points]
         parts.append(element("g", _curve(curve, points, dots), class_=f"colour{curve.colour % COLOURS}"))
+        for at, value, label in curve.marks:
+            parts.append(element("circle", cx=x(at), cy=y(value), r=8, class_="marked"))
+            side = "end" if across.fraction(at) > 0.5 else None
+            parts.append(element("text", one_line(label, 60), x=x(at), y=y(value) - 13, class_=side))
     picture = element("svg", parts, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label=caption)
     return element("figure", element("figcaption", caption), picture, _legend(curves), class_="plot")
 
@@ -103,6 +110,7 @@ def _legend(curves: Sequence[Curve]) -> Markup:
             class_=f"colour{colour % COLOURS}",
         )
         for colour, label in sorted({curve.colour: curve.label for curve in curves}.items())
+        if label
     ]
     if any(curve.ending for curve in curves):
         entries.append(element("span", "✕ a failed trial's last iteration"))

@@ -73,7 +73,7 @@ def situation(state: ViewState, width: int, _height: int) -> Page:
     if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
     notes = state.summary.notes
-    more = [Span(" → Notes ", "key", "screen.tab('Notes')")]
+    more = [Span(" → Notes ", "key", "screen.tab(5)")]
     return Page([*lines, *(spread([Span(" • ", "warn"), Span(note)], more, width) for note in notes[:1])])
 
 

@@ -1,0 +1,53 @@
+"""Blocks as lines for a terminal or a CI log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from triage.model.blocks import Block, Bullets, Chart, Code, Paragraph, Subheading, Table
+from triage.text.humanize import plural
+from triage.text.sanitize import one_line, printable
+
+_WIDTH = 110
+_LONGEST_LINE = 1000
+
+
+def text_lines(blocks: Iterable[Block], most: int) -> Iterator[str]:
+    """Yield the lines of all but the folds, with at most `most` rows of each table or list."""
+    for block in blocks:
+        match block:
+            case Paragraph(text):
+                yield one_line(text, _LONGEST_LINE)
+            case Subheading(text):
+                yield from ("", one_line(text))
+            case Bullets(items):
+                yield from (f"  {one_line(item, _LONGEST_LINE)}" for item in items[:most])
+                yield from _rest(len(items) - most)
+            case Code(text):
+                # Spaces and tabs stay, so that a command runs as it did.
+                yield "  " + "\t".join(map(printable, text.split("\t")))
+            case Table():
+                yield from _table(block, most)
+            case Chart(title):
+                yield from (one_line(title), *_table(block.as_table(), most))
+
+
+def _table(table: Table, most: int) -> Iterator[str]:
+    rows = {-1: table.columns, **table.shortened(most)}
+    grid = [[one_line(cell, _LONGEST_LINE) for cell in cells] for cells in rows.values()]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    is_wide = len(grid) > 1 and sum(width + 2 for width in widths[:-1]) > _WIDTH * 2 // 3
+    for position, cells in zip(rows, grid, strict=True):
+        mark = table.mark if position >= 0 and position in table.failing else " "
+        if not is_wide and any(cells):
+            yield f"{mark} {'  '.join(map(str.ljust, cells, widths))}".rstrip()
+        elif is_wide and position >= 0:
+            yield f"{mark} {cells[0]}"
+            yield from (
+                f"    {name}  {cell}" for name, cell in zip(grid[0][1:], cells[1:], strict=True) if cell
+            )
+    yield from _rest(len(table.rows) - most)
+
+
+def _rest(count: int) -> list[str]:
+    return [f"  and {plural(count, 'more row')}"] if count > 0 else []
