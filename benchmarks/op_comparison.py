@@ -18,10 +18,10 @@ from pathlib import Path
 
 from triage import agent
 
-sys.path.insert(0, str(Path(agent.__file__).with_name("_triage_agent")))
-from _triage_ops.layout import OpFlag, TensorState
-from _triage_ops.places import Place
-from _triage_ops.writer import Log
+sys.path.insert(0, str(Path(agent.__file__).parent))
+from _triage_agent.oplog.layout import OpFlag, TensorState
+from _triage_agent.oplog.places import OpPlace
+from _triage_agent.oplog.writer import Log
 
 MOST_SECONDS, MOST_MB = 5, 500
 OPS_A_STEP = 1000
@@ -49,7 +49,9 @@ class Run:
 def write_log(folder: Path, count: int, run: Run) -> None:
     log = Log(str(folder), hashes=True, head=2 * count)
     kind = log.tensor_type((16, 1024), "float32", "cuda:0")
-    sites = [log.site("mm", 0, Place("train.py", line, f"layer.{line // 10}")) for line in range(OPS_A_STEP)]
+    sites = [
+        log.site("mm", 0, OpPlace("train.py", line, f"layer.{line // 10}")) for line in range(OPS_A_STEP)
+    ]
     draw, extra = log.site("uniform_", OpFlag.RANDOM | OpFlag.OVERWRITES), log.site("sum")
     latest = [-1, -1]
     for number in range(1, count + 1):

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import triage.agent
-from triage.model.stacks import AGENT_FOLDER
 from triage.recorder.command import environment_with
 
 SCRIPTS = Path(__file__).parent / "fixtures" / "op_scripts"
-AGENT = Path(triage.agent.__file__).parent / AGENT_FOLDER
+AGENT = Path(triage.agent.__file__).parent
 
 
 def start(folder, script, *arguments, ops="hash", marks=None):

@@ -7,9 +7,9 @@ from pathlib import Path
 from triage import agent
 from triage.ops.log.reader import read_log
 
-AGENT = str(Path(agent.__file__).with_name("_triage_agent"))
+AGENT = str(Path(agent.__file__).parent)
 sys.path.append(AGENT)
-from _triage_ops import layout, places, writer  # noqa: E402
+from _triage_agent.oplog import layout, places, writer  # noqa: E402
 
 sys.path.remove(AGENT)
 
@@ -29,7 +29,7 @@ class MadeLog:
     def enter(self, op, line, flags=0, graph=0, shape=(256, 256)):
         """It reads the latest output."""
         self._type = self.log.tensor_type(shape, "float32", "cpu")
-        site = self.log.site(op, flags, places.Place(self.file, line))
+        site = self.log.site(op, flags, places.OpPlace(self.file, line))
         return self.log.enter(site, [(0, self._latest, self._type, 0)], graph=graph)
 
     def op(self, op, line, stream=0, state=layout.OpState.RETURNED, bits=None, **more):

@@ -16,7 +16,7 @@ def paired_logs(tmp_path_factory):
         **os.environ,
         "TRIAGE_OPS": "hash",
         "TRIAGE_TRIAL_DIR": str(folder),
-        "PYTHONPATH": str(Path(agent.__file__).with_name("_triage_agent")),
+        "PYTHONPATH": str(Path(agent.__file__).parent),
         "OMP_NUM_THREADS": "1",
     }
     subprocess.run([sys.executable, Path(__file__).with_name("paired_runs.py"), folder], env=env, check=True)

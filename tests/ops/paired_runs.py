@@ -20,9 +20,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from _triage_ops import writer
-from _triage_ops.pytorch import mode
-from _triage_ops.pytorch.recorder import current
+from _triage_agent.oplog import writer
+from _triage_agent.pytorch import mode
+from _triage_agent.pytorch.recorder import current
 from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset

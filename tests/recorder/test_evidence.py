@@ -79,7 +79,7 @@ def test_another_sitecustomize_still_runs_and_the_path_is_as_it_was(bench):
     body = "import sitecustomize\nsend('open', mark=sitecustomize.MARK, path=sys.path)\niterate(1)\nblock()"
     trial = bench.trial(command=bench.script(body), PYTHONPATH=str(bench.folder / "site"))
     assert trial["open"]["mark"] == "theirs"
-    assert not any("_triage_agent" in entry for entry in trial["open"]["path"])
+    assert not any("triage/agent" in entry for entry in trial["open"]["path"])
     assert trial["stalls"][0]["stacks"]
 
 

@@ -8,14 +8,14 @@ from fake_cards import nvidia_host
 from triage.logs.open_any import read_summary
 
 REPRO = """
-from _triage_ops import writer
-from _triage_ops.places import Place
+from _triage_agent.oplog import writer
+from _triage_agent.oplog.places import OpPlace
 trial = int(os.path.basename(os.environ["TRIAGE_TRIAL_DIR"]))
 log, source = writer.Log(writer.FOLDER, True, head=8, ring=4), -1
 kind = log.tensor_type((4,), "float32", "cuda:0")
 count, first_other = eval(sys.argv[1])
 for number in range(1, count + 1):
-    site = log.site("index_add_", 0, Place(os.path.abspath("model.py"), number, "head"))
+    site = log.site("index_add_", 0, OpPlace(os.path.abspath("model.py"), number, "head"))
     call = log.enter(site, [(0, source, kind, int(source < 0))])
     source = log.leave(call, [(2 * number + (number >= first_other), -1, kind, 1)])
 """

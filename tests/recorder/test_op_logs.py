@@ -49,7 +49,7 @@ def test_a_hung_trace_names_its_ops_in_the_reason_and_the_json(bench):
         f"replayed at repro.py:{line + 3} (`ttnn.add` at repro.py:{line})"
     )
     assert (trial["op_in_flight"]["op"], trial["op_in_flight"]["line"]) == ("ttnn.add", line)
-    assert "_triage_ops" not in str(trial["stalls"][0]["stacks"][0]["threads"])
+    assert "_triage_agent" not in str(trial["stalls"][0]["stacks"][0]["threads"])
 
 
 def test_a_stuck_op_beside_a_busy_thread_is_named_as_it_stood_before_our_signal(bench):

@@ -1,1 +1,1 @@
-"""Our code inside a repro's Python processes. `_triage_agent/` goes on their PYTHONPATH."""
+"""Our code inside a repro's Python processes. This folder is on their PYTHONPATH until they start."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from triage.agent._triage_agent.probe_table import chosen_probes
 from triage.model.plan import PLACEHOLDER, Arm, Plan, fill
 
 # Tells the agent to keep an op log. An arm may set or remove it.
@@ -22,6 +23,10 @@ def _is_left_out(word: str, values: Mapping[str, str]) -> bool:
 
 
 def op_log_mode(plan: Plan, arm: Arm) -> str | None:
-    """`log`, `hash`, or None if the arm's trials keep no op log."""
+    """Return the arm's spec for `--ops`, or None if its trials keep no op log."""
     mode = arm.env.get(OPS_VARIABLE, plan.ops)
-    return mode if mode in ("log", "hash") else None
+    return None if chosen_probes(mode) is None else mode
+
+
+def hashes_ops(plan: Plan) -> bool:
+    return "hash" in (chosen_probes(plan.ops) or ())

@@ -8,10 +8,10 @@ from typing import Literal
 
 from triage.text.margins import Line, lines_by_rank
 
-# The folder of the `sitecustomize` that parks our thread in the child.
+# The package that parks our thread in the child.
 AGENT_FOLDER = "_triage_agent"
-# Its wrappers stand between the script and each op, and are left out of stacks.
-_OP_LOG = "_triage_ops/"
+# Its subfolders stand between the script and each op, and are left out of stacks. Format 1 had only one.
+_OP_LOG = re.compile(rf"{AGENT_FOLDER}/\w+/|_triage_ops/")
 
 _HEADER = re.compile(r"(Timeout \([\d:.]+(?: days?, [\d:.]+)?\)!|Fatal Python error: .*)$")
 _THREAD = re.compile(
@@ -23,7 +23,7 @@ _LIBRARY = re.compile(
     r"/(?:site|dist)-packages/(?!triage/repros/)|/lib(?:64)?/python\d[\d.]*t?/(?!site-)|^<frozen "
     # Both frameworks are often run from a checkout, and every call would else seem stuck in their wrappers.
     r"|/ttnn/ttnn/|/ttnn(?:/__init__|/decorators)?\.py$|/pytorch/torch/"
-    rf"|{_OP_LOG}"
+    rf"|{_OP_LOG.pattern}"
     # py-spy shortens paths.
     r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess)(?:/|\.py$)"
 )
@@ -252,7 +252,7 @@ def _finished(dump: _Dump) -> Stack:
     shown.sort(key=lambda thread: not (fatal and thread.current))
     threads = tuple(
         ThreadStack(
-            tuple(frame for frame in thread.frames if _OP_LOG not in frame.file),
+            tuple(frame for frame in thread.frames if not _OP_LOG.search(frame.file)),
             thread.id,
             thread.name,
             main=thread is main,

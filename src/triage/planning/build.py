@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from triage.agent._triage_agent.probe_table import PROBES, chosen_probes
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
@@ -123,8 +124,9 @@ def _check(plan: Plan) -> None:
     parse_overrides(plan.map, plan.pattern)
     if plan.vendor not in (None, NO_VENDOR, *VENDORS):
         raise UserError(f"There is no vendor {plan.vendor}. Give {', '.join(VENDORS)} or {NO_VENDOR}.")
-    if plan.ops not in (None, "log", "hash"):
-        raise UserError(f"There is no --ops {plan.ops}. Give log, or hash to record the outputs' bits too.")
+    if plan.ops is not None and chosen_probes(plan.ops) is None:
+        probes = ", or ".join(f"{name} to {purpose}" for name, (_, purpose) in PROBES.items())
+        raise UserError(f"There is no --ops {plan.ops}. Give log, or {probes}.")
     if plan.until_decided and len(plan.arms) < 2:
         raise UserError(
             "--until-decided compares arms, and there is only one. Add --vary, or use --until-fail."

@@ -14,7 +14,6 @@ from triage.devices.vendors import NO_VENDOR, vendor_of
 from triage.model.command import OPS_VARIABLE, fill_command, op_log_mode
 from triage.model.journal import TrialStarted, WorkerStarted
 from triage.model.plan import Arm, Plan
-from triage.model.stacks import AGENT_FOLDER
 from triage.recorder.channel import worker_folder
 from triage.recorder.messages import Ready
 from triage.recorder.op_marks import MARKS_VARIABLE, new_marks_path
@@ -43,7 +42,7 @@ def dump_folder(agents: Path) -> Path:
 
 def agent_variables(folder: Path | None, python_path: str | None) -> dict[str, str]:
     """With no folder for stacks, the agent adds no thread."""
-    agent = Path(__file__).parents[1] / "agent" / AGENT_FOLDER
+    agent = Path(__file__).parents[1] / "agent"
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(agent), python_path])),
         **({_STACKS_VARIABLE: str(folder)} if folder else {}),

@@ -18,7 +18,7 @@ _GTEST_EVENTS = {"RUN": "started", "FAILED": "failed"}
 
 
 class TestProgress:
-    """Fed by the agent's pytest plugin, in `_triage_pytest.py`, and by gtest's own lines."""
+    """Fed by the agent's pytest plugin, in `pytest_plugin.py`, and by gtest's own lines."""
 
     __test__ = False
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.agent._triage_agent._triage_ops.layout import HEADER, MAGIC, MARKS, OPS, TENSORS, TEXT
+from triage.agent._triage_agent.oplog.layout import HEADER, MAGIC, MARKS, OPS, TENSORS, TEXT
 
-__all__ = ["MARKS", "OPS", "TENSORS", "TEXT", "Header", "log_names", "read_header", "read_marks"]
+__all__ = ["MARKS", "OPS", "TENSORS", "TEXT", "TableHeader", "log_names", "read_header", "read_marks"]
 
 MOST_RECORDS = 1 << 60
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     head: int = 0
     ring: int = 0
     count: int = 0
@@ -24,12 +24,12 @@ def log_names(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob(f"*{TEXT}"))
 
 
-def read_header(path: Path) -> Header | None:
+def read_header(path: Path) -> TableHeader | None:
     data = _read(path, HEADER.size)
     if len(data) < HEADER.size:
         return None
     magic, *numbers = HEADER.unpack(data)
-    return Header(*numbers) if magic == MAGIC and max(numbers) < MOST_RECORDS else None
+    return TableHeader(*numbers) if magic == MAGIC and max(numbers) < MOST_RECORDS else None
 
 
 def read_marks(folder: Path, marks_folder: Path | None, name: str, size: int) -> bytes:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.agent._triage_agent._triage_ops.layout import OpFlag, OpState, TensorState
+from triage.agent._triage_agent.oplog.layout import TEXT, OpFlag, OpState, TensorState
 from triage.model.ops import Op
 
 __all__ = ["Column", "Graph", "OpFlag", "OpLog", "OpState", "Site", "TensorState", "TensorType", "Tensors"]
@@ -77,6 +79,7 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class OpLog:
+    folder: Path
     name: str
     pid: int
     parent: int
@@ -136,6 +139,12 @@ class OpLog:
         elif inputs:
             shown = self.types[self.inputs.type[inputs[0]]]
         return self._op(self.site[row], self.number[row], shown, self._hash(outputs))
+
+    def records(self, probe: str) -> Iterator[dict[str, Any]]:
+        """Yield what a probe recorded in this process. Each record has its op's `number`."""
+        if (path := self.folder / probe / (self.name + TEXT)).exists():
+            with path.open("rb") as file:
+                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
     def captured_op(self, graph: int, position: int) -> Op:
         captured = self.graphs[graph]

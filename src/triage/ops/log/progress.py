@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from triage.agent._triage_agent._triage_ops.layout import LIVE_STREAMS
+from triage.agent._triage_agent.oplog.layout import LIVE_STREAMS
 from triage.ops.log.files import OPS, read_header, read_marks
 
 

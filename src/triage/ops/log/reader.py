@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent._triage_ops.layout import FORMAT, LATE_HASHES_AT, MARKS_BYTES, STREAMS
+from triage.agent._triage_agent.oplog.layout import FORMAT, LATE_HASHES_AT, MARKS_BYTES, STREAMS
 from triage.ops.log.files import TEXT, log_names, read_marks
 from triage.ops.log.model import Column, Graph, OpLog, OpState, Site, Tensors, TensorState, TensorType
 from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
@@ -45,6 +45,7 @@ def read_log(folder: Path, name: str, marks_folder: Path | None = None, last: in
     is_damaged |= tensors.is_damaged or text.is_damaged
     lacks_marks = not marks and bool(stream.any())
     return OpLog(
+        folder=folder,
         name=name,
         pid=text.process.pid,
         parent=text.process.parent,

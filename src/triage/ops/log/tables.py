@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent._triage_ops.layout import HEADER, OP_FIELDS, TENSOR_FIELDS
-from triage.ops.log.files import MOST_RECORDS, OPS, TENSORS, Header, read_header
+from triage.agent._triage_agent.oplog.layout import HEADER, OP_FIELDS, TENSOR_FIELDS
+from triage.ops.log.files import MOST_RECORDS, OPS, TENSORS, TableHeader, read_header
 from triage.ops.log.model import Column
 
 # Twice what the agent writes, so that a stranger's file cannot take all memory.
@@ -18,7 +18,7 @@ MOST_OPS, MOST_TENSORS = 1 << 21, 1 << 23
 
 @dataclass(frozen=True, eq=False)
 class RecordTable:
-    header: Header
+    header: TableHeader
     records: Column
     is_damaged: bool
 
@@ -67,7 +67,7 @@ def _open(path: Path, fields: Mapping[str, str], most: int) -> RecordTable:
     record = np.dtype([(name, "<" + code) for name, code in fields.items()])
     header = read_header(path)
     if header is None:
-        return RecordTable(Header(), np.zeros(0, record), True)
+        return RecordTable(TableHeader(), np.zeros(0, record), True)
     expected = min(header.count, header.head + header.ring)
     try:
         kept = min(expected, (path.stat().st_size - HEADER.size) // record.itemsize, most)
@@ -75,5 +75,5 @@ def _open(path: Path, fields: Mapping[str, str], most: int) -> RecordTable:
     except (OSError, ValueError):
         records = np.zeros(0, record)
     if len(records) < expected:
-        header = Header(min(header.head, len(records)), 0, header.count)
+        header = TableHeader(min(header.head, len(records)), 0, header.count)
     return RecordTable(header, records, len(records) < expected)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from triage.agent._triage_agent._triage_ops.layout import FORMAT, STREAMS
+from triage.agent._triage_agent.oplog.layout import FORMAT, STREAMS
 from triage.model.serialization import decode
 from triage.ops.log.model import Column, Site, TensorType
 
@@ -18,7 +18,7 @@ MOST_LINES = 500_000
 
 
 @dataclass(frozen=True)
-class Process:
+class ProcessRecord:
     format: int = FORMAT
     pid: int = 0
     parent: int = 0
@@ -27,25 +27,25 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Identity:
+class IdentityRecord:
     rank: str | None = None
     role: str = ""
 
 
 @dataclass(frozen=True)
-class Stream:
+class StreamRecord:
     name: str = "host"
     slot: int = 0
 
 
 @dataclass
 class Text:
-    process: Process = Process()
-    identity: Identity = Identity()
+    process: ProcessRecord = ProcessRecord()
+    identity: IdentityRecord = IdentityRecord()
     sites: list[Site] = field(default_factory=list)
     types: list[TensorType] = field(default_factory=list)
     threads: list[str] = field(default_factory=list)
-    streams: list[Stream] = field(default_factory=lambda: [Stream()])
+    streams: list[StreamRecord] = field(default_factory=lambda: [StreamRecord()])
     # A row for each op: its number, site, stream and mark.
     graphs: dict[int, Column] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -71,9 +71,9 @@ def read_text(path: Path) -> Text:
 def _add(text: Text, entry: Any) -> None:
     match entry["record"]:
         case "process":
-            text.process = decode(Process, entry)
+            text.process = decode(ProcessRecord, entry)
         case "identity":
-            text.identity = decode(Identity, entry)
+            text.identity = decode(IdentityRecord, entry)
         case "site":
             text.sites.append(decode(Site, entry))
         case "type":
@@ -81,8 +81,8 @@ def _add(text: Text, entry: Any) -> None:
         case "thread":
             text.threads.append(decode(str, entry["name"]))
         case "stream":
-            stream = decode(Stream, entry)
-            text.streams.append(Stream(stream.name, stream.slot % STREAMS))
+            stream = decode(StreamRecord, entry)
+            text.streams.append(StreamRecord(stream.name, stream.slot % STREAMS))
         case "graph":
             text.graphs[decode(int, entry["graph"])] = np.array(entry["ops"], np.int64).reshape(-1, 4)
         case "note" | "stop":

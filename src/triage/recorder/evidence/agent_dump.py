@@ -1,4 +1,4 @@
-"""Asks the thread that `_triage_stacks.py` parked in a process for a dump."""
+"""Asks the thread that the agent's `stacks.py` parked in a process for a dump."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Agent:
     thread: int
 
 
-class _Answer:
+class _DumpAnswer:
     """What is appended to a file from now on."""
 
     def __init__(self, path: Path) -> None:
@@ -40,7 +40,7 @@ class _Answer:
 
 def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
     """All are asked at once, so that their stacks show one moment."""
-    answers = {agent: _Answer(folder / str(agent.pid)) for agent in _agents_of(pids, folder)}
+    answers = {agent: _DumpAnswer(folder / str(agent.pid)) for agent in _agents_of(pids, folder)}
     answers = {agent: answer for agent, answer in answers.items() if _signal_thread(agent, _DUMP_SIGNAL)}
     _await_answers(list(answers.values()))
     texts = {
@@ -68,12 +68,12 @@ def release_last_thread(pid: int, folder: Path) -> None:
             _signal_thread(agent, _DUMP_SIGNAL)
 
 
-def _dump_by_handler(agent: _Agent, own_answer: _Answer, folder: Path) -> bytes:
+def _dump_by_handler(agent: _Agent, own_answer: _DumpAnswer, folder: Path) -> bytes:
     """No answer means that the GIL is stuck. Then no frame moves, and a signal handler can read them safely.
 
     The handlers of all processes write to one file, so they are asked in turn.
     """
-    answer = _Answer(folder / "signalled")
+    answer = _DumpAnswer(folder / "signalled")
     if _handler_is_ours(agent, folder / "signalled") and _signal_thread(agent, signal.SIGURG):
         _await_answers([answer], has_end_marker=False)
     return answer.read() or own_answer.read()
@@ -106,7 +106,7 @@ def _handler_is_ours(agent: _Agent, file: Path) -> bool:
         return False
 
 
-def _await_answers(answers: list[_Answer], has_end_marker: bool = True) -> None:
+def _await_answers(answers: list[_DumpAnswer], has_end_marker: bool = True) -> None:
     """A dump from the signal handler has no end marker, so it is over when it stops growing."""
     began, texts = time.monotonic(), [b""] * len(answers)
     while answers and time.monotonic() - began < _LONGEST_DUMP_SECONDS:

@@ -47,7 +47,7 @@ class Sightings:
                     self.add_file(path)
 
     def add_agents(self, folder: Path) -> None:
-        """The other half of this protocol is in agent/_triage_agent/_triage_inputs.py."""
+        """The other half of this protocol is in agent/_triage_agent/inputs.py."""
         text = os.fsdecode(FileSource(folder / "inputs").read(0, _LONGEST_REPORT))
         for record in dict.fromkeys(text.split("\0\n")[:-1]):
             match record.split("\0"):

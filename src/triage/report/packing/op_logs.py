@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from triage.ops.difference.trials import ops_of, reference_trial
-from triage.ops.log.files import MARKS, OPS, TENSORS, TEXT, Header, read_header
+from triage.ops.log.files import MARKS, OPS, TENSORS, TEXT, TableHeader, read_header
 from triage.ops.log.trimming import trimmed
 from triage.report.packing.members import BundleMember, MemberRole
 from triage.report.redaction.records import Records
@@ -19,6 +19,8 @@ from triage.session import layout
 from triage.session.model import Session, Trial
 
 _LOG_FILE = re.compile(rf"({layout.TRIALS}/(\d+)/{layout.OPS}/[\d-]+)(\.\w+)")
+# What a probe saves may be the user's data.
+_PROBE_FILE = re.compile(rf"{layout.TRIALS}/\d+/{layout.OPS}/\w+/")
 _MOST_FAILURES, _MOST_DIFFERENCES = 8, 2
 _LEAST_TABLE_BYTES = 32 << 10
 # These tell what a line of the log's text is.
@@ -55,7 +57,7 @@ class LogMember:
     def contents(self, folder: Path, length: int, records: Records) -> Iterator[tuple[str, bytes]]:
         """About `length` bytes. The text is read last, so that it has all that the tables refer to."""
         stem = folder / self.name
-        header = read_header(stem.with_suffix(OPS)) or Header()
+        header = read_header(stem.with_suffix(OPS)) or TableHeader()
         for name, table in trimmed(stem.parent, stem.name, *self._ops_kept(header, length)).items():
             yield self.name + Path(name).suffix, table
         if marks := self.files.get(MARKS):
@@ -67,7 +69,7 @@ class LogMember:
     def _uncut_bytes(self) -> int:
         return self.size - self.files[OPS].size - self.files[TENSORS].size
 
-    def _ops_kept(self, header: Header, length: int) -> tuple[int, int]:
+    def _ops_kept(self, header: TableHeader, length: int) -> tuple[int, int]:
         """How many from its start, where a difference is sought, and from its end, where a hang is."""
         held = min(header.count, header.head + header.ring)
         tables = max(self.size - self._uncut_bytes, 1)
@@ -95,7 +97,7 @@ def group_logs(
         if number in roles
     ]
     grouped = {file for files in whole.values() for file in files.values()}
-    return [member for member in members if member not in grouped], logs
+    return [member for member in members if not (member in grouped or _PROBE_FILE.match(member.name))], logs
 
 
 def _roles(session: Session, with_logs: dict[int, Trial]) -> dict[int, MemberRole]:

@@ -1,6 +1,0 @@
-"""Logs torch's ops. It is loaded only after the script has imported torch."""
-
-import sys
-from typing import Any
-
-torch: Any = sys.modules["torch"]

@@ -1,0 +1,1 @@
+"""Logs torch's ops."""
