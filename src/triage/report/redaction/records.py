@@ -7,10 +7,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from triage.analysis.trial.stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
+from triage.model.blocks import Code
 from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan, TrialStarted, WorkerStarted
@@ -60,34 +62,44 @@ class Records:
             self._members[name] = chosen
         return self._members[name]
 
-    def _clean(self, value: Any, key: str | None) -> Any:
+    def _clean(self, value: Any, key: str | None, fixed: frozenset[str] = CONTRACT_WORDS) -> Any:
+        """Redact every string in the value, at any depth, but the `fixed` words."""
         if isinstance(value, str):
-            return value if value in CONTRACT_WORDS else self.redactor.text(value, key)
-        if isinstance(value, (tuple, list)):
-            return type(value)(self._clean(item, key) for item in value)
+            return value if value in fixed else self.redactor.text(value, key)
+        if isinstance(value, Path):
+            return Path(self.redactor.text(str(value)))
+        if isinstance(value, (tuple, list, set, frozenset)):
+            make = getattr(value, "_make", type(value))
+            return make(self._clean(item, key, fixed) for item in value)
         if isinstance(value, Mapping):
-            return {self._clean(name, None): self._entry(name, item) for name, item in value.items()}
+            return {
+                self._clean(name, None, fixed): self._entry(name, item, fixed) for name, item in value.items()
+            }
         return self._record(value) if dataclasses.is_dataclass(value) else value
 
-    def _entry(self, name: object, item: Any) -> Any:
+    def _entry(self, name: object, item: Any, fixed: frozenset[str]) -> Any:
         if not isinstance(name, str):
-            return self._clean(item, None)
+            return self._clean(item, None, fixed)
         if type(item) is int and name not in CONTRACT_WORDS and item >= 10 ** (SHORTEST_PRIVATE_NUMBER - 1):
             redacted = self.redactor.text(str(item), name)
             return redacted if re.fullmatch(r"REDACTED(_\d+)?", redacted) else item
-        return self._clean(item, name)
+        return self._clean(item, name, fixed)
 
     def _record(self, record: Any) -> Any:
         special = self._special_fields(record)
         kind: type = type(record)
-        names = (name for name in _free_fields(kind) if name not in special)
-        cleaned = replace(
-            record, **special, **{name: self._clean(getattr(record, name), None) for name in names}
-        )
+        fields = ((name, fixed) for name, fixed in _fixed_words(kind).items() if name not in special)
+        rest = {name: self._clean(getattr(record, name), None, fixed) for name, fixed in fields}
+        cleaned = replace(record, **special, **rest)
         return _readable(cleaned) if isinstance(cleaned, Plan) else cleaned
 
     def _special_fields(self, record: object) -> dict[str, Any]:
+        """Return the fields that need other treatment. This is the only way for a field to opt out."""
         match record:
+            case Session():
+                return {"path": record.path}
+            case Code(language="python"):
+                return {"text": self.redactor.text(record.text, syntax="python")}
             case InputFile(stored=str(stored)):
                 return {"stored": self.member(stored)}
             case HookRan():
@@ -108,7 +120,8 @@ class Records:
             case Frame(source=str(source)):
                 return {"source": self.redactor.text(source, syntax="python")}
             case Environment() if self.redactor.active:
-                return {"host": {key: self._host_fact(key, value) for key, value in record.host.items()}}
+                host = record.host.items()
+                return {"host": {self.clean(key): self._host_fact(key, value) for key, value in host}}
         return {}
 
     def _host_name(self, name: str | None) -> str | None:
@@ -139,13 +152,16 @@ class Records:
 
 
 @cache
-def _free_fields(kind: type) -> tuple[str, ...]:
-    """Those that may hold a user's or a child's text, as opposed to one of triage's fixed words."""
-    fixed = re.compile(
-        r"Literal\[|\b(Verdict|Phase|Hook|Action|Activity|InputRole|SessionKind|State|WorkerEndReason"
-        r"|DifferenceKind|ComparisonScope|SearchKind|SearchStatus)\b"
-    )
-    return tuple(field.name for field in dataclasses.fields(kind) if not fixed.search(str(field.type)))
+def _fixed_words(kind: type) -> dict[str, frozenset[str]]:
+    """Return, for each field, the words that stay. Those of a Literal type are triage's own."""
+    hints = get_type_hints(kind)
+    return {field.name: CONTRACT_WORDS | _literals(hints[field.name]) for field in dataclasses.fields(kind)}
+
+
+def _literals(hint: object) -> set[str]:
+    if get_origin(hint) is Literal:
+        return set(get_args(hint))
+    return {word for inner in get_args(hint) for word in _literals(inner)}
 
 
 def _shortened(part: str) -> str:
