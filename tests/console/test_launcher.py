@@ -12,7 +12,7 @@ from triage.console.form_fields import settings_from
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
 from triage.console.screens.navigation import compared
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.planning.settings import parse_plan_file
 from triage.report.bundle import write_bundle
 from triage.text.errors import UserError
@@ -117,7 +117,7 @@ async def test_the_form_runs_a_search_to_its_answer_and_writes_junit():
         "junit": "trials.xml",
     }
     async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:
-        user.app.show_form(given, Place(SESSIONS))
+        user.app.show_form(given, StartPlace(SESSIONS))
         await user.sees("$ triage shrink --vary size=1..4")
         await user.press("enter")
         await user.until(Path("trials.xml").exists)
@@ -126,7 +126,7 @@ async def test_the_form_runs_a_search_to_its_answer_and_writes_junit():
 
 
 async def test_the_form_says_why_a_plan_cannot_start():
-    async with console(lambda: FormScreen(None, Place(SESSIONS)), SMALL) as user:
+    async with console(lambda: FormScreen(None, StartPlace(SESSIONS)), SMALL) as user:
         await user.type("true")
         await user.press("down")
         await user.type("dispatch=eth,worker")

@@ -12,7 +12,7 @@ from console.recording import SESSIONS
 from console.staging import PLAN, Stage
 from textual import events
 
-from triage.console.starting import Place, start
+from triage.console.starting import StartPlace, start
 from triage.logs.open_any import read_summary
 from triage.model.plan import Arm
 from triage.report.bundle import write_bundle
@@ -93,7 +93,7 @@ async def test_a_failure_leads_to_a_form_for_searches_on_the_arm_that_failed():
 
 def test_a_session_started_elsewhere_gets_its_variables_or_says_why_it_cannot_start():
     Path("job").mkdir()
-    place = Place(SESSIONS, "job", {"MODE": "fast"})
+    place = StartPlace(SESSIONS, "job", {"MODE": "fast"})
     assert place.prefix == "cd job && MODE=fast "
     folder = start({"command": [sys.executable, "-c", "import os; print(os.environ['MODE'])"]}, place)
     while recorder_alive(folder):
@@ -103,4 +103,4 @@ def test_a_session_started_elsewhere_gets_its_variables_or_says_why_it_cannot_st
     with pytest.raises(UserError, match=r"^There is no script, plan or repro missing\.py"):
         start({"repro": "missing.py"}, place)
     with pytest.raises(UserError, match="which is gone"):
-        start({"command": ["true"]}, Place(SESSIONS, "nowhere"))
+        start({"command": ["true"]}, StartPlace(SESSIONS, "nowhere"))

@@ -19,7 +19,7 @@ from triage.console.screens import navigation
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.screens.launcher import LauncherScreen
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.console.widgets.pane import Pane
 from triage.logs.open_any import read_summary
 from triage.model.search import Belief
@@ -133,7 +133,7 @@ async def test_the_launcher_the_form_and_the_comparison(seed):
     async with console(lambda: LauncherScreen(SESSIONS)) as user:
         await user.sees("[red]other")
         await mash(user, seed, [*launcher, "tab", "escape", "m"], 50, clicks=False)
-    async with console(lambda: FormScreen(None, Place(SESSIONS))) as user:
+    async with console(lambda: FormScreen(None, StartPlace(SESSIONS))) as user:
         await mash(
             user,
             seed,

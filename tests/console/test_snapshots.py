@@ -16,7 +16,7 @@ from triage.analysis.session_diff import compare
 from triage.console.screens import launcher
 from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.logs.open_any import read_summary
 from triage.model.journal import TrialEnded, WorkerEnded, WorkerStarted
 from triage.planning.catalog import find_repros
@@ -163,6 +163,6 @@ async def test_launcher(size, monkeypatch):
 
 async def test_form(size):
     demo = next(repro for repro in find_repros() if repro.name == "demo")
-    async with console(lambda: FormScreen(demo, Place(Path("sessions"))), size) as user:
+    async with console(lambda: FormScreen(demo, StartPlace(Path("sessions"))), size) as user:
         await user.type("--iters 500")
         await assert_snapshot(user, "form")

@@ -17,7 +17,7 @@ from textual.widget import AwaitMount
 
 from triage.console import theme
 from triage.console.screens.base import KeyedScreen
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
 
@@ -70,12 +70,12 @@ class Console(App[None], inherit_bindings=False):
         else:
             self.push_screen(LauncherScreen(sessions))
 
-    def show_form(self, settings: Settings, place: Place) -> None:
+    def show_form(self, settings: Settings, place: StartPlace) -> None:
         from triage.console.screens.form import FormScreen
 
         self.open_screen(FormScreen(None, place, settings))
 
-    def start_session(self, settings: Settings, place: Place) -> Callable[[], Screen[None]]:
+    def start_session(self, settings: Settings, place: StartPlace) -> Callable[[], Screen[None]]:
         from triage.console.screens.navigation import started
 
         return started(settings, place)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from textual.screen import Screen
 
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 
 if TYPE_CHECKING:
     from triage.planning.settings import Settings
@@ -22,8 +22,8 @@ class ConsoleApp(Protocol):
 
     def open_screen(self, screen: Screen[T], then: Callable[[T | None], None] | None = None) -> None: ...
     def show_launcher(self, sessions: Path) -> None: ...
-    def show_form(self, settings: Settings, place: Place) -> None: ...
-    def start_session(self, settings: Settings, place: Place) -> Callable[[], Screen[None]]:
+    def show_form(self, settings: Settings, place: StartPlace) -> None: ...
+    def start_session(self, settings: Settings, place: StartPlace) -> Callable[[], Screen[None]]:
         """It blocks, so it belongs on a thread. What it returns builds the new session's screen."""
 
     def set_terminal_title(self, title: str) -> None: ...

@@ -24,7 +24,7 @@ _BOOTSTRAP = (
 
 
 @dataclass(frozen=True)
-class Place:
+class StartPlace:
     """Where a session is to land and to run."""
 
     sessions: Path
@@ -39,7 +39,7 @@ class Place:
         return variables if is_here else f"cd {shlex.quote(self.cwd)} && {variables}"
 
 
-def start(settings: Settings, place: Place) -> Path:
+def start(settings: Settings, place: StartPlace) -> Path:
     """Elsewhere a child starts it, since this process's threads are reading files by relative paths."""
     from triage.recorder.client import import_path
 

@@ -17,7 +17,7 @@ from triage.console.form_fields import FormField, text_of_setting
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.console.styled_text import Line, Page, Span, paragraph, stacked
 from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
@@ -54,7 +54,7 @@ class FormScreen(KeyedScreen):
     }
     """
 
-    def __init__(self, repro: Repro | None, place: Place, given: Settings | None = None) -> None:
+    def __init__(self, repro: Repro | None, place: StartPlace, given: Settings | None = None) -> None:
         """`given` fills the fields, and what no field shows of it is kept."""
         super().__init__()
         self._place = place

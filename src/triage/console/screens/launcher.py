@@ -18,7 +18,7 @@ from triage.console import keys
 from triage.console.folder_watch import FolderWatch
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
 from triage.console.widgets.menu import Menu
@@ -112,7 +112,7 @@ class LauncherScreen(KeyedScreen):
         if repro := self._repro:
             settings = view.settings_of(repro)
             self._open(
-                f"Starting {repro.name}…", partial(navigation.started, settings, Place(self._sessions))
+                f"Starting {repro.name}…", partial(navigation.started, settings, StartPlace(self._sessions))
             )
         elif entry := self._entry:
             self._open(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
@@ -186,7 +186,7 @@ class LauncherScreen(KeyedScreen):
     def _show_form(self, repro: Repro | None) -> None:
         from triage.console.screens.form import FormScreen
 
-        self.console.open_screen(FormScreen(repro, Place(self._sessions)))
+        self.console.open_screen(FormScreen(repro, StartPlace(self._sessions)))
 
     def _details(self, width: int, _height: int) -> Page:
         if repro := self._repro:

@@ -9,7 +9,7 @@ from pathlib import Path
 from textual.screen import Screen
 
 from triage.analysis.trial.lean_numpy import import_lean_numpy
-from triage.console.starting import Place, start
+from triage.console.starting import StartPlace, start
 from triage.planning.settings import Settings
 
 # A thread prepares what a screen needs, but the screen must be built on the app's own thread.
@@ -24,7 +24,7 @@ def opened(path: Path, sessions: Path, junit: str | None = None) -> ScreenFactor
     return partial(SessionScreen, open_reader(path), sessions, closes_reader=True, junit=junit)
 
 
-def started(settings: Settings, place: Place) -> ScreenFactory:
+def started(settings: Settings, place: StartPlace) -> ScreenFactory:
     import_lean_numpy()
     from triage.running.run import check_junit_path
 

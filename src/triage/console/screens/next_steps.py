@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from triage.console.screens.base import KeyedScreen
-from triage.console.starting import Place
+from triage.console.starting import StartPlace
 from triage.console.view_state import ViewState
 from triage.model.requests import Request
 
@@ -33,7 +33,7 @@ class NextStepActions(KeyedScreen):
             self.tell("Going on.")
             self.send(Request("resume", number=step.more_trials))
         else:
-            place = Place(self.sessions, step.cwd, step.variables)
+            place = StartPlace(self.sessions, step.cwd, step.variables)
             start = partial(self.console.start_session, step.settings, place)
             self.run_job(f"Starting: {step.line}", start, lambda build: self.console.open_screen(build()))
 
@@ -60,7 +60,7 @@ class NextStepActions(KeyedScreen):
         else:
             # A search ends by itself, and must not wait for the user at each hang.
             kept = {key: value for key, value in settings.items() if key not in ("trials", "hold")}
-            place = Place(self.sessions, session.plan.cwd, inherited_variables(session))
+            place = StartPlace(self.sessions, session.plan.cwd, inherited_variables(session))
             self.console.show_form({**kept, "search": "suspects"}, place)
 
     def _has_step(self, state: ViewState, position: int) -> bool:
