@@ -6,18 +6,23 @@ from collections.abc import Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pytest
-from report.made_sessions import ETH, MadeSession, members, report_data
+from report.made_sessions import MadeSession, members, report_data
 
 from triage.model import journal
 from triage.model.blocks import Block, Folded, Table
 from triage.model.finding import CAUSE, Finding
-from triage.model.plan import Arm, Plan
+from triage.model.plan import Hook, Plan
 from triage.model.serialization import decode, encode
 from triage.report.bundle import write_bundle
 from triage.report.report_data import Privacy
 from triage.session.layout import Header
 
 SECRET = "kumquat7"
+
+
+@dataclasses.dataclass
+class Hooks:
+    commands: Mapping[Hook, str]
 
 
 def planted(hint, inside=()):
@@ -65,12 +70,11 @@ def test_fixed_words_stay_even_if_a_pattern_matches_them(folder):
     redacting = records(folder, "[a-z-]{3,}")
     for kind in (Header, *journal.RECORD_TYPES.values()):
         decode(kind, encode(redacting.clean(planted(kind))))
-    assert redacting.clean(planted(Arm)).hooks.keys() == planted(Arm).hooks.keys()
+    assert redacting.clean(Hooks({"reset": SECRET})).commands["reset"].startswith("REDACTED")
 
 
 def test_no_member_of_a_bundle_has_a_secret_from_a_hook_a_finding_or_a_repros_block(tmp_path):
-    arm = Arm(ETH, {"dispatch": "eth"}, hooks={"reset": f"reset {SECRET * 3}"})
-    made = MadeSession(tmp_path, environment={"HF_TOKEN": SECRET * 3}, arms=(arm,))
+    made = MadeSession(tmp_path, environment={"HF_TOKEN": SECRET * 3}, reset=f"reset {SECRET * 3}")
     table = Table(("Name",), [(f"planted {SECRET * 3}",)])
     made.trial(beats=[{"ev": "finding", "text": "sent", "blocks": [encode(table)]}])
     found = Finding(
