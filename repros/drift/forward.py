@@ -57,7 +57,22 @@ def replay_forward(chain: Chain, device: torch.device, repeats: int, log: Log) -
     }
     log.details.update(first)
     log.result("drift", **first)
-    log.finding(_finding(reports))
+    log.finding(_finding(reports), blocks=[_ladder(reports, first)])
+
+
+def _ladder(reports: list[StageReport], first: dict[str, str | None]) -> dict[str, object]:
+    def word(report: StageReport, key: str) -> str:
+        if report.stage == first[f"first_{key}"]:
+            return "first drift"
+        return "drifts" if getattr(report, key) else "same bits"
+
+    return {
+        "block": "table",
+        "columns": ["Stage", "In the chain", "In isolation"],
+        "rows": [[report.stage, word(report, "drift"), word(report, "isolated_drift")] for report in reports],
+        "failing": [position for position, report in enumerate(reports) if report.drift],
+        "mark": "≠",
+    }
 
 
 def _finding(reports: list[StageReport]) -> str:

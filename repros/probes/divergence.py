@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from probes.deterministic_mode import probe_deterministic_mode
 from probes.load import LANES, background_load
-from probes.pairs import compare_pairs, report_finding
+from probes.pairs import Pairs, compare_pairs, report_finding
 from reprokit.bits import digest, sha256
 from reprokit.log import Log
 from reprokit.torch_device import choose_device, device_facts, timed
@@ -65,12 +65,24 @@ def input_gradient(case: Case) -> Tensor:
 def _measure_all(cases: list[Case], runs: int, log: Log) -> None:
     differences = log.details["pair_differences"] = {}
     coordinates = log.details["pair_coordinates"] = {}
-    compared = {}
+    compared, points = {}, []
     for case in cases:
         pairs = compared[f"at size {case.size}"] = compare_pairs(_repeat(case, runs, log))
         differences[case.size], coordinates[case.size] = pairs.differences, pairs.coordinates
         log.check("divergence", pairs.failure(f"size {case.size}"), size=case.size, **pairs.columns())
-    report_finding(compared, log)
+        points.append(_point(case.size, pairs))
+    report_finding(compared, log, [_chart(points)])
+
+
+def _point(size: int, pairs: Pairs) -> dict[str, object]:
+    count, total = max(pairs.coordinates), pairs.total_coordinates
+    label = f"{count} of {total}, by up to {pairs.max_difference:.2g}" if count else "identical"
+    return {"x": size, "y": 100 * count / total, "label": label}
+
+
+def _chart(points: list[dict[str, object]]) -> dict[str, object]:
+    title = "Coordinates that differ between runs"
+    return {"block": "chart", "title": title, "across": "size", "up": "% that differ", "points": points}
 
 
 def _repeat(case: Case, runs: int, log: Log) -> list[Tensor]:

@@ -49,15 +49,15 @@ class Pairs:
         )
 
 
-def report_finding(compared: Mapping[str, Pairs], log: Log) -> None:
+def report_finding(compared: Mapping[str, Pairs], log: Log, blocks: Sequence[Mapping[str, Any]] = ()) -> None:
     """`compared` is by where the runs were made, such as `at size 512`."""
     where, worst = max(compared.items(), key=lambda item: max(item[1].coordinates))
     total = sum(len(pairs.coordinates) for pairs in compared.values())
     if not any(worst.coordinates):
-        log.finding(f"{total:,} of {total:,} pairs of runs are exact: no coordinate differs")
+        log.finding(f"{total:,} of {total:,} pairs of runs are exact: no coordinate differs", blocks=blocks)
     else:
         count = f"{max(worst.coordinates):,} of {worst.total_coordinates:,}"
-        log.finding(f"up to {count} coordinates differ between runs {where}", ok=False)
+        log.finding(f"up to {count} coordinates differ between runs {where}", ok=False, blocks=blocks)
 
 
 def compare_pairs(runs: Sequence[Tensor]) -> Pairs:

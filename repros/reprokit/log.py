@@ -7,7 +7,7 @@ import os
 import platform
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -40,11 +40,11 @@ class Log:
         self.event("iter", **named, i=self._counters[case], ms=round(ms, 4), **fields)
         self._counters[case] += 1
 
-    def finding(self, text: str, ok: bool = True) -> None:
-        """The answer in one line, which heads triage's report."""
+    def finding(self, text: str, ok: bool = True, blocks: Sequence[Mapping[str, Any]] = ()) -> None:
+        """Send the answer in one line, which heads triage's report, and the blocks that show it."""
         self.failed |= not ok
         self.details["finding"] = text
-        self.event("finding", text=text, ok=ok)
+        self.event("finding", text=text, ok=ok, **({"blocks": blocks} if blocks else {}))
 
     def result(self, table: str, **columns: Any) -> None:
         """A row that is information, and cannot fail."""

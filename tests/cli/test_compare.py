@@ -41,8 +41,8 @@ def test_the_json_has_rates_hashes_results_and_only_the_facts_that_differ(pair, 
 def test_the_text_puts_the_sessions_side_by_side(pair, tmp_path):
     lines = [line.split() for line in triage("compare", *pair, cwd=tmp_path).stdout.splitlines()]
 
-    assert ["*", "device", "0.firmware", "18.5.0", "19.1.0"] in lines
-    assert ["*", "dispatch=eth:", "digest", DIGEST, OTHER_DIGEST] in lines
+    assert ["≠", "device", "0.firmware", "18.5.0", "19.1.0"] in lines
+    assert ["≠", "dispatch=eth:", "digest", DIGEST, OTHER_DIGEST] in lines
     assert "ttnn" not in str(lines)
 
 
@@ -50,13 +50,13 @@ def test_values_too_wide_for_columns_are_stacked(pair, tmp_path):
     wide = session_on(tmp_path / "wide", "v" * 150, "pass", DIGEST)
     text = triage("compare", pair[0], wide, pair[0], cwd=tmp_path).stdout
 
-    assert f" * device 0.firmware\n     A,C  18.5.0\n     B  {'v' * 150}\n" in text
+    assert f"≠ device 0.firmware\n    A,C  18.5.0\n    B  {'v' * 150}\n" in text
 
 
 def test_a_session_does_not_differ_from_its_own_bundle(pair, tmp_path):
     text = triage("compare", pair[0], write_bundle(pair[0]).path, cwd=tmp_path).stdout
 
-    assert "No recorded fact differs." in text and " * " not in text
+    assert "No recorded fact differs." in text and "≠" not in text
 
 
 def test_sessions_that_are_not_comparable_are_said_to_be(pair, tmp_path):

@@ -82,7 +82,7 @@ def test_an_input_that_is_missing_or_has_another_hash_is_named(tmp_path):
     )
     assert changed.returncode == 0 and "weights.bin has another hash" in changed.stderr
     assert "were given different inputs: weights.bin" in changed.stdout
-    assert " * MODE=fast: digest" in changed.stdout
+    assert "≠ MODE=fast: digest" in changed.stdout
 
 
 @pytest.fixture

@@ -139,13 +139,13 @@ async def test_results_are_tables_under_their_pictures(stage):
     async with watching(stage.folder) as user:
         await user.press("3", "m")
         await user.sees(
-            "█ 30 of 120 (25%), by up to 2e-07",
-            "worker identical",
-            "= resize same bits",
-            "≠ conv first drift, first isolated drift",
-            "≠ norm drifts",
-            "divergence: 1 of 1 not ok",
-            "✗ 64 30 120 2e-07",
+            "64 eth 25 ████████████████████ 30 of 120, by up to 2e-07",
+            "64 worker 0 identical",
+            "resize same bits same bits",
+            "≠ conv first drift first drift",
+            "≠ norm drifts same bits",
+            "divergence: dispatch=eth, trial 2; 1 of 1 not ok",
+            "✗ no 64 30 120 2e-07",
         )
 
 
@@ -156,10 +156,12 @@ async def test_process_and_environment_show_what_was_recorded(stage):
     async with watching(stage.folder) as user:
         await user.click("4 Process")
         await user.sees(
-            "4242 spinning 100% 912 MB 9", "power missing", "reset exit 3 after 4 s", "no such board"
+            "4242 spinning 100% 912 MB 9", "power missing", "reset exit 3 4 s tt-smi -r 0", "no such board"
         )
         await user.press("5", "m")
-        await user.sees("Heartbeats are read from", "ms ms", "PYTHONUNBUFFERED 1", "0000:01:00.0", "0.81.0")
+        await user.sees("Heartbeats were read as", "ms from ms", "PYTHONUNBUFFERED=1", "0000:01:00.0")
+        await user.press("end")
+        await user.sees("0.81.0")
 
 
 async def test_empty_panes_say_what_would_fill_them(stage):

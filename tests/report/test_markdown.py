@@ -84,10 +84,9 @@ def test_results_and_their_pictures_are_shown_and_marked_simulated(tmp_path, tem
 
     assert "**Simulated: " in report and "This session is simulated" in report
     assert "### divergence: dispatch=worker, trial 2" in report
-    assert re.search(r"eth +256  █+·+  655 of 1024", report)
-    assert re.search(
-        r"= sinusoid +same bits\n≠ mlp +first drift\n≠ projection +drifts, first isolated drift", report
-    )
+    assert re.search(r"\| 256 \| eth \| 64 \| █+ \| 655 of 1024", report)
+    assert "| sinusoid | same bits | same bits |\n| ≠ mlp | first drift | same bits |\n" in report
+    assert "| ≠ projection | drifts | first drift |" in report
     assert "| dispatch=eth | large | B | 0badc0de5eed1234 | 1 | 1 | trial 1, iteration 600 |" in report
 
 

@@ -55,7 +55,10 @@ def test_the_page_shows_every_picture_and_asks_for_nothing(browser, report):
     assert texts(browser, ".trials dd") == ["≠✗", "≠✓□"]
     assert texts(browser, ".digests .bad") == ["B"]
     assert OTHER_DIGEST in browser.evaluate("document.querySelector('.digests .bad').title")
-    assert texts(browser, ".stages b")[:2] == ["first drift", "drifts, first isolated drift, not ok"]
+    assert texts(browser, "#results .failing")[:2] == [
+        "mlpfirst driftsame bits",
+        "projectiondriftsfirst drift",
+    ]
     assert "ttnn.synchronize_device(dev)" in texts(browser, "#where-it-is-stuck pre")[0]
     assert len(texts(browser, "#latency .plot")) == 2
     assert len(texts(browser, "#results .plot circle")) == 8

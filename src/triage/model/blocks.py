@@ -161,6 +161,14 @@ def document(title: str, *parts: tuple[str, Iterable[Block]]) -> Document:
     return Document(title, tuple(Section(heading, blocks) for heading, blocks in merged.items() if blocks))
 
 
+def under_subheadings(parts: Iterable[tuple[str, Iterable[Block]]]) -> tuple[Block, ...]:
+    """Return the blocks of each part that has any, after its heading."""
+    sections = document("", *parts).sections
+    return with_content(
+        block for section in sections for block in (Subheading(section.title), *section.blocks)
+    )
+
+
 def table(
     columns: Sequence[str],
     rows: Iterable[Sequence[object]],

@@ -75,6 +75,8 @@ class TrialStats:
     is_inferred: bool = False
     suspect_lines: Mapping[str, str] = field(default_factory=dict)
     finding: StatedFinding | None = None
+    # The `blocks` of its findings, as they were sent.
+    blocks: tuple[Any, ...] = ()
 
 
 def series_name(case: str | None, rank: str | None) -> str:

@@ -19,7 +19,7 @@ def text_lines(blocks: Iterable[Block], most: int) -> Iterator[str]:
             case Paragraph(text):
                 yield one_line(text, _LONGEST_LINE)
             case Subheading(text):
-                yield from ("", one_line(text))
+                yield from ("", one_line(text, _LONGEST_LINE))
             case Bullets(items):
                 yield from (f"  {one_line(item, _LONGEST_LINE)}" for item in items[:most])
                 yield from _rest(len(items) - most)
@@ -36,17 +36,23 @@ def _table(table: Table, most: int) -> Iterator[str]:
     rows = {-1: table.columns, **table.shortened(most)}
     grid = [[one_line(cell, _LONGEST_LINE) for cell in cells] for cells in rows.values()]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    is_wide = len(grid) > 1 and sum(width + 2 for width in widths[:-1]) > _WIDTH * 2 // 3
+    # A long last column pushes nothing out of line.
+    is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH // 2
     for position, cells in zip(rows, grid, strict=True):
         mark = table.mark if position >= 0 and position in table.failing else " "
         if not is_wide and any(cells):
             yield f"{mark} {'  '.join(map(str.ljust, cells, widths))}".rstrip()
         elif is_wide and position >= 0:
             yield f"{mark} {cells[0]}"
-            yield from (
-                f"    {name}  {cell}" for name, cell in zip(grid[0][1:], cells[1:], strict=True) if cell
-            )
+            yield from _stacked(grid[0][1:], cells[1:])
     yield from _rest(len(table.rows) - most)
+
+
+def _stacked(names: list[str], cells: list[str]) -> Iterator[str]:
+    """Yield a line for each different value in a row, with the columns that have it."""
+    for value in filter(None, dict.fromkeys(cells)):
+        whose = (name for name, cell in zip(names, cells, strict=True) if cell == value)
+        yield f"    {','.join(whose)}  {value}"
 
 
 def _rest(count: int) -> list[str]:

@@ -19,7 +19,7 @@ from triage.model.blocks import (
     with_folds_in,
 )
 from triage.report.report_data import ReportData
-from triage.report.sections import cards, evidence, findings, machine, measures, ops, reproduction
+from triage.report.sections import cards, evidence, findings, machine, measures, ops, process, reproduction
 from triage.report.sections.search import search_blocks
 from triage.report.sections.topics import topics
 from triage.session.model import Session
@@ -48,7 +48,7 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
         (_REPRODUCE, reproduction.steps(report)),
         ("Next step", reproduction.next_steps(report)),
         by_card if is_about_arms else rates,
-        (RESULTS, _results(summary, as_text)),
+        (RESULTS, _results(summary)),
         ("Notes", findings.notes(summary)),
         (DIGESTS, [Folded("Every digest", measures.digests(summary))]),
         (LATENCY, [Folded("Latency of each arm", measures.latency(summary))]),
@@ -146,10 +146,10 @@ def _rates(summary: Summary, strips: bool = True) -> Iterable[Block]:
     return () if summary.session.plan.search else findings.rates(summary, strips)
 
 
-def _results(summary: Summary, as_text: bool = True) -> Iterator[Block]:
-    if as_text:
-        yield from measures.text_pictures(summary)
-    blocks = list(measures.results(summary))
+def _results(summary: Summary) -> Iterator[Block]:
+    trials = measures.trials_with_results(summary)
+    yield from measures.pictures(summary, trials)
+    blocks = list(measures.results(trials))
     # A table takes about five lines more than its rows.
     if sum(len(block.rows) + 5 for block in blocks if isinstance(block, Table)) <= _LONGEST_OPEN:
         yield from blocks
@@ -165,7 +165,7 @@ def _bits(summary: Summary) -> Iterator[Block]:
 
 def _logs(report: ReportData) -> Iterator[Block]:
     yield Folded("Output of trials that went wrong", evidence.diagnostics(report))
-    yield Folded("Hooks", evidence.hook_runs(report))
+    yield Folded("Hooks", process.hook_runs(report.session.trials))
 
 
 def _software(session: Session) -> Iterator[Block]:
@@ -179,13 +179,16 @@ def _hardware(session: Session) -> Iterator[Block]:
 
 
 def _environment(session: Session) -> Folded:
-    return Folded("Command and variables", chain(reproduction.as_it_ran(session), machine.variables(session)))
+    return Folded(
+        "Command and variables",
+        chain(reproduction.as_it_ran(session), machine.variables(session), machine.limits(session)),
+    )
 
 
 def _about(report: ReportData) -> Iterator[Block]:
     if not report.redacted:
         yield Paragraph("Nothing was redacted. Read this through before you post it.", strong=True)
-    about = [Paragraph(findings.provenance(report.session)), *measures.mapping(report.summary)]
+    about = [Paragraph(findings.provenance(report.session)), *measures.mapping(report.session.trials)]
     yield Folded("About this report", chain(about, machine.redaction(report)))
 
 

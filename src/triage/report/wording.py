@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.stacks.folding import StackGroup, ThreadGroup
 from triage.analysis.stats.proportions import Rate
-from triage.analysis.trial.results import Rung
 from triage.model.evidence import Evidence, Kernel, ProcessState
-from triage.model.journal import HookRan
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
 from triage.session.model import Session, Trial, Worker
@@ -83,26 +81,6 @@ def card_remark(card: CardSummary) -> str:
     return ", ".join(
         word for word, applies in (("odd one out", card.odd), ("retired", card.retired)) if applies
     )
-
-
-def rung_sign(rung: Rung) -> str:
-    return "≠" if rung.drift else "="
-
-
-def rung_text(rung: Rung) -> str:
-    words = {
-        "same bits": not rung.drift and not rung.isolated_drift,
-        "first drift": rung.first_drift,
-        "drifts": rung.drift and not rung.first_drift,
-        "first isolated drift": rung.first_isolated_drift,
-        "drifts in isolation": rung.isolated_drift and not rung.first_isolated_drift,
-        "not ok": not rung.ok,
-    }
-    return ", ".join(word for word, applies in words.items() if applies)
-
-
-def hook_ending(run: HookRan) -> str:
-    return "did not finish" if run.exit_code is None else f"exit {run.exit_code}"
 
 
 def activity_text(process: ProcessState) -> str:

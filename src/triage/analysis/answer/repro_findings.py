@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from triage.analysis.arms.tally import Tally
-from triage.analysis.trial.results import ResultRow, cell_text, stage_ladder
+from triage.analysis.trial import known_tables
 from triage.analysis.trial.stats import stats_of
 from triage.model.trial_stats import TrialStats
-from triage.text.humanize import listed, milliseconds, plural
+from triage.text.humanize import listed, plural
 
 _MOST_SHOWN = 3
 _MOST_ARMS_NAMED = 3
@@ -48,33 +48,4 @@ def _of_trial(stats: TrialStats, has_failed: bool) -> str | None:
     if stats.finding:
         return stats.finding.text
     # A failed trial's reason already quotes its results.
-    if has_failed or not stats.results:
-        return None
-    return _first_drift(stats) or _exact_pairs(stats.results) or _time(stats.results)
-
-
-def _first_drift(stats: TrialStats) -> str | None:
-    if not (rungs := stage_ladder(stats)):
-        return None
-    first = next((rung.stage for rung in rungs if rung.first_drift), None)
-    return (
-        f"`{first}` is the first of {plural(len(rungs), 'stage')} to drift"
-        if first
-        else f"No stage drifts, of {len(rungs)}"
-    )
-
-
-def _exact_pairs(rows: Sequence[ResultRow]) -> str | None:
-    counts = [(row.get("exact_pairs"), row.get("pairs")) for row in rows]
-    known = [(exact, pairs) for exact, pairs in counts if isinstance(exact, int) and isinstance(pairs, int)]
-    if not known:
-        return None
-    exact, pairs = map(sum, zip(*known, strict=True))
-    return f"{exact} of {pairs} pairs of runs gave the same bits"
-
-
-def _time(rows: Sequence[ResultRow]) -> str | None:
-    for row in reversed(rows):
-        if isinstance(ms := row.get("ms"), float):
-            return f"{milliseconds(ms)} ms in the last row of {cell_text(row.get('table', 'results'))}"
-    return None
+    return None if has_failed else known_tables.finding(stats.results)

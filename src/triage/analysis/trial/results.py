@@ -6,13 +6,10 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
-from triage.analysis.trial.stats import stats_of
 from triage.model.heartbeats import says_ok
 from triage.model.trial_stats import TrialStats
-from triage.session.model import Trial
 from triage.text.sanitize import one_line
 
 # The table of JSON objects that are no heartbeats. Nothing in it is checked.
@@ -29,26 +26,6 @@ class ResultTable:
     name: str
     columns: tuple[str, ...]
     rows: tuple[ResultRow, ...]
-
-
-@dataclass(frozen=True)
-class DivergencePoint:
-    """Medians over an arm's trials at one size."""
-
-    size: float
-    coordinates: float
-    of: float
-    max_difference: float
-
-
-@dataclass(frozen=True)
-class Rung:
-    stage: str
-    drift: bool
-    isolated_drift: bool
-    ok: bool
-    first_drift: bool
-    first_isolated_drift: bool
 
 
 def is_failure(row: ResultRow) -> bool:
@@ -77,43 +54,6 @@ def tables_of(stats: TrialStats) -> tuple[ResultTable, ...]:
         *(_table(name, rows) for name, rows in named.items()),
         *(_table(PRINTED, _upright(rows)) for keys, rows in printed.items() if keys),
     )
-
-
-def divergence_by_arm(trials: Sequence[Trial]) -> dict[str, tuple[DivergencePoint, ...]]:
-    """From the table `divergence`, by rising size."""
-    found: dict[str, dict[float, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        for row in _rows(stats_of(trial), "divergence"):
-            values = [row.get(key) for key in ("size", "coordinates", "of", "max_difference")]
-            numbers = [
-                float(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e300
-            ]
-            if len(numbers) == len(values):
-                found[trial.arm][numbers[0]].append(numbers)
-    return {
-        arm: tuple(
-            DivergencePoint(*map(median, zip(*by_size[size], strict=True))) for size in sorted(by_size)
-        )
-        for arm, by_size in found.items()
-    }
-
-
-def stage_ladder(stats: TrialStats) -> tuple[Rung, ...]:
-    """From the table `stages`, in the chain's order."""
-    rungs: list[Rung] = []
-    for row in _rows(stats, "stages"):
-        if "stage" in row and "drift" in row:
-            drift, isolated = bool(row["drift"]), bool(row.get("isolated_drift"))
-            first = drift and not any(rung.drift for rung in rungs)
-            first_isolated = isolated and not any(rung.isolated_drift for rung in rungs)
-            rungs.append(
-                Rung(cell_text(row["stage"]), drift, isolated, not is_failure(row), first, first_isolated)
-            )
-    return tuple(rungs)
-
-
-def _rows(stats: TrialStats, table: str) -> list[ResultRow]:
-    return [row for row in stats.results if row.get("table") == table]
 
 
 def _table(name: str, rows: Sequence[ResultRow]) -> ResultTable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -62,6 +62,12 @@ def findings_in(heartbeats: Heartbeats) -> list[StatedFinding]:
     return [StatedFinding(line, ok) for line, ok in lines if line]
 
 
+def _sent_blocks(heartbeats: Heartbeats) -> Iterator[object]:
+    for event in heartbeats.events:
+        if event.kind == "finding" and (sent := event.fields.get("blocks")):
+            yield from sent if isinstance(sent, list) else [sent]
+
+
 def _last_offset(series: Series) -> int:
     return int(series.columns.offset[-1]) if len(series.columns.offset) else 0
 
@@ -84,6 +90,7 @@ def _trial_stats(heartbeats: Heartbeats) -> TrialStats:
         is_inferred=heartbeats.basis == "inferred" and bool(series),
         suspect_lines=heartbeats.suspect_lines,
         finding=min(reversed(findings_in(heartbeats)), key=lambda finding: finding.ok, default=None),
+        blocks=tuple(_sent_blocks(heartbeats)),
     )
 
 

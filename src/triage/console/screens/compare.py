@@ -8,9 +8,12 @@ from triage.analysis.session_diff import Comparison
 from triage.console import keys
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page, Span
-from triage.console.views import compare as view
 from triage.console.views.bars import title
+from triage.console.views.blocks import block_lines
 from triage.console.widgets.pane import Pane
+from triage.report.session_diff import comparison_blocks
+
+_ABOUT = "Comparison: a column for each session. Only the environment facts that differ are listed."
 
 
 class CompareScreen(KeyedScreen):
@@ -23,7 +26,7 @@ class CompareScreen(KeyedScreen):
         super().__init__()
         self._comparison = comparison
         self._only_differences = False
-        self._table = Pane(self._draw, id="comparison", about=view.ABOUT)
+        self._table = Pane(self._draw, id="comparison", about=_ABOUT)
 
     def compose(self) -> ComposeResult:
         left = [Span(f"{len(self._comparison.summaries)} sessions", "bold")]
@@ -37,6 +40,6 @@ class CompareScreen(KeyedScreen):
         self._table.redraw()
 
     def _draw(self, width: int, _height: int) -> Page:
-        lines = view.comparison_lines(self._comparison, self._only_differences, width)
+        lines = block_lines(comparison_blocks(self._comparison, self._only_differences), width)
         caption = [Span("only differences", "warn")] if self._only_differences else []
         return Page(lines, title("Comparison"), caption)

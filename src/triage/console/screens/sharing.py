@@ -9,11 +9,11 @@ from triage.console.screens.base import CLIPBOARD_CAVEAT, KeyedScreen
 from triage.console.screens.dialogs import Notice
 from triage.console.styled_text import Line, Span, labelled, paragraph, stacked
 from triage.console.view_state import ViewState
-from triage.console.views.environment import trial_command
 from triage.console.views.trial.stack import stack_text
 from triage.session.model import Session
 from triage.text.humanize import size
 from triage.text.sanitize import printable
+from triage.text.shell import shell_line
 
 
 class SharingActions(KeyedScreen):
@@ -28,7 +28,9 @@ class SharingActions(KeyedScreen):
 
     def action_copy_command(self) -> None:
         if self.state and (trial := self.state.trial) and trial.start.command:
-            self.copy(trial_command(trial, self.state.session.plan), "the command")
+            # It is to run without triage, so with the arm's variables alone.
+            arm = self.state.session.plan.arm(trial.arm)
+            self.copy(shell_line(trial.start.command, arm.env if arm else {}), "the command")
         else:
             self.tell("No command is known for the selected trial.")
 

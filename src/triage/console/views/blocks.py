@@ -11,7 +11,17 @@ from rich.cells import cell_len
 
 from triage.console.styled_text import Line, Span, bullets, fit, gap, paragraph, separated, styled, wrap
 from triage.console.views.charts.points import point_lines
-from triage.model.blocks import Block, Bullets, Chart, Code, Folded, Paragraph, Subheading, Table, are_numbers
+from triage.model.blocks import (
+    Block,
+    Bullets,
+    Chart,
+    Code,
+    Folded,
+    Paragraph,
+    Subheading,
+    Table,
+    are_numbers,
+)
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line, printable
 
@@ -57,7 +67,7 @@ def _lines(block: Block, width: int, room: int, folds: Folds) -> list[Line]:
         case Paragraph(text, strong):
             return paragraph(one_line(text, _LONGEST_TEXT), width, "bold" if strong else "")
         case Subheading(text):
-            return paragraph(one_line(text), width, "heading")
+            return paragraph(one_line(text, _LONGEST_TEXT), width, "heading")
         case Bullets(items):
             shown = [one_line(item, _LONGEST_TEXT) for item in items[:_MOST_ROWS]]
             return [*bullets(shown, width), *_rest(len(items) - _MOST_ROWS, "item")]

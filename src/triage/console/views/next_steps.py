@@ -10,11 +10,11 @@ from triage.console.view_state import ViewState
 def next_steps(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     """A small screen has two lines for the first step and one for the second. Notes has them whole."""
     most = (3, 3) if roomy else (2, 1)
-    steps = zip(step_lines(state), most, strict=False)
+    steps = zip(_step_lines(state), most, strict=False)
     return Page([line for step, count in steps for line in wrap([gap(1), *step], width - 1, 5, count)])
 
 
-def step_lines(state: ViewState) -> list[Line]:
+def _step_lines(state: ViewState) -> list[Line]:
     lines: list[Line] = []
     for position, (step, key) in enumerate(zip(state.next_commands, keys.START_STEPS, strict=False)):
         chip = (

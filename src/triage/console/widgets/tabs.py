@@ -13,22 +13,25 @@ from triage.console.jump_targets import JumpTarget
 from triage.console.pager import STREAM_ORDER, Pager, Position
 from triage.console.styled_text import Line, Page, Span, paragraph, stacked, width_of
 from triage.console.view_state import TABS, ViewState
-from triage.console.views import environment, notes, ops, results
+from triage.console.views import ops
 from triage.console.views.blocks import Folds, block_lines
-from triage.console.views.trial import output, process, stack
+from triage.console.views.trial import output, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
+from triage.model.blocks import under_subheadings
 from triage.session.model import Trial
 
-_VIEWS: dict[str, Callable[[ViewState, int], list[Line]]] = {
-    "Stack": stack.stack,
-    "Results": results.results,
-    "Process": process.process,
-    "Environment": environment.environment,
-    "Notes": notes.notes,
+_ABOUT = {
+    "Stack": stack.ABOUT,
+    "Output": output.ABOUT,
+    "Results": "Results: what the repro sent, and the JSON objects that a script printed, which nothing "
+    "checks. ✗ is a row whose ok is false. ← and → scroll a wide table.",
+    "Process": "Process: the trial's processes when evidence was last taken, the device's readings and the "
+    "hooks. A process that waits for a device often spins, so CPU use is no sign of progress.",
+    "Environment": "Environment: the selected trial's command with every variable that triage set or "
+    "removed, the keys that heartbeats are read from, the limits and the machine. Y copies the command.",
+    "Notes": "Notes: the reason and the conclusion in full, warnings, each arm's figures, and your changes.",
 }
-_MODULES = (stack, output, results, process, environment, notes, ops)
-_ABOUT = {tab: module.ABOUT for tab, module in zip((*TABS, "Ops"), _MODULES, strict=True)}
 _ABOUT_FINDINGS = (
     "Findings: what the session shows on this topic, with the evidence. ▸ is a fold: click it, or press z."
 )
@@ -138,14 +141,23 @@ class Tabs(SessionPane):
         if state.tab == "Ops" and "Ops" not in state.topics:
             page = Page(ops.ops(state, width, height))
         elif state.tab != "Output":
-            found = block_lines(state.topics.get(state.tab, ()), width, height, self._folds)
-            page = Page(stacked(found, _VIEWS[state.tab](state, width) if state.tab in _VIEWS else []))
+            found = state.topics.get(state.tab, ())
+            lines = block_lines(found, width, None if state.tab in TABS else height, self._folds)
+            page = Page(stacked(lines, self._own_lines(state, width) if state.tab in TABS else []))
         elif state.trial is None:
             page = Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
         else:
             with self._reading:
                 page = self._draw_output(state, state.trial, width, height) if self.state else Page()
         return replace(page, title=_titles(state, width))
+
+    def _own_lines(self, state: ViewState, width: int) -> list[Line]:
+        if state.tab == "Stack":
+            return stack.stack(state, width)
+        # Imported late, as the first screen seldom needs the report's sections.
+        from triage.console.views.trial.sections import PARTS
+
+        return block_lines(under_subheadings(PARTS[state.tab](state)), width, None, self._folds)
 
     def _draw_output(self, state: ViewState, trial: Trial, width: int, height: int) -> Page:
         # Steps that were left for a newer state are for its trial, which may be another.

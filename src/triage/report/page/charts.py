@@ -1,4 +1,4 @@
-"""Latency against iteration, and divergence against size."""
+"""Latency against iteration, and the picture of a chart block."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 
 from triage.analysis.answer.summary import Summary
-from triage.analysis.trial.results import divergence_by_arm
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Chart, Point
 from triage.model.heartbeats import Series
@@ -80,20 +79,3 @@ def _extremes(series: Series) -> list[tuple[float, float]]:
     for start, end in pairwise(edges):
         rows |= {start + int(ms[start:end].argmin()), start + int(ms[start:end].argmax())}
     return [(float(i[row]), float(ms[row])) for row in sorted(rows)]
-
-
-def divergence(summary: Summary) -> Iterator[Markup]:
-    by_arm = divergence_by_arm(summary.session.trials)
-    curves = [
-        Curve(
-            arm.tally.label,
-            colour,
-            [(each.size, 100 * each.coordinates / max(each.of, 1)) for each in points],
-        )
-        for colour, arm in enumerate(summary.arms)
-        if (points := by_arm.get(arm.name))
-    ]
-    if curves:
-        sizes, shares = zip(*(point for curve in curves for point in curve.points), strict=True)
-        caption = "Divergence against size: the median over each arm's trials."
-        yield plot(caption, curves, axis("size", sizes), axis("% of coordinates", shares, False), dots=True)

@@ -40,7 +40,6 @@ def page(report: ReportData) -> str:
     pictures = {
         templates.RATES: strips.trial_strip(summary),
         templates.DIGESTS: strips.digest_history(summary),
-        templates.RESULTS: [*charts.divergence(summary), *strips.stage_ladders(summary)],
         templates.LATENCY: charts.latency(summary),
     }
     lead, *sections = document.sections

@@ -1,4 +1,4 @@
-"""Trials, digests and stages as small labelled boxes. Colour only repeats what a label says."""
+"""Trials and digests as small labelled boxes. Colour only repeats what a label says."""
 
 from __future__ import annotations
 
@@ -8,13 +8,10 @@ import numpy as np
 
 from triage.analysis.answer.summary import Summary
 from triage.analysis.trial.digests import digest_letters
-from triage.analysis.trial.results import stage_ladder
-from triage.analysis.trial.stats import stats_of
 from triage.model.heartbeats import DigestGroup, Series
 from triage.model.trial_stats import series_name
 from triage.report.page.markup import Markup, element
-from triage.report.sections.measures import trials_with_results
-from triage.report.wording import MOST_LEADING, rung_sign, rung_text, verdict_sign, verdict_word
+from triage.report.wording import MOST_LEADING, verdict_sign, verdict_word
 from triage.session.model import Trial
 from triage.text.sanitize import one_line
 
@@ -81,20 +78,6 @@ def _checks(series: Series, letters: Mapping[str, str], usual: str | None) -> It
             kind = "plain" if rarest.value == usual else "bad"
             yield element(
                 "span", letters.get(rarest.value, "*"), class_=kind, title=f"{rarest.value}, {where}"
-            )
-
-
-def stage_ladders(summary: Summary) -> Iterator[Markup]:
-    for trial in trials_with_results(summary):
-        rows = []
-        for rung in stage_ladder(stats_of(trial))[:_MOST_TRIALS]:
-            kind = "bad" if not rung.ok else "odd" if rung.drift or rung.isolated_drift else "good"
-            is_first = rung.first_drift or rung.first_isolated_drift
-            box = element("span", rung_sign(rung), class_=kind)
-            rows.append(_row(rung.stage, [box, element("b" if is_first else "i", rung_text(rung))]))
-        if rows:
-            yield _figure(
-                f"Stages of {trial.arm}, trial {trial.number}, in the chain's order.", rows, "stages"
             )
 
 

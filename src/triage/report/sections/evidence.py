@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from triage.analysis.failures.causes import FailureGroup, frame_place
 from triage.analysis.failures.hang_sites import HangSite, stall_evidence
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.sentence import who_is_where
-from triage.model.blocks import Block, Bullets, Code, Folded, Paragraph, Subheading, table
-from triage.model.evidence import Evidence, ProcessState
+from triage.model.blocks import Block, Bullets, Code, Folded, Paragraph, Subheading
+from triage.model.evidence import Evidence
 from triage.report.output_tail import TRACEBACK
 from triage.report.report_data import ReportData
+from triage.report.sections.process import process_tree, readings
 from triage.report.stack_text import short_stack_text, stacks_text
-from triage.report.wording import (
-    activity_text,
-    hook_ending,
-    kernel_line,
-    verdict_word,
-)
+from triage.report.wording import kernel_line, verdict_word
 from triage.session.layout import STDERR
 from triage.session.model import Session, Trial
-from triage.text.humanize import as_sentence, duration, listed, plural, size
+from triage.text.humanize import as_sentence, listed, plural
 
 _MOST_PLACES = 5
 _MOST_PROCESSES = 4
@@ -124,26 +120,12 @@ def _captured(trial: Trial) -> Iterator[Block]:
         yield Paragraph(as_sentence(who_is_where(evidence)))
         yield Code(stacks_text(evidence))
     kernels = [f"The card was running {kernel_line(kernel)}." for each in taken for kernel in each.kernels]
-    yield Bullets([*kernels, *_observations(taken), *_last_readings(trial)])
-
-
-def _observations(taken: Sequence[Evidence]) -> Iterator[str]:
-    for evidence in taken[:1]:
-        yield from map(_process_text, evidence.processes[:_MOST_PROCESSES])
-        yield from (f"The runtime warned: {warning}" for warning in evidence.warnings)
-        yield from (f"Not captured: {gap}" for gap in evidence.gaps)
-
-
-def _process_text(process: ProcessState) -> str:
-    rank = f", rank {process.rank}" if process.rank is not None else ""
-    usage = f"{size(process.memory_bytes)}, {plural(process.threads, 'thread')}"
-    return f"Process {process.pid}{rank}: {activity_text(process)} ({usage})."
-
-
-def _last_readings(trial: Trial) -> Iterator[str]:
-    for device, last in {each.device: each for each in trial.telemetry}.items():
-        readings = ", ".join(f"{name} {last.shown(name)}" for name in last.readings)
-        yield f"Last reading of device {device}: {last.problem or readings or 'missing'}."
+    yield Bullets(kernels)
+    for first in taken[:1]:
+        yield process_tree(first.processes[:_MOST_PROCESSES])
+        warnings = [f"The runtime warned: {warning}" for warning in first.warnings]
+        yield Bullets([*warnings, *(f"Not captured: {gap}" for gap in first.gaps)])
+    yield from readings(trial)
 
 
 def diagnostics(report: ReportData) -> Iterator[Block]:
@@ -160,12 +142,3 @@ def diagnostics(report: ReportData) -> Iterator[Block]:
             if output := report.hook_outputs.get(number):
                 yield Paragraph("The end of its on-stall hook's output:")
                 yield Code(output)
-
-
-def hook_runs(report: ReportData) -> Iterator[Block]:
-    runs = [run for trial in report.session.trials for run in trial.hooks]
-    rows = [
-        (run.trial, run.hook, hook_ending(run), duration(run.seconds), run.last_line, run.log) for run in runs
-    ]
-    failing = [position for position, run in enumerate(runs) if run.exit_code != 0]
-    yield table(("Trial", "Hook", "Ended", "Took", "Last line", "Output"), rows, failing)

@@ -59,7 +59,7 @@ def rates(summary: Summary, strips: bool = True) -> Iterator[Block]:
     yield Folded("Failure rates by factor", [by_factor])
 
 
-def _iterations_before_hangs(summary: Summary) -> Bullets:
+def iterations_before_hangs(summary: Summary) -> Bullets:
     return Bullets(
         [
             f"Iterations before each hang of {arm.tally.label}: {listed(map(str, reached), 20)}."
@@ -93,7 +93,7 @@ def trials(summary: Summary) -> Iterator[Block]:
         for trial in session.trials
     ]
     failing = [position for position, trial in enumerate(session.trials) if trial.failed]
-    yield _iterations_before_hangs(summary)
+    yield iterations_before_hangs(summary)
     yield table(("Trial", "Card", "Arm", "Verdict", "Phase", "Iterations", "Took", "Reason"), rows, failing)
 
 
@@ -108,7 +108,10 @@ def notes(summary: Summary) -> Iterator[Block]:
         for note, which in numbers.items()
         if note not in summary.notes and not note.startswith("Note: ")
     ]
-    changes = [f"At {_utc(each.t)} the user {each.request.describe()}" for each in session.requests]
+    changes = [
+        f"At {_utc(each.t)} the user {each.request.describe(session.plan.search is not None)}"
+        for each in session.requests
+    ]
     waiting = [f"Waiting: {wait.text}" for wait in session.waits.values()]
     every = [*waiting, *summary.notes, *changes, *of_trials]
     yield Bullets(every[:_MOST_NOTES])

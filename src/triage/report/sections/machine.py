@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from triage.analysis.trial.code_versions import CodeVersion, code_versions, variables_read
 from triage.analysis.trial.results import cell_text
 from triage.analysis.trial.stats import stats_of
-from triage.model.blocks import Block, Bullets, Code, Paragraph, Table, table
+from triage.model.blocks import Block, Bullets, Code, Paragraph, Table, facts, table
 from triage.model.environment import Device
 from triage.model.provenance import Interpreter
 from triage.report.report_data import ReportData
 from triage.report.wording import UNKNOWN
-from triage.session.model import Session
-from triage.text.humanize import as_sentence, listed, size
+from triage.session.model import Session, Trial
+from triage.text.humanize import as_sentence, duration, listed, size
 
 
 def main_hardware(session: Session) -> str:
@@ -31,28 +31,28 @@ def _card_kind(device: Device) -> str:
 
 def main_versions(session: Session) -> str:
     """Those that a maintainer asks for first, as a sentence."""
-    facts, ran = session.environment, next(iter(session.interpreters.values()), None)
-    packages = ran.packages if ran else facts.packages
+    known, ran = session.environment, next(iter(session.interpreters.values()), None)
+    packages = ran.packages if ran else known.packages
     versions = {
-        "Python": ran.version if ran else facts.interpreter.get("version"),
+        "Python": ran.version if ran else known.interpreter.get("version"),
         **{name: packages.get(name) for name in ("torch", "ttnn")},
-        "commit": (facts.git.get("commit") or "")[:10],
+        "commit": (known.git.get("commit") or "")[:10],
     }
     return as_sentence(", ".join(f"{name} {version}" for name, version in versions.items() if version))
 
 
-def hardware(session: Session) -> Iterator[Block]:
+def hardware(session: Session, trials: Sequence[Trial] = ()) -> Iterator[Block]:
     sections = session.environment.sections()
-    yield _facts({name: facts for name, facts in sections.items() if name.startswith(("host", "device"))})
+    yield _facts({name: known for name, known in sections.items() if name.startswith(("host", "device"))})
     if session.kind != "file" and not session.environment.devices:
         yield Paragraph("No card was locked or watched.")
-    yield _as_opened(session)
+    yield _as_opened(trials or session.trials)
 
 
-def _as_opened(session: Session) -> Table:
+def _as_opened(trials: Sequence[Trial]) -> Table:
     """Each arm's first `open` record, which tells how the repro found its device."""
     by_arm: dict[str, Mapping[str, object]] = {}
-    for trial in session.trials:
+    for trial in trials:
         if opened := stats_of(trial).opened:
             by_arm.setdefault(trial.arm, opened)
     keys = dict.fromkeys(
@@ -63,20 +63,20 @@ def _as_opened(session: Session) -> Table:
 
 
 def software(session: Session) -> Iterator[Block]:
-    facts, versions = session.environment, code_versions(session)
+    known, versions = session.environment, code_versions(session)
     # What the trials ran outranks what was there before the first `before` hook.
     ran = {each.path: each for version in versions for each in version.interpreters}
     first = next(iter(ran.values()), None)
-    interpreter = {"path": first.path, "version": first.version} if first else facts.interpreter
-    git = _git_facts(versions[0]) if versions and versions[0].commit else facts.git
+    interpreter = {"path": first.path, "version": first.version} if first else known.interpreter
+    git = _git_facts(versions[0]) if versions and versions[0].commit else known.git
     if len(versions) > 1:
         yield Paragraph("The trials did not all run the same code:")
         yield _versions(versions)
     else:
         yield _facts({"interpreter": interpreter, "git": git})
-    yield _packages(first.packages if first else facts.packages)
+    yield _packages(first.packages if first else known.packages)
     yield from _other_packages([each for version in versions for each in version.interpreters])
-    yield Bullets([f"Could not be read: {gap}" for gap in facts.gaps])
+    yield Bullets([f"Could not be read: {gap}" for gap in known.gaps])
 
 
 def _git_facts(version: CodeVersion) -> dict[str, str | None]:
@@ -123,8 +123,8 @@ def _other_packages(interpreters: Sequence[Interpreter]) -> Iterator[Block]:
             )
 
 
-def variables(session: Session) -> Iterator[Block]:
-    if read := variables_read(session, session.trials):
+def variables(session: Session, trials: Sequence[Trial] = ()) -> Iterator[Block]:
+    if read := variables_read(session, trials or session.trials):
         yield Paragraph("Variables that the code read:")
         yield Code(
             "\n".join(
@@ -138,11 +138,25 @@ def variables(session: Session) -> Iterator[Block]:
         yield Paragraph("No variable that is known to matter was inherited.")
 
 
+def limits(session: Session) -> Iterator[Block]:
+    plan = session.plan
+    stops = {", until one fails": plan.until_fail, ", until decided": plan.until_decided}
+    until = "".join(text for text, applies in stops.items() if applies)
+    allowed = {
+        "trials": f"at most {plan.trials} in all" if plan.search else f"{plan.trials} per arm{until}",
+        "stall": f"{duration(plan.stall)}, then {duration(plan.grace_seconds)} of grace",
+        "startup": duration(plan.allowance("startup")),
+        "teardown": duration(plan.allowance("teardown")),
+    }
+    if session.kind != "file":
+        yield facts(allowed | {f"{hook} hook": command for hook, command in plan.hooks.items()})
+
+
 def _facts(sections: Mapping[str, Mapping[str, str | None]]) -> Table:
     rows = [
         (f"{section} {key}", UNKNOWN if value is None else value)
-        for section, facts in sections.items()
-        for key, value in facts.items()
+        for section, known in sections.items()
+        for key, value in known.items()
     ]
     return table(("Fact", "Value"), rows)
 
@@ -152,7 +166,7 @@ def inputs(session: Session) -> Iterator[Block]:
         (file.path, file.role, size(file.size), file.sha256, file.stored or "only hashed")
         for file in sorted(session.inputs, key=lambda file: file.role in ("helper", "loaded"))
     ]
-    yield table(("File", "Role", "Size", "SHA-256", "Copy"), rows)
+    yield table(("File", "Role", "Size", "SHA-256", "Copy"), rows, optional=("Copy",))
 
 
 def redaction(report: ReportData) -> Iterator[Block]:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.trial import results as result_tables
 from triage.analysis.trial.digests import digest_letters
-from triage.analysis.trial.results import cell_text, divergence_by_arm, is_failure, stage_ladder, tables_of
+from triage.analysis.trial.results import cell_text, is_failure, tables_of
+from triage.analysis.trial.sent_blocks import merged_charts, sent_blocks
 from triage.analysis.trial.stats import stats_of
-from triage.model.blocks import Block, Bullets, Code, Paragraph, Subheading, table
-from triage.model.trial_stats import series_name
-from triage.report.wording import rung_sign, rung_text
+from triage.model.blocks import Block, Bullets, Chart, Paragraph, Subheading, table
+from triage.model.trial_stats import TrialStats, series_name
 from triage.session.model import Trial
 from triage.text.humanize import listed, milliseconds
 
 _MOST_TABLES = 40
-_BAR_WIDTH = 30
 
 
 def latency(summary: Summary) -> Iterator[Block]:
@@ -61,54 +60,49 @@ def _digest_rows(arm: ArmSummary, letters: dict[str, dict[str, str]]) -> Iterato
 
 
 def trials_with_results(summary: Summary) -> list[Trial]:
-    """For each arm, its first failed trial that has results, else its latest that has any."""
+    """Return each arm's first failed trial that has results, or else its latest that has any."""
     chosen = []
     for arm in summary.arms:
-        having = [trial for trial in arm.tally.trials if stats_of(trial).results or stats_of(trial).objects]
+        having = [trial for trial in arm.tally.trials if _has_results(stats_of(trial))]
         chosen += [trial for trial in having if trial.failed][:1] or having[-1:]
     return chosen
 
 
-def results(summary: Summary) -> Iterator[Block]:
-    found = ((trial, each) for trial in trials_with_results(summary) for each in tables_of(stats_of(trial)))
-    for trial, each in islice(found, _MOST_TABLES):
-        yield Subheading(f"{each.name}: {trial.arm}, trial {trial.number}")
-        if each.name == result_tables.PRINTED:
-            yield Paragraph("triage did not check these values.")
-        rows = [[cell_text(row.get(column)) for column in each.columns] for row in each.rows]
-        yield table(each.columns, rows, [at for at, row in enumerate(each.rows) if is_failure(row)])
-    if more := sum(1 for _ in found):
+def _has_results(stats: TrialStats) -> bool:
+    return bool(stats.results or stats.objects or stats.blocks)
+
+
+def pictures(summary: Summary, trials: Sequence[Trial]) -> Iterator[Block]:
+    """Yield what the repro sent: its charts over all trials, and its other blocks from these."""
+    yield from merged_charts(summary.session)
+    for trial in trials[:_MOST_TABLES]:
+        if blocks := [block for block in sent_blocks(trial) if not isinstance(block, Chart)]:
+            yield from (Subheading(f"{trial.arm}, trial {trial.number}"), *blocks)
+
+
+def results(trials: Sequence[Trial]) -> Iterator[Block]:
+    tables = ((trial, found) for trial in trials for found in tables_of(stats_of(trial)))
+    for trial, found in islice(tables, _MOST_TABLES):
+        is_checked = found.name != result_tables.PRINTED
+        failing = [at for at, row in enumerate(found.rows) if is_checked and is_failure(row)]
+        count = f"; {len(failing)} of {len(found.rows)} not ok" if failing else ""
+        yield Subheading(f"{found.name}: {trial.arm}, trial {trial.number}{count}")
+        yield Paragraph("" if is_checked else "triage did not check these values.")
+        rows = [[cell_text(row.get(column)) for column in found.columns] for row in found.rows]
+        yield table(found.columns, rows, failing)
+    if more := sum(1 for _ in tables):
         yield Paragraph(f"The summary JSON has {more} more tables.")
 
 
-def text_pictures(summary: Summary) -> Iterator[Block]:
-    """The pictures of the HTML page, for a format that has none."""
-    by_arm = divergence_by_arm(summary.session.trials)
-    points = [(summary.session.plan.label(arm), point) for arm, each in by_arm.items() for point in each]
-    if points:
-        width = max(len(label) for label, _ in points)
-        lines = [
-            f"{label:{width}}  {point.size:>7g}  {_bar(point.coordinates, point.of)}  "
-            f"{point.coordinates:g} of {point.of:g}"
-            for label, point in points
-        ]
-        yield Code("\n".join(["Coordinates that differ, by arm and size", *lines]))
-    for trial in trials_with_results(summary):
-        if rungs := stage_ladder(stats_of(trial)):
-            width = max(len(rung.stage) for rung in rungs)
-            lines = [f"{rung_sign(rung)} {rung.stage:{width}}  {rung_text(rung)}" for rung in rungs]
-            yield Code("\n".join([f"Stages of {trial.arm}, trial {trial.number}", *lines]))
-
-
-def _bar(part: float, whole: float) -> str:
-    filled = min(max(round(_BAR_WIDTH * part / whole), part > 0), _BAR_WIDTH) if whole >= 1 else 0
-    return "█" * filled + "·" * (_BAR_WIDTH - filled)
-
-
-def mapping(summary: Summary) -> Iterator[Block]:
-    shown = Counter(
-        ", ".join(f"{field} from {key}" for field, key in stats_of(trial).mapping.items())
-        for trial in summary.session.trials
+def mapping(trials: Sequence[Trial]) -> Iterator[Block]:
+    readings = Counter(
+        (
+            ", ".join(f"{field} from {key}" for field, key in stats_of(trial).mapping.items()),
+            trial.heartbeats.stream,
+        )
+        for trial in trials
     )
-    for text, _ in shown.most_common(3):
-        yield Paragraph(text and f"Heartbeats were read as: {text}.")
+    for (text, stream), _ in readings.most_common(3):
+        yield Paragraph(
+            text and f"Heartbeats were read as: {text}." + (f" They came on {stream}." if stream else "")
+        )

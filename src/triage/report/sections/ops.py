@@ -37,7 +37,9 @@ def side_by_side(rows: Sequence[OpPair], sides: Sequence[str]) -> Table:
         if (op := row.left or row.right)
     ]
     failing = [position for position, row in enumerate(near) if row.state == "first"]
-    return table(("Op", "Module", "Line", "Output", *sides, "Bits"), cells, failing)
+    return table(
+        ("Op", "Module", "Line", "Output", *sides, "Bits"), cells, failing, "▶", ("Output", "Module", "Bits")
+    )
 
 
 def _difference(session: Session, findings: OpFindings) -> Iterator[Block]:

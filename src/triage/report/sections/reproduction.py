@@ -17,7 +17,7 @@ from triage.report.plan_settings import script_block, settings_of
 from triage.report.report_data import ReportData
 from triage.report.wording import MOST_LEADING
 from triage.session.layout import INPUTS
-from triage.session.model import Session
+from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural
 from triage.text.shell import shell_line
 
@@ -78,16 +78,18 @@ def _inherited(session: Session, arm: Arm) -> dict[str, str]:
 def as_it_ran(session: Session) -> Iterator[Block]:
     names = {arm.name for arm in _telling_arms(session, session.plan)}
     firsts = {
-        trial.arm: trial.start
-        for trial in reversed(session.trials)
-        if trial.start.command and trial.arm in names
+        trial.arm: trial for trial in reversed(session.trials) if trial.start.command and trial.arm in names
     }
-    if starts := sorted(firsts.values(), key=lambda start: start.trial):
+    if firsts:
         yield Paragraph("The first trial of an arm, with all that triage changed in its environment:")
-        lines = [_comment(f"in {session.plan.cwd}")]
-        for start in starts:
-            lines += [_comment(start.arm), shell_line(start.command, start.env, " \\\n    ")]
-        yield Code("\n".join(lines), "sh")
+        yield commands(session, sorted(firsts.values(), key=lambda trial: trial.number))
+
+
+def commands(session: Session, trials: list[Trial]) -> Code:
+    lines = [_comment(f"in {session.plan.cwd}")]
+    for trial in trials:
+        lines += [_comment(trial.arm), shell_line(trial.start.command, trial.start.env, " \\\n    ")]
+    return Code("\n".join(lines), "sh")
 
 
 def _comment(text: str) -> str:

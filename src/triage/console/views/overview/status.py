@@ -69,7 +69,7 @@ def situation(state: ViewState, width: int, _height: int) -> Page:
     """The selected trial's reason, then what the session waits for or its most pressing note."""
     # A search changes trials quickly, and the panes must not jump with the length of each reason.
     is_hurried = state.is_search and state.live and state.selection.trial is None
-    lines = wrap([gap(1), *reason(state)], width - 1, 3, most=1 if is_hurried else 3)
+    lines = wrap([gap(1), *_reason(state)], width - 1, 3, most=1 if is_hurried else 3)
     if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
     notes = state.summary.notes
@@ -77,7 +77,7 @@ def situation(state: ViewState, width: int, _height: int) -> Page:
     return Page([*lines, *(spread([Span(" • ", "warn"), Span(note)], more, width) for note in notes[:1])])
 
 
-def reason(state: ViewState) -> Line:
+def _reason(state: ViewState) -> Line:
     trial = state.trial
     if trial is None:
         return [Span("No trial has started yet." if state.live else "No trial ran.", "dim")]
