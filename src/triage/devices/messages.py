@@ -35,10 +35,11 @@ MESSAGES: dict[str, MessageKind] = {
     "Fabric Router Sync: Timeout": "dirty",
     "Please reset the system and try again": "dirty",
     "Watcher stopped the device": "dirty",
+    "and stopped device": "dirty",
     "Timeout waiting for Ethernet core service remote IO request": "timeout",
     "Memory barrier timed out after": "timeout",
     "waiting for physical cores to finish": "timeout",
-    "Invalid device ID in TT_VISIBLE_DEVICES": "setup",
+    " in TT_VISIBLE_DEVICES: ": "setup",
     "Root Directory is not set": "setup",
     "Failed to pin pages": "setup",
     # NVIDIA
@@ -59,6 +60,11 @@ MESSAGES: dict[str, MessageKind] = {
     # gloo, as in `Timed out waiting 10000ms for recv operation`
     "ms for recv operation to complete": "hang",
     "ms for send operation to complete": "hang",
+    "failed to pass monitoredBarrier": "hang",
+    "timed out in monitoredBarrier": "hang",
+    # torch's stores
+    "Error: Wait timeout": "hang",
+    "Error: wait timeout after": "hang",
     # SGLang and vLLM
     "Scheduler watchdog timeout": "hang",
     "Watchdog timeout (self": "hang",
@@ -70,6 +76,7 @@ MESSAGES: dict[str, MessageKind] = {
     # Slurm, PBS and LSF
     "DUE TO TIME LIMIT": "scheduler",
     "DUE TO PREEMPTION": "scheduler",
+    "DUE TO JOB REQUEUE": "scheduler",
     "DUE TO NODE FAILURE": "scheduler",
     "job killed: walltime": "scheduler",
     "TERM_RUNLIMIT": "scheduler",

@@ -22,7 +22,7 @@ _DESCRIPTIONS = {
 _SAID = f"(?P<signal>(?i:{'|'.join(_DESCRIPTIONS)}))"
 _TORCHRUN_ENTRY = r"rank +: (?P<rank>\d+).*\n.*exitcode +: -"
 # The first that matches counts, so torchrun's root cause comes before its list of the other ranks.
-_DEATHS = (
+DEATHS = (
     rf"Root Cause.*\n(?:.*\n){{1,4}}?.*{_TORCHRUN_ENTRY}(?P<signal>\d+)",
     r"failed \(exitcode: -(?P<signal>\d+)\) local_rank: (?P<rank>\d+)",
     rf"{_TORCHRUN_ENTRY}(?!15\b)(?P<signal>\d+)",
@@ -39,11 +39,15 @@ _DEATHS = (
 _SHELL = re.compile(
     rf"(?:: line \d+: +\d+ |^ [ +]+\d+ |^zsh: |^(?=.* \(core dumped\)$|Killed$|Segmentation fault$)){_SAID}\b"
 )
-_FAILED_JOB = re.compile(
-    r"ChildFailedError|failed \(exitcode: |ProcessRaisedException|exits with return code = |BAD TERMINATION"
-    r"|Primary job +terminated normally|(?:mpirun|prterun) (?:detected|noticed) that"
-    r"|srun: error: \S+ tasks? [\d,-]+: (?!Terminated)"
+FAILED_JOBS = (
+    r"ChildFailedError|failed \(exitcode: ",  # torchrun
+    r"ProcessRaisedException",  # torch.multiprocessing
+    r"exits with return code = ",  # DeepSpeed
+    r"BAD TERMINATION",  # MPICH
+    r"Primary job +terminated normally|(?:mpirun|mpiexec|prterun)\S* (?:detected|noticed) that",  # Open MPI
+    r"srun: error: \S+ tasks? [\d,-]+: (?!Terminated)",
 )
+_FAILED_JOB = re.compile("|".join(FAILED_JOBS))
 
 
 class Death(NamedTuple):
@@ -52,7 +56,7 @@ class Death(NamedTuple):
 
 
 def death_in(text: str) -> Death | None:
-    for pattern in _DEATHS:
+    for pattern in DEATHS:
         if (found := re.search(pattern, text)) and (name := _signal_name(found["signal"])):
             return Death(name, found.groupdict().get("rank"))
     return None
