@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from triage.analysis.arms.tally import Tally
 from triage.model.plan import Arm
 from triage.model.search import Factor, SearchState, SuspectResult
-from triage.searches.bisect import Bisect
-from triage.searches.shrink import Shrink
-from triage.searches.suspects import Suspects
+from triage.searches.bisect.engine import Bisect
+from triage.searches.shrink.engine import Shrink
+from triage.searches.suspects.engine import Suspects
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,27 @@ import pytest
 from warm_triage import warm_command
 
 from triage.cli.parser import build_parser, flags_of
+from triage.model.search_table import SEARCHES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The commands run as written, but for one trial an arm. A shipped repro has tests of its own and takes
+# The commands run as written, but for one trial an arm, and two failing ones for a search.
+# A shipped repro has tests of its own and takes
 # minutes, so it ends as soon as it has parsed its arguments.
 SHIM = """#!{python} -IS
 import os, sys
 words = sys.argv
 if words[1:2] == ["run"] and words[2] in ("stage-drift", "grid-sample-trace", "naf-sampler"):
     os.environ["PYTHONPATH"] = os.path.abspath("parse_only")
-is_search = words[1:2] in (["shrink"], ["bisect"], ["suspects"])
-if words[1:2] == ["run"] or is_search or "--trials" in words:
+is_search = words[1] in {searches}
+if is_search:
+    os.environ["FAILS"] = "1"
+if words[1] == "run" or is_search or "--trials" in words:
     at = words.index("--") if "--" in words else len(words)
-    words[at:at] = ["--trials", "1"]
+    words[at:at] = ["--trials", "2" if is_search else "1"]
 if words[1:2] == ["rerun"]:
     words.append("--yes")
-# One trial gives a search no answer, which is exit status 1.
-sys.exit(os.spawnv(os.P_WAIT, sys.executable, {triage} + words[1:]) - is_search)
+os.execv(sys.executable, {triage} + words[1:])
 """
 PARSE_ONLY = """import argparse, sys
 parse = argparse.ArgumentParser.parse_args
@@ -47,7 +50,7 @@ def commands(page):
 
 
 def set_the_scene(bench, page):
-    bench.script("healthy()")
+    bench.script("healthy(); assert 'FAILS' not in os.environ")
     bench.script("healthy()", "op.py")
     bench.script("healthy()", "train.py")
     for name, language in (
@@ -64,7 +67,9 @@ def set_the_scene(bench, page):
         bench.tool("make", "true")
     (bench.folder / "parse_only").mkdir()
     (bench.folder / "parse_only/sitecustomize.py").write_text(PARSE_ONLY)
-    (bench.folder / "bin/triage").write_text(SHIM.format(python=sys.executable, triage=warm_command()))
+    (bench.folder / "bin/triage").write_text(
+        SHIM.format(python=sys.executable, triage=warm_command(), searches=SEARCHES)
+    )
     (bench.folder / "bin/triage").chmod(0o755)
     bench.tool("python", f'exec {sys.executable} "$@"')
     (bench.folder / "repros").symlink_to(ROOT / "repros")
@@ -92,6 +97,11 @@ def test_the_commands_of_a_page_run(bench, page):
     set_the_scene(bench, page)
     for command in commands(page):
         done = shell(bench, command)
+        if re.match(rf"triage ({'|'.join(SEARCHES)}) ", command):
+            # A crash exits with 1 too, as a search with no answer does.
+            assert re.match(r"The search stopped at its cap|The good end, \w+, fails too", done.stdout), done
+            assert done.returncode == 1 and "\nBundle: " in done.stdout, (command, done)
+            continue
         # `open` has read its input by the time that it asks for a terminal.
         assert done.returncode == 0 or "The console needs a terminal" in done.stderr, (command, done.stderr)
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from workbench import iterating, until
 
-from triage.api import Keywords, UserError, load, run
-from triage.planning.options import OPTIONS
+from triage import api
+from triage.api import UserError, load, run
 from triage.session.liveness import recorder_alive
 
 EXAMPLES = Path(__file__).parents[2] / "sessions"
@@ -104,10 +104,14 @@ def test_bad_input_names_its_remedy_and_starts_nothing(here, repro, keywords, sa
     assert not (here.folder / "sessions").exists()
 
 
-def test_every_key_of_a_plan_is_a_typed_keyword():
-    keys = {option.key.replace("-", "_") for option in OPTIONS}
-    assert keys - set(Keywords.__annotations__) == {"repro", "command", "description", "headless", "json"}
-    assert set(Keywords.__annotations__) <= keys
+def test_each_search_is_a_function_that_takes_its_operands_first(here):
+    command = ["sh", "-c", "test {size} -lt 2"]
+    assert api.shrink(command, vary={"size": ["1..2"]}).search.found == {"size": "2"}
+    with pytest.raises(UserError, match="needs a git checkout"):
+        api.bisect("v1..HEAD", ["true"])
+    with pytest.raises(UserError, match="takes commits and a repro"):
+        api.bisect(["true"])
+    assert not hasattr(api, "guess")
 
 
 def test_a_notebook_shows_the_report(bench):

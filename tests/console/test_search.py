@@ -7,7 +7,7 @@ from console.driving import SMALL, watching
 from console.staged_findings import SEARCHES, flag, peak, searching
 from console.staging import PLAN, Stage
 
-from triage.console.views.belief import belief_lines
+from triage.console.views.charts.belief import belief_lines
 from triage.model.plan import Arm
 from triage.model.requests import Request
 from triage.session.inbox import take_requests

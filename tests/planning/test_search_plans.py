@@ -6,7 +6,6 @@ import pytest
 
 from triage.cli.parser import parse
 from triage.planning.build import make_plan
-from triage.planning.searches import search_settings
 from triage.planning.settings import check_settings, parse_plan_file
 from triage.planning.settings_text import command_line
 from triage.text.errors import UserError
@@ -46,7 +45,7 @@ def test_shrink_starts_from_the_last_values_however_many_there_are():
     )
     assert (plan.trials, plan.search.confidence, len(plan.search.factors)) == (2000, 0.99, 21)
     assert [arm.values for arm in plan.arms] == [{"n": "1000000000", "flag": "--kept"}]
-    words = shlex.split(command_line(search_settings(plan)))
+    words = shlex.split(command_line({**plan.settings, "search": "shrink"}))
     assert parse(words[1:]).vary == ["n=0,8..1000000000", "flag=--kept"]
 
 
@@ -75,7 +74,7 @@ def test_each_vendor_has_its_own_suspects():
         ({"search": "suspects", "confidence": 95}, "such as 0.99"),
         ({"search": "guess"}, "no search guess"),
         ({"confidence": 0.9}, "belongs to a search"),
-        ({"commits": "a..b"}, "range of a bisect"),
+        ({"commits": "a..b"}, "belongs to `triage bisect`"),
     ],
 )
 def test_a_search_that_makes_no_sense_is_refused(given, said):

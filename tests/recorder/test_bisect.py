@@ -10,13 +10,13 @@ from workbench import recorder_of, session_when
 
 from triage.logs.open_any import read_summary
 from triage.model.requests import Request
-from triage.planning import repository as planning
 from triage.planning.build import make_plan
-from triage.planning.searches import searched_again
+from triage.planning.searches import checked_search
 from triage.recorder.client import submit
 from triage.recorder.context import Halt
-from triage.recorder.searches.checkout import Checkout
 from triage.rerun.stage_inputs import restage
+from triage.searches.bisect import repository as planning
+from triage.searches.bisect.checkout import Checkout
 from triage.text.errors import UserError
 
 
@@ -106,7 +106,7 @@ def test_a_flaky_commit_is_found_behind_a_merge_and_a_broken_build_also_after_a_
     assert len((bench.folder / "builds").read_text().split()) < len(trials)
 
     session = read_summary(folder).session
-    again = searched_again(restage(session, folder, bench.folder / "staging").plan)
+    again = checked_search(restage(session, folder, bench.folder / "staging").plan)
     assert (again.arms, again.search, again.cwd) == (
         session.header.plan.arms,
         session.plan.search,

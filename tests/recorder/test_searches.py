@@ -108,7 +108,7 @@ def test_suspects_names_what_matters_and_keeps_its_load_away_from_other_trials(b
 
 def test_the_load_dies_with_its_recorder():
     program = """import os, psutil
-from triage.recorder.searches.load import CpuLoad
+from triage.searches.suspects.load import CpuLoad
 CpuLoad().start()
 print(*(child.pid for child in psutil.Process().children()), flush=True)
 os.kill(os.getpid(), 9)"""

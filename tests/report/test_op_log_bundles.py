@@ -71,20 +71,27 @@ def test_trimmed_and_redacted_logs_still_show_the_first_difference(tmp_path):
 def test_findings_about_ops_and_searches_are_redacted_and_keep_their_kinds(tmp_path):
     token = "Zq81mVx04KdhT7wp"
     search = Search("shrink", factors=(Factor("API_TOKEN", ("", token), True),))
-    made = MadeSession(tmp_path, search=search)
+    typed = {
+        "vary-env": {"API_TOKEN": ["", token]},
+        "before": "ls /home/marguerite",
+        "redact": ["marguerite"],
+    }
+    made = MadeSession(tmp_path, search=search, settings=typed)
     op = Op("mm", STUCK.file, 7, text=f"called at {STUCK.file}")
     difference = OpDifference(op, "path", rows=(OpPair(op, None, "first"),))
     state = SearchState("found", STUCK.file, beliefs=(Belief("API_TOKEN", (0, 1), "", token, token, 1),))
+    command = ("login", "--password", "marguerite2")
     made.record(
         journal.OpsRead(START, made.trial(), TrialOps(in_flight=(OpsInFlight(op, (op,)),), first_nan=op)),
         journal.OpsCompared(START, OpComparison("trials", 1, 1, difference=difference)),
-        journal.ArmAdded(START, Arm("data", {"data": "/home/marguerite/data"})),
+        journal.ArmAdded(START, Arm("data", {"data": "/home/marguerite/data"}, command=command)),
         journal.SearchUpdated(START, replace(state, command=f"python {STUCK.file}")),
     )
-    path = write_bundle(made.end(), privacy=Privacy(patterns=("path|found|shrink|first",))).path
+    path = write_bundle(made.end(), privacy=Privacy(patterns=("path|found|shrink|first|vary",))).path
     assert not any(
         word in data for data in members(path).values() for word in (b"marguerite", token.encode())
     )
     session = report_data(path).summary.session
+    assert (session.plan.search.kind, list(session.plan.settings)) == ("shrink", ["vary-env", "before"])
     assert (session.op_comparisons[0].difference.kind, session.search.status) == ("path", "found")
     assert (session.trials[0].ops.op_in_flight.line, session.plan.arms[-1].name) == (7, "data")

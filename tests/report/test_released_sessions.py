@@ -4,6 +4,7 @@ NAME.zip is the bundle. NAME.tar.xz is the working folder, with the script, its 
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,12 @@ def as_released(name):
     return json.loads(members(RECORDED / f"{name}.zip")["summary.json"])
 
 
+def steps_of(summary):
+    """Returns the flags of each next step, without the folder and the interpreter of this machine."""
+    lines = (step["command"].rpartition("&& ")[2] for step in summary["next_steps"])
+    return [re.sub(r" --(python|sessions) \S+", "", line) for line in lines]
+
+
 def answer_of(summary):
     ops = [summary["first_difference"], summary["first_nan"], summary["trials"][-1]["op_in_flight"]]
     return summary["search"] and summary["search"]["found"], [op and (op["op"], op["line"]) for op in ops]
@@ -62,9 +69,7 @@ def test_the_session_and_its_bundle_open_whole(name, tmp_path):
         assert now["conclusion"]["kind"] == then["conclusion"]["kind"]
         assert now["conclusion"]["text"] == then["conclusion"]["text"]
         assert keys_of(then) - keys_of(now) == set()
-        assert [step["purpose"] for step in now["next_steps"]] == [
-            step["purpose"] for step in then["next_steps"]
-        ]
+        assert steps_of(now) == steps_of(then)
         assert answer_of(now) == answer_of(then)
         assert NAMES[name] in markdown(full_report(report))
 

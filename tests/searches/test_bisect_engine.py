@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from simulated_searches import bisect_of, bisect_once, descendants, line, simulate, with_merges
 
-from triage.searches.history import History
+from triage.searches.bisect.history import History
 
 
 def bisected(parents, behaviour, seed=1, **options):

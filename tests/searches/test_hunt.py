@@ -44,13 +44,14 @@ def records(number, verdict="pass", reason="", frame=None, digest=None, **more):
 
 def outcomes(kind, *trials):
     """Each trial is an arm's name and how it ended. The first arm is the starting point."""
-    arms = tuple(map(Arm, dict.fromkeys(arm for arm, _ in trials)))
+    names = dict.fromkeys(arm for arm, _ in trials)
+    arms = tuple(Arm(name, commit=name if kind == "bisect" else None) for name in names)
     plan = Plan("job", ("job",), arms, search=Search(kind))
     session = Session(Path(), "folder", "recording", Header(1, 0, "", plan), ScheduleState(plan))
     for number, (arm, ending) in enumerate(trials, 1):
         for record in (journal.TrialStarted(number, number, arm), *records(number, **ending)):
             session = apply(session, record)
-    hunt = Hunt(plan)
+    hunt = Hunt(plan, ["blocking launches"])
     return [hunt.outcome(seen) for seen in hunt.catch_up(session)]
 
 

@@ -4,7 +4,7 @@ import pytest
 from simulated_searches import flags, shrink_once, simulate
 
 from triage.model.search import Factor
-from triage.searches.shrink import Shrink
+from triage.searches.shrink.engine import Shrink
 
 BATCH = Factor("batch", ("1..64",))
 

@@ -3,7 +3,7 @@ import random
 import pytest
 from simulated_searches import simulate, suspects_of
 
-from triage.searches.suspects import BASELINE
+from triage.searches.suspects.engine import BASELINE
 
 
 def tried(baseline, seed=1, workers=1, **others):

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+
+import numpy as np
 
 from triage.analysis.answer.summary import summarise
-from triage.api.keywords import Keywords, settings_of
 from triage.api.results import Result, result_of
 from triage.logs.open_any import locate, open_reader
+from triage.model.plan import UNSET
 from triage.model.requests import Request
+from triage.model.search_table import search_command
 from triage.planning.build import make_plan
 from triage.planning.merge_settings import gather
+from triage.planning.settings import Settings, check_settings
 from triage.recorder.client import submit
 from triage.running.follow import follow_journal
 from triage.running.run import Destinations, run_session
+from triage.text.errors import UserError
+from triage.text.humanize import listed
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+# The keywords of `run`, each of which means what the option of that name means.
+Keywords = dict[str, Any]
 
 
 def run(
@@ -29,12 +35,12 @@ def run(
     /,
     *,
     stop: threading.Event | None = None,
-    **keywords: Unpack[Keywords],
+    **keywords: Any,
 ) -> Result:
     """Record a session as `triage run` does, and return its result once the bundle is written.
 
     `repro` is a list of a command's words, or the name of a script, a plan file or a shipped repro.
-    The keywords are the plan's keys, with `_` for `-`.
+    The keywords are the plan's keys, with `_` for `-`. One that is None counts as not given.
 
     If `stop` is set, from any thread, the plan is stopped and the result so far is returned.
     A KeyboardInterrupt stops it too, and is raised again once the trials have ended.
@@ -42,10 +48,25 @@ def run(
     A failing trial is a result and no exception. Bad input raises UserError, which names the remedy.
     """
     source = "repro" if isinstance(repro, (str, os.PathLike)) else "command"
-    settings = gather(settings_of({**keywords, source: repro}))
+    settings = gather(_settings_of({**keywords, source: repro}))
     to = Destinations(settings.get("sessions"), settings.get("junit"))
     summary = run_session(make_plan(settings), to, lambda folder: _wait(folder.absolute(), stop))
     return result_of(summary)
+
+
+def search_function(kind: str) -> Callable[..., Result]:
+    """Makes the function of a search. It takes the operands of its command, and then what `run` takes."""
+    command = search_command(kind)
+
+    def search(*given: Any, **keywords: Any) -> Result:
+        names = [operand.name for operand in command.operands]
+        if len(given) != len(names) + command.takes_repro:
+            raise UserError(f"{kind}() takes {listed(names + ['a repro'] * command.takes_repro)}.")
+        repro = given[-1] if command.takes_repro else ()
+        return run(repro, **dict(zip(names, given, strict=False)), **keywords, search=kind)
+
+    search.__name__, search.__doc__ = kind, f"{command.help.capitalize()}."
+    return search
 
 
 def load(path: str | os.PathLike[str], /, *, map: Sequence[str] = (), pattern: str | None = None) -> Result:
@@ -53,7 +74,7 @@ def load(path: str | os.PathLike[str], /, *, map: Sequence[str] = (), pattern: s
 
     `map` and `pattern` say how to read heartbeats, as `--map` and `--pattern` do.
     """
-    maps = tuple(settings_of({"map": map})["map"])
+    maps = tuple(_settings_of({"map": map})["map"])
     with closing(open_reader(locate(os.fspath(path)), maps, pattern, follow=False)) as reader:
         return result_of(summarise(reader.read_all()), maps, pattern)
 
@@ -73,3 +94,22 @@ def _wait(folder: Path, stop: threading.Event | None) -> Path:
         submit(folder, Request("stop"), attended=False)
         _wait(folder, None)
         raise
+
+
+def _settings_of(keywords: Mapping[str, object]) -> Settings:
+    given = {key: _as_in_a_plan_file(value) for key, value in keywords.items() if value is not None}
+    return check_settings(given, "triage.api")
+
+
+def _as_in_a_plan_file(value: object) -> object:
+    if value is None:
+        return UNSET
+    if isinstance(value, (os.PathLike, bytes)):
+        return os.fsdecode(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return {key: _as_in_a_plan_file(each) for key, each in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_as_in_a_plan_file(each) for each in value]
+    return value

@@ -8,9 +8,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsConta
 from itertools import groupby
 from typing import Any
 
+from triage.model.options import RUN
+from triage.model.search_table import SEARCHES
 from triage.planning.options import OPTION_BY_KEY, OPTIONS
-
-_RUN_KEYS = tuple(option.key for option in OPTIONS if option.metavar is not None)
 
 
 def add_options(parser: _ActionsContainer, *keys: str) -> None:
@@ -22,23 +22,26 @@ def add_options(parser: _ActionsContainer, *keys: str) -> None:
         else:
             action = "append" if option.kind in ("texts", "factors") else "store"
             convert = {"count": count, "seconds": _seconds}.get(option.kind, str)
-            parser.add_argument(flag, action=action, type=convert, metavar=option.metavar, help=option.help)
+            metavar = "|".join(option.choices) or option.metavar
+            parser.add_argument(flag, action=action, type=convert, metavar=metavar, help=option.help)
 
 
-def add_run_options(parser: ArgumentParser) -> None:
-    for title, keys in groupby(_RUN_KEYS, lambda key: OPTION_BY_KEY[key].group):
-        add_options(parser.add_argument_group(title), *keys)
+def add_run_options(parser: ArgumentParser, kind: str = RUN) -> None:
+    """Adds every flag but those of another search. A plan file that `run` is given may still be a search."""
+    flags = (option for option in OPTIONS if option.is_flag and option.only not in set(SEARCHES) - {kind})
+    for title, options in groupby(flags, lambda option: option.group):
+        add_options(parser.add_argument_group(title), *(option.key for option in options))
     parser.set_defaults(trailing=[])
 
 
-def add_repro_and_run_options(parser: ArgumentParser, operand: str = "") -> None:
+def add_repro_and_run_options(parser: ArgumentParser, operand: str = "", kind: str = RUN) -> None:
     """`operand` is what the command takes before the repro."""
     start = f"{parser.prog} {operand}".rstrip()
     parser.usage = f"{start} [OPTIONS] REPRO [-- ARGS]\n       {start} [OPTIONS] -- COMMAND..."
     parser.add_argument(
         "repro", nargs="?", metavar="REPRO", help="a shipped repro's name, a script or a plan.toml"
     )
-    add_run_options(parser)
+    add_run_options(parser, kind)
 
 
 def add_sessions(parser: ArgumentParser) -> None:
@@ -54,7 +57,7 @@ def add_output(parser: ArgumentParser) -> None:
 
 
 def given_options(arguments: Namespace) -> dict[str, Any]:
-    values = {key: getattr(arguments, key.replace("-", "_")) for key in _RUN_KEYS}
+    values = {option.key: getattr(arguments, option.name, None) for option in OPTIONS}
     return {key: value for key, value in values.items() if value is not None}
 
 

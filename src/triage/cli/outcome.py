@@ -11,7 +11,6 @@ from triage.analysis.failures.causes import frame_place
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import DETAIL
-from triage.model.search import EFFECT_WORDS, SearchState
 from triage.report.next_commands import next_commands
 from triage.report.plain_text import text_lines
 from triage.report.sections.topics import topics
@@ -32,8 +31,6 @@ def print_outcome(summary: Summary, as_json: bool) -> None:
 def _lines(summary: Summary) -> Iterator[str]:
     session = summary.session
     yield summary.conclusion.text
-    if session.search:
-        yield from _search_lines(session.search)
     yield from _arm_lines(summary)
     yield from _card_lines(summary)
     yield from _cause_lines(summary)
@@ -68,20 +65,6 @@ def _notes(summary: Summary) -> list[str]:
 def _command(line: str) -> str:
     """Its spaces, tabs and line ends stay, so that it runs as it did."""
     return "  " + "\t".join(map(printable, line.split("\t")))
-
-
-def _search_lines(search: SearchState) -> Iterator[str]:
-    names = [one_line(suspect.name) for suspect in search.suspects]
-    for name, suspect in zip(names, search.suspects, strict=True):
-        counts = f" ({suspect.failed} of {suspect.valid} failed)" if suspect.valid else ""
-        yield f"  {name:{max(map(len, names))}}  {EFFECT_WORDS[suspect.effect]}{counts}"
-        if suspect.implies:
-            yield f"    {one_line(suspect.implies, 600)}"
-    if search.failure:
-        yield f"The failure that it searched for: {one_line(search.failure, 300)}"
-    if search.command:
-        yield "To run the answer by hand:" if search.status == "found" else "The best so far, by hand:"
-        yield _command(search.command)
 
 
 def _arm_lines(summary: Summary) -> Iterator[str]:

@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from triage.cli.arguments import add_sessions
+from triage.cli.search_subcommand import SearchSubcommand
+from triage.model.search_table import SEARCHES
 from triage.text.errors import UserError
 
 COMMANDS = (
-    *("demo", "run", "shrink", "bisect", "suspects", "open", "report", "bundle", "compare", "rerun"),
+    *("demo", "run", *SEARCHES, "open", "report", "bundle", "compare", "rerun"),
     *("resume", "list", "stop", "release", "doctor", "completion"),
 )
 
@@ -34,7 +36,11 @@ def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Par
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     parsers = {}
     for name in names:
-        module = importlib.import_module(f"triage.cli.commands.{name}")
+        module = (
+            SearchSubcommand(name)
+            if name in SEARCHES
+            else importlib.import_module(f"triage.cli.commands.{name}")
+        )
         parsers[name] = commands.add_parser(
             name,
             help=module.HELP,

@@ -17,6 +17,7 @@ from triage.cli.outcome import print_outcome
 from triage.model.plan import Plan
 from triage.planning.build import make_plan
 from triage.planning.merge_settings import gather
+from triage.planning.options import OUTPUT_KEYS
 from triage.planning.settings import Settings, check_settings
 from triage.running.follow import recorder_death
 from triage.running.run import Destinations, finish, run_session
@@ -31,7 +32,7 @@ def run_repro(repro: str | None, arguments: Namespace, more: Settings | None = N
     if arguments.trailing:
         given["command" if repro is None else "args"] = arguments.trailing
     settings = gather(check_settings(given, "the command line"))
-    for key in ("sessions", "junit", "headless", "json"):
+    for key in OUTPUT_KEYS:
         setattr(arguments, key, settings.get(key))
     summary = run_plan(make_plan(settings), arguments)
     print_outcome(summary, arguments.json)

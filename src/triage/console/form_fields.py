@@ -4,96 +4,37 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from triage.planning.options import OPTION_BY_KEY
+from triage.model.options import RUN, Option
+from triage.model.search_table import SEARCHES, search_command
+from triage.planning.options import OPTION_BY_KEY, OPTIONS
 from triage.planning.settings import Settings, check_settings
 from triage.planning.settings_text import factor_spec
 from triage.text.errors import UserError
 
-RUN = "run"
-_SEARCHES = ("shrink", "bisect", "suspects")
-_KINDS = (RUN, *_SEARCHES)
-
-
-@dataclass(frozen=True)
-class FormField:
-    key: str
-    label: str
-    example: str = ""
-    # If it has these, one is picked. The first sets nothing.
-    choices: tuple[str, ...] = ()
-    # The kinds of session that have it.
-    kinds: tuple[str, ...] = _KINDS
-
-    @property
-    def is_switch(self) -> bool:
-        return OPTION_BY_KEY[self.key].kind == "switch"
-
-    def help(self, kind: str) -> str:
-        return _HELP.get((self.key, kind)) or _HELP.get((self.key, None)) or OPTION_BY_KEY[self.key].help
-
-
-KIND = FormField("search", "What to do", choices=_KINDS)
-COMMAND = FormField("command", "Command", "python repro.py --dispatch {dispatch} --jsonl {jsonl}")
-ARGUMENTS = FormField("args", "Arguments", "--iters 500")
-# In groups, which a tall screen sets apart.
-FIELDS = (
-    (
-        FormField("commits", "Commits", "v1.2..HEAD", kinds=("bisect",)),
-        FormField("vary", "Vary", "dispatch=eth,worker"),
-        FormField("vary-env", "Vary environment", "TT_METAL_WATCHER=1,unset"),
-        FormField("trials", "Trials", "10"),
-        FormField("confidence", "Confidence", "0.99", kinds=_SEARCHES),
-        FormField("until-fail", "Until it fails", kinds=(RUN,)),
-        FormField("until-decided", "Until decided", kinds=(RUN,)),
-    ),
-    (
-        FormField("ops", "Op log", choices=("off", "log", "hash")),
-        FormField("device-dump", "Device dump"),
-        FormField("hold", "Hold a hang"),
-    ),
-    (
-        FormField("stall", "Stall, seconds", "60"),
-        FormField("timeout", "Timeout, seconds", "600"),
-        FormField("fail-on", "Fail on", "loss.*nan"),
-        FormField("same-digests", "Same digests"),
-    ),
-    (
-        FormField("before", "Before each trial", "rm -rf ~/.cache/kernels"),
-        FormField("on-stall", "At a stall", "dmesg | tail"),
-        FormField("reset", "Reset", "tt-smi -r 0"),
-    ),
-    (
-        FormField("device", "Device", "0"),
-        FormField("devices", "Devices", "all"),
-        FormField("jobs", "Jobs", "4"),
-        FormField("slurm", "Slurm jobs", "16"),
-        FormField("sbatch", "sbatch arguments", "--gres=gpu:1"),
-    ),
-    (
-        FormField("python", "Interpreter", "~/venv/bin/python"),
-        FormField("name", "Session name", "eth-hang"),
-        FormField("junit", "JUnit file", "trials.xml"),
-    ),
-)
-# By key and kind of session, where the option's own help says too little.
-_HELP = {
-    ("search", RUN): "run repeats the command, and compares its arms. ← and → choose a search",
-    ("search", "shrink"): "shrink finds the smallest setting that still fails",
-    ("search", "bisect"): "bisect finds the first bad commit; it checks out each commit in place",
-    ("search", "suspects"): "suspects finds the switches that make the failure vanish or more frequent",
-    (
-        "command",
-        None,
-    ): "any command; it may use {jsonl}, {trial}, {trial_dir}, {python} and each varied {NAME}",
-    ("args", None): "for the repro, after its own",
-    ("vary", RUN): "NAME=a,b makes an arm of each value and fills {NAME}; put a space between several",
-    ("vary", "shrink"): "values from the simplest to the one that fails, such as batch=1..64 fused=,--fused",
-    ("vary", None): "NAME=value, the one setting that fails; it fills {NAME}",
-    ("before", "bisect"): "the build, which runs once for each visit of a commit",
+KIND, COMMAND, ARGUMENTS = (OPTION_BY_KEY[key] for key in ("search", "command", "args"))
+FIELDS = tuple(option for option in OPTIONS if option.label and option not in (KIND, COMMAND, ARGUMENTS))
+# By key, where the option's own help says too little.
+_RUN_HELP = {
+    "search": "run repeats the command, and compares its arms. ← and → choose a search",
+    "vary": "NAME=a,b makes an arm of each value and fills {NAME}; put a space between several",
 }
+
+
+def choices_of(field: Option) -> tuple[str, ...]:
+    """Returns the words of which one is picked, if the field has any. The first sets nothing."""
+    if field is KIND:
+        return (RUN, *(kind for kind in SEARCHES if search_command(kind).takes_repro))
+    return ("off", *field.choices) if field.choices else ()
+
+
+def help_of(field: Option, kind: str) -> str:
+    if kind == RUN:
+        return _RUN_HELP.get(field.key, field.help)
+    command = search_command(kind)
+    texts = {"search": command.help, "vary": "NAME=value, the one setting that fails; it fills {NAME}"}
+    return {**texts, **command.form_help}.get(field.key, field.help)
 
 
 def settings_from(texts: Mapping[str, str], chosen: Settings) -> Settings:

@@ -5,10 +5,24 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
+from triage.agent._triage_agent.probe_table import PROBES
+from triage.model.options import (
+    CARDS,
+    DEEPER,
+    FAILING,
+    FILE_ONLY,
+    HOOKS,
+    LENGTH,
+    READING,
+    RUN,
+    SESSION,
+    option,
+    options_of,
+)
 from triage.model.search import Search
 
 Phase = Literal["startup", "loop", "teardown"]
@@ -19,6 +33,9 @@ ALL_DEVICES = "all"
 BUILT_IN_PLACEHOLDERS = ("jsonl", "trial", "trial_dir", "python", "script")
 # `${NAME}` belongs to the shell.
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
+_OPS_HELP = "; ".join(
+    ["log every torch or ttnn op", *(f"{name}: {use}" for name, (_, use) in PROBES.items())]
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,8 @@ class Arm:
     env: Mapping[str, str | None] = field(default_factory=dict)
     # The full hash that `bisect` checks out for it.
     commit: str | None = None
+    # In place of the plan's. For another `--ops` mode, set TRIAGE_OPS in `env`.
+    command: tuple[str, ...] | None = None
 
     @property
     def factors(self) -> dict[str, str]:
@@ -49,52 +68,131 @@ class Plan:
     cwd: str = "."
     python: str | None = None
     script: str | None = None
-    # Files beside the script that it needs but does not import.
-    files: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
     shipped: bool = False
-    simulated: bool = False
-    vendor: str | None = None
-    # Per arm, or for a search in all.
-    trials: int = 1
-    until_fail: bool = False
-    until_decided: bool = False
-    stall: float = 60.0
-    # The user set `stall`, so it also applies to progress that is only inferred.
-    stall_given: bool = False
-    # None follows `stall`, also when that is changed in mid-session.
-    startup: float | None = None
-    teardown: float | None = None
-    grace: float | None = None
-    timeout: float | None = None
-    fail_on: tuple[str, ...] = ()
-    same_digests: bool = False
-    hold: bool = False
-    before: str | None = None
-    on_stall: str | None = None
-    reset: str | None = None
-    hook_timeout: float = 300.0
-    device: str | None = None
-    devices: str | None = None
-    jobs: int | None = None
-    slurm: int | None = None
-    sbatch: str | None = None
-    allow_holder: tuple[str, ...] = ()
-    lock_file: str | None = None
-    no_lock: bool = False
-    no_reset: bool = False
-    no_telemetry: bool = False
-    no_stacks: bool = False
-    device_dump: bool = False
-    ops: Literal["log", "hash"] | None = None
     search: Search | None = None
-    collect: tuple[str, ...] = ()
-    attach: tuple[str, ...] = ()
-    map: tuple[str, ...] = ()
-    pattern: str | None = None
-    redact: tuple[str, ...] = ()
     # What planning noticed, such as an arm that this machine cannot run.
     notes: tuple[str, ...] = ()
+    # The options as they were typed, by their keys, with those of the plan file and the script.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The user set `stall`, so it also applies to progress that is only inferred.
+    stall_given: bool = False
+
+    needs: tuple[str, ...] = option((), FILE_ONLY, "modules that the repro imports, or cuda, or nvcc")
+    files: tuple[str, ...] = option((), FILE_ONLY, "files beside the script that belong in the bundle")
+    simulated: bool = option(False, FILE_ONLY, "mark every view and report as simulated")
+
+    trials: int = option(
+        1,
+        LENGTH,
+        "trials per arm (default 1); for a search, the most in all (default 2000)",
+        "N",
+        "Trials",
+        "10",
+    )
+    until_fail: bool = option(
+        False, LENGTH, "stop at the first failure; --trials is the cap", label="Until it fails", only=RUN
+    )
+    until_decided: bool = option(
+        False,
+        LENGTH,
+        "stop once the arms are known to differ, or at --trials",
+        label="Until decided",
+        only=RUN,
+    )
+
+    stall: float = option(
+        60.0, FAILING, "seconds without progress that make a stall (default 60)", "S", "Stall, seconds", "60"
+    )
+    # None follows `stall`, also when that is changed in mid-session.
+    startup: float | None = option(
+        None, FAILING, "the same before the first iteration (default 10 times --stall)", "S"
+    )
+    teardown: float | None = option(None, FAILING, "the same after done (default 5 times --stall)", "S")
+    grace: float | None = option(
+        None, FAILING, "a stall that lasts this much longer is a hang (default half of --stall)", "S"
+    )
+    timeout: float | None = option(
+        None, FAILING, "a trial that takes this long is a hang", "S", "Timeout, seconds", "600"
+    )
+    fail_on: tuple[str, ...] = option(
+        (),
+        FAILING,
+        "a line of output that matches makes the trial a mismatch",
+        "REGEX",
+        "Fail on",
+        "loss.*nan",
+    )
+    same_digests: bool = option(
+        False, FAILING, "the digests of all arms and cards must agree too", label="Same digests"
+    )
+
+    ops: str | None = option(None, DEEPER, _OPS_HELP, label="Op log", choices=("log", *PROBES))
+    device_dump: bool = option(
+        False,
+        DEEPER,
+        "at a hang, ask the card what it runs: a CUDA core dump or tt-triage",
+        label="Device dump",
+    )
+    hold: bool = option(False, DEEPER, "leave a hung trial alive until it is released", label="Hold a hang")
+    no_stacks: bool = option(False, DEEPER, "capture no stacks from outside, and add no thread to the child")
+    no_telemetry: bool = option(False, DEEPER, "do not poll the device")
+
+    before: str | None = option(
+        None, HOOKS, "shell hook before each trial", "CMD", "Before each trial", "rm -rf ~/.cache/kernels"
+    )
+    on_stall: str | None = option(
+        None,
+        HOOKS,
+        "shell hook at a stall, once the evidence is on disk",
+        "CMD",
+        "At a stall",
+        "dmesg | tail",
+    )
+    reset: str | None = option(
+        None, HOOKS, "shell hook after a hang, a crash or a kill", "CMD", "Reset", "tt-smi -r 0"
+    )
+    hook_timeout: float = option(300.0, HOOKS, "deadline of a hook (default 300)", "S")
+
+    device: str | None = option(None, CARDS, "the card to lock, watch and name in hooks", "ID", "Device", "0")
+    devices: str | None = option(
+        None, CARDS, "one worker on each of these cards; {device} is its id", "all|ID,ID", "Devices", "all"
+    )
+    jobs: int | None = option(None, CARDS, "N workers with no card, for work on the CPU", "N", "Jobs", "4")
+    slurm: int | None = option(
+        None,
+        CARDS,
+        "N workers as a Slurm job array; the sessions folder must be shared",
+        "N",
+        "Slurm jobs",
+        "16",
+    )
+    sbatch: str | None = option(
+        None, CARDS, "sbatch's arguments, as one string", "ARGS", "sbatch arguments", "--gres=gpu:1"
+    )
+    allow_holder: tuple[str, ...] = option(
+        (), CARDS, "a process, such as a daemon, that may hold the card", "NAME|PID"
+    )
+    vendor: str | None = option(
+        None, CARDS, "tenstorrent, nvidia or none (default: whichever has a card here)", "NAME"
+    )
+    lock_file: str | None = option(None, CARDS, "lock this file too, to take turns with another tool", "FILE")
+    no_lock: bool = option(False, CARDS, "take no device lock")
+    no_reset: bool = option(False, CARDS, "go on after a dirty ending without waiting for a reset")
+
+    map: tuple[str, ...] = option((), READING, "read a heartbeat field from another key", "FIELD=KEY[:UNIT]")
+    pattern: str | None = option(None, READING, "read heartbeats from plain lines, by named groups", "REGEX")
+
+    collect: tuple[str, ...] = option((), SESSION, "keep matching files that a trial wrote", "GLOB")
+    attach: tuple[str, ...] = option((), SESSION, "put an input file in the bundle", "FILE")
+    redact: tuple[str, ...] = option((), SESSION, "also remove this from the bundle and the report", "REGEX")
+
+    def with_settings_since(self, before: Plan) -> Plan:
+        """Adds to `settings` the options that have changed since `before`, as if they had been typed."""
+        settings = dict(self.settings)
+        for flag in PLAN_OPTIONS:
+            if flag.is_flag and (value := getattr(self, flag.name)) != getattr(before, flag.name):
+                settings[flag.key] = list(value) if isinstance(value, tuple) else value
+        return replace(self, settings={key: value for key, value in settings.items() if value is not None})
 
     def allowance(self, phase: Phase) -> float:
         """Seconds without progress that make a stall."""
@@ -156,6 +254,9 @@ class Plan:
         plain = all(re.fullmatch(r"[A-Za-z][\w.-]*", value) and value != UNSET for value in values.values())
         distinct = len(set(values.values())) == len(values)
         return values if plain and distinct else {}
+
+
+PLAN_OPTIONS = options_of(Plan)
 
 
 def fill(template: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:

@@ -6,19 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-SearchKind = Literal["shrink", "bisect", "suspects"]
 # "none" is a search that ended with nothing to name, and "capped" one that ran out of trials.
 SearchStatus = Literal["searching", "confirming", "found", "none", "capped", "cannot-run"]
-EFFECT_WORDS = {
-    "open": "not decided",
-    "vanishes": "vanishes",
-    "more-frequent": "more frequent",
-    "changes": "another form",
-    "dropped": "none shown",
-    "cannot-run": "cannot run",
-}
 
 _RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})")
 
@@ -68,7 +59,8 @@ def integers_in(text: str) -> range | None:
 class Search:
     """The part of a plan that makes it a search."""
 
-    kind: SearchKind
+    # A row of the table of searches, unless a later release recorded it.
+    kind: str
     confidence: float = 0.95
     # Of shrink.
     factors: tuple[Factor, ...] = ()
@@ -77,6 +69,8 @@ class Search:
     bad: str | None = None
     # Of suspects: the names of those to try.
     suspects: tuple[str, ...] = ()
+    # Of any other kind: what its planning has worked out, as JSON.
+    data: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -122,6 +116,8 @@ class SearchState:
     commit: str | None = None
     subject: str | None = None
     suspects: tuple[SuspectResult, ...] = ()
+    # Any other kind keeps its answer here, as JSON.
+    data: Mapping[str, Any] = field(default_factory=dict)
     # The arm that runs it.
     arm: str | None = None
     # A shell command that runs the answer.

@@ -17,13 +17,15 @@ from triage.agent._triage_agent.probe_table import PROBES, chosen_probes
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
-from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, Plan
+from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, PLAN_OPTIONS, Plan
+from triage.model.search import Search
 from triage.planning.arms import make_arms
 from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
+from triage.planning.options import STORED_KEYS
 from triage.planning.script_imports import imports_of
-from triage.planning.searches import at_the_start, checked_search, make_search, search_defaults
+from triage.planning.searches import at_the_start, checked_search
 from triage.planning.settings import Settings
 from triage.planning.workers import check_workers, worker_warnings
 from triage.text.errors import UserError
@@ -33,22 +35,23 @@ _SCRIPT_SUFFIXES = (".py", ".sh")
 
 
 def make_plan(settings: Settings) -> Plan:
-    settings = gather(settings)
+    typed = gather(settings)
+    settings = at_the_start(typed)
     command, script = _command_and_script(settings)
     repro = read_repro(Path(settings["repro"])) if "repro" in settings else None
     shipped = repro is not None and repro.shipped
     python = _interpreter(settings, command, script, shipped)
-    search = make_search(settings)
-    arms, notes = make_arms(at_the_start(settings, search), lambda needs: unmet_needs(python, needs))
+    arms, notes = make_arms(settings, lambda needs: unmet_needs(python, needs))
     fields: dict[str, Any] = {
-        field.name: tuple(value) if isinstance(value := settings[key], list) else value
-        for field in dataclasses.fields(Plan)
-        if (key := field.name.replace("_", "-")) in settings
+        option.name: tuple(value) if isinstance(value := settings[option.key], list) else value
+        for option in PLAN_OPTIONS
+        if option.key in settings
     }
+    fields["settings"] = {key: value for key, value in typed.items() if key in STORED_KEYS}
     name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
     fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
-    if search:
-        fields = {**search_defaults(search, settings), **fields, "search": search}
+    if "search" in settings:
+        fields["search"] = Search(settings["search"], settings.get("confidence", Search.confidence))
     plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
     plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
     _check(plan)

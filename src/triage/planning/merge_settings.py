@@ -8,13 +8,15 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from triage.model.options import ANY_SEARCH
 from triage.planning.catalog import find_repros, is_plan_file, read_repro
+from triage.planning.options import OPTIONS
 from triage.planning.settings import Settings
 from triage.planning.workers import WORKER_KEYS
 from triage.text.errors import UserError
 
 # A script's 10 trials per arm, for example, must not become the cap of a search.
-_OF_ONE_KIND_OF_PLAN = ("trials", "until-fail", "until-decided", "commits")
+OF_ONE_KIND_OF_PLAN = ("trials", *(option.key for option in OPTIONS if option.only not in (None, ANY_SEARCH)))
 
 
 class MergedSettings(dict[str, Any]):
@@ -73,7 +75,7 @@ def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
         replaced = WORKER_KEYS if "slurm" in upper else (*WORKER_KEYS, "sbatch")
         lower = {key: value for key, value in lower.items() if key not in replaced}
     if upper.get("search") not in (None, lower.get("search")):
-        lower = {key: value for key, value in lower.items() if key not in _OF_ONE_KIND_OF_PLAN}
+        lower = {key: value for key, value in lower.items() if key not in OF_ONE_KIND_OF_PLAN}
     merged = {**lower, **upper}
     if "args" in lower and "args" in upper:
         merged["args"] = [*lower["args"], *upper["args"]]

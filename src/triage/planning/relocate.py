@@ -54,14 +54,11 @@ def relocated(plan: Plan, moves: Mapping[str, str], folders: Container[str] = ()
         )
         for arm in plan.arms
     ]
-    factors = (
-        [replace(each, values=tuple(map(word, each.values))) for each in plan.search.factors]
-        if plan.search
-        else []
-    )
+    factors = plan.search.factors if plan.search else ()
+    factors = tuple(replace(factor, values=tuple(map(word, factor.values))) for factor in factors)
     return replace(
         plan,
-        search=plan.search and replace(plan.search, factors=tuple(factors)),
+        search=plan.search and replace(plan.search, factors=factors),
         command=tuple(map(word, plan.command)),
         arms=tuple(arms),
         script=plan.script and word(plan.script),

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from triage.planning.options import OPTION_BY_KEY, Option
+from triage.model.options import Option
+from triage.planning.options import OPTION_BY_KEY
 from triage.text.errors import UserError
 from triage.text.sanitize import decode_text
 

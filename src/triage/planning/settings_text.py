@@ -8,7 +8,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from triage.planning.options import OPTIONS, Option
+from triage.model.options import RUN, Option
+from triage.model.search_table import SEARCHES, search_command
+from triage.planning.options import OPTIONS
 from triage.planning.settings import Settings
 
 
@@ -19,12 +21,21 @@ def command_line(settings: Settings) -> str:
 
 def command_words(settings: Settings) -> list[str]:
     """The words after `triage`."""
-    words = [settings.get("search", "run")]
-    if "commits" in settings:
-        words.append(settings["commits"])
+    kind = settings.get("search", RUN)
+    search = search_command(kind) if kind in SEARCHES else None
+    words = [
+        kind,
+        *(
+            settings[operand.key]
+            for operand in (search.operands if search else ())
+            if operand.key in settings
+        ),
+    ]
     for option in OPTIONS:
-        if option.metavar is not None and option.key in settings:
+        if option.is_flag and option.key in settings:
             words += _flags(option, settings[option.key])
+    if search and not search.takes_repro:
+        return words
     if "repro" in settings:
         words.append(settings["repro"])
     trailing = [*settings.get("command", ()), *settings.get("args", ())]

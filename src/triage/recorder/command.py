@@ -69,7 +69,7 @@ def describe_trial(
     number = session.trials[-1].number + 1 if session.trials else 1
     index, device = session.schedule.started.get(arm.name, 0), ready.device_by_arm.get(arm.name)
     folder = session_folder / trial_member(number)
-    command = fill_command(plan.command, placeholders(plan, arm, index, folder, device))
+    command = fill_command(arm.command or plan.command, placeholders(plan, arm, index, folder, device))
     env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
     start = TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, ready.after_dirty)
     return replace(start, worker=worker.worker, host=worker.host, card=worker.card, device=device)

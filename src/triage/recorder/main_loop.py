@@ -8,11 +8,11 @@ import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from triage.analysis.answer.summary import summarise
 from triage.model import journal
 from triage.model.requests import Action
+from triage.model.search_table import search_part
 from triage.recorder.context import Halt, NeedsReset, RecorderContext
 from triage.recorder.device.locks import DeviceLocks, holder_of
 from triage.recorder.pool.dispatch import Dispatcher
@@ -20,15 +20,12 @@ from triage.recorder.pool.local import LocalLauncher
 from triage.recorder.pool.recovery import recover_session
 from triage.recorder.pool.slurm import SlurmLauncher
 from triage.recorder.pool.workers import Pool
-from triage.recorder.scheduler import has_trials_left
+from triage.recorder.scheduler import ArmChooser, has_trials_left
 from triage.recorder.worker import enter_working_directory
 from triage.session import layout
 from triage.session.listing import remember_conclusion
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
-
-if TYPE_CHECKING:
-    from triage.recorder.searches.scheduler import SearchScheduler
 
 # Any other request, such as a note, must not set an old session running.
 _GO_ON: set[Action] = {"toggle", "alternate", "rerun", "resume", "release", "add-value", "set-trials"}
@@ -73,15 +70,13 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
 
 
 @contextlib.contextmanager
-def _search_scheduler(context: RecorderContext) -> Iterator[SearchScheduler | None]:
+def _search_scheduler(context: RecorderContext) -> Iterator[ArmChooser | None]:
     if context.plan.search is None:
         yield None
         return
-    from triage.recorder.searches.scheduler import SearchScheduler
-
     # Git keeps the folder that it was started in, also at a commit that has no such folder.
     enter_working_directory(context.plan.cwd)
-    with contextlib.closing(SearchScheduler(context)) as search:
+    with contextlib.closing(search_part(context.plan.search.kind, "recording").scheduler(context)) as search:
         search.update()
         yield search
 
@@ -109,7 +104,7 @@ def _cards_reset_by_user(context: RecorderContext, earlier: journal.RecorderEnde
 
 
 def _run_workers(
-    context: RecorderContext, attended: bool, reset_by_user: set[int], search: SearchScheduler | None
+    context: RecorderContext, attended: bool, reset_by_user: set[int], search: ArmChooser | None
 ) -> None:
     enter_working_directory(context.plan.cwd)
     with _lock_file(context):

@@ -4,14 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from triage.analysis.answer.op_findings import is_failure
 from triage.analysis.arms.pairwise import widest_pair
 from triage.analysis.arms.tally import tallies_of
 from triage.analysis.cards.bits import cards_difference
 from triage.analysis.trial.digests import arm_digests, digest_values, disagreement
+from triage.model.plan import Arm
 from triage.session.model import Session, Trial
 from triage.session.schedule_state import QueuedTrial, ScheduleState
+
+
+class ArmChooser(Protocol):
+    """What a search gives the recorder, to take the place of the rounds."""
+
+    def update(self) -> None:
+        """Learns from the trials that have ended, and records where the search stands."""
+
+    def next_arm(self) -> Arm | None:
+        """Returns None if no trial may start now."""
+
+    def prepare(self, arm: Arm) -> bool:
+        """Runs just before a trial starts, and says whether its `before` hook has already run."""
+
+    def close(self) -> None: ...
 
 
 def has_trials_left(session: Session) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from triage.analysis.answer.notes import trial_notes
+from triage.analysis.answer.search import reader_of
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.failures.hang_sites import same_place_texts, stall_evidence
@@ -93,9 +94,8 @@ def _search(session: Session) -> Json | None:
     if session.plan.search is None:
         return None
     kind, state = session.plan.search.kind, session.search or SearchState("searching", "")
-    named = [each.name for each in state.suspects if each.matters]
-    answers = {"shrink": state.values, "bisect": state.commit, "suspects": named}
-    return {"kind": kind, "found": answers[kind] if state.status == "found" else None, **encode(state)}
+    found = reader_of(kind).found(state) if state.status == "found" else None
+    return {"kind": kind, "found": found, **encode(state)}
 
 
 def _finding(finding: Finding) -> Json:

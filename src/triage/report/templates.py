@@ -20,7 +20,6 @@ from triage.model.blocks import (
 )
 from triage.report.report_data import ReportData
 from triage.report.sections import cards, evidence, findings, machine, measures, ops, process, reproduction
-from triage.report.sections.search import search_blocks
 from triage.report.sections.topics import topics
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
@@ -40,7 +39,6 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
         findings.title(session),
         ("", findings.lead(summary)),
         *topics(summary).items(),
-        ("The search", search_blocks(summary)),
         rates if is_about_arms else by_card,
         ("Ops", ops.ops(summary)),
         ("Where it is stuck", evidence.stuck(report)),
@@ -134,7 +132,6 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
 def _cause(report: ReportData) -> Iterator[Block]:
     return chain(
         *topics(report.summary).values(),
-        search_blocks(report.summary),
         ops.ops(report.summary),
         evidence.stuck(report),
         evidence.failed(report),

@@ -1,1 +1,1 @@
-"""Chooses the trials of shrink, bisect and suspects. It is pure, so that it can be simulated."""
+"""The searches, one folder each, and the modules that they share. `model/search_table.py` lists them."""

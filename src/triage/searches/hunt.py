@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from triage.analysis.answer.op_findings import difference_of
-from triage.analysis.failures.hang_sites import stuck_at
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.trial.digests import digest_values
 from triage.model.failure import Failure
 from triage.model.plan import Plan
-from triage.model.stacks import Frame
-from triage.model.suspects import SUSPECT_BY_NAME
 from triage.searches.engine import Outcome
 from triage.session.model import Session, Trial
 
@@ -29,7 +26,7 @@ class Observation:
     trial: Trial
     # None if it passed.
     failure: Failure | None
-    frame: Frame | None
+    commit: str | None
     # Of one that passed, against the earlier trials of its setting. None if it reported no bits.
     bits: Literal["first", "same", "different"] | None
 
@@ -41,9 +38,11 @@ class Hunt:
     has no seed either.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, moves_failure: Container[str] = ()) -> None:
+        """`moves_failure` are the arms in which the same failure may show at another line."""
         assert plan.search is not None
         self._search, self._start, self._same_digests = plan.search, plan.arms[0].name, plan.same_digests
+        self._moves_failure = moves_failure
         self.observations: list[Observation] = []
         self.hunted: Observation | None = None
         self._added: set[int] = set()
@@ -92,7 +91,8 @@ class Hunt:
 
     def _add(self, session: Session, trial: Trial) -> None:
         bits = self._compare_bits(session, trial) if trial.verdict == "pass" else None
-        seen = Observation(trial, failure_of(trial), stuck_at(trial), bits)
+        arm = session.plan.arm(trial.arm)
+        seen = Observation(trial, failure_of(trial), arm.commit if arm else None, bits)
         self.observations.append(seen)
         if not (trial.failed or bits == "different"):
             return
@@ -131,11 +131,10 @@ class Hunt:
         if hunted.failure is None or seen.failure is None:
             return hunted.failure is seen.failure
         ours, theirs = _essence(hunted.failure), _essence(seen.failure)
-        if hunted.trial.arm != seen.trial.arm and self._search.kind == "suspects":
-            suspects = (SUSPECT_BY_NAME.get(each.trial.arm) for each in (hunted, seen))
-            if any(suspect and suspect.moves_failure for suspect in suspects):
-                ours = replace(ours, frame=theirs.frame)
-        return ours.is_same(theirs, self._search.kind == "bisect" and hunted.trial.arm != seen.trial.arm)
+        arms = {hunted.trial.arm, seen.trial.arm}
+        if len(arms) > 1 and any(arm in self._moves_failure for arm in arms):
+            ours = replace(ours, frame=theirs.frame)
+        return ours.is_same(theirs, across_commits=hunted.commit != seen.commit)
 
 
 def _essence(failure: Failure) -> Failure:

@@ -7,11 +7,12 @@ import json
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from triage.model.plan import Plan
 from triage.model.serialization import decode, encode
+from triage.session.migrations.settings import with_settings
 from triage.text.errors import UserError
 
 # Of sessions and bundles. A reader of format 1 knows no findings, and would call a session with one clean.
@@ -127,7 +128,7 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
         ) from None
     if not header.plan.arms:
         raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
-    return header
+    return header if "settings" in data["plan"] else replace(header, plan=with_settings(header.plan))
 
 
 def upgrade_header(folder: Path) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.repro_findings import findings_text
+from triage.analysis.answer.search import search_findings
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
@@ -16,7 +17,12 @@ from triage.model.finding import CAUSE, DETAIL, REMARK, SYMPTOM, Finding
 
 def all_findings(seen: Observations) -> tuple[Finding, ...]:
     """Returns the most important first. Among equals, a failure comes before what is none."""
-    every = [*seen.findings, *_of_failures(seen.failures), *_of_bits_and_cards(seen)]
+    every = [
+        *search_findings(seen.session),
+        *seen.findings,
+        *_of_failures(seen.failures),
+        *_of_bits_and_cards(seen),
+    ]
     if text := findings_text(seen.tallies):
         every.append(Finding("repro", text, REMARK))
     return tuple(sorted(every, key=lambda finding: (-finding.priority, not finding.is_failure)))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from triage.analysis.answer.conclusion import Conclusion
 from triage.analysis.answer.observations import Observations
-from triage.analysis.answer.shrinkable import shrinkable
+from triage.analysis.answer.search import reader_of
 from triage.analysis.arms.tally import Tally
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.stacks.device import device_wait_text
@@ -19,10 +18,11 @@ from triage.analysis.stacks.members import LOADER_WORKER, members_of
 from triage.analysis.stats.proportions import Rate, clean_trials_needed
 from triage.analysis.trial.stats import stats_of
 from triage.analysis.verdicts.ops import DEVICE_ERROR
-from triage.model.plan import Arm
+from triage.model.command import hashes_ops
+from triage.model.next_step import NextStep
+from triage.model.plan import Arm, Plan
+from triage.model.search_table import SEARCHES
 from triage.session.model import Session
-
-Command = Literal["run", "shrink", "suspects", "resume"]
 
 _MOST_STEPS = 2
 # So many clean trials rule out a failure that comes one time in ten.
@@ -37,19 +37,6 @@ _LAUNCHER = re.compile(
 )
 _NAME_THE_OP = "Name the op whose bits differ"
 _FIXED_COUNT = {"until-fail": None, "until-decided": None}
-
-
-@dataclass(frozen=True)
-class NextStep:
-    # What it would tell, such as `Name the op whose bits differ`.
-    purpose: str
-    command: Command
-    # Settings to lay over the plan's, by their keys in a plan file. None takes one away.
-    changes: Mapping[str, Any] = field(default_factory=dict)
-    # The one arm to go on with. None keeps them all.
-    arm: Arm | None = None
-    # The repro's whole command, where a shrink needs placeholders in it.
-    words: tuple[str, ...] | None = None
 
 
 def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ...]:
@@ -75,14 +62,15 @@ def _after_search(seen: Observations) -> Iterator[NextStep]:
         yield NextStep("Go on with the search", "resume", {"trials": more})
     elif state.status in ("searching", "confirming"):
         yield NextStep("Go on with the search", "resume")
-    elif state.status != "cannot-run" and plan.search.kind != "bisect":
-        smallest = plan.arm(state.arm or "") if plan.search.kind == "shrink" else None
-        is_about_bits = (state.failure or "").startswith(("mismatch", "bits"))
-        if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
-            changes = {"ops": "hash", "trials": 2}
-            yield NextStep(_NAME_THE_OP, "run", changes, smallest or plan.arms[0])
-        if smallest:
-            yield _suspects(smallest)
+    elif state.status != "cannot-run" and (arm := reader_of(plan.search.kind).next_arm(plan, state)):
+        is_about_bits = state.failure and (not seen.failures or seen.failures[0].verdict == "mismatch")
+        if is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
+            yield NextStep(_NAME_THE_OP, "run", {"ops": "hash", "trials": 2}, arm)
+        yield from _offers(SEARCHES[SEARCHES.index(plan.search.kind) + 1 :], plan, arm, ())
+
+
+def _offers(kinds: Sequence[str], plan: Plan, failing: Arm, clean: Sequence[Arm]) -> Iterator[NextStep]:
+    return filter(None, (reader_of(kind).offer(plan, failing, clean) for kind in kinds))
 
 
 def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextStep]:
@@ -104,14 +92,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
         yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
     if _is_worth_a_search(seen):
-        if found := shrinkable(
-            plan, worst.arm, [tally.arm for tally in seen.tallies if not tally.rate.failed]
-        ):
-            changes = {"vary": found.values, "vary-env": found.variables}
-            yield NextStep(
-                "Find the smallest setting that still fails", "shrink", changes, worst.arm, found.words
-            )
-        yield _suspects(worst.arm)
+        clean = [tally.arm for tally in seen.tallies if not tally.rate.failed]
+        yield from _offers(SEARCHES, plan, worst.arm, clean)
     if first and conclusion.kind == "single-arm" and worst.rate.valid < 5:
         yield NextStep("Measure how often it fails", "run", {**_FIXED_COUNT, "trials": 10})
 
@@ -145,10 +127,6 @@ def _trials_to_compare(session: Session) -> int:
     plan = session.plan
     started = max(session.schedule.started.values(), default=0)
     return max(min(plan.trials, started), 2 * (len(session.environment.devices) if plan.devices else 1), 2)
-
-
-def _suspects(arm: Arm) -> NextStep:
-    return NextStep("Find a switch that makes it go away", "suspects", arm=arm)
 
 
 def _look_at_the_card(seen: Observations, failure: FailureGroup, worst: Tally) -> NextStep | None:

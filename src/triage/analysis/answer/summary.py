@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from triage.analysis.answer.conclusion import Conclusion, conclude
 from triage.analysis.answer.findings import all_findings
-from triage.analysis.answer.next_steps import NextStep, next_steps
+from triage.analysis.answer.next_steps import next_steps
 from triage.analysis.answer.notes import session_notes
 from triage.analysis.answer.observations import Observations, observe
 from triage.analysis.answer.op_findings import OpFindings
@@ -26,6 +26,7 @@ from triage.analysis.failures.hang_sites import HangSite, hang_sites
 from triage.analysis.trial.digests import ArmDigests, difference_across_arms
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import Finding
+from triage.model.next_step import NextStep
 from triage.session.model import Session, Trial
 from triage.text.humanize import capitalised, plural
 

@@ -13,10 +13,10 @@ _FUNCTION = """_triage() {{
 {flags}
     esac
     case "${{COMP_WORDS[1]}} $previous" in
-        "run run" | "shrink shrink" | "suspects suspects") choices="{repros}" ;;
+        {with_repro}) choices="{repros}" ;;
         "completion completion") choices="bash zsh" ;;
         *" --template") choices="tt-metal pytorch" ;;
-        *" --ops") choices="log hash" ;;
+{choices}
         *" --devices") choices="all" ;;
         *" --vendor") choices="{vendors}" ;;
     esac
@@ -39,7 +39,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from triage.cli.parser import build_parser, flags_of
     from triage.devices.vendors import NO_VENDOR, VENDORS
+    from triage.model.search_table import plain_searches
     from triage.planning.catalog import find_repros
+    from triage.planning.options import OPTIONS
 
     parsers = build_parser()[1]
     if arguments.shell == "zsh":
@@ -47,6 +49,12 @@ def run(arguments: Namespace) -> int:
     script = _FUNCTION.format(
         flags="\n".join(
             f'        {name}) flags="{" ".join(flags_of(each))}" ;;' for name, each in parsers.items()
+        ),
+        with_repro=" | ".join(f'"{name} {name}"' for name in ("run", *plain_searches())),
+        choices="\n".join(
+            f'        *" --{option.key}") choices="{" ".join(option.choices)}" ;;'
+            for option in OPTIONS
+            if option.is_flag and option.choices
         ),
         repros=" ".join(repro.name for repro in find_repros() if repro.shipped),
         vendors=" ".join([*VENDORS, NO_VENDOR]),

@@ -21,7 +21,6 @@ from triage.text.sanitize import one_line
 if TYPE_CHECKING:
     from triage.analysis.answer.summary import Summary
     from triage.model.plan import Plan
-    from triage.model.search import Search
     from triage.rerun.stage_inputs import Restaged
 
 HELP = "run the plan of a bundle or a session on this machine, then compare the two"
@@ -79,7 +78,7 @@ def _answers(summaries: Sequence[Summary]) -> str:
 
 def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...]]:
     """With each way in which it will not be the recorded one."""
-    from triage.planning.searches import searched_again
+    from triage.planning.searches import checked_search
     from triage.rerun.stage_inputs import lay_out, restage
     from triage.session.layout import sessions_folder
     from triage.session.reader import SessionReader
@@ -89,8 +88,10 @@ def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...
         raise UserError(f"{path} has no plan to run. Name a bundle or a session.")
     staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
     with closing(SessionReader(path)) as reader:
-        restaged = restage(reader.read_all(), reader.folder, staging)
-        plan = searched_again(_placed(_for_this_machine(restaged, arguments), arguments))
+        session = reader.read_all()
+        restaged = restage(session, reader.folder, staging)
+        plan = checked_search(_placed(_for_this_machine(restaged, arguments), arguments))
+        plan = plan.with_settings_since(session.header.plan)
         for line in _disclosure(path, plan):
             print(_every_character(line), file=sys.stderr)
         if not arguments.yes:
@@ -147,6 +148,7 @@ def _interpreter(restaged: Restaged, given: str | None) -> str:
 def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     """All that the plan can make this machine do."""
     from triage.model.command import fill_command
+    from triage.planning.searches import planner_of
     from triage.text.humanize import plural
     from triage.text.shell import shell_line
 
@@ -155,7 +157,7 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
     count = f"as a {plan.search.kind} search of at most {trials}" if plan.search else f"{trials} per arm"
     yield f"{path} runs this as you, {count}, in {plan.cwd}:"
     for arm in plan.arms:
-        command = fill_command(plan.command, {**known, **arm.factors})
+        command = fill_command(arm.command or plan.command, {**known, **arm.factors})
         yield f"  {arm.name}: {shell_line(command, arm.env)}"
     for hook, name, text in plan.hook_commands(known):
         yield f"  {hook} hook{f' of {name}' if name else ''}: {text}"
@@ -171,21 +173,8 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
         "at a hang": [plan.device_dump and "a device dump, which halts the card's work"],
     }
     yield from (f"  {what}: {value}" for what, values in others.items() for value in values if value)
-    yield from _search_disclosure(plan.search) if plan.search else ()
-
-
-def _search_disclosure(search: Search) -> Iterator[str]:
-    from triage.model.suspects import SUSPECT_BY_NAME
-    from triage.planning.settings_text import factor_spec
-
-    for factor in search.factors:
-        what = "varies the variable" if factor.is_variable else "varies"
-        yield f"  {what}: {factor_spec(factor.name, list(factor.values))}"
-    if search.bad:
-        yield f"  checks out, in this repository: the commits of {search.good}..{search.bad}"
-    yield from (
-        f"  tries: {SUSPECT_BY_NAME[name].switch}" for name in search.suspects if name in SUSPECT_BY_NAME
-    )
+    if plan.search:
+        yield from (f"  {line}" for line in planner_of(plan.search.kind).disclosure(plan.search))
 
 
 def _every_character(line: str) -> str:

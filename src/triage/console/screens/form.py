@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -13,7 +14,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Label
 
 from triage.console import form_fields, keys
-from triage.console.form_fields import FormField, text_of_setting
+from triage.console.form_fields import choices_of, help_of, text_of_setting
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
@@ -23,6 +24,7 @@ from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
 from triage.console.widgets.choice import Choice
 from triage.console.widgets.pane import Pane
+from triage.model.options import Option
 from triage.planning.catalog import Repro
 from triage.planning.settings import Settings
 from triage.planning.settings_text import command_line, plan_toml
@@ -64,8 +66,8 @@ class FormScreen(KeyedScreen):
             repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
         )
         first = form_fields.ARGUMENTS if "repro" in self._given else form_fields.COMMAND
-        fields = (form_fields.KIND, first, *(field for group in form_fields.FIELDS for field in group))
-        starts = [group[0] for group in form_fields.FIELDS[1:]]
+        fields = (form_fields.KIND, first, *form_fields.FIELDS)
+        starts = [field for above, field in pairwise(fields) if above.is_flag and above.group != field.group]
         self._inputs = {field: self._input(field) for field in fields}
         self._first_values = {field: widget.value for field, widget in self._inputs.items()}
         self._rows = {
@@ -132,13 +134,13 @@ class FormScreen(KeyedScreen):
 
     def _show_rows_of_kind(self) -> None:
         for field, row in self._rows.items():
-            row.display = self._kind in field.kinds
+            row.display = field.applies_to(self._kind)
 
-    def _input(self, field: FormField) -> Field | Choice:
+    def _input(self, field: Option) -> Field | Choice:
         key = field.key
-        if field.choices or field.is_switch:
+        if field.choices or field.kind == "switch":
             # No option takes back a choice that the repro has made itself.
-            words = field.choices[1:] if key in self._own else field.choices
+            words = choices_of(field)[1:] if key in self._own else choices_of(field)
             return Choice(words, {**self._own, **self._given}.get(key, False), key)
         is_own = key in self._own and key != "args"
         placeholder = text_of_setting(key, self._own[key]) if is_own else f"such as {field.example}"
@@ -149,14 +151,14 @@ class FormScreen(KeyedScreen):
         settings = {key: value for key, value in self._given.items() if key not in shown}
         texts, chosen = {}, {}
         for field, widget in self._inputs.items():
-            if self._kind not in field.kinds:
+            if not field.applies_to(self._kind):
                 continue
             if field.key in self._given and widget.value == self._first_values[field]:
                 # A field holds one line of text, so it may not show the setting exactly.
                 settings[field.key] = self._given[field.key]
             elif isinstance(widget, Field):
                 texts[field.key] = widget.value
-            elif widget.value not in (self._own.get(field.key, False), *field.choices[:1]):
+            elif widget.value not in (self._own.get(field.key, False), *choices_of(field)[:1]):
                 chosen[field.key] = widget.value
         settings |= form_fields.settings_from(texts, chosen)
         if "repro" not in settings and "command" not in settings:
@@ -185,7 +187,7 @@ class FormScreen(KeyedScreen):
 
     def _help(self) -> str:
         focused = (field for field, widget in self._inputs.items() if widget is self.focused)
-        return next((f"{field.label}: {field.help(self._kind)}" for field in focused), "")
+        return next((f"{field.label}: {help_of(field, self._kind)}" for field in focused), "")
 
 
 def _save(settings: Settings, name: str) -> Path:

@@ -8,7 +8,9 @@ from pathlib import Path
 from triage.console.screens.base import KeyedScreen
 from triage.console.starting import StartPlace
 from triage.console.view_state import ViewState
+from triage.model.next_step import NextStep
 from triage.model.requests import Request
+from triage.model.search_table import plain_searches
 
 _NOT_FROM_A_BUNDLE = (
     "The console starts nothing from a bundle, which may be somebody else's. "
@@ -42,26 +44,29 @@ class NextStepActions(KeyedScreen):
             self.copy(self.state.next_commands[position].line, "the command")
 
     def action_investigate(self) -> None:
-        from triage.report.next_commands import inherited_variables, plan_settings
+        from triage.report.next_commands import inherited_variables, local_settings
 
         if (state := self.state) is None:
             return
         session, trial = state.session, state.failing_trial
+        kind = plain_searches()[-1]
         if not state.steerable:
             self.tell(
                 _NOT_FROM_A_BUNDLE if session.kind == "bundle" else "A log has no command to run again."
             )
         elif trial is None:
             self.tell("A search needs a failure to look for, and no trial has failed.")
-        elif (settings := plan_settings(session, session.plan.arm(trial.arm))) is None:
+        elif (
+            settings := local_settings(
+                session, NextStep("", kind, arm=session.plan.arm(trial.arm), keeps_values=True)
+            )
+        ) is None:
             self.tell(
-                "This plan cannot be written as a command line. Give its plan file to `triage suspects`."
+                f"This plan cannot be written as a command line. Give its plan file to `triage {kind}`."
             )
         else:
-            # A search ends by itself, and must not wait for the user at each hang.
-            kept = {key: value for key, value in settings.items() if key not in ("trials", "hold")}
             place = StartPlace(self.sessions, session.plan.cwd, inherited_variables(session))
-            self.console.show_form({**kept, "search": "suspects"}, place)
+            self.console.show_form(settings, place)
 
     def _has_step(self, state: ViewState, position: int) -> bool:
         if position >= len(state.next_commands):

@@ -11,8 +11,8 @@ from triage.console.pager import Pager
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page
 from triage.console.view_state import TABS, ViewState
-from triage.console.views import digests, next_steps, search
-from triage.console.views.overview import arms, status, workers
+from triage.console.views import digests, next_steps
+from triage.console.views.overview import arms, search, status, workers
 from triage.console.widgets.box import Box
 from triage.console.widgets.chart import Chart
 from triage.console.widgets.pane import Pane

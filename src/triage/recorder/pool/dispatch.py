@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from triage.analysis.answer.summary import summarise
 from triage.model.journal import ArmAdded, PlanSettled
@@ -15,14 +14,11 @@ from triage.recorder.context import Halt, NeedsReset
 from triage.recorder.messages import Assignment, Prepare
 from triage.recorder.pool.workers import Pool, PoolWorker
 from triage.recorder.provenance.machine import record_the_machine
-from triage.recorder.scheduler import has_trials_left, next_trial
+from triage.recorder.scheduler import ArmChooser, has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
 from triage.text.errors import UserError
-
-if TYPE_CHECKING:
-    from triage.recorder.searches.scheduler import SearchScheduler
 
 # A worker on this machine wakes the recorder, so only requests and Slurm's workers wait this long.
 _POLL_SECONDS = 0.2
@@ -31,7 +27,7 @@ _SUMMARY_IDLE_RATIO = 200
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, reset_by_user: set[int], search: SearchScheduler | None) -> None:
+    def __init__(self, pool: Pool, reset_by_user: set[int], search: ArmChooser | None) -> None:
         """`reset_by_user` are the cards that the user has reset since the last recorder asked for it."""
         self._pool, self._context = pool, pool.context
         self._reset_by_user, self._search = reset_by_user, search
@@ -175,7 +171,9 @@ class Dispatcher:
         start = describe_trial(context.session, context.folder, queued, worker, member.ready)
         start = replace(start, skips_before=skips_before)
         context.journal.write(start)
-        has_file = plan.shipped or any("{jsonl}" in word for word in plan.command)
+        arm = plan.arm(start.arm)
+        command = (arm and arm.command) or plan.command
+        has_file = plan.shipped or any("{jsonl}" in word for word in command)
         member.state = "running"
         return Assignment(start, has_file or context.session.sends_heartbeats, is_first)
 

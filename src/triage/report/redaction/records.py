@@ -16,8 +16,11 @@ from triage.model.blocks import Code
 from triage.model.environment import Environment, InputFile
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan, TrialStarted, WorkerStarted
-from triage.model.plan import Plan
+from triage.model.plan import Arm, Plan
+from triage.model.search import Search
+from triage.model.search_table import SEARCHES
 from triage.model.stacks import Frame
+from triage.planning.options import STORED_KEYS
 from triage.report.redaction.identity import DESCRIPTIONS, stand_in
 from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
 from triage.report.redaction.redactor import Redactor
@@ -109,7 +112,13 @@ class Records:
                 return {"stored_stats": stats, "heartbeats": self._for_charts(record.heartbeats)}
             case Plan() if self.redactor.active:
                 # A pattern gives away what it hides.
-                return {"redact": (), "command": self.redactor.command(record.command)}
+                kept = STORED_KEYS - {"redact"}
+                settings = {key: self.clean(value) for key, value in record.settings.items() if key in kept}
+                return {"redact": (), "command": self.redactor.command(record.command), "settings": settings}
+            case Arm(command=tuple(command)):
+                return {"command": self.redactor.command(command)}
+            case Search(kind=kind) if kind in SEARCHES:
+                return {"kind": kind}
             case TrialStarted():
                 return {
                     "command": self.redactor.command(record.command),

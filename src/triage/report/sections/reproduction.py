@@ -27,8 +27,7 @@ def steps(report: ReportData) -> Iterator[Block]:
     if report.bundle is None:
         return
     lines = [shlex.join(["triage", "rerun", report.bundle])]
-    plan = session.header.plan if session.plan.search else session.plan
-    if settings := settings_of(plan, script_block(session, report.script)):
+    if settings := settings_of(session, script_block(session, report.script)):
         lines = [variables_prefix(session) + command_line(settings), "# or, from the bundle:", *lines]
     yield Code("\n".join(lines), "sh")
     yield Folded("How to reproduce it without triage", _without_triage(session))
@@ -106,7 +105,9 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
         values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
         yield _comment(arm.name)
         yield from _other_versions(session, arm)
-        yield shell_line(fill_command(plan.command, values), {**_inherited(session, arm), **arm.env})
+        yield shell_line(
+            fill_command(arm.command or plan.command, values), {**_inherited(session, arm), **arm.env}
+        )
     when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
     for hook, name, command in plan.hook_commands(common):
         yield _comment(f"{when[hook]}{f', for {name}' if name else ''}: {command}")

@@ -9,8 +9,8 @@ import time
 from dataclasses import replace
 
 from triage.devices.probe import ProbeError
-from triage.planning.repository import SHORT_HASH, Departure, Repository
 from triage.recorder.context import Halt
+from triage.searches.bisect.repository import SHORT_HASH, Departure, Repository
 from triage.text.humanize import listed
 
 # A submodule may have to be fetched.

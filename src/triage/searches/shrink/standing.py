@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from triage.model.search import Factor
 from triage.searches.engine import Count
-from triage.searches.grid import grid
 from triage.searches.posterior import Axis, Floats, Integers, Posterior, chance_to_run
+from triage.searches.shrink.grid import grid
 
 # A setting, as the level of each factor.
 Point = tuple[int, ...]

@@ -1,9 +1,10 @@
-"""What one kind of search adds to its engine: arms, wording, and what a trial needs around it."""
+"""What a search adds to its engine in the recorder: arms, wording, and what a trial needs around it."""
 
 from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from typing import Generic
 
 from triage.model.command import fill_command
@@ -16,7 +17,12 @@ from triage.session.layout import HEARTBEATS
 from triage.text.shell import shell_line
 
 
-class SearchKind(ABC, Generic[Setting]):
+class Driver(ABC, Generic[Setting]):
+    # Whether the `before` hook builds a setting, once for all the trials of it that follow each other.
+    builds = False
+    # The arms in which the same failure may show at another line.
+    moves_failure: Container[str] = ()
+
     def __init__(self, context: RecorderContext) -> None:
         assert context.plan.search is not None
         self.context, self.search, self.start = context, context.plan.search, context.plan.arms[0]
@@ -51,8 +57,8 @@ class SearchKind(ABC, Generic[Setting]):
 
 def command_by_hand(plan: Plan, arm: Arm, hunt: Hunt) -> str:
     """For the plan's working directory, with the `{trial}` and `{device}` of a trial that failed."""
-    own = (each for each in hunt.observations if each.trial.arm == arm.name)
-    seen = min(own, key=lambda each: hunt.outcome(each) != "failed", default=None)
+    own = (seen for seen in hunt.observations if seen.trial.arm == arm.name)
+    seen = min(own, key=lambda seen: hunt.outcome(seen) != "failed", default=None)
     start = seen.trial.start if seen else None
     values = {
         "python": plan.python or sys.executable,
@@ -63,7 +69,7 @@ def command_by_hand(plan: Plan, arm: Arm, hunt: Hunt) -> str:
         **({"device": start.device} if start and start.device else {}),
         **arm.factors,
     }
-    line = shell_line(fill_command(plan.command, values), arm.env)
+    line = shell_line(fill_command(arm.command or plan.command, values), arm.env)
     if plan.before is None:
         return line
     return f"{shell_line(['sh', '-c', fill_shell(plan.before, values)], arm.env)} && {line}"

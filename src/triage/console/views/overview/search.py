@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from triage.analysis.answer.search import TOPIC
 from triage.console.styled_text import (
     Line,
     Page,
     Span,
     bullets,
-    gap,
     labelled,
     paragraph,
     spread,
-    table,
     width_of,
-    wrap,
 )
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
-from triage.console.views.belief import belief_lines, chance_text
+from triage.console.views.blocks import block_lines
+from triage.console.views.charts.belief import belief_lines, chance_text
 from triage.console.views.marks import trial_strip
-from triage.model.search import EFFECT_WORDS, SearchState
+from triage.model.blocks import Bullets, Table
+from triage.model.search import SearchState
 from triage.text.humanize import duration, plural
 
 ABOUT = (
@@ -30,15 +30,6 @@ ABOUT = (
 _ROOMY_FROM = 16
 _STATUS_STYLES = {"found": "bold good", "searching": "accent", "confirming": "accent"}
 _STATUS_WORDS = {"none": "no answer", "capped": "out of trials", "cannot-run": "cannot run"}
-# By effect, in the order of the table: a sign and its style.
-_EFFECTS = {
-    "vanishes": ("✓", "bold good"),
-    "more-frequent": ("▲", "bold warn"),
-    "changes": ("≠", "bold warn"),
-    "open": ("◐", ""),
-    "dropped": ("·", "dim"),
-    "cannot-run": ("○", "dim"),
-}
 
 
 def search(state: ViewState, width: int, height: int) -> Page:
@@ -55,8 +46,9 @@ def search(state: ViewState, width: int, height: int) -> Page:
         top.append(())
         notes = [(), *bullets(found.notes, width, "warn", "!")] if found.notes else []
     picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
-    lines = [*top, *_suspects(found, width), *picture, *notes]
-    return Page(lines, heading, _caption(state, found))
+    # A search with no beliefs to draw shows its tables.
+    tables = [block for block in state.topics.get(TOPIC, ()) if isinstance(block, Table | Bullets)]
+    return Page([*top, *(picture or block_lines(tables, width)), *notes], heading, _caption(state, found))
 
 
 def _caption(state: ViewState, found: SearchState) -> Line:
@@ -80,34 +72,12 @@ def _trials(state: ViewState, width: int) -> Line:
 
 def _facts(state: ViewState, found: SearchState) -> list[tuple[str, Span]]:
     is_answer = found.status == "found"
-    arm = None if found.suspects else found.arm
+    arm = found.arm if found.beliefs else None
     best = " ".join(filter(None, [arm and state.label(arm), found.subject]))
     sure = f" ({chance_text(found.confidence)})" if best and found.confidence is not None else ""
     facts = [
         ("Failure", Span(found.failure or "", "bad")),
         ("Answer" if is_answer else "Best so far", Span(best + sure, "bold good" if is_answer else "bold")),
-        ("Command", Span(found.command or "" if is_answer and not found.suspects else "", "accent")),
+        ("Command", Span(found.command or "" if is_answer and found.beliefs else "", "accent")),
     ]
     return [(name, value) for name, value in facts if value.text]
-
-
-def _suspects(found: SearchState, width: int) -> list[Line]:
-    """Those with an effect come first, each above what it implies."""
-    if not found.suspects:
-        return []
-    order = list(_EFFECTS)
-    suspects = sorted(found.suspects, key=lambda suspect: order.index(suspect.effect))
-    rows = [
-        [Span(text, "dim") for text in ("  suspect", "failed", "effect", "switch")],
-        [Span("  baseline"), Span(f"{found.start_failed}/{found.start_valid}")],
-    ]
-    for suspect in suspects:
-        sign, style = _EFFECTS[suspect.effect]
-        cells = (f"{sign} {suspect.name}", f"{suspect.failed}/{suspect.valid}", EFFECT_WORDS[suspect.effect])
-        rows.append([*(Span(cell, style) for cell in cells), Span(suspect.switch, "dim")])
-    headings, baseline, *rest = table(rows, right=[1])
-    lines = [headings, baseline]
-    for suspect, line in zip(suspects, rest, strict=True):
-        has_effect = suspect.matters and suspect.implies
-        lines += [line, *(wrap([gap(4), Span(suspect.implies)], width, 4) if has_effect else [])]
-    return lines

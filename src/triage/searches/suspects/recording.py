@@ -8,19 +8,22 @@ from dataclasses import replace
 
 from triage.model.plan import Arm
 from triage.model.search import SearchState, SuspectResult
-from triage.model.suspects import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME
 from triage.recorder.context import RecorderContext
-from triage.recorder.searches.kind import SearchKind, command_by_hand
-from triage.recorder.searches.load import CpuLoad
+from triage.searches.driver import Driver, command_by_hand
 from triage.searches.engine import Engine
 from triage.searches.hunt import Hunt
-from triage.searches.suspects import BASELINE, Suspects
+from triage.searches.scheduler import SearchScheduler
+from triage.searches.suspects.engine import BASELINE, Suspects
+from triage.searches.suspects.load import CpuLoad
+from triage.searches.suspects.switches import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS
 from triage.text.sanitize import one_line
 
 _REFUSAL = re.compile(r"([^: ][^:]*?) does not have a deterministic implementation")
 
 
-class Suspecting(SearchKind[str]):
+class SuspectsDriver(Driver[str]):
+    moves_failure = frozenset(suspect.name for suspect in SUSPECTS if suspect.moves_failure)
+
     def __init__(self, context: RecorderContext) -> None:
         super().__init__(context)
         self._load = CpuLoad()
@@ -88,16 +91,18 @@ def _implication(row: SuspectResult, hunt: Hunt) -> str:
     if row.effect not in ("changes", "cannot-run"):
         meanings = {"vanishes": suspect.if_vanishes, "more-frequent": suspect.if_more_frequent}
         return meanings.get(row.effect, "")
-    own = (each for each in reversed(hunt.observations) if each.trial.arm == row.name)
-    end = next((each.trial.end for each in own if each.trial.verdict != "pass"), None)
+    own = (seen.trial for seen in reversed(hunt.observations) if seen.trial.arm == row.name)
+    end = next((trial.end for trial in own if trial.verdict != "pass"), None)
     return f"Trial {end.trial} ended as {end.verdict}: {one_line(end.reason, 300)}" if end else ""
 
 
 def _with_refusal(state: SearchState, hunt: Hunt) -> SearchState:
     """In deterministic mode, an op that has no such kernel raises. If bits are hunted, that is a finding."""
     hunted = hunt.hunted
-    ends = (each.trial.end for each in hunt.observations if each.trial.arm == DETERMINISTIC.name)
-    refusal = next(filter(None, (_REFUSAL.search(end.reason) for end in ends if end)), None)
+    failures = (seen.failure for seen in hunt.observations if seen.trial.arm == DETERMINISTIC.name)
+    refusal = next(
+        filter(None, (_REFUSAL.search(failure.message or "") for failure in failures if failure)), None
+    )
     if refusal is None or hunted is None or (hunted.failure and hunted.failure.verdict != "mismatch"):
         return state
     op = one_line(refusal[1])
@@ -112,3 +117,7 @@ def _with_refusal(state: SearchState, hunt: Hunt) -> SearchState:
     return replace(
         state, status="found" if state.status == "none" else state.status, text=text, suspects=rows
     )
+
+
+def scheduler(context: RecorderContext) -> SearchScheduler:
+    return SearchScheduler(SuspectsDriver(context))

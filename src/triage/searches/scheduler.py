@@ -10,41 +10,35 @@ from typing import Any
 from triage.model.journal import SearchUpdated
 from triage.model.plan import Arm
 from triage.model.search import SearchState
-from triage.recorder.context import RecorderContext
 from triage.recorder.scheduler import has_trials_left, is_at_cap
-from triage.recorder.searches.bisecting import Bisecting
-from triage.recorder.searches.kind import SearchKind
-from triage.recorder.searches.shrinking import Shrinking
-from triage.recorder.searches.suspecting import Suspecting
+from triage.searches.driver import Driver
 from triage.searches.hunt import Hunt, Observation
 from triage.text.humanize import listed, plural
 from triage.text.sanitize import one_line
 
-_KINDS: dict[str, type[SearchKind[Any]]] = {"shrink": Shrinking, "bisect": Bisecting, "suspects": Suspecting}
 # With many factors, a state after each quick trial would be most of the journal.
 _RECORD_SECONDS = 2.0
 
 
 class SearchScheduler:
-    def __init__(self, context: RecorderContext) -> None:
-        assert context.plan.search is not None
-        self._context = context
-        self._kind = _KINDS[context.plan.search.kind](context)
-        self._hunt = Hunt(context.plan)
-        self._engine = self._kind.new_engine()
+    """The `ArmChooser` of a search that has an engine."""
+
+    def __init__(self, driver: Driver[Any]) -> None:
+        self._driver, self._context = driver, driver.context
+        self._hunt = Hunt(driver.context.plan, driver.moves_failure)
+        self._engine = self._driver.new_engine()
         self._basis: object = None
         self._unrecorded: SearchState | None = None
         self._next_record = 0.0
-        resumes = (each.t for each in context.session.requests if each.request.action == "resume")
+        resumes = (asked.t for asked in driver.context.session.requests if asked.request.action == "resume")
         self._resumed_at = max(resumes, default=0.0)
 
     def update(self) -> None:
-        """Learns from the trials that have ended, and records where the search stands."""
         session = self._context.session
         basis = (bool(session.trials), len(session.trials) - len(session.running_trials), session.plan.trials)
         if basis != self._basis:
             self._basis = basis
-            self._kind.after_trials()
+            self._driver.after_trials()
             self._learn()
             self._unrecorded = self._state()
         state, recorded = self._unrecorded, session.search
@@ -53,22 +47,20 @@ class SearchScheduler:
             self._record()
 
     def next_arm(self) -> Arm | None:
-        """None if no trial may start now."""
         self.update()
         session = self._context.session
         if not has_trials_left(session):
             return None
         running = [self._setting(trial.arm) for trial in session.running_trials]
-        setting = self._kind.choose(self._engine, running)
-        return None if setting is None else self._kind.arm_of(setting)
+        setting = self._driver.choose(self._engine, running)
+        return None if setting is None else self._driver.arm_of(setting)
 
     def prepare(self, arm: Arm) -> bool:
-        """Says whether the `before` hook has already run for this trial."""
-        return self._kind.prepare(arm)
+        return self._driver.prepare(arm)
 
     def close(self) -> None:
         self.update()
-        self._kind.close()
+        self._driver.close()
         self._unrecorded = self._state()
         self._record()
 
@@ -76,24 +68,26 @@ class SearchScheduler:
         hunted = self._hunt.hunted
         new = self._hunt.catch_up(self._context.session)
         if self._hunt.hunted is not hunted:
-            self._engine, new = self._kind.new_engine(), self._hunt.observations
+            self._engine, new = self._driver.new_engine(), self._hunt.observations
         for seen in new:
             self._observe(seen)
 
     def _setting(self, arm_name: str) -> Any:
         arm = self._context.plan.arm(arm_name)
         assert arm is not None
-        return self._kind.setting_of(arm)
+        return self._driver.setting_of(arm)
 
     def _observe(self, seen: Observation) -> None:
         trial, outcome = seen.trial, self._hunt.outcome(seen)
         assert trial.end is not None
         # A user who resumes a search that could not start has mended something.
-        is_retried = not trial.valid and trial.arm == self._kind.start.name and trial.end.t < self._resumed_at
+        is_retried = (
+            not trial.valid and trial.arm == self._driver.start.name and trial.end.t < self._resumed_at
+        )
         if outcome is None or is_retried:
             return
         began, build = trial.start.t, None
-        if self._kind.search.kind == "bisect" and self._context.plan.before and not trial.start.skips_before:
+        if self._driver.builds and self._context.plan.before and not trial.start.skips_before:
             began = trial.child.t if trial.child else trial.end.t
             build = max(began - trial.start.t, 0)
         self._engine.observe(self._setting(trial.arm), outcome, max(trial.end.t - began, 0), build)
@@ -107,7 +101,7 @@ class SearchScheduler:
     def _state(self) -> SearchState:
         session, hunt = self._context.session, self._hunt
         is_capped = is_at_cap(session) and not session.running_trials
-        state = self._kind.describe(self._engine.state(len(session.living_workers), is_capped), hunt)
+        state = self._driver.describe(self._engine.state(len(session.living_workers), is_capped), hunt)
         start = self._engine.count(self._engine.start)
         return replace(
             self._with_reason(state),
@@ -120,14 +114,14 @@ class SearchScheduler:
     def _with_reason(self, state: SearchState) -> SearchState:
         if state.status != "cannot-run":
             return state
-        own = (each.trial for each in reversed(self._hunt.observations))
-        end = next(trial.end for trial in own if trial.arm == self._kind.start.name)
+        own = (seen.trial for seen in reversed(self._hunt.observations))
+        end = next(trial.end for trial in own if trial.arm == self._driver.start.name)
         return replace(
             state, text=f"{state.text.removesuffix('.')}: {one_line(end.reason if end else '', 400)}"
         )
 
 
 def _others(hunt: Hunt) -> list[str]:
-    counts = Counter(str(each.failure) for each in hunt.others())
+    counts = Counter(str(seen.failure) for seen in hunt.others())
     named = [f"{failure} in {plural(count, 'trial')}" for failure, count in counts.most_common()]
     return [f"Other failures came too, and did not count: {listed(named, 3)}."] if named else []

@@ -6,16 +6,18 @@ from dataclasses import replace
 
 from triage.model.plan import UNSET, Arm
 from triage.model.search import SearchState
-from triage.recorder.searches.kind import SearchKind, command_by_hand
+from triage.recorder.context import RecorderContext
+from triage.searches.driver import Driver, command_by_hand
 from triage.searches.hunt import Hunt
-from triage.searches.shrink import Shrink, Values
+from triage.searches.scheduler import SearchScheduler
+from triage.searches.shrink.engine import Shrink, Values
 from triage.session.schedule_state import arm_name
 
 # Of more factors, an arm's name has only those above their simplest value.
 _MOST_NAMED = 4
 
 
-class Shrinking(SearchKind[Values]):
+class ShrinkDriver(Driver[Values]):
     def new_engine(self) -> Shrink:
         return Shrink(self.search.factors, self.search.confidence)
 
@@ -48,3 +50,7 @@ class Shrinking(SearchKind[Values]):
             if len(setting) <= _MOST_NAMED or value != factor.value(0)
         }
         return arm_name(named) if named else "simplest"
+
+
+def scheduler(context: RecorderContext) -> SearchScheduler:
+    return SearchScheduler(ShrinkDriver(context))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from triage.model.next_step import NextStep
 from triage.model.plan import BUILT_IN_PLACEHOLDERS, Arm, Plan
 
 _OPTION = re.compile(r"--([A-Za-z][\w-]*)(?:=(.*))?")
@@ -19,16 +19,8 @@ _NO_SIZE = re.compile(r"(?i)world|every|interval|log|save|start|resume")
 _MOST_FACTORS = 8
 
 
-@dataclass(frozen=True)
-class Shrinkable:
-    words: tuple[str, ...]
-    # The values of --vary and --vary-env, each ending in the one that fails.
-    values: dict[str, list[str]]
-    variables: dict[str, list[str]]
-
-
-def shrinkable(plan: Plan, failing: Arm, clean: Sequence[Arm]) -> Shrinkable | None:
-    """`clean` are the arms that did not fail. None if there is no size to lower."""
+def offer(plan: Plan, failing: Arm, clean: Sequence[Arm]) -> NextStep | None:
+    """Offers a shrink if there is a size to lower. `clean` are the arms that did not fail."""
     varied = {
         name: [f"{lowest}..{value}"]
         for name, value in failing.factors.items()
@@ -39,7 +31,8 @@ def shrinkable(plan: Plan, failing: Arm, clean: Sequence[Arm]) -> Shrinkable | N
         return None
     values = {name: levels for name, levels in varied.items() if name in failing.values}
     variables = {name: levels for name, levels in varied.items() if name in failing.env}
-    return Shrinkable(words, values | options, variables)
+    changes = {"vary": values | options, "vary-env": variables}
+    return NextStep("Find the smallest setting that still fails", "shrink", changes, failing, words)
 
 
 def _lowest(name: str, value: str, failing: Arm, clean: Sequence[Arm]) -> int | None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from triage.model.search import Factor, SearchState
 from triage.searches.engine import MOST_CLEAN_TRIALS, Count, Engine, Outcome
-from triage.searches.grid import LIST_SIZE
-from triage.searches.shrink_findings import Findings, is_rarer, is_unlike, looks_rarer
-from triage.searches.standing import Point, Standing, Trials, moved
+from triage.searches.shrink.grid import LIST_SIZE
+from triage.searches.shrink.progress import ShrinkProgress, is_rarer, is_unlike, looks_rarer
+from triage.searches.shrink.standing import Point, Standing, Trials, moved
 
 # The values as text, in the order of the factors.
 Values = tuple[str, ...]
@@ -170,11 +170,11 @@ class Shrink(Engine[Values]):
         standing = self._standing()
         posterior = standing.posterior
         counts = {self._points[setting]: count for setting, count in self._counts.items()}
-        findings = Findings(self.factors, self._original, counts, standing)
+        progress = ShrinkProgress(self.factors, self._original, counts, standing)
         if self._is_settled():
             checks = len(list(self._checks()))
-            return findings.state("confirming" if checks else "found", math.ceil(checks / posterior.rate))
+            return progress.state("confirming" if checks else "found", math.ceil(checks / posterior.rate))
         checks = _FAILURES + min(len(standing.open), 2)
-        return findings.state(
+        return progress.state(
             "searching", math.ceil(posterior.trials_left(self.confidence) + checks / posterior.rate)
         )

@@ -13,7 +13,7 @@ from triage.analysis.stats.proportions import ALPHA, Rate, fisher_p, percent
 from triage.model.search import Belief, Factor, SearchState, SearchStatus
 from triage.searches.engine import Count
 from triage.searches.posterior import MOST_BINS, binned
-from triage.searches.standing import Point, Standing
+from triage.searches.shrink.standing import Point, Standing
 from triage.text.humanize import listed, plural
 from triage.text.settings import setting_words, with_and_without
 
@@ -46,7 +46,7 @@ def _value_words(factor: Factor, level: int) -> str:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ShrinkProgress:
     factors: Sequence[Factor]
     original: Point
     counts: Mapping[Point, Count]

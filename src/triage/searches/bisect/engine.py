@@ -10,8 +10,8 @@ import numpy as np
 
 from triage.analysis.stats.proportions import percent
 from triage.model.search import Belief, SearchState, SearchStatus
+from triage.searches.bisect.history import History
 from triage.searches.engine import Count, Engine, Outcome
-from triage.searches.history import History
 from triage.searches.posterior import (
     MOST_BINS,
     Axis,

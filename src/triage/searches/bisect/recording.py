@@ -7,20 +7,23 @@ from dataclasses import replace
 from triage.devices.probe import ProbeError
 from triage.model.plan import Arm
 from triage.model.search import SearchState
-from triage.planning.repository import SHORT_HASH, Repository
 from triage.recorder.context import Halt, RecorderContext
-from triage.recorder.searches.checkout import Checkout
-from triage.recorder.searches.kind import SearchKind, command_by_hand
-from triage.searches.bisect import Bisect
+from triage.searches.bisect.checkout import Checkout
+from triage.searches.bisect.engine import Bisect
+from triage.searches.bisect.repository import SHORT_HASH, Repository
+from triage.searches.driver import Driver, command_by_hand
 from triage.searches.engine import Engine
 from triage.searches.hunt import Hunt
+from triage.searches.scheduler import SearchScheduler
 from triage.text.sanitize import one_line
 
 # With --same-digests, the good end gets this many tries to give the digests that are right.
 _TRIES_AT_GOOD_END = 2
 
 
-class Bisecting(SearchKind[str]):
+class BisectDriver(Driver[str]):
+    builds = True
+
     def __init__(self, context: RecorderContext) -> None:
         super().__init__(context)
         self._good, self._bad = self.search.good or "", self.search.bad or ""
@@ -92,3 +95,7 @@ class Bisecting(SearchKind[str]):
         if commit not in self._subjects:
             self._subjects[commit] = one_line(self._repository.subject_of(commit), 100)
         return self._subjects[commit]
+
+
+def scheduler(context: RecorderContext) -> SearchScheduler:
+    return SearchScheduler(BisectDriver(context))
