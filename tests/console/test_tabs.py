@@ -139,7 +139,7 @@ async def test_results_are_tables_under_their_pictures(stage):
     async with watching(stage.folder) as user:
         await user.press("3", "m")
         await user.sees(
-            "64 eth 25 ████████████████████ 30 of 120, by up to 2e-07",
+            "64 eth 25 ████████████ 30 of 120, by up to 2e-07",
             "64 worker 0 identical",
             "resize same bits same bits",
             "≠ conv first drift first drift",

@@ -39,7 +39,7 @@ def test_a_log_on_standard_input_leaves_the_keys_working_and_its_escapes_out():
         terminal.press('/"i": 7\r')
         terminal.sees("line 9")
         terminal.press("5")
-        terminal.sees("Heartbeats are read from")
+        terminal.sees("Heartbeats were read as")
         terminal.press("q")
         assert terminal.exit_status() == 0
 

@@ -30,6 +30,10 @@ class Outcome:
         (event,) = self.events("finding")
         return event["text"]
 
+    def block(self):
+        ((block,),) = (event["blocks"] for event in self.events("finding"))
+        return block
+
     def failures(self):
         return [row["reason"] for row in self.events("result") if row.get("ok") is False]
 

@@ -3,6 +3,9 @@ from collections import Counter
 
 import pytest
 
+from triage.model.blocks import Chart, Point
+from triage.model.serialization import decode
+
 DIVERGENCE = "grid_sample_divergence.py"
 
 # Runs the real script, with one gradient damaged on its way out of PyTorch.
@@ -56,6 +59,7 @@ def test_the_whole_protocol_is_exact_on_the_cpu_with_the_reference_inputs(run, t
     sizes = [16, 32, 64, 128, 256, 512]
     rows = [(row["size"], row["pairs"], row["exact_pairs"], row["of"]) for row in outcome.rows("divergence")]
     assert rows == [(size, 435, 435, 3072) for size in sizes]
+    assert decode(Chart, outcome.block()).points == tuple(Point(size, 0, label="identical") for size in sizes)
     assert Counter(beat["case"] for beat in outcome.events("iter")) == {f"size {size}": 30 for size in sizes}
     assert outcome.rows("deterministic_mode")[0]["outcome"] == "completed"
     assert all(row["ok"] for row in outcome.events("result"))

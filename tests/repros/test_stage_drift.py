@@ -4,6 +4,9 @@ import re
 import pytest
 import torch
 
+from triage.model.blocks import Table
+from triage.model.serialization import decode
+
 STAGES = ["sinusoid", "mlp", "projection", "gather", "norm", "residual", "final"]
 PROMISED_EXACT = {"sinusoid", "gather", "norm", "residual"}
 SMALL = ("--hidden", 48, "--embedding", 32, "--rows", 24)
@@ -64,6 +67,8 @@ def test_the_shipped_candidate_drifts_only_where_it_made_no_promise(run, tmp_pat
     assert {row["stage"] for row in rows if row["promised_exact"]} == PROMISED_EXACT
     assert first_drifts(outcome) == ("mlp", "mlp")
     assert outcome.finding().startswith("Stage `mlp` is the first of 7 to drift")
+    ladder = decode(Table, outcome.block())
+    assert ladder.rows[min(ladder.failing)] == ("mlp", "first drift", "first drift")
     gradients = outcome.rows("gradients")
     assert [row["mode"] for row in gradients] == ["candidate"] * 6 + ["fused"] * 6 + ["provider"] * 6
     assert all(row["repeats"] and 0 < row["relative_error"] < 0.05 for row in gradients)

@@ -16,7 +16,7 @@ from typing import Literal
 NAME_AS_CODE = re.compile(r"(?<!`)(`[\w.:]+`)(?!`)")
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?( ?(s|min|h|B|kB|MB|GB))?|")
 _MOST_COLUMNS = 256
-_BAR_WIDTH = 20
+_BAR_WIDTH = 12
 _LARGEST = 1e300
 
 Mark = Literal["✗", "≠", "▶"]

@@ -178,7 +178,11 @@ def _hardware(session: Session) -> Iterator[Block]:
 def _environment(session: Session) -> Folded:
     return Folded(
         "Command and variables",
-        chain(reproduction.as_it_ran(session), machine.variables(session), machine.limits(session)),
+        chain(
+            reproduction.as_it_ran(session),
+            machine.variables(session),
+            machine.limits(session) if session.kind != "file" else (),
+        ),
     )
 
 

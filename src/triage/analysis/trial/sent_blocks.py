@@ -54,18 +54,23 @@ def _read(sent: Any) -> Block:
     if kind is None:
         return Paragraph(f'The repro sent a block whose "block" is none of {", ".join(_KINDS)}.')
     try:
-        block: Block = decode(kind, _with_text_cells(sent))
+        block: Block = decode(kind, _mended(sent))
     except DecodeError as error:
         return Paragraph(f"The repro sent a block that cannot be read: {error}.")
     return block
 
 
-def _with_text_cells(sent: Any) -> Any:
-    """Turn each cell into text, as a repro may send any value."""
-    match sent:
-        case {"rows": [*rows]}:
-            cells = [list(map(cell_text, row)) if isinstance(row, list) else row for row in rows]
-            return {**sent, "rows": cells}
-        case {"blocks": [*blocks]}:
-            return {**sent, "blocks": list(map(_with_text_cells, blocks))}
-    return sent
+def _mended(sent: Any) -> Any:
+    """Turn each cell into text, as a repro may send any value. Leave out a point with no finite value."""
+    if not isinstance(sent, dict):
+        return sent
+    lists = {key: value for key, value in sent.items() if isinstance(value, list)}
+    mended = {key: list(map(cell_text, lists.get(key, ()))) for key in ("columns", "items")}
+    rows = [list(map(cell_text, row)) if isinstance(row, list) else row for row in lists.get("rows", ())]
+    points = [point for point in lists.get("points", ()) if not _lacks_value(point)]
+    every = {**mended, "rows": rows, "points": points, "blocks": list(map(_mended, lists.get("blocks", ())))}
+    return sent | {key: value for key, value in every.items() if key in lists}
+
+
+def _lacks_value(point: object) -> bool:
+    return isinstance(point, dict) and str(point.get("y", "")) in ("None", "nan", "inf", "-inf")

@@ -132,7 +132,7 @@ def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
     for limit in range(width, _NARROWEST - 1, -1):
         if sum(min(size, limit) + 2 for size in whole) - 2 <= width:
             return [min(size, limit) for size in whole]
-    return [min(size, _WIDEST) for size in whole]
+    return [*(min(size, _WIDEST) for size in whole[:-1]), whole[-1]]
 
 
 def _rows_to_skip(rows: Sequence[Sequence[Line]], marked: int, room: int) -> int:

@@ -148,8 +148,8 @@ def limits(session: Session) -> Iterator[Block]:
         "startup": duration(plan.allowance("startup")),
         "teardown": duration(plan.allowance("teardown")),
     }
-    if session.kind != "file":
-        yield facts(allowed | {f"{hook} hook": command for hook, command in plan.hooks.items()})
+    hooks = {f"{hook} hook": command for hook, command in plan.hooks.items()}
+    yield facts({"stall": duration(plan.stall)} if session.kind == "file" else allowed | hooks)
 
 
 def _facts(sections: Mapping[str, Mapping[str, str | None]]) -> Table:

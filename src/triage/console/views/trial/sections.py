@@ -47,10 +47,10 @@ def _environment(state: ViewState) -> Parts:
     if state.trial and state.trial.start.command:
         yield "Command", [reproduction.commands(session, trials)]
     yield "Heartbeats", measures.mapping(trials)
-    yield "Plan", [Paragraph(f"From {session.path}"), *machine.limits(session)]
-    yield "Variables", machine.variables(session, trials)
+    yield "Plan", [Paragraph(f"Read from {session.path}"), *machine.limits(session)]
     yield "Hardware", machine.hardware(session, trials)
     yield "Software", machine.software(session)
+    yield "Variables", machine.variables(session, trials)
     yield "Files", machine.inputs(session)
 
 
