@@ -29,7 +29,7 @@ COMPARE = """
 import sys
 from pathlib import Path
 from triage.model.ops import OpComparison
-from triage.ops.difference.compare import compare_logs
+from triage.ops.checks.difference.compare import compare_logs
 found = compare_logs(OpComparison("trials", 1, 2), *map(Path, sys.argv[1:]))
 print(found.difference.op.number if found.difference else None)
 """

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 from triage import agent
+from triage.model.journal import Found
+from triage.model.op_findings import FIRST_NAN, comparison_finding, in_flight_finding, op_finding
 from triage.ops.log.reader import read_log
 
 AGENT = str(Path(agent.__file__).parent)
@@ -47,3 +49,12 @@ class MadeLog:
 
     def read(self):
         return read_log(self.folder, self.log.name)
+
+
+def compared(comparison, t=0.0):
+    return Found(t, comparison.scope, (comparison_finding(comparison),), comparison.right)
+
+
+def stopped_in(process, trial, t=0.0, nan=None):
+    nans = [op_finding(FIRST_NAN, nan)] if nan else []
+    return Found(t, "ops", (in_flight_finding(process), *nans), trial)

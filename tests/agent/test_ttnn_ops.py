@@ -11,9 +11,9 @@ import pytest
 from made_op_logs import AGENT
 from workbench import FIXTURES
 
-from triage.ops.difference.process import compare_process
-from triage.ops.first_nan import first_nan
-from triage.ops.in_flight.find import ops_in_flight
+from triage.ops.checks.difference.process import compare_process
+from triage.ops.checks.in_flight.find import ops_in_flight
+from triage.ops.checks.nan import first_nan
 from triage.ops.log.reader import read_log
 
 PROGRAMS = Path(__file__).with_name("ttnn_programs.py")

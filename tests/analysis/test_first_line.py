@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from made_evidence import FETCHING, examined, own, process, ranks
 from made_evidence import WORKER as WORKER_LOOP
+from made_op_logs import stopped_in
 from report.made_sessions import ETH, START, WORKER, MadeSession
 from report.test_stacks import LOADING, REDUCE, hung
 from simulated_sessions import simulate_cards
@@ -14,9 +15,8 @@ from simulated_sessions import simulate_cards
 from triage.analysis.answer.summary import summarise
 from triage.cli.outcome import print_outcome
 from triage.logs.open_any import read_summary
-from triage.model import journal
 from triage.model.environment import Device, Environment
-from triage.model.ops import Op, OpsInFlight, TrialOps
+from triage.model.ops import Op, OpsInFlight
 from triage.model.plan import Arm
 from triage.report.summary_json import summary_json
 
@@ -63,9 +63,7 @@ def test_a_worker_that_waits_for_a_lock_is_named_and_no_card_is_suspected(tmp_pa
 def test_the_op_in_flight_comes_before_the_error_that_a_later_call_raised(tmp_path):
     made, said = MadeSession(tmp_path, arms=ONE_ARM), "the card had not finished `embedding`"
     number = made.trial("default", "error", reason=f"exit 1 after iteration 4: CUDA error; {said}")
-    made.record(
-        journal.OpsRead(START, number, TrialOps(in_flight=(OpsInFlight(Op("embedding"), text=said),)))
-    )
+    made.record(stopped_in(OpsInFlight(Op("embedding"), text=said), number, START))
     summary = read_summary(made.end())
     assert summary.conclusion.text == f"It failed in 1 of 1 trial: {said}; CUDA error."
     assert summary_json(summary)["trials"][0]["op_in_flight"]["op"] == "embedding"

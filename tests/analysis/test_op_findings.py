@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from triage.analysis.answer.op_findings import _odd_card
+from triage.model.op_findings import comparison_finding
 from triage.model.ops import Op, OpComparison, OpDifference, TrialOps
 
 
@@ -21,8 +22,9 @@ def odd_card(digests, order):
         OpComparison("cards", left, right, 5, difference if digests[left] != digests[right] else None)
         for left, right in pairs
     ]
-    session = SimpleNamespace(trials=trials, op_comparisons=comparisons, trial=trials.__getitem__)
-    odd = _odd_card(session, next(each for each in comparisons if each.difference))
+    found = [(finding.pair, finding) for finding in map(comparison_finding, comparisons)]
+    session = SimpleNamespace(trials=trials, trial=trials.__getitem__)
+    odd = _odd_card(session, next(pair for pair, finding in found if finding.call), found)
     return odd and odd.card
 
 

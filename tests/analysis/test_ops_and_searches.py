@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import pytest
+from made_op_logs import compared
 from simulated_sessions import simulate
 
 from triage.analysis.answer.summary import summarise
 from triage.model.ops import Op, OpComparison, OpDifference
 from triage.model.search import Search, SearchState
 from triage.report.summary_json import summary_json
+from triage.session.replay import apply
 
 OP = Op("index_add", "/w/train.py", 57, shape=(4, 8), text="the bits first differ in `index_add`")
 
@@ -24,7 +26,7 @@ OP = Op("index_add", "/w/train.py", 57, shape=(4, 8), text="the bits first diffe
 def test_op_hashes_count_as_digests_do(scope, same_digests, kind, status):
     session = simulate(lambda arm, index: False, trials=2, ops="hash", same_digests=same_digests)
     comparison = OpComparison(scope, 1, 2, 9, OpDifference(OP, "equal-inputs"))
-    summary = summarise(replace(session, op_comparisons=(comparison,)))
+    summary = summarise(apply(session, compared(comparison)))
     data = summary_json(summary)
     assert (summary.conclusion.kind, summary.exit_status) == (kind, status)
     assert (data["first_difference"]["shape"], data["first_nan"], data["search"]) == ([4, 8], None, None)

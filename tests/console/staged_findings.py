@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from console.staging import PLAN, Stage
+from made_op_logs import compared, stopped_in
 
 from triage.model import journal
 from triage.model.ops import Op, OpComparison, OpDifference, OpPair, OpsInFlight, TrialOps
@@ -66,7 +67,7 @@ def differing_trials(folder, comparison=None, plan=TRAINING):
         stage.begin("default")
         stage.record(journal.OpsRead(stage.now, stage.number, TrialOps(9120)))
         stage.end()
-    stage.record(journal.OpsCompared(stage.now, comparison or first_difference()))
+    stage.record(compared(comparison or first_difference(), stage.now))
     stage.finish()
     return stage
 
@@ -78,7 +79,7 @@ def stuck_in_an_op(folder):
     stage.begin("default")
     stage.iterate(40)
     stage.stall()
-    stage.record(journal.OpsRead(stage.now, 1, TrialOps(4103, in_flight=(found,))))
+    stage.record(stopped_in(found, 1, stage.now))
     stage.end("hang", "no progress for 90 s after iteration 39, at repro.py:97 in replay")
     stage.finish()
     return stage

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from triage.model.ops import OpComparison
-from triage.ops.difference.compare import compare_logs
-from triage.ops.difference.process import compare_process
+from triage.ops.checks import nan
+from triage.ops.checks.difference.compare import compare_logs
+from triage.ops.checks.difference.process import compare_process
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
 
@@ -141,12 +142,12 @@ def test_a_planted_bit_is_blamed_on_its_op(paired_logs):
 
 def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
     def digests(program):
-        return {trial_ops(paired_logs / program / run).digest for run in "01"}
+        return {trial_ops(read_logs(paired_logs / program / run)).digest for run in "01"}
 
     assert len(digests("deterministic")) == 1
     assert len(digests("threads_in_another_order")) == 1
     assert len(digests("a_python_number")) == 2
-    assert trial_ops(paired_logs / "nothing").digest is None
+    assert trial_ops(read_logs(paired_logs / "nothing")).digest is None
 
 
 @pytest.mark.parametrize(
@@ -174,13 +175,13 @@ def test_the_digest_tells_whether_the_bits_are_the_same(paired_logs):
     ],
 )
 def test_the_first_nan_or_inf_that_was_not_meant_is_named(paired_logs, program, text):
-    found = trial_ops(paired_logs / program / "0").first_nan
+    (found,) = nan.check(read_logs(paired_logs / program / "0"))
     assert found.text == text.format(f"paired_runs.py:{marked_line(program)}")
 
 
 @pytest.mark.parametrize("program", ["deterministic", "partly_filled_buffers", "scaled_gradients"])
 def test_nans_that_are_unused_or_expected_are_not_named(paired_logs, program):
-    assert trial_ops(paired_logs / program / "0").first_nan is None
+    assert not list(nan.check(read_logs(paired_logs / program / "0")))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -195,4 +196,4 @@ def test_damaged_logs_are_compared_without_an_error(paired_logs, tmp_path, seed)
     with file.open("r+b") as opened:
         opened.write(data)
     for comparison in (compare(program / "0", damaged), compare(damaged, program / "0")):
-        assert comparison.compared <= trial_ops(damaged).hashed
+        assert comparison.compared <= trial_ops(read_logs(damaged)).hashed

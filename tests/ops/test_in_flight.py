@@ -10,10 +10,11 @@ from triage.analysis.trial.stalls import StallDetector
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.ops import ops_text, stop_cause
 from triage.model.heartbeats import Heartbeats
+from triage.model.op_findings import in_flight_finding
 from triage.model.ops import OpsInFlight
 from triage.model.plan import Plan
-from triage.ops.in_flight.activity import is_getting_on
-from triage.ops.in_flight.find import ops_in_flight
+from triage.ops.activity import is_getting_on
+from triage.ops.checks.in_flight.find import ops_in_flight
 from triage.ops.log.model import OpFlag, OpState
 
 
@@ -178,7 +179,7 @@ def test_only_some_endings_can_be_blamed_on_an_op(ending, cause):
 def test_a_reason_names_the_rank_unless_all_stand_at_one_op():
     def text(*texts):
         ops = tuple(OpsInFlight(text=each, pid=rank, rank=str(rank)) for rank, each in enumerate(texts))
-        return ops_text(Ending(Heartbeats(), ops=ops))
+        return ops_text(Ending(Heartbeats(), ops=tuple(map(in_flight_finding, ops))))
 
     assert (text("here", "here"), text("here", "there")) == ("here", "in rank 0, here")
 

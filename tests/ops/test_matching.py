@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from triage.ops.arrays import mixed
-from triage.ops.difference.matching import match_in_any_order, match_in_order
+from triage.ops.checks.difference.matching import match_in_any_order, match_in_order
 
 
 def pairs(matches):

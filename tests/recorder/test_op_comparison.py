@@ -1,11 +1,15 @@
 """The recorder compares trials' op logs. The repro calls the agent's writer, to spare importing torch."""
 
 import json
+import os
 
 import pytest
 from fake_cards import nvidia_host
+from workbench import is_gone, recorder_of, session_when, until
 
 from triage.logs.open_any import read_summary
+from triage.model.requests import Request
+from triage.recorder.client import submit
 
 REPRO = """
 from _triage_agent.oplog import writer
@@ -27,7 +31,8 @@ def run(bench, ops, *options):
 
 
 def comparisons(bench, summary):
-    return read_summary(bench.folder / summary["session"]).session.op_comparisons
+    trials = read_summary(bench.folder / summary["session"]).session.trials
+    return [finding for trial in trials for finding in trial.findings if finding.pair]
 
 
 def test_trials_that_differ_fail_and_the_op_is_named(bench):
@@ -36,9 +41,7 @@ def test_trials_that_differ_fail_and_the_op_is_named(bench):
     said = "first differ in `index_add_`, in `head`, called at model.py:3, on equal inputs (trials 1 and 3)"
     assert said in summary["conclusion"]["text"]
     assert (summary["first_difference"]["line"], summary["first_difference"]["shape"]) == (3, [4])
-    found = [
-        (each.left, each.right, each.compared, bool(each.difference)) for each in comparisons(bench, summary)
-    ]
+    found = [(*each.trials, each.pair.compared, each.is_failure) for each in comparisons(bench, summary)]
     assert found == [(1, 2, 5, False), (1, 3, 5, True), (1, 4, 5, True), (1, 5, 5, False)]
     report = bench.triage("report", summary["bundle"]).stdout
     assert "use_deterministic_algorithms" in report.replace("\\", "")
@@ -55,7 +58,7 @@ def test_until_fail_stops_at_the_first_difference(bench):
 def test_arms_that_differ_fail_only_if_they_must_agree(bench, options, status):
     summary = run(bench, "5, {first}", "--vary", "first=2,99", "--trials", "1", *options)
     assert (summary["status"], summary["first_difference"]["line"]) == (status, 2)
-    assert [each.scope for each in comparisons(bench, summary)] == ["arms"]
+    assert [each.pair.scope for each in comparisons(bench, summary)] == ["arms"]
 
 
 @pytest.mark.parametrize("odd", "02")
@@ -96,3 +99,39 @@ def test_a_resumed_session_and_a_bundle_are_compared_too(bench):
     assert "Between A (trial 1) and B (trial 1), the bits first differ in `index_add_`" in text
     resumed = bench.json("resume", usual["session"], "--trials", "1")
     assert (resumed["status"], resumed["first_difference"]["line"]) == (1, 2)
+
+
+def start_with_endless_comparison(bench, *options):
+    """Only trial 3 differs. Trial 1's log is swapped for a pipe before that, so reading it blocks."""
+    wait = 'if trial >= 2: await_file("go")'
+    command = [*bench.script(f"{REPRO}\n{wait}"), "5, 3 if trial == 3 else 99"]
+    process, folder = bench.start("--ops", "hash", "--stall", "60", *options, command=command)
+    session_when(folder, lambda now: now.trial(1) and now.trial(1).end)
+    (text,) = folder.glob("trials/0001/ops/*.jsonl")
+    text.rename(bench.folder / "kept")
+    os.mkfifo(text)
+    (bench.folder / "go").touch()
+    session_when(folder, lambda now: now.trial(3) and now.trial(3).ops)
+    return process, folder, lambda: (bench.folder / "kept").replace(text)
+
+
+def test_a_long_comparison_delays_no_other_worker_and_no_stop_and_is_made_on_resume(bench):
+    process, folder, mend = start_with_endless_comparison(bench, "--jobs", "2", "--trials", "6")
+    session = session_when(folder, lambda now: now.trial(6) and now.trial(6).end)
+    assert session.trial(3).end is None
+    submit(folder, Request("stop"), attended=False)
+    assert "but 1 trial could not be compared" in bench.finish(process)["conclusion"]["text"]
+    mend()
+    assert bench.json("resume", folder)["first_difference"]["line"] == 3
+
+
+def test_a_killed_recorders_comparison_is_made_on_resume(bench):
+    _, folder, mend = start_with_endless_comparison(bench, "--trials", "3")
+    recorder = recorder_of(folder)
+    until(lambda: len(recorder.children()) == 2, "the comparison's fork")
+    family = [recorder, *recorder.children()]
+    recorder.kill()
+    until(lambda: all(is_gone(member.pid) for member in family), "the recorder and its forks to end")
+    mend()
+    resumed = bench.json("resume", folder)
+    assert (resumed["status"], len(resumed["trials"]), resumed["first_difference"]["line"]) == (1, 3, 3)

@@ -3,15 +3,15 @@ import random
 import zipfile
 from dataclasses import replace
 
-from made_op_logs import MadeLog
+from made_op_logs import MadeLog, compared, stopped_in
 from report.commands import triage
 from report.made_sessions import ETH, START, STUCK, MadeSession, members, report_data
 
 from triage.model import journal
-from triage.model.ops import Op, OpComparison, OpDifference, OpPair, OpsInFlight, TrialOps
+from triage.model.ops import Op, OpComparison, OpDifference, OpPair, OpsInFlight
 from triage.model.plan import Arm
 from triage.model.search import Belief, Factor, Search, SearchState
-from triage.ops.in_flight.find import ops_in_flight
+from triage.ops.checks.in_flight.find import ops_in_flight
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
 from triage.report.bundle import write_bundle
@@ -29,7 +29,7 @@ def logged_trial(made, verdict="pass", differs_at=OPS, seed=0):
         )
     if verdict == "hang":
         log.enter("sum", 9)
-    made.record(journal.OpsRead(START, number, trial_ops(log.folder)))
+    made.record(journal.OpsRead(START, number, trial_ops([log.read()])))
 
 
 def unpacked(path, into):
@@ -43,8 +43,11 @@ def test_a_tight_bundle_keeps_the_pair_that_differs_and_the_end_of_a_hang(tmp_pa
     for verdict, seed in [("pass", 0), ("pass", 0), ("pass", 1), ("pass", 2), ("hang", 3)]:
         logged_trial(made, verdict, 100, seed)
     difference = OpDifference(Op("mm"), "equal-inputs")
-    made.record(journal.OpsCompared(START, OpComparison("trials", 1, 4, OPS, difference)))
+    made.record(compared(OpComparison("trials", 1, 4, OPS, difference), START))
+    (made.folder / "trials/0001/ops/probe").mkdir()
+    (made.folder / "trials/0001/ops/probe/1.jsonl").write_text("{}")
     bundled = write_bundle(made.end(), most_bytes=200_000)
+    assert not any("/probe/" in name for name in members(bundled.path))
 
     folder = unpacked(bundled.path, tmp_path / "unpacked")
     logs = {int(each.parent.name): read_logs(each)[0] for each in folder.glob("trials/*/ops")}
@@ -78,20 +81,27 @@ def test_findings_about_ops_and_searches_are_redacted_and_keep_their_kinds(tmp_p
     }
     made = MadeSession(tmp_path, search=search, settings=typed)
     op = Op("mm", STUCK.file, 7, text=f"called at {STUCK.file}")
-    difference = OpDifference(op, "path", rows=(OpPair(op, None, "first"),))
+    difference = OpDifference(op, "equal-inputs", rows=(OpPair(op, None, "first"),))
     state = SearchState("found", STUCK.file, beliefs=(Belief("API_TOKEN", (0, 1), "", token, token, 1),))
     command = ("login", "--password", "marguerite2")
     made.record(
-        journal.OpsRead(START, made.trial(), TrialOps(in_flight=(OpsInFlight(op, (op,)),), first_nan=op)),
-        journal.OpsCompared(START, OpComparison("trials", 1, 1, difference=difference)),
+        stopped_in(OpsInFlight(op, (op,)), made.trial(), START, nan=op),
+        compared(OpComparison("trials", 1, 1, difference=difference), START),
         journal.ArmAdded(START, Arm("data", {"data": "/home/marguerite/data"}, command=command)),
         journal.SearchUpdated(START, replace(state, command=f"python {STUCK.file}")),
     )
-    path = write_bundle(made.end(), privacy=Privacy(patterns=("path|found|shrink|first|vary",))).path
+    path = write_bundle(
+        made.end(), privacy=Privacy(patterns=("inputs|flight|trials|found|shrink|first|vary",))
+    ).path
     assert not any(
         word in data for data in members(path).values() for word in (b"marguerite", token.encode())
     )
     session = report_data(path).summary.session
     assert (session.plan.search.kind, list(session.plan.settings)) == ("shrink", ["vary-env", "before"])
-    assert (session.op_comparisons[0].difference.kind, session.search.status) == ("path", "found")
-    assert (session.trials[0].ops.op_in_flight.line, session.plan.arms[-1].name) == (7, "data")
+    assert [finding.kind for finding in session.trials[0].findings] == [
+        "op-in-flight",
+        "first-nan",
+        "equal-inputs",
+    ]
+    assert session.search.status == "found"
+    assert (session.trials[0].findings[0].call.line, session.plan.arms[-1].name) == (7, "data")

@@ -12,7 +12,7 @@ from triage.analysis.trial.code_versions import code_versions, files_of, variabl
 from triage.analysis.trial.digests import named_hashes
 from triage.analysis.trial.results import cell_text, tables_of
 from triage.analysis.trial.stats import stats_of
-from triage.model.ops import OpComparison
+from triage.model.finding import Finding
 from triage.text.humanize import listed, milliseconds
 from triage.text.sanitize import one_line
 
@@ -51,8 +51,7 @@ class Comparison:
     problems: tuple[str, ...]
     sections: tuple[DiffSection, ...]
     # Of the first session's op logs with another's, and what to call the two trials.
-    ops: OpComparison | None = None
-    op_sides: tuple[str, str] = ("A", "B")
+    ops: Finding | None = None
 
     @property
     def letters(self) -> tuple[str, ...]:

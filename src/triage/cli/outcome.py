@@ -104,9 +104,6 @@ def _cause_lines(summary: Summary) -> Iterator[str]:
     for group in summary.failures[1:_MOST_CAUSES]:
         if group.verdict != "hang":
             yield f"{plural(len(group.trials), group.verdict)}: {group.cause}"
-    difference = summary.ops.comparison and summary.ops.comparison.difference
-    if difference and difference.remedy:
-        yield one_line(difference.remedy, 600)
 
 
 def _card_line(card: CardSummary) -> str:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from triage.analysis.answer.op_findings import is_failure
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.trial.stats import stats_of
 from triage.console.jump_targets import JumpTarget
@@ -20,7 +19,7 @@ from triage.model.command import op_log_mode
 from triage.model.finding import SYMPTOM
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
-from triage.model.ops import TrialOps
+from triage.model.op_findings import IN_FLIGHT
 from triage.model.plan import Arm
 from triage.model.trial_stats import SeriesStats, series_name
 from triage.report.sections.topics import topic_of, topics
@@ -103,8 +102,7 @@ class ViewState:
     @cached_property
     def other_bits(self) -> dict[int, int]:
         """By trial, the earlier trial whose op hashes it should have had."""
-        comparisons = self.session.op_comparisons
-        return {each.right: each.left for each in comparisons if is_failure(self.session, each)}
+        return {trial.number: other for trial in self.session.trials if (other := trial.differs_from)}
 
     @cached_property
     def failing_trial(self) -> Trial | None:
@@ -143,6 +141,8 @@ class ViewState:
 
     def _leading_topic(self, trial: Trial) -> str | None:
         """Return the topic to open on. The stack of a stuck trial says more than another trial's finding."""
+        if trial.finding(IN_FLIGHT):
+            return "Ops"
         is_stuck = trial.open_stall or trial.verdict in ("hang", "crash")
         telling = (
             topic_of(found)
@@ -152,18 +152,6 @@ class ViewState:
         return next((topic for topic in telling if topic in self.tabs[len(TABS) :]), None)
 
     @cached_property
-    def has_op_finding(self) -> bool:
-        """An op that the selected trial is stuck in or that made a nan, or else a first difference."""
-        trial = self.trial
-        if trial is None:
-            return False
-        ops = trial.ops or TrialOps()
-        if trial.open_stall or trial.verdict in ("hang", "crash"):
-            return any(each.op or each.unsynchronized for each in ops.in_flight)
-        differs = any(each.difference for each in self.session.op_comparisons)
-        return bool(differs or ops.op_in_flight or ops.first_nan)
-
-    @cached_property
     def tab(self) -> str:
         if self.selection.tab in self.tabs:
             return self.selection.tab
@@ -171,8 +159,6 @@ class ViewState:
             return "Output"
         if not self.is_search and (topic := self._leading_topic(self.trial)):
             return topic
-        if self.has_op_finding and not self.is_search:
-            return "Ops"
         stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from triage.model.blocks import Block
+from triage.model.ops import Op, TrialPair
 
 # Priorities. The answer to the question that was asked leads, and a cause comes before its symptom.
 ANSWER, CAUSE, SYMPTOM, REMARK, DETAIL = 100, 80, 60, 40, 20
@@ -35,5 +37,20 @@ class Finding:
     # The heading of the section, and the name of the tab, that shows its blocks. Findings may share one.
     topic: str = ""
     blocks: tuple[Block, ...] = ()
+    # The op's call that it names, in full.
+    call: Op | None = None
+    # Of a comparison. It found a difference if it names a call.
+    pair: TrialPair | None = None
     # Facts for code that knows the kind, as JSON.
     data: Mapping[str, Any] = field(default_factory=dict)
+
+
+def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Makes one finding of those of one kind on one line, or else with one text, and ranks them."""
+    alike: dict[object, list[Finding]] = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: (-finding.priority, not finding.is_failure)):
+        alike[finding.kind, finding.is_failure, finding.file, finding.line or finding.text].append(finding)
+    return tuple(
+        replace(same[0], trials=tuple(sorted({trial for finding in same for trial in finding.trials})))
+        for same in alike.values()
+    )

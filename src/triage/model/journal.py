@@ -11,7 +11,7 @@ from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
 from triage.model.failure import Failure, Verdict
 from triage.model.finding import Finding
-from triage.model.ops import OpComparison, TrialOps
+from triage.model.ops import TrialOps
 from triage.model.plan import Arm, Hook, Phase
 from triage.model.provenance import Interpreter, Provenance
 from triage.model.requests import Request
@@ -244,7 +244,7 @@ class TrialMeasured:
 
 @dataclass(frozen=True, slots=True)
 class OpsRead:
-    """Written at a stall, and again before the trial's end."""
+    """Written before the trial's end."""
 
     t: float
     trial: int
@@ -252,19 +252,15 @@ class OpsRead:
 
 
 @dataclass(frozen=True, slots=True)
-class OpsCompared:
-    t: float
-    comparison: OpComparison
-
-
-@dataclass(frozen=True, slots=True)
 class Found:
     """What a check or a search has found. It replaces the earlier findings of the same source."""
 
     t: float
-    # Such as `nan/3`, for the nan check's look at trial 3.
+    # Such as `ops` for the checks of one trial's op logs, or the scope of a comparison.
     source: str
     findings: tuple[Finding, ...]
+    # Each trial has sources of its own. None is the whole session.
+    trial: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -336,7 +332,6 @@ Record = (
     | DeviceCleaned
     | TrialMeasured
     | OpsRead
-    | OpsCompared
     | Found
     | ArmAdded
     | SearchUpdated
@@ -369,8 +364,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "hook-ran": HookRan,
     "device-cleaned": DeviceCleaned,
     "trial-measured": TrialMeasured,
-    "ops-read": OpsRead,
-    "ops-compared": OpsCompared,
+    "ops-counted": OpsRead,
     "found": Found,
     "arm-added": ArmAdded,
     "search-updated": SearchUpdated,

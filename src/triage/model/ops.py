@@ -1,4 +1,4 @@
-"""What op logs show. The logs themselves are large, so the journal keeps only these findings."""
+"""What op logs show. The logs themselves are large, so the journal keeps only findings."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-# "unknown" is an op whose inputs could not be compared.
-DifferenceKind = Literal["equal-inputs", "unseeded", "outside", "path", "unknown"]
 ComparisonScope = Literal["trials", "arms", "cards", "sessions"]
 
 
@@ -83,17 +81,21 @@ class TrialOps:
     hashed: int = 0
     # Equal for two trials whose logs hold the same ops and bits.
     digest: str | None = None
-    # The process that is most likely the stuck one comes first. Empty if the trial ended well.
-    in_flight: tuple[OpsInFlight, ...] = ()
-    first_nan: Op | None = None
     # Whole sentences: what could not be seen into, and where a log stopped.
     notes: tuple[str, ...] = ()
     # Whether a log stopped early, or dropped ops.
     has_gaps: bool = False
 
-    @property
-    def op_in_flight(self) -> Op | None:
-        return next((each.op for each in self.in_flight if each.op), None)
+
+@dataclass(frozen=True)
+class TrialPair:
+    """Two trials whose op logs were compared. The fields are those of `OpComparison`."""
+
+    scope: ComparisonScope
+    left: int
+    right: int
+    compared: int = 0
+    passed_over: int = 0
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ class OpPair:
 @dataclass(frozen=True)
 class OpDifference:
     op: Op
-    kind: DifferenceKind
+    # Such as "equal-inputs", "unseeded", "outside" or "path". It becomes the finding's kind.
+    kind: str
     remedy: str | None = None
     # The ops around it, for showing side by side.
     rows: tuple[OpPair, ...] = ()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from triage.ops.arrays import Indices, Keys, Mask, at, followed_to_end, keys_by_op
+from triage.ops.arrays import Indices, Keys, Mask, at, followed_to_end, keys_by_op, mixed, text_keys
 from triage.ops.log.model import Column, OpLog, Tensors, TensorState
 
 _MOST_WRITERS = 32
@@ -48,6 +48,15 @@ def known_hashes(tensors: Tensors) -> Keys:
 
 def input_hashes(log: OpLog) -> Keys:
     return input_values(log, log.inputs.hash, known_hashes(log.outputs))
+
+
+def call_keys(log: OpLog, by_line: bool = True) -> Keys:
+    """Key each op by its site and its counts of tensors, but not by its folder, which varies by host."""
+    sites = text_keys(
+        (site.op, site.module, site.backward, by_line and ((site.file or "").rpartition("/")[2], site.line))
+        for site in log.sites
+    )
+    return mixed(sites[log.site], np.diff(log.inputs.start), np.diff(log.outputs.start))
 
 
 def output_keys(log: OpLog) -> Keys:

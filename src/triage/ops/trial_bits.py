@@ -2,40 +2,31 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 
 from triage.model.ops import TrialOps
 from triage.ops.arrays import marked, mixed, text_keys
-from triage.ops.difference.alignment import call_keys
-from triage.ops.first_nan import first_nan
 from triage.ops.log.model import OpLog
-from triage.ops.log.reader import log_names, read_log
-from triage.ops.tensors import is_known, output_keys
+from triage.ops.tensors import call_keys, is_known, output_keys
 
 
-def trial_ops(folder: Path) -> TrialOps:
-    """All but the ops in flight. `folder` holds the trial's op logs."""
+def trial_ops(logs: Iterable[OpLog]) -> TrialOps:
+    """Count and digest the ops of a trial's logs."""
     count = hashed = digest = 0
     has_gaps = False
-    nans = []
     notes: list[str] = []
-    # One at a time, since there may be many ranks with long logs.
-    for name in log_names(folder):
-        log = read_log(folder, name)
+    for log in logs:
         count += log.total
         hashed += int(marked(len(log), log.outputs.row[is_known(log.outputs)]).sum())
         digest += _digest(log)
-        nans.append(first_nan(log))
         notes += log.notes
         has_gaps |= log.stopped or len(log) < log.total
-    nan = min(filter(None, nans), default=None)
     return TrialOps(
         count=count,
         hashed=hashed,
         digest=f"{digest % 2**64:016x}" if hashed else None,
-        first_nan=nan.op if nan else None,
         notes=tuple(dict.fromkeys(notes)),
         has_gaps=has_gaps,
     )

@@ -56,7 +56,7 @@ class RecorderContext(_Context):
         super().__init__(folder)
         self.disk.keep_reserve()
         session, self._file = _empty_session(folder), JournalWriter(folder / JOURNAL)
-        self.journal = Journal(session, self._file, self.disk)
+        self.journal = Journal(replace(session, trials=[]), self._file, self.disk)
         for record in JournalReader(folder / JOURNAL).read_all():
             self.journal.remember(record)
         self.requests = Inbox(self.location.handle, self.journal)

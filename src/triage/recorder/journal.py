@@ -91,6 +91,8 @@ class Journal:
             # Only what finds its orphans and its marks is needed later, and a command can be long.
             env = {name: record.env[name] for name in (TRIAL_MARKER, MARKS_VARIABLE) if name in record.env}
             record = replace(record, command=(), env=env)
+        if isinstance(record, journal.Found) and record.trial:
+            record = replace(record, findings=tuple(replace(found, blocks=()) for found in record.findings))
         if isinstance(record, journal.TrialMeasured):
             record = replace(record, stats=self._digests_only(record.stats))
         if isinstance(record, journal.EvidenceTaken) and self.session.plan.search:

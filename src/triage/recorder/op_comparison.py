@@ -1,81 +1,164 @@
-"""Compares the op logs of a trial that has ended with those of earlier ones."""
+"""Compares the op logs of a trial that has ended with those of earlier ones, in a fork of the recorder."""
 
 from __future__ import annotations
 
+import contextlib
+import math
+import os
+import signal
 import time
+import traceback
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
-from triage.model import journal
+from triage.model.blocks import Bullets
+from triage.model.finding import Finding
+from triage.model.journal import Found, TrialEnded, parse_record, record_line
+from triage.model.op_findings import comparison_finding
 from triage.model.ops import ComparisonScope, OpComparison
-from triage.ops.difference.trials import Side, compare_trials, ops_of, reference_trial
+from triage.ops.comparison import Side, compare_trials, ops_of, reference_trial
 from triage.recorder.context import RecorderContext
-from triage.session.model import Session, Trial
+from triage.recorder.process.tree import close_all_but, die_with_parent
+from triage.session.model import Trial
 
-# Of the differences in one scope, only so many keep the ops around them, which take some 10 kB.
+# The kind of a comparison that a stop has cut short. The next recorder makes it again.
+STOPPED = "comparison-stopped"
+# Of the differences in one scope, only so many keep the ops around them, which take some 5 kB.
 _MOST_WITH_ROWS = 8
+# Each may take a gigabyte.
+_MOST_FORKS = 4
+_SECONDS_AFTER_STOP = 2.0
 
 
-def compare_ops(context: RecorderContext, trial: Trial) -> None:
-    """Call it before the trial's end is in the journal, so that whoever sees the end has the comparisons."""
-    done = {each.scope for each in context.session.op_comparisons if each.right == trial.number}
-    for scope, reference in _references(context.session, trial):
-        if scope not in done:
-            comparison = _known(context.session, scope, reference, trial) or _compare(
-                context, scope, reference, trial
+@dataclass
+class _Job:
+    trial: Trial
+    # The trials that it has yet to be held against.
+    references: dict[ComparisonScope, Trial]
+    pid: int = 0
+    # The descriptor of the file that its fork writes to.
+    result: int = -1
+    deadline: float = math.inf
+
+
+class Comparer:
+    def __init__(self, context: RecorderContext) -> None:
+        self._context = context
+        self._jobs: dict[int, _Job] = {}
+        # By arm and card, the trial that the others are held against.
+        self._references: dict[tuple[str, int], Trial] = {}
+        # A trial that repeats an earlier one's bits also repeats its findings.
+        self._known: dict[object, tuple[Finding, ...]] = {}
+        self._differences: Counter[str] = Counter()
+        for trial in context.session.trials:
+            self._becomes_reference(trial)
+
+    def is_done(self, record: object) -> bool:
+        """Advance the comparisons that a trial's end waits for, so that whoever sees the end has them too."""
+        if not isinstance(record, TrialEnded):
+            return True
+        if record.trial not in self._jobs:
+            trial = self._context.session.trial(record.trial)
+            if trial is None or not ops_of(trial).digest:
+                return True
+            trial = replace(trial, end=record)
+            self._jobs[trial.number] = _Job(trial, dict(self._choose_references(trial)))
+        job = self._jobs[record.trial]
+        if self._context.session.schedule.stopped and self._context.requests.counts["stop"]:
+            job.deadline = min(job.deadline, time.monotonic() + _SECONDS_AFTER_STOP)
+        for scope, reference in list(job.references.items()):
+            key = (scope, reference.number, ops_of(job.trial).digest, job.trial.verdict)
+            findings = None if job.pid else self._known.get(key)
+            if (findings := findings or self._advance(job, scope, reference)) is None:
+                return False
+            self._known[key] = tuple(map(_without_rows, findings))
+            self._write(job.trial.number, scope, findings)
+            del job.references[scope]
+        del self._jobs[record.trial]
+        return True
+
+    def _becomes_reference(self, trial: Trial) -> bool:
+        key = (trial.arm, trial.card)
+        if is_better := reference_trial([self._references.get(key, trial), trial]) is trial:
+            self._references[key] = trial
+        return is_better
+
+    def _choose_references(self, trial: Trial) -> Iterator[tuple[ComparisonScope, Trial]]:
+        """Hold each trial against one of its arm and card, and that one against other arms and cards."""
+        own = self._references.get((trial.arm, trial.card))
+        if own and own.number != trial.number:
+            yield "trials", own
+        if own and own.number != trial.number and not self._becomes_reference(trial):
+            return
+        self._references[trial.arm, trial.card] = trial
+        plan, others = self._context.plan, sorted(self._references.values(), key=lambda other: other.number)
+        if found := reference_trial(one for one in others if one.arm == trial.arm and one.card != trial.card):
+            yield "cards", found
+        # A search's arms are meant to compute other things.
+        arms = (one for one in others if one.arm != trial.arm and one.card == trial.card)
+        if (plan.same_digests or not plan.search) and (found := reference_trial(arms)):
+            yield "arms", found
+
+    def _advance(self, job: _Job, scope: ComparisonScope, reference: Trial) -> tuple[Finding, ...] | None:
+        """Start the fork or look at it, and return its findings once it has ended."""
+        context, is_late = self._context, time.monotonic() > job.deadline
+        sides = [Side(context.session, context.folder, trial) for trial in (reference, job.trial)]
+        if ops_of(reference).digest == ops_of(job.trial).digest:
+            return compare_trials(scope, sides[0], sides[1])
+        if job.pid:
+            # The launcher may have reaped it.
+            with contextlib.suppress(ChildProcessError):
+                if not os.waitpid(job.pid, os.WNOHANG)[0]:
+                    if not os.fstat(job.result).st_size:
+                        if not is_late:
+                            return None
+                        os.kill(job.pid, signal.SIGKILL)
+                    os.waitpid(job.pid, 0)
+            with open(job.result, "rb") as file:
+                job.pid, line = 0, os.pread(job.result, os.fstat(file.fileno()).st_size, 0)
+            if line.endswith(b"\n") and isinstance(found := parse_record(line), Found):
+                return found.findings
+        elif not is_late:
+            if sum(other.pid > 0 for other in self._jobs.values()) >= _MOST_FORKS:
+                return None
+            with contextlib.suppress(OSError):
+                job.result, parent = os.memfd_create("findings"), os.getpid()
+                job.pid = os.fork() or self._compare(scope, sides, job.result, parent)
+                return None
+        # The plan goes on, and the logs stay.
+        note = (
+            "The session was stopped first." if is_late else "The comparison failed; see the recorder's log."
+        )
+        finding = comparison_finding(OpComparison(scope, reference.number, job.trial.number, notes=(note,)))
+        return (replace(finding, kind=STOPPED) if is_late else finding,)
+
+    def _compare(self, scope: ComparisonScope, sides: list[Side], result: int, parent: int) -> NoReturn:
+        try:
+            die_with_parent(parent)
+            wakeup = self._context.requests.wakeup
+            close_all_but({result, *wakeup.descriptors})
+            os.write(
+                result, record_line(Found(time.time(), scope, compare_trials(scope, sides[0], sides[1])))
             )
-            context.journal.write(journal.OpsCompared(time.time(), comparison))
+            wakeup.wake()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+
+    def _write(self, trial: int, scope: str, findings: tuple[Finding, ...]) -> None:
+        self._differences[scope] += any(finding.call for finding in findings)
+        if self._differences[scope] > _MOST_WITH_ROWS:
+            findings = tuple(map(_without_rows, findings))
+        renumbered = tuple(
+            replace(found, pair=replace(found.pair, right=trial), trials=(found.pair.left, trial))
+            for found in findings
+            if found.pair
+        )
+        self._context.journal.write(Found(time.time(), scope, renumbered, trial))
 
 
-def _references(session: Session, trial: Trial) -> Iterator[tuple[ComparisonScope, Trial]]:
-    """Each trial is held against one of its arm and card. That one is held against other arms and cards."""
-    own = reference_trial(each for each in session.trials if (each.arm, each.card) == (trial.arm, trial.card))
-    if own:
-        yield "trials", own
-    if own and reference_trial([own, trial]) is own:
-        return
-    if other := reference_trial(
-        each for each in session.trials if each.arm == trial.arm and each.card != trial.card
-    ):
-        yield "cards", other
-    # A search's arms are meant to compute other things.
-    if session.plan.same_digests or not session.plan.search:
-        arms = (each for each in session.trials if each.arm != trial.arm and each.card == trial.card)
-        if other := reference_trial(arms):
-            yield "arms", other
-
-
-def _known(session: Session, scope: ComparisonScope, reference: Trial, trial: Trial) -> OpComparison | None:
-    """A trial that repeats an earlier one's bits also repeats its comparison."""
-    facts = (ops_of(trial).digest, trial.verdict)
-    alike = {each.number for each in session.trials if (ops_of(each).digest, each.verdict) == facts}
-    for each in session.op_comparisons:
-        if (each.scope, each.left) == (scope, reference.number) and each.right in alike:
-            return _without_rows(replace(each, right=trial.number))
-    return None
-
-
-def _compare(
-    context: RecorderContext, scope: ComparisonScope, reference: Trial, trial: Trial
-) -> OpComparison:
-    session, stops = context.session, context.requests.watch("stop")
-
-    def may_go_on() -> bool:
-        """Many ranks with long logs take a while."""
-        context.requests.take()
-        context.show_pulse()
-        return not stops()
-
-    left, right = (Side(session, context.folder, each) for each in (reference, trial))
-    try:
-        comparison = compare_trials(scope, left, right, may_go_on=may_go_on)
-    except Exception as error:
-        # The plan goes on, and the logs stay for a later `triage compare`.
-        note = f"The op logs could not be compared ({error!r})."
-        return OpComparison(scope, reference.number, trial.number, notes=(note,))
-    earlier = sum(each.scope == scope and each.difference is not None for each in session.op_comparisons)
-    return comparison if earlier < _MOST_WITH_ROWS else _without_rows(comparison)
-
-
-def _without_rows(comparison: OpComparison) -> OpComparison:
-    return replace(comparison, difference=comparison.difference and replace(comparison.difference, rows=()))
+def _without_rows(finding: Finding) -> Finding:
+    return replace(finding, blocks=tuple(block for block in finding.blocks if isinstance(block, Bullets)))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from triage.analysis.answer.op_findings import is_failure
 from triage.analysis.arms.pairwise import widest_pair
 from triage.analysis.arms.tally import tallies_of
 from triage.analysis.cards.bits import cards_difference
@@ -102,14 +101,24 @@ def settlement(session: Session, last: Trial) -> str | None:
     may_differ = plan.until_fail and _has_new_digests(session, last)
     if may_differ and _digests_differ(session) and not _digests_differ(_without(session, last)):
         return f"Stopped after trial {last.number}, whose digests differ from earlier ones (--until-fail)."
-    differing = (each for each in session.op_comparisons if is_failure(session, each))
-    if plan.until_fail and (first := next(differing, None)) and first.right == last.number:
-        return (
-            f"Stopped after trial {last.number}, whose bits differ from trial {first.left}'s (--until-fail)."
+    if (
+        plan.until_fail
+        and _has_failing_finding(last)
+        and not any(map(_has_failing_finding, _without(session, last).trials))
+    ):
+        why = (
+            f"whose bits differ from trial {last.differs_from}'s"
+            if last.differs_from
+            else "which failed a check"
         )
+        return f"Stopped after trial {last.number}, {why} (--until-fail)."
     if plan.until_decided and _is_decided(session) and not _is_decided(_without(session, last)):
         return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."
     return None
+
+
+def _has_failing_finding(trial: Trial) -> bool:
+    return any(finding.is_failure for finding in trial.findings)
 
 
 def _without(session: Session, trial: Trial) -> Session:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from triage.analysis.answer.summary import summarise
 from triage.analysis.trial.stats import stats_of
 from triage.model.command import op_log_mode
-from triage.model.journal import NoteAdded, parse_record, record_line
+from triage.model.journal import NoteAdded, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
@@ -32,6 +32,7 @@ from triage.report.report_data import Privacy, ReportData, replacements, report_
 from triage.report.summary_json import summary_json
 from triage.report.templates import full_report
 from triage.session import layout
+from triage.session.journal_file import records_in
 from triage.session.model import Session
 from triage.session.reader import SessionReader
 from triage.session.unzip import Manifest, Omission
@@ -177,10 +178,10 @@ def _add_records(writer: ZipWriter, reader: SessionReader, session: Session, rec
 
 def _journal_line(line: bytes, records: Records) -> bytes:
     try:
-        record = parse_record(line)
+        read = records_in(line)
     except DecodeError:
         return b"damaged record\n"
-    return record_line(records.clean(record)) if record else b""
+    return b"".join(record_line(records.clean(record)) for record in read)
 
 
 def _as_bundled(report: ReportData, manifest: Manifest, top: str) -> ReportData:

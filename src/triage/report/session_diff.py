@@ -7,16 +7,13 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.answer.op_findings import comparison_text as ops_text
 from triage.analysis.answer.summary import summarise
 from triage.analysis.session_diff import Comparison, compare
 from triage.logs.open_any import open_reader
 from triage.model.blocks import Block, Bullets, Paragraph, Table, under_subheadings
-from triage.model.ops import OpComparison
 from triage.model.serialization import encode
 from triage.report.plain_text import text_lines
 from triage.report.report_data import Privacy, shown_path
-from triage.report.sections.ops import side_by_side
 from triage.report.session_ops import with_ops
 from triage.report.summary_json import Json
 from triage.report.wording import ABSENT
@@ -59,14 +56,14 @@ def comparison_json(comparison: Comparison) -> Json:
         }
         for letter, summary in zip(comparison.letters, comparison.summaries, strict=True)
     ]
-    difference = comparison.ops and comparison.ops.difference
+    ops = comparison.ops
     return {
         "format": JSON_FORMAT,
         "comparable": not comparison.problems,
         "problems": comparison.problems,
         "sessions": sessions,
-        "first_difference": encode(difference.op) if difference else None,
-        "ops_compared": comparison.ops.compared if comparison.ops else None,
+        "first_difference": encode(ops and ops.call),
+        "ops_compared": ops and ops.pair and ops.pair.compared,
         **{
             section.key: [
                 {"name": row.label, "values": row.cells, "differs": row.differs} for row in section.rows
@@ -89,8 +86,8 @@ def _parts(comparison: Comparison, only_differences: bool) -> Iterator[tuple[str
         simulated = " (SIMULATED)" if summary.session.plan.simulated else ""
         yield f"{letter}: {summary.session.path}{simulated}", [Paragraph(summary.conclusion.text)]
     yield "These sessions are not comparable:", [Bullets(comparison.problems)]
-    if comparison.ops:
-        yield "Ops", _ops_blocks(comparison.ops, comparison.op_sides)
+    if ops := comparison.ops:
+        yield "Ops", [Paragraph(as_sentence(ops.text)), Paragraph(ops.remedy or ""), *ops.blocks]
     for section in comparison.sections:
         rows = [row for row in section.rows if row.differs or not only_differences]
         cells = [(row.label, *(cell or ABSENT for cell in row.cells)) for row in rows]
@@ -99,10 +96,3 @@ def _parts(comparison: Comparison, only_differences: bool) -> Iterator[tuple[str
         yield section.title, [Table(("", *comparison.letters), cells, differing, "≠") if rows else empty]
     if any(row.differs for section in comparison.sections for row in section.rows):
         yield "", [Paragraph("≠ marks values that are not the same. It is no test of significance.")]
-
-
-def _ops_blocks(ops: OpComparison, sides: Sequence[str]) -> Iterator[Block]:
-    yield Paragraph(as_sentence(ops_text(ops, sides)))
-    if ops.difference:
-        yield from (Paragraph(ops.difference.remedy or ""), side_by_side(ops.difference.rows, sides))
-    yield Bullets(ops.notes)

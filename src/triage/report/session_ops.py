@@ -6,24 +6,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triage.analysis.answer.op_findings import op_findings
+from triage.analysis.answer.op_findings import comparison_text
 from triage.analysis.session_diff import Comparison
-from triage.ops.difference.trials import Side, compare_trials, reference_trial
+from triage.model.blocks import Bullets, with_content
+from triage.model.finding import Finding
+from triage.ops.comparison import Side, compare_trials, reference_trial
 from triage.session.model import Session, Trial
 
 
 def with_ops(comparison: Comparison, folders: Sequence[Path | None]) -> Comparison:
     """The first session is held against each other one, arm by arm, up to the first difference."""
-    found: list[Comparison] = []
+    found: list[Finding] = []
     for letter, ours, theirs in _pairs(comparison, folders):
-        ops = compare_trials("sessions", ours, theirs, by_line=not _was_edited(ours, theirs))
         sides = (_name("A", ours), _name(letter, theirs))
-        if ops.difference:
-            notes = (*_own_differences("A", ours), *_own_differences(letter, theirs), *ops.notes)
-            return replace(comparison, ops=replace(ops, notes=notes), op_sides=sides)
-        found.append(replace(comparison, ops=ops, op_sides=sides))
+        for finding in compare_trials("sessions", ours, theirs, not _was_edited(ours, theirs), sides):
+            assert finding.pair
+            found.append(replace(finding, text=comparison_text(finding.pair, finding, sides)))
+            if finding.call:
+                notes = Bullets([*_own_differences("A", ours), *_own_differences(letter, theirs)])
+                return replace(
+                    comparison, ops=replace(found[-1], blocks=with_content([*finding.blocks, notes]))
+                )
     # A pair that could not be compared must not hide behind one that agrees.
-    return min(found, key=lambda each: bool(each.ops and each.ops.compared), default=comparison)
+    return replace(
+        comparison, ops=min(found, key=lambda one: bool(one.pair and one.pair.compared), default=None)
+    )
 
 
 def _pairs(comparison: Comparison, folders: Sequence[Path | None]) -> Iterator[tuple[str, Side, Side]]:
@@ -61,6 +68,11 @@ def _name(letter: str, side: Side) -> str:
 
 
 def _own_differences(letter: str, side: Side) -> Iterator[str]:
-    own = op_findings(side.session).comparison
-    if own and own.difference and own.scope == "trials":
-        yield f"The trials of {letter} also differ from each other, first in {own.difference.op.phrase}."
+    own = (
+        found
+        for trial in side.session.trials
+        for found in trial.findings
+        if found.pair and found.pair.scope == "trials"
+    )
+    if call := next((found.call for found in own if found.call), None):
+        yield f"The trials of {letter} also differ from each other, first in {call.phrase}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from triage.analysis.trial.stats import stats_of
 from triage.model.evidence import Evidence, Kernel
 from triage.model.failure import Failure
 from triage.model.finding import Finding
+from triage.model.op_findings import FIRST_NAN, IN_FLIGHT
+from triage.model.ops import Op
 from triage.model.search import SearchState
 from triage.model.serialization import encode
 from triage.model.trial_stats import Latency, SeriesStats
@@ -49,8 +51,8 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             "simulated": session.plan.simulated,
             "conclusion": summary.conclusion,
             "findings": [_finding(finding) for finding in summary.findings],
-            "first_difference": summary.ops.first_difference,
-            "first_nan": summary.ops.first_nan,
+            "first_difference": _first_call(found for found in summary.findings if found.pair),
+            "first_nan": _first_call(found for found in summary.findings if found.kind == FIRST_NAN),
             "search": _search(session),
             "next_steps": [
                 {"purpose": each.purpose, "command": each.line} for each in next_commands(summary, show)
@@ -173,7 +175,7 @@ def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
         "failure": _failure(failure_of(trial)),
         "test": end and end.test,
         "culprit": _culprit(trial),
-        "op_in_flight": trial.ops and trial.ops.op_in_flight,
+        "op_in_flight": _first_call(found for found in trial.findings if found.kind == IN_FLIGHT),
         "exit_code": end and end.exit_code,
         "signal": end and end.signal,
         "iterations": stats.iterations,
@@ -265,3 +267,7 @@ def _evidence(evidence: Evidence) -> Json:
 
 def _kernel(kernel: Kernel) -> Json:
     return {**kernel.details, "name": kernel.name, "file": kernel.file, "line": kernel.line}
+
+
+def _first_call(findings: Iterable[Finding]) -> Op | None:
+    return next((finding.call for finding in findings if finding.call), None)

@@ -19,7 +19,7 @@ from triage.model.blocks import (
     with_folds_in,
 )
 from triage.report.report_data import ReportData
-from triage.report.sections import cards, evidence, findings, machine, measures, ops, process, reproduction
+from triage.report.sections import cards, evidence, findings, machine, measures, process, reproduction
 from triage.report.sections.topics import topics
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
@@ -40,7 +40,6 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
         ("", findings.lead(summary)),
         *topics(summary).items(),
         rates if is_about_arms else by_card,
-        ("Ops", ops.ops(summary)),
         ("Where it is stuck", evidence.stuck(report)),
         ("How it fails", evidence.failed(report)),
         (_REPRODUCE, reproduction.steps(report)),
@@ -132,7 +131,6 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
 def _cause(report: ReportData) -> Iterator[Block]:
     return chain(
         *topics(report.summary).values(),
-        ops.ops(report.summary),
         evidence.stuck(report),
         evidence.failed(report),
     )
@@ -227,7 +225,11 @@ def _issue_type(summary: Summary) -> str:
         if any("hang" in each and len(set(each)) > 1 for each in hung):
             return "Non-Deterministic Hang"
         return "Other: a hang, in too few trials to tell whether it is deterministic"
-    if "mismatch" in verdicts or summary.conclusion.kind == "digests-vary" or summary.ops.is_failure:
+    if (
+        "mismatch" in verdicts
+        or summary.conclusion.kind == "digests-vary"
+        or any(trial.differs_from for trial in summary.session.trials)
+    ):
         return "Bad Outputs"
     said = " ".join(f"{group.failure.type} {group.failure.message}".lower() for group in summary.failures)
     if "out of memory" in said or "memoryerror" in said:

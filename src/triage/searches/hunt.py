@@ -8,7 +8,6 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from triage.analysis.answer.op_findings import difference_of
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.trial.digests import digest_values
 from triage.model.failure import Failure
@@ -125,7 +124,9 @@ class Hunt:
         earlier[digests] += 1
         if not usual:
             return "first"
-        return "different" if _disagree(digests, usual[0][0]) or difference_of(session, trial) else "same"
+        pairs = (finding.pair for finding in trial.findings if finding.pair and finding.call)
+        has_other_ops = any(pair.scope == "trials" for pair in pairs)
+        return "different" if has_other_ops or _disagree(digests, usual[0][0]) else "same"
 
     def _is_like(self, hunted: Observation, seen: Observation) -> bool:
         if hunted.failure is None or seen.failure is None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from triage.model.journal import Record, parse_record, record_line
 from triage.model.serialization import DecodeError
+from triage.session.migrations.ops import migrated_ops
 from triage.text.source import FileSource
 
 _PIECE = 1 << 16
@@ -53,10 +54,15 @@ class JournalReader:
         data = self._source.read(self.offset, waiting) if waiting > 0 else b""
         whole = data[: data.rfind(b"\n") + 1]
         self.offset += len(whole)
-        records = []
+        records: list[Record] = []
         for line in filter(None, whole.split(b"\n")):
             try:
-                records.append(parse_record(line))
+                records += records_in(line)
             except DecodeError:
                 self.damaged += 1
-        return [record for record in records if record is not None]
+        return records
+
+
+def records_in(line: bytes) -> list[Record]:
+    """Return a line as today's records. One of an unknown kind gives none, and a damaged one raises."""
+    return [record] if (record := parse_record(line)) else migrated_ops(line)

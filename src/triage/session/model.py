@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from triage.model.finding import Finding
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import (
     ChildStarted,
+    Found,
     HookRan,
     NoteAdded,
     RecorderEnded,
@@ -27,7 +29,7 @@ from triage.model.journal import (
     WorkerQueued,
     WorkerStarted,
 )
-from triage.model.ops import OpComparison, TrialOps
+from triage.model.ops import TrialOps
 from triage.model.plan import Plan
 from triage.model.provenance import Interpreter, Provenance
 from triage.model.search import SearchState
@@ -72,6 +74,20 @@ class Trial:
     # Its number in the session. 0 if none was recorded.
     provenance: int = 0
     ops: TrialOps | None = None
+    # The latest record of each source.
+    found: tuple[Found, ...] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for record in self.found for finding in record.findings]
+
+    def finding(self, kind: str) -> Finding | None:
+        return next((finding for finding in self.findings if finding.kind == kind), None)
+
+    @property
+    def differs_from(self) -> int | None:
+        """Return the earlier trial whose op hashes it should have had, and has not."""
+        return next((found.pair.left for found in self.findings if found.pair and found.is_failure), None)
 
     @property
     def number(self) -> int:
@@ -133,7 +149,7 @@ class Session:
     # Holds the plan as it was written; `plan` is as it stands.
     header: Header
     schedule: ScheduleState
-    trials: tuple[Trial, ...] = ()
+    trials: Sequence[Trial] = ()
     environment: Environment = field(default_factory=Environment)
     # A file that changed in mid-session is listed again, with its new hash.
     inputs: tuple[InputFile, ...] = ()
@@ -146,7 +162,6 @@ class Session:
     # By worker.
     waits: Mapping[int | None, WaitBegan] = field(default_factory=dict)
     ending: RecorderEnded | None = None
-    op_comparisons: tuple[OpComparison, ...] = ()
     # By their source.
     findings: Mapping[str, tuple[Finding, ...]] = field(default_factory=dict)
     search: SearchState | None = None
@@ -189,5 +204,11 @@ class Session:
     def provenance_of(self, trial: Trial) -> Provenance:
         return self.provenances.get(trial.provenance) or Provenance()
 
+    def position_of(self, number: int) -> int | None:
+        """Find a trial in `trials`, which are in the order of their numbers."""
+        position = bisect_left(self.trials, number, key=lambda trial: trial.number)
+        return position if position < len(self.trials) and self.trials[position].number == number else None
+
     def trial(self, number: int) -> Trial | None:
-        return next((trial for trial in reversed(self.trials) if trial.number == number), None)
+        position = self.position_of(number)
+        return None if position is None else self.trials[position]

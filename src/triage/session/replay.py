@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from triage.model import journal
 from triage.model.evidence import Evidence
+from triage.model.finding import Finding
 from triage.model.journal import Record
 from triage.session.migrations.failures import failure_in_reason
 from triage.session.model import Session, Stall, Trial, Worker
@@ -53,8 +54,9 @@ def apply(session: Session, record: Record) -> Session:
             return replace(session, waits=_without(session.waits, record.worker))
         case journal.DeviceCleaned():
             return replace(session, dirty=_without(session.dirty, record.card))
-        case journal.OpsCompared():
-            return replace(session, op_comparisons=(*session.op_comparisons, record.comparison))
+        case journal.Found(trial=int(number)):
+            findings = tuple(_of_trial(session, number, finding) for finding in record.findings)
+            return _with_trial_record(session, number, replace(record, findings=findings))
         case journal.Found():
             return replace(session, findings={**session.findings, record.source: record.findings})
         case journal.ArmAdded():
@@ -67,6 +69,12 @@ def apply(session: Session, record: Record) -> Session:
         case journal.TrialEnded():
             return _with_ending(session, record)
     return _with_trial_record(session, record.trial, record)
+
+
+def _of_trial(session: Session, number: int, finding: Finding) -> Finding:
+    """Name the finding's trial. Under --same-digests, any difference between two trials is a failure."""
+    must_agree = bool(session.plan.same_digests and finding.pair and finding.call)
+    return replace(finding, trials=finding.trials or (number,), is_failure=finding.is_failure or must_agree)
 
 
 def _without(mapping: Mapping[K, V], key: K) -> dict[K, V]:
@@ -84,7 +92,8 @@ def _with_new_trial(session: Session, start: journal.TrialStarted) -> Session:
         return session
     if start.worker is not None:
         session = _with_worker(session, start.worker, trial=start.trial)
-    return replace(session, schedule=after_start(schedule, start), trials=(*session.trials, Trial(start)))
+    session = replace(session, schedule=after_start(schedule, start))
+    return _with_trial(session, len(session.trials), Trial(start))
 
 
 def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
@@ -102,8 +111,9 @@ def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
     if session.sends_heartbeats:
         end = _as_setup(end)
     elif end.sent_heartbeats:
-        trials = tuple(replace(trial, end=trial.end and _as_setup(trial.end)) for trial in session.trials)
-        session = replace(session, trials=trials, sends_heartbeats=True)
+        trials = [replace(trial, end=trial.end and _as_setup(trial.end)) for trial in session.trials]
+        is_list = isinstance(session.trials, list)
+        session = replace(session, trials=trials if is_list else tuple(trials), sends_heartbeats=True)
     return _with_trial_record(session, end.trial, end)
 
 
@@ -119,12 +129,17 @@ def _as_setup(end: journal.TrialEnded) -> journal.TrialEnded:
 
 
 def _with_trial_record(session: Session, number: int, record: Record) -> Session:
-    trials = session.trials
-    for position in reversed(range(len(trials))):
-        if trials[position].number == number:
-            changed = replace(trials[position], **_changes(trials[position], record))
-            return replace(session, trials=(*trials[:position], changed, *trials[position + 1 :]))
-    return session
+    if (position := session.position_of(number)) is None:
+        return session
+    trial = session.trials[position]
+    return _with_trial(session, position, replace(trial, **_changes(trial, record)))
+
+
+def _with_trial(session: Session, position: int, trial: Trial) -> Session:
+    """Put a trial in its place. The recorder needs no snapshots, and keeps a list that is never copied."""
+    trials = session.trials if isinstance(session.trials, list) else list(session.trials)
+    trials[position : position + 1] = [trial]
+    return replace(session, trials=trials if trials is session.trials else tuple(trials))
 
 
 def stalls_after(stalls: tuple[Stall, ...], record: Record) -> tuple[Stall, ...]:
@@ -146,6 +161,8 @@ def _changes(trial: Trial, record: Record) -> dict[str, Any]:
             return {"stored_stats": record.stats}
         case journal.OpsRead():
             return {"ops": record.ops}
+        case journal.Found():
+            return {"found": (*(found for found in trial.found if found.source != record.source), record)}
         case journal.HookRan():
             return {"hooks": (*trial.hooks, record)}
         case journal.TelemetryRead():

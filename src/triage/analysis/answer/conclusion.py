@@ -93,9 +93,7 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
     failure = ": ".join(filter(None, [counts, one_line(cause, _LONGEST_CAUSE)])) + _other_failures(seen)
     # The op is the cause of a mismatch, and only a second finding beside a hang or a crash.
     leading = max((finding.priority for finding in seen.findings), default=0)
-    is_op_first = leading >= (CAUSE if first.verdict == "mismatch" else ANSWER) or (
-        first.verdict == "mismatch" and (seen.ops.first_difference or seen.ops.first_nan)
-    )
+    is_op_first = leading >= (CAUSE if first.verdict == "mismatch" else ANSWER)
     if is_op_first:
         answer = [*map(capitalised, _bits(seen)), failure]
     else:
@@ -144,18 +142,18 @@ def _change_in_stopped_trial(seen: Observations) -> str | None:
 
 def _bits(seen: Observations) -> list[str]:
     """Clauses on what is known of the bits, the most precise first."""
-    ops, cards = seen.ops, seen.cards.bits
+    cards = seen.cards.bits
     digests = seen.digests_failure or _change_in_stopped_trial(seen)
-    stated = [finding for finding in seen.findings if finding.priority > DETAIL or finding.is_failure]
+    # The leading comparison speaks for the others.
+    stated = [
+        found for found in seen.findings if found.priority > DETAIL or (found.is_failure and not found.pair)
+    ]
     del stated[_MOST_FINDINGS:]
     clauses = [
         cards and cards.odd is not None and _standing_out(1, cards.text),
         *(finding.text for finding in stated if finding.priority >= SYMPTOM),
-        ops.first_difference and ops.text,
-        ops.nan_text,
         digests if not cards or digests != cards.text else None,
         cards and cards.odd is None and cards.text,
-        not ops.first_difference and ops.text,
         *(finding.text for finding in stated if finding.priority < SYMPTOM),
     ]
     return [clause for clause in clauses if isinstance(clause, str)]

@@ -20,6 +20,7 @@ from triage.analysis.trial.stats import stats_of
 from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.command import hashes_ops
 from triage.model.next_step import NextStep
+from triage.model.op_findings import EQUAL_INPUTS
 from triage.model.plan import Arm, Plan
 from triage.model.search_table import SEARCHES
 from triage.session.model import Session
@@ -79,7 +80,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     first = seen.failures[0] if seen.failures else None
     worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
     is_about_bits = first is None or first.verdict == "mismatch"
-    if is_about_bits and plan.ops != "hash" and _uses_ops(seen):
+    if is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
         yield _hash(_NAME_THE_OP, session)
     if first and (step := _look_at_the_card(seen, first, worst)):
         yield step
@@ -100,14 +101,14 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
 
 def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     session, plan = seen.session, seen.session.plan
-    if plan.ops == "hash" and not session.op_comparisons and plan.trials < 2:
+    if hashes_ops(plan) and not seen.comparison and plan.trials < 2:
         yield _hash("Compare the bits of two trials", session)
     stats = [stats_of(trial) for trial in session.trials]
     # A probe or a benchmark has answered its own question.
     if any(each.finding or each.results for each in stats):
         return
     is_checked = any(each.checks for trial in stats for each in trial.series)
-    if plan.ops != "hash" and not is_checked and _uses_ops(seen):
+    if not hashes_ops(plan) and not is_checked and _uses_ops(seen):
         yield NextStep("Check whether the bits change", "run", {**_FIXED_COUNT, "ops": "hash", "trials": 2})
     if _has_other_cards(seen):
         yield _every_card("Try every card", session, Rate(0, 0))
@@ -163,10 +164,7 @@ def _every_card(purpose: str, session: Session, rate: Rate) -> NextStep:
 
 
 def _badness(seen: Observations, tally: Tally) -> tuple[float, bool]:
-    comparison = seen.ops.comparison if seen.ops.is_failure else None
-    has_other_bits = comparison is not None and any(
-        trial.number == comparison.right for trial in tally.trials
-    )
+    has_other_bits = any(trial.differs_from for trial in tally.trials)
     return tally.rate.fraction, has_other_bits or seen.digests[tally.label].state.startswith("varies")
 
 
@@ -184,10 +182,10 @@ def _uses_ops(seen: Observations) -> bool:
 
 def _is_worth_a_search(seen: Observations) -> bool:
     """A search hunts a failure of one setting. A missing seed or another input is the whole cause already."""
-    comparison = seen.ops.comparison
+    comparison = seen.comparison
     are_bits = all(group.verdict == "mismatch" for group in seen.failures)
-    if are_bits and comparison and comparison.difference and comparison.scope == "trials":
-        return comparison.difference.kind == "equal-inputs"
+    if are_bits and comparison and comparison.call and comparison.pair and comparison.pair.scope == "trials":
+        return comparison.kind == EQUAL_INPUTS
     return bool(seen.failures) or any(each.state.startswith("varies") for each in seen.digests.values())
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
-from triage.analysis.answer.op_findings import OpFindings, op_findings
+from triage.analysis.answer.op_findings import op_findings
 from triage.analysis.arms.tally import Tally, tallies_of
 from triage.analysis.cards.table import CardFindings, card_findings
 from triage.analysis.failures.causes import FailureGroup, failure_groups
 from triage.analysis.trial.digests import ArmDigests, arm_digests, disagreement
-from triage.model.finding import Finding
+from triage.model.finding import Finding, merged
 from triage.session.model import Session
 
 
@@ -23,7 +23,6 @@ class Observations:
     # By the arms' labels.
     digests: Mapping[str, ArmDigests]
     cards: CardFindings
-    ops: OpFindings
     # The most common first.
     failures: tuple[FailureGroup, ...]
     # Those of the journal, the most important first.
@@ -36,9 +35,14 @@ class Observations:
         return disagreement(self.digests, must_agree) or (bits.text if must_agree and bits else None)
 
     @property
+    def comparison(self) -> Finding | None:
+        """Return the leading comparison of two trials' op logs."""
+        return next((finding for finding in self.findings if finding.pair), None)
+
+    @property
     def bits_vary(self) -> bool:
         is_found = any(finding.is_failure for finding in self.findings)
-        return is_found or self.ops.is_failure or self.digests_failure is not None
+        return is_found or self.digests_failure is not None
 
 
 def observe(session: Session) -> Observations:
@@ -48,18 +52,6 @@ def observe(session: Session) -> Observations:
         tallies,
         {tally.label: arm_digests(tally.trials) for tally in tallies},
         card_findings(session, tallies),
-        op_findings(session),
         failure_groups(session.trials),
-        _merged(finding for findings in session.findings.values() for finding in findings),
-    )
-
-
-def _merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Makes one finding of those of one kind on one line, or else with one text, and ranks them."""
-    alike: dict[object, list[Finding]] = defaultdict(list)
-    for finding in sorted(findings, key=lambda finding: (-finding.priority, not finding.is_failure)):
-        alike[finding.kind, finding.is_failure, finding.file, finding.line or finding.text].append(finding)
-    return tuple(
-        replace(same[0], trials=tuple(sorted({trial for finding in same for trial in finding.trials})))
-        for same in alike.values()
+        merged(chain(*session.findings.values(), op_findings(session))),
     )

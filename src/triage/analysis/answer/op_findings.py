@@ -1,177 +1,154 @@
-"""What a session's op logs show, from the findings that its journal keeps."""
+"""Adds up what was found about pairs of trials, and what their op logs could not see. It knows no check."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from triage.analysis.cards.names import card_names
-from triage.model.ops import Op, OpComparison
+from triage.model.blocks import Bullets, with_content
+from triage.model.command import hashes_ops
+from triage.model.finding import CAUSE, DETAIL, REMARK, Finding, merged
+from triage.model.op_findings import op_finding
+from triage.model.ops import TrialPair
 from triage.session.model import Session, Trial
-from triage.text.humanize import plural
+from triage.text.humanize import listed, plural
 
 _SCOPES = ("trials", "cards", "arms")
 _MOST_PLACES = 4
 
-
-@dataclass(frozen=True)
-class OpFindings:
-    # The one to show. A difference comes before none, and one between trials before one between arms.
-    comparison: OpComparison | None = None
-    # A clause that states it, also if it found no difference.
-    text: str | None = None
-    # Whether bits differ that must agree: those of one arm's trials, and all under --same-digests.
-    is_failure: bool = False
-    # The first trial that has a nan or inf, and a clause that states it.
-    nan_trial: Trial | None = None
-    nan_text: str | None = None
-
-    @property
-    def first_difference(self) -> Op | None:
-        difference = self.comparison and self.comparison.difference
-        return difference.op if difference else None
-
-    @property
-    def first_nan(self) -> Op | None:
-        return self.nan_trial.ops.first_nan if self.nan_trial and self.nan_trial.ops else None
-
-    @property
-    def failure(self) -> str | None:
-        return self.text if self.is_failure else None
+Comparisons = Sequence[tuple[TrialPair, Finding]]
 
 
-def op_findings(session: Session) -> OpFindings:
-    comparison = min(session.op_comparisons, key=_precedence, default=None)
-    nan_trial = next((trial for trial in session.trials if trial.ops and trial.ops.first_nan), None)
-    nan = nan_trial and nan_trial.ops and nan_trial.ops.first_nan
-    return OpFindings(
-        comparison,
-        _session_text(session, comparison) if comparison else _without_comparison(session),
-        comparison is not None and is_failure(session, comparison),
-        nan_trial,
-        f"{nan.text} (trial {nan_trial.number})" if nan and nan_trial else None,
-    )
+def op_findings(session: Session) -> Iterator[Finding]:
+    """Yield the findings of the session's trials, each with the trials or cards that it is about."""
+    stored = [finding for trial in session.trials for finding in trial.findings]
+    if comparisons := [(finding.pair, finding) for finding in stored if finding.pair]:
+        yield from _of_comparisons(session, comparisons)
+    elif _hashed_nothing(session):
+        text = "no output of a torch or ttnn op was hashed, so no bits were compared"
+        yield op_finding("not-compared", None, REMARK, text=text)
+    for finding in merged(finding for finding in stored if not finding.pair):
+        yield replace(finding, text=f"{finding.text} (trial {finding.trials[0]})")
+    noted: dict[str, list[int]] = {}
+    for trial in session.trials:
+        for note in trial.ops.notes if trial.ops else ():
+            noted.setdefault(note.removesuffix("."), []).append(trial.number)
+    for note, numbers in noted.items():
+        text = f"{'trials' if numbers[1:] else 'trial'} {listed(map(str, numbers))}: {note}"
+        yield op_finding("op-log-note", None, DETAIL, text=text, trials=tuple(numbers))
 
 
-def differing_ops(session: Session) -> str | None:
-    """A sentence on how often each op was the first to differ, once more than two trials were compared."""
-    own = [each for each in session.op_comparisons if each.scope == "trials" and each.compared]
-    places = Counter(each.difference.op.phrase for each in own if each.difference)
-    if len(own) < 2 or not places:
-        return None
-    counts = "; ".join(f"{count} in {phrase}" for phrase, count in places.most_common(_MOST_PLACES))
-    where = "each time first in that op" if len(places) == 1 else f"first in these ops: {counts}"
-    return f"Of {len(own)} trials that were compared with an earlier one, {places.total()} differed, {where}."
+def comparison_text(pair: TrialPair, finding: Finding, sides: Sequence[str]) -> str:
+    """Return a clause that states one comparison."""
+    between = " and ".join(sides)
+    if finding.call:
+        return f"between {between}, {finding.text}"
+    return f"{between} {_agreement([pair])}" if pair.compared else f"the bits of {between} were not compared"
 
 
-def is_failure(session: Session, comparison: OpComparison) -> bool:
-    """Arms and cards may compute other bits on purpose."""
-    return comparison.difference is not None and (comparison.scope == "trials" or session.plan.same_digests)
+def _of_comparisons(session: Session, comparisons: Comparisons) -> Iterator[Finding]:
+    """Yield the leading comparison, and then the other ops that differed first as details."""
+
+    def precedence(comparison: tuple[TrialPair, Finding]) -> tuple[bool, bool, int]:
+        pair, finding = comparison
+        return finding.call is None, not pair.compared, (*_SCOPES, pair.scope).index(pair.scope)
+
+    (pair, first), *others = sorted(comparisons, key=precedence)
+    blocks = with_content([*first.blocks, Bullets([*_counts_by_op(comparisons)])])
+    text = _leading_text(session, pair, first, comparisons)
+    yield replace(first, text=text, priority=CAUSE if first.call else REMARK, blocks=blocks)
+    for finding in merged(finding for _, finding in others if finding.call):
+        assert finding.pair
+        text = comparison_text(finding.pair, finding, _side_names(session, finding.pair))
+        yield replace(finding, text=text, priority=DETAIL)
 
 
-def difference_of(session: Session, trial: Trial) -> OpComparison | None:
-    """How a trial's bits differ from those of an earlier trial of its arm on its card, if they do."""
-    own = (each for each in reversed(session.op_comparisons) if each.right == trial.number)
-    return next((each for each in own if each.scope == "trials" and each.difference), None)
+def _counts_by_op(comparisons: Comparisons) -> Iterator[str]:
+    """Say how often each op was the first to differ, once more than two trials were compared."""
+    own = [finding for pair, finding in comparisons if pair.scope == "trials" and pair.compared]
+    places = Counter(finding.call.phrase for finding in own if finding.call)
+    if len(own) > 1 and places:
+        counts = "; ".join(f"{count} in {phrase}" for phrase, count in places.most_common(_MOST_PLACES))
+        where = "each time first in that op" if len(places) == 1 else f"first in these ops: {counts}"
+        compared = f"Of {len(own)} trials that were compared with an earlier one"
+        yield f"{compared}, {places.total()} differed, {where}."
 
 
-def side_names(session: Session, comparison: OpComparison) -> tuple[str, str]:
-    """Such as `trial 1`, or `card 3 (trial 4)`."""
+def _side_names(session: Session, pair: TrialPair) -> list[str]:
+    """Return names such as `trial 1`, or `card 3 (trial 4)`."""
 
     def name(number: int) -> str:
         trial = session.trial(number)
-        if trial is None or comparison.scope == "trials":
+        if trial is None or pair.scope == "trials":
             return f"trial {number}"
-        if comparison.scope == "cards":
-            return f"{_card_name(session, trial)} (trial {number})"
-        return f"{session.plan.label(trial.arm)} (trial {number})"
+        label = _card_name(session, trial) if pair.scope == "cards" else session.plan.label(trial.arm)
+        return f"{label} (trial {number})"
 
-    return name(comparison.left), name(comparison.right)
-
-
-def comparison_text(comparison: OpComparison, sides: Sequence[str]) -> str:
-    """A clause that states one comparison."""
-    between = " and ".join(sides)
-    if comparison.difference:
-        return f"between {between}, {comparison.difference.op.text}"
-    if not comparison.compared:
-        return f"{between} have no hashed op in common, so their bits were not compared"
-    return f"{between} {_agreement([comparison])}"
+    return [name(pair.left), name(pair.right)]
 
 
-def _precedence(comparison: OpComparison) -> tuple[bool, bool, int]:
-    scope = _SCOPES.index(comparison.scope) if comparison.scope in _SCOPES else len(_SCOPES)
-    return comparison.difference is None, not comparison.compared, scope
-
-
-def _session_text(session: Session, comparison: OpComparison) -> str:
-    sides = side_names(session, comparison)
-    if comparison.difference and comparison.scope == "trials":
-        trial, (earlier, later) = session.trial(comparison.right), sorted((comparison.left, comparison.right))
+def _leading_text(session: Session, pair: TrialPair, finding: Finding, comparisons: Comparisons) -> str:
+    if finding.call and pair.scope == "trials":
+        trial, (earlier, later) = session.trial(pair.right), sorted((pair.left, pair.right))
         arm = f" of {session.plan.label(trial.arm)}" if trial and len(session.plan.arms) > 1 else ""
         card = f" on {_card_name(session, trial)}" if trial and session.plan.spreads_over_cards else ""
-        return f"{comparison.difference.op.text} (trials {earlier} and {later}{arm}{card})"
-    if comparison.difference and (odd := _odd_card(session, comparison)):
-        return f"{_card_name(session, odd)} alone gives other bits: {comparison.difference.op.text}"
-    if comparison.difference or not comparison.compared:
-        return comparison_text(comparison, sides)
-    agreeing = [each for each in session.op_comparisons if each.compared]
-    trials = {number for each in agreeing for number in (each.left, each.right)}
-    has_gaps = any(trial.ops and trial.ops.has_gaps for trial in session.trials if trial.number in trials)
-    gaps = ", but the logs do not cover the whole run" if has_gaps else ""
-    return f"{plural(len(trials), 'trial')} {_agreement(agreeing)}{gaps}"
+        return f"{finding.text} (trials {earlier} and {later}{arm}{card})"
+    if finding.call and (odd := _odd_card(session, pair, comparisons)):
+        return f"{_card_name(session, odd)} alone gives other bits: {finding.text}"
+    if finding.call or not pair.compared:
+        return comparison_text(pair, finding, _side_names(session, pair))
+    agreeing = [other for other, _ in comparisons if other.compared]
+    numbers = {number for other in agreeing for number in (other.left, other.right)}
+    text = f"{plural(len(numbers), 'trial')} {_agreement(agreeing)}"
+    if missed := len({other.right for other, _ in comparisons} - numbers):
+        return f"{text}, but {plural(missed, 'trial')} could not be compared"
+    has_gaps = any(trial.ops and trial.ops.has_gaps for trial in session.trials if trial.number in numbers)
+    return f"{text}, but the logs do not cover the whole run" if has_gaps else text
 
 
-def _without_comparison(session: Session) -> str | None:
-    passed = [trial for trial in session.trials if trial.verdict == "pass"]
-    if (
-        session.plan.ops != "hash"
-        or not passed
-        or any(each.ops and each.ops.hashed for each in session.trials)
-    ):
-        return None
-    return "no output of a torch or ttnn op was hashed, so no bits were compared"
+def _hashed_nothing(session: Session) -> bool:
+    has_passed = hashes_ops(session.plan) and any(trial.verdict == "pass" for trial in session.trials)
+    return has_passed and not any(trial.ops and trial.ops.hashed for trial in session.trials)
 
 
 def _card_name(session: Session, trial: Trial) -> str:
     return card_names(session).get(trial.card, "a card")
 
 
-def _odd_card(session: Session, comparison: OpComparison) -> Trial | None:
-    """The one of its two trials whose card differs, if all other cards, two or more, are known to agree."""
-    left, right = session.trial(comparison.left), session.trial(comparison.right)
-    if comparison.scope != "cards" or not (left and right):
+def _odd_card(session: Session, pair: TrialPair, comparisons: Comparisons) -> Trial | None:
+    """Return the one of its two trials whose card differs, if two or more other cards all agree."""
+    left, right = session.trial(pair.left), session.trial(pair.right)
+    if pair.scope != "cards" or not (left and right):
         return None
-    trials = {each.number: each for each in session.trials if each.arm == left.arm}
-    pairs = [each for each in session.op_comparisons if each.scope == "cards" and each.left in trials]
-    cards = {trials[number].card for each in pairs for number in (each.left, each.right) if number in trials}
+    trials = {trial.number: trial for trial in session.trials if trial.arm == left.arm}
+    across = [
+        (other, found) for other, found in comparisons if other.scope == "cards" and other.left in trials
+    ]
+    numbers = {number for other, _ in across for number in (other.left, other.right)}
+    cards = {trials[number].card for number in numbers & trials.keys()}
+    links = [{other.left, other.right} for other, found in across if other.compared and not found.call]
     for odd, usual in ((left, right), (right, left)):
-        if len(cards) > 2 and _cards_like(usual, trials, pairs) == cards - {odd.card}:
+        if len(cards) > 2 and _cards_like(usual, trials, links) == cards - {odd.card}:
             return odd
     return None
 
 
-def _cards_like(first: Trial, trials: Mapping[int, Trial], pairs: Sequence[OpComparison]) -> set[int]:
-    """Which trials were held against each other depends on the order in which they ended."""
-    links = [{each.left, each.right} for each in pairs if each.compared and not each.difference]
+def _cards_like(first: Trial, trials: Mapping[int, Trial], links: list[set[int]]) -> set[int]:
+    """Return the cards that agree with a trial, whichever trials happened to be held against each other."""
     by_digest: dict[str, set[int]] = {}
     for number, trial in trials.items():
         if trial.ops and trial.ops.digest:
             by_digest.setdefault(trial.ops.digest, set()).add(number)
-    links += by_digest.values()
-    alike = {first.number}
+    alike, links = {first.number}, [*links, *by_digest.values()]
     while more := {number for link in links if link & alike for number in link} - alike:
         alike |= more
     return {trials[number].card for number in alike if number in trials}
 
 
-def _agreement(comparisons: Sequence[OpComparison]) -> str:
-    fewest, most = (pick(each.compared for each in comparisons) for pick in (min, max))
+def _agreement(pairs: Sequence[TrialPair]) -> str:
+    fewest, most = (pick(pair.compared for pair in pairs) for pick in (min, max))
     count = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    unused = (
-        ", apart from outputs that no result depends on"
-        if any(each.passed_over for each in comparisons)
-        else ""
-    )
+    unused = ", apart from outputs that no result depends on" * any(pair.passed_over for pair in pairs)
     return f"gave the same bits in {count} compared {'op' if most == 1 else 'ops'}{unused}"

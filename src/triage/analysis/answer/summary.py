@@ -10,7 +10,6 @@ from triage.analysis.answer.findings import all_findings
 from triage.analysis.answer.next_steps import next_steps
 from triage.analysis.answer.notes import session_notes
 from triage.analysis.answer.observations import Observations, observe
-from triage.analysis.answer.op_findings import OpFindings
 from triage.analysis.arms.latency import (
     ArmLatency,
     LatencyRatio,
@@ -78,7 +77,6 @@ class Summary:
     # Whole sentences, the most pressing first.
     notes: tuple[str, ...]
     cards: CardFindings
-    ops: OpFindings
     # The most common first.
     failures: tuple[FailureGroup, ...]
     # The most important first.
@@ -123,7 +121,6 @@ def summarise(session: Session) -> Summary:
         latency_ratios=ratios,
         notes=tuple(notes),
         cards=seen.cards,
-        ops=seen.ops,
         failures=seen.failures,
         findings=all_findings(seen),
         next_steps=next_steps(seen, conclusion),

@@ -39,7 +39,7 @@ class FailureGroup:
     @cached_property
     def example(self) -> Trial:
         """The first that names an op, or else the first."""
-        return min(self.trials, key=lambda trial: not (trial.ops and trial.ops.op_in_flight))
+        return min(self.trials, key=lambda trial: not op_text(trial))
 
     @cached_property
     def evidence(self) -> Evidence | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from triage.analysis.failures.hang_sites import stuck_at
 from triage.model.failure import Failure
+from triage.model.op_findings import IN_FLIGHT
 from triage.session.migrations.failures import failure_in_reason
 from triage.session.model import Session, Trial
 from triage.text.humanize import listed
@@ -30,8 +31,7 @@ def failure_of(trial: Trial) -> Failure | None:
 
 def op_text(trial: Trial) -> str | None:
     """Returns the clause on the op that was in flight."""
-    processes = trial.ops.in_flight if trial.ops else ()
-    return next((process.text for process in processes if process.op or process.unsynchronized), None)
+    return finding.text if (finding := trial.finding(IN_FLIGHT)) else None
 
 
 def by_failure(trials: Iterable[Trial]) -> dict[Failure, list[Trial]]:

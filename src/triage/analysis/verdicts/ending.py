@@ -11,9 +11,9 @@ from triage.analysis.output.launchers import job_failure_in
 from triage.analysis.output.tests import TestProgress
 from triage.devices.messages import MessageKind
 from triage.model.evidence import Evidence
+from triage.model.finding import Finding
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged
-from triage.model.ops import OpsInFlight
 from triage.model.stacks import Frame, Stack, parse_dumps
 
 
@@ -38,7 +38,7 @@ class Ending:
     # The latest look at that stall, or what the card said of a crash.
     evidence: Evidence | None = None
     # Where its ops stood, if they were logged.
-    ops: tuple[OpsInFlight, ...] = ()
+    ops: tuple[Finding, ...] = ()
     hashed_ops: int = 0
     # The --timeout that it has reached.
     timeout: float | None = None

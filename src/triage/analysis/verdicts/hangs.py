@@ -15,6 +15,7 @@ from triage.devices.messages import MESSAGES
 from triage.model.evidence import Evidence
 from triage.model.failure import Failure
 from triage.model.journal import StallFlagged
+from triage.model.op_findings import IN_FLIGHT
 from triage.model.stacks import Frame, Stack
 from triage.text.humanize import duration
 from triage.text.sanitize import one_line
@@ -103,7 +104,7 @@ def _causes(ending: Ending) -> list[str]:
         kernels_text(evidence),
         who_is_where(evidence),
         device_wait_text(evidence)
-        if has_line and not any(each.op or each.unsynchronized for each in ending.ops)
+        if has_line and not any(finding.kind == IN_FLIGHT for finding in ending.ops)
         else None,
     ]
     return list(filter(None, texts))

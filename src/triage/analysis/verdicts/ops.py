@@ -37,8 +37,8 @@ def ops_text(ending: Ending) -> str | None:
     if not ending.ops:
         return None
     first = ending.ops[0]
-    if len({each.pid for each in ending.ops}) == 1:
+    if len({finding.data.get("pid") for finding in ending.ops}) == 1:
         return first.text
-    is_everywhere = all(each.text == first.text for each in ending.ops)
-    who = f"pid {first.pid}" if first.rank is None else f"rank {first.rank}"
+    is_everywhere = all(finding.text == first.text for finding in ending.ops)
+    who = f"pid {first.data.get('pid')}" if first.rank is None else f"rank {first.rank}"
     return first.text if is_everywhere else f"in {who}, {first.text}"

@@ -13,7 +13,6 @@ from triage.console.jump_targets import JumpTarget
 from triage.console.pager import STREAM_ORDER, Pager, Position
 from triage.console.styled_text import Line, Page, Span, paragraph, stacked, width_of
 from triage.console.view_state import TABS, ViewState
-from triage.console.views import ops
 from triage.console.views.blocks import Folds, block_lines
 from triage.console.views.trial import output, stack
 from triage.console.widgets.pane import Drawing
@@ -32,6 +31,10 @@ _ABOUT = {
     "removed, the keys that heartbeats are read from, the limits and the machine. Y copies the command.",
     "Notes": "Notes: the reason and the conclusion in full, warnings, each arm's figures, and your changes.",
 }
+_NO_OP_FINDING = (
+    "At a hang or an error, the op in flight is named here. With --ops hash, so is the first op whose bits "
+    "differ between two trials."
+)
 _ABOUT_FINDINGS = (
     "Findings: what the session shows on this topic, with the evidence. ▸ is a fold: click it, or press z."
 )
@@ -139,7 +142,7 @@ class Tabs(SessionPane):
 
     def _draw(self, state: ViewState, width: int, height: int) -> Page:
         if state.tab == "Ops" and "Ops" not in state.topics:
-            page = Page(ops.ops(state, width, height))
+            page = Page(paragraph(_NO_OP_FINDING, width, "dim"))
         elif state.tab != "Output":
             found = state.topics.get(state.tab, ())
             lines = block_lines(found, width, None if state.tab in TABS else height, self._folds)

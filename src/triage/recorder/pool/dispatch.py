@@ -179,7 +179,7 @@ class Dispatcher:
 
     def _update_listing(self) -> None:
         session, now = self._context.session, time.monotonic()
-        if now >= self._next_listing and (self._listed is None or session.trials is not self._listed.trials):
+        if now >= self._next_listing and session is not self._listed:
             began = time.thread_time()
             remember_conclusion(self._context.folder, summarise(session).conclusion.text, ended=False)
             self._listed, self._next_listing = (

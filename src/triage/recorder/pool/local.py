@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import itertools
 import os
-import resource
 import signal
 import traceback
 from collections.abc import Mapping
@@ -15,7 +13,7 @@ from typing import NoReturn
 from triage.devices.allotment import Allotment, allot, wrong_reset
 from triage.recorder.channel import Channel, Wakeup
 from triage.recorder.context import Halt, RecorderContext, WorkerContext
-from triage.recorder.process.tree import die_with_parent, signal_name
+from triage.recorder.process.tree import close_all_but, die_with_parent, signal_name
 from triage.recorder.worker import run_worker
 
 
@@ -76,17 +74,10 @@ class LocalLauncher:
         try:
             die_with_parent(parent)
             folder, recorder = self._context.folder, self._context.requests.wakeup
-            _close_all_but({*own.descriptors, *recorder.descriptors})
+            close_all_but({*own.descriptors, *recorder.descriptors})
             run_worker(WorkerContext(folder, worker, own, recorder), self._allotments[worker])
             os._exit(0)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
-
-
-def _close_all_but(kept: set[int]) -> None:
-    """Above all the recorder's locks, which must go when it does."""
-    bounds = [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
-    for low, high in itertools.pairwise(bounds):
-        os.closerange(low + 1, high)

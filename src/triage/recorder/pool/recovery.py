@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
 from triage.recorder.channel import Channel
 from triage.recorder.context import Halt, RecorderContext
+from triage.recorder.op_comparison import STOPPED, Comparer
 from triage.recorder.op_marks import remove_marks
 from triage.recorder.process.orphans import orphans_of
 from triage.recorder.process.sampling import name_processes
@@ -23,33 +23,33 @@ from triage.session.reader import RECORDER_DIED, heartbeat_reader, interruption
 
 
 def copy_record(context: RecorderContext, record: journal.Record) -> None:
-    """From a worker into the journal."""
+    """Copy a worker's record into the journal. A trial's end must have waited for `Comparer.is_done`."""
     if isinstance(record, journal.NoteAdded) and record.trial is None:
         # Every worker may notice the same thing.
         context.journal.note(record.text)
         return
-    if isinstance(record, journal.TrialEnded):
-        _compare_ops(context, record)
     context.journal.write(record)
     trial = context.session.trial(record.trial) if isinstance(record, journal.TrialEnded) else None
     if trial and (settled := settlement(context.session, trial)):
         context.journal.write(journal.PlanSettled(time.time(), settled))
 
 
-def _compare_ops(context: RecorderContext, end: journal.TrialEnded) -> None:
-    trial = context.session.trial(end.trial)
-    if trial and trial.ops and trial.ops.digest:
-        # Only a plan that hashes ops pays for this code's memory.
-        from triage.recorder.op_comparison import compare_ops
-
-        compare_ops(context, replace(trial, end=end))
-
-
 def recover_session(context: RecorderContext) -> None:
     """Call it only while no worker lives."""
     workers = [number for number, worker in context.session.workers.items() if worker.end is None]
-    if workers:
-        _copy_unread_records(context, workers)
+    comparer = Comparer(context)
+
+    def compare(record: object) -> None:
+        while not comparer.is_done(record):
+            context.show_pulse()
+            context.requests.sleep()
+
+    for record in _unread_records(context, workers) if workers else ():
+        compare(record)
+        copy_record(context, record)
+    for trial in context.session.trials:
+        if trial.finding(STOPPED):
+            compare(trial.end)
     for number in workers:
         if context.session.workers[number].end is None:
             context.journal.write(journal.WorkerEnded(time.time(), number, "lost", RECORDER_DIED))
@@ -60,14 +60,14 @@ def recover_session(context: RecorderContext) -> None:
     close_trials(context, trials, RECORDER_DIED, context.requests.wait)
 
 
-def _copy_unread_records(context: RecorderContext, workers: Sequence[int]) -> None:
-    """A worker may have finished a trial that the recorder never heard of."""
+def _unread_records(context: RecorderContext, workers: Sequence[int]) -> Iterator[journal.Record]:
+    """Yield what the recorder never heard, such as the end of a trial."""
     records = JournalReader(context.folder / layout.JOURNAL).read_all()
     copied = {(type(record), record.t) for record in records}
     for number in workers:
         for message in Channel.to_worker(context.folder, number).receive():
             if isinstance(message, journal.Record) and (type(message), message.t) not in copied:
-                copy_record(context, message)
+                yield message
 
 
 def close_trials(context: RecorderContext, trials: Sequence[Trial], cause: str, wait: Wait) -> None:

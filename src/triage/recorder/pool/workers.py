@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,6 +13,7 @@ from triage.model import journal
 from triage.recorder.channel import Channel, worker_folder
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Observed, Pulse, Ready
+from triage.recorder.op_comparison import Comparer
 from triage.recorder.pool.launcher import Launcher
 from triage.recorder.pool.recovery import close_trials, copy_record
 from triage.recorder.provenance.store import ProvenanceStore
@@ -32,6 +34,10 @@ class PoolWorker:
     card: int = 0
     ready: Ready | None = None
     is_new: bool = True
+    # Its messages from a trial's end on, while that trial's op logs are being compared.
+    unheard: deque[Message] = field(default_factory=deque)
+    # How its process ended.
+    gone: str | None = None
 
 
 @dataclass
@@ -46,6 +52,7 @@ class Pool:
     def __post_init__(self) -> None:
         self._forwarded = len(self.context.session.requests)
         self._pulsed_at = time.monotonic()
+        self._comparer = Comparer(self.context)
         self.provenance = ProvenanceStore(self.context)
 
     def start(self, count: int, replacing: PoolWorker | None = None) -> None:
@@ -78,19 +85,19 @@ class Pool:
         for member in list(self.members.values()):
             worker = self.context.session.workers.get(member.number)
             ending = worker.end if worker else None
+            member.gone = gone.get(member.number, member.gone)
             if ending and ending.why != "lost":
                 self._remove(member, ending)
-            elif member.number in gone:
-                self._bury(
-                    member, ending.text if ending and not self.context.plan.slurm else gone[member.number]
-                )
+            elif member.gone is not None and not member.unheard:
+                self._bury(member, ending.text if ending and not self.context.plan.slurm else member.gone)
 
     def _exchange(self) -> None:
         self._forward_requests()
         with self.context.journal.batch():
             for member in self.members.values():
-                for message in member.channel.receive():
-                    self._hear(member, message)
+                member.unheard.extend(member.channel.receive())
+                while member.unheard and self._comparer.is_done(member.unheard[0]):
+                    self._hear(member, member.unheard.popleft())
         if time.monotonic() - self._pulsed_at > PULSE_SECONDS:
             self._pulsed_at = time.monotonic()
             self.broadcast(Pulse())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import itertools
 import os
 import resource
 import signal
@@ -112,3 +113,10 @@ def signal_name(number: int) -> str:
     with contextlib.suppress(ValueError):
         return signal.Signals(number).name
     return f"signal {number}"
+
+
+def close_all_but(kept: set[int]) -> None:
+    """Close what a fork has inherited: above all the recorder's locks, which must go when it does."""
+    bounds = [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
+    for low, high in itertools.pairwise(bounds):
+        os.closerange(low + 1, high)

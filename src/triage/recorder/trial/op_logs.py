@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache, partial
 
 from triage.model.evidence import StopCause
-from triage.model.journal import OpsRead, TrialStarted
-from triage.model.ops import OpsInFlight, TrialOps
-from triage.ops.in_flight.activity import RECENT_OPS, is_getting_on
-from triage.ops.in_flight.find import LATEST_OPS, ops_in_flight
+from triage.model.finding import Finding
+from triage.model.journal import Found, OpsRead, TrialStarted
+from triage.model.ops import TrialOps
+from triage.ops.activity import RECENT_OPS, is_getting_on
+from triage.ops.checks import checks_at
 from triage.ops.log.files import log_names
 from triage.ops.log.model import OpLog
 from triage.ops.log.progress import finished_by
@@ -22,6 +23,8 @@ from triage.recorder.op_marks import copy_marks, marks_folder
 from triage.recorder.process.tree import Child
 from triage.session.layout import OPS, trial_member
 
+# More ops than a card's queues hold.
+_LATEST_OPS = 1 << 14
 # Looking takes at most this share of the time, also with thousands of logs.
 _MOST_LOAD = 0.02
 _LONGEST_PAUSE = 0.5
@@ -43,7 +46,7 @@ class OpLogs:
         self._next_look = self._latest = self._judged = 0.0
         # By log and number, when an op was first seen to be unfinished at a stall.
         self._unfinished: dict[tuple[str, int], float] = {}
-        self._before_signals: tuple[OpsInFlight, ...] | None = None
+        self._before_signals: tuple[Finding, ...] | None = None
 
     def look(self) -> None:
         now, cpu = time.monotonic(), time.thread_time()
@@ -63,31 +66,39 @@ class OpLogs:
         return None
 
     def read_at_stall(self, child: Child, suspects: Sequence[int]) -> None:
-        self._write(TrialOps(in_flight=self._at_stall(child, suspects)))
+        self._write(self._at_stall(child, suspects))
 
     def forget_stall(self) -> None:
-        self._write(TrialOps())
+        self._write(())
 
     def read_before_signals(self, child: Child, suspects: Sequence[int]) -> None:
-        """A signal or a debugger may let the stuck op finish."""
+        """Look now, since a signal or a debugger may let the stuck op finish."""
         self._before_signals = self._at_stall(child, suspects)
 
-    def read_at_end(self, cause: StopCause | None, suspects: Sequence[int]) -> TrialOps:
-        ops = TrialOps(in_flight=self._before_signals or ())
+    def read_at_end(
+        self, cause: StopCause | None, suspects: Sequence[int]
+    ) -> tuple[tuple[Finding, ...], int]:
+        """Run the checks. Return what they found about the stop, and how many ops were hashed."""
+        at_stop, names = self._before_signals or (), log_names(self._folder)
+        ops, at_end = TrialOps(notes=() if names else (_NO_LOG,)), []
+        # One at a time, since there may be many ranks with long logs.
+        read = lru_cache(1)(partial(read_log, self._folder))
         with self._surviving_errors():
             if self._before_signals is None or cause != "stall":
                 copy_marks(self._start, self._folder)
-                ops = TrialOps(
-                    in_flight=ops_in_flight(self._logs(LATEST_OPS), cause, suspects) if cause else ()
-                )
-            ops = replace(trial_ops(self._folder), in_flight=ops.in_flight)
-        return self._write(ops if log_names(self._folder) else replace(ops, notes=(_NO_LOG,)))
+                at_stop = _check_stop(self._logs(_LATEST_OPS), cause, suspects, ()) if cause else ()
+            ops = trial_ops(map(read, names)) if names else ops
+            for check in checks_at("end"):
+                at_end += [*check(map(read, names))]
+        self._context.journal.write(OpsRead(time.time(), self._start.trial, ops))
+        self._write((*at_stop, *at_end))
+        return at_stop, ops.hashed
 
-    def _at_stall(self, child: Child, suspects: Sequence[int]) -> tuple[OpsInFlight, ...]:
+    def _at_stall(self, child: Child, suspects: Sequence[int]) -> tuple[Finding, ...]:
         copy_marks(self._start, self._folder)
         with self._surviving_errors():
-            logs = self._logs(LATEST_OPS, _pids(child))
-            return ops_in_flight(logs, "stall", suspects, self._busy(logs))
+            logs = self._logs(_LATEST_OPS, _pids(child))
+            return _check_stop(logs, "stall", suspects, self._busy(logs))
         return ()
 
     def _busy(self, logs: Sequence[OpLog]) -> set[str]:
@@ -122,9 +133,12 @@ class OpLogs:
         chosen = [name for name in names if name.partition("-")[0] in pids] or names
         return [read_log(self._folder, name, self._marks, last) for name in chosen]
 
-    def _write(self, ops: TrialOps) -> TrialOps:
-        self._context.journal.write(OpsRead(time.time(), self._start.trial, ops))
-        return ops
+    def _write(self, findings: tuple[Finding, ...]) -> None:
+        self._context.journal.write(Found(time.time(), "ops", findings, self._start.trial))
+
+
+def _check_stop(*given: object) -> tuple[Finding, ...]:
+    return tuple(finding for check in checks_at("stop") for finding in check(*given))
 
 
 def _pids(child: Child) -> set[str]:

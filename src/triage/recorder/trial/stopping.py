@@ -87,8 +87,8 @@ def completed(trial: TrialState, ending: Ending, child: Child) -> Ending:
 def with_ops(trial: TrialState, ending: Ending) -> Ending:
     if trial.ops is None:
         return ending
-    ops = trial.ops.read_at_end(stop_cause(ending), trial.suspects)
-    return replace(ending, ops=ops.in_flight, hashed_ops=ops.hashed)
+    at_stop, hashed = trial.ops.read_at_end(stop_cause(ending), trial.suspects)
+    return replace(ending, ops=at_stop, hashed_ops=hashed)
 
 
 def _with_status(ending: Ending, child: Child) -> Ending:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from triage.ops.difference.trials import ops_of, reference_trial
+from triage.ops.comparison import ops_of, reference_trial
 from triage.ops.log.files import MARKS, OPS, TENSORS, TEXT, TableHeader, read_header
 from triage.ops.log.trimming import trimmed
 from triage.report.packing.members import BundleMember, MemberRole
@@ -117,8 +117,9 @@ def _roles(session: Session, with_logs: dict[int, Trial]) -> dict[int, MemberRol
 
 def _compared_trials(session: Session) -> Iterator[Trial]:
     """Those that differ, and those by which `triage compare` knows each arm."""
-    differing = [each for each in session.op_comparisons if each.difference][:_MOST_DIFFERENCES]
-    yield from filter(None, (session.trial(side) for each in differing for side in (each.left, each.right)))
+    differing = [found for trial in session.trials for found in trial.findings if found.pair and found.call]
+    numbers = (number for found in differing[:_MOST_DIFFERENCES] for number in found.trials)
+    yield from filter(None, map(session.trial, numbers))
     by_arm: dict[str, list[Trial]] = defaultdict(list)
     for trial in session.trials:
         by_arm[trial.arm].append(trial)

@@ -14,8 +14,10 @@ from triage.analysis.trial.stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.blocks import Code
 from triage.model.environment import Environment, InputFile
+from triage.model.finding import Finding
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan, TrialStarted, WorkerStarted
+from triage.model.op_findings import OP_KINDS
 from triage.model.plan import Arm, Plan
 from triage.model.search import Search
 from triage.model.search_table import SEARCHES
@@ -105,6 +107,8 @@ class Records:
                 return {"text": self.redactor.text(record.text, syntax="python")}
             case InputFile(stored=str(stored)):
                 return {"stored": self.member(stored)}
+            case Finding() if record.kind in OP_KINDS:
+                return {"kind": record.kind}
             case HookRan():
                 return {"log": self.member(record.log)}
             case Trial():

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from triage.model.ops import Op, OpsInFlight
-from triage.ops.in_flight.rows import finished_before, last_raised
+from triage.ops.checks.in_flight.rows import finished_before, last_raised
 from triage.ops.log.model import Column, OpFlag, OpLog, OpState
 from triage.text.humanize import listed, plural
 

@@ -10,10 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from triage.ops.arrays import Indices, Keys, Mask, at, marked, mixed, text_keys
-from triage.ops.difference.matching import Matches, joined, match_in_any_order, match_in_order
+from triage.ops.arrays import Indices, Keys, Mask, at, marked, mixed
+from triage.ops.checks.difference.matching import Matches, joined, match_in_any_order, match_in_order
 from triage.ops.log.model import OpFlag, OpLog, Tensors
-from triage.ops.tensors import Writers, input_hashes, input_keys, input_values, is_known, output_keys
+from triage.ops.tensors import (
+    Writers,
+    call_keys,
+    input_hashes,
+    input_keys,
+    input_values,
+    is_known,
+    output_keys,
+)
 
 _BACKWARD = -1
 
@@ -83,15 +91,6 @@ def align(left: OpLog, right: OpLog, by_line: bool) -> Alignment:
         ),
     )
     return Alignment(left, right, partner, inputs, outputs, forks)
-
-
-def call_keys(log: OpLog, by_line: bool = True) -> Keys:
-    """Ops with equal keys have as many inputs and outputs. Folders differ from host to host."""
-    sites = text_keys(
-        (site.op, site.module, site.backward, by_line and ((site.file or "").rpartition("/")[2], site.line))
-        for site in log.sites
-    )
-    return mixed(sites[log.site], np.diff(log.inputs.start), np.diff(log.outputs.start))
 
 
 def _partners(left: OpLog, right: OpLog, calls: tuple[Keys, Keys]) -> tuple[Indices, Matches]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from triage.model.ops import OpPair
-from triage.ops.difference.alignment import Alignment
+from triage.ops.checks.difference.alignment import Alignment
 
 _AROUND = 8
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from triage.model.ops import Op, OpsInFlight
-from triage.ops.in_flight.rows import MOST_SHOWN, finished_before, ops_at
+from triage.ops.checks.in_flight.rows import MOST_SHOWN, finished_before, ops_at
 from triage.ops.log.model import Column, OpFlag, OpLog, OpState
 from triage.text.humanize import plural
 

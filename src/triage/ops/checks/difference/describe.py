@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from triage.model.ops import DifferenceKind, Op, OpDifference
+from triage.model.ops import Op, OpDifference
 from triage.ops.arrays import Indices
-from triage.ops.difference import remedies
-from triage.ops.difference.alignment import Alignment
-from triage.ops.difference.origins import Origin
-from triage.ops.difference.relevance import Lead
-from triage.ops.difference.rows import first_differing_output, rows_around
+from triage.ops.checks.difference import remedies
+from triage.ops.checks.difference.alignment import Alignment
+from triage.ops.checks.difference.origins import Origin
+from triage.ops.checks.difference.relevance import Lead
+from triage.ops.checks.difference.rows import first_differing_output, rows_around
 from triage.ops.log.model import OpFlag, OpLog
 from triage.ops.naming import is_loader, op_in_process
 
@@ -34,7 +34,7 @@ def describe(alignment: Alignment, lead: Lead) -> OpDifference:
     return OpDifference(replace(op, text=text), kind, remedy, rows_around(alignment, row))
 
 
-def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[DifferenceKind, str, str | None]:
+def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str, str | None]:
     log = alignment.left
     outside = f"{remedies.OUTSIDE} {remedies.IN_A_LOADER}" if is_loader(log) else remedies.OUTSIDE
     match origin.cause:

@@ -9,9 +9,9 @@ import numpy as np
 
 from triage.model.ops import OpDifference
 from triage.ops.arrays import Indices, marked
-from triage.ops.difference.alignment import Alignment, align
-from triage.ops.difference.describe import describe
-from triage.ops.difference.relevance import Lead, first_that_matters
+from triage.ops.checks.difference.alignment import Alignment, align
+from triage.ops.checks.difference.describe import describe
+from triage.ops.checks.difference.relevance import Lead, first_that_matters
 from triage.ops.log.model import OpFlag, OpLog
 from triage.ops.naming import is_loader, op_in_process
 from triage.text.humanize import plural

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 
+from triage.model.finding import Finding
+from triage.model.op_findings import FIRST_NAN, op_finding
 from triage.model.ops import Op
 from triage.ops.arrays import Groups, Mask, at, marked
 from triage.ops.log.model import OpFlag, OpLog, Site, TensorState
@@ -44,6 +46,11 @@ class Nan:
     is_input: bool
     row: int
     op: Op = field(compare=False)
+
+
+def check(logs: Iterable[OpLog]) -> Iterator[Finding]:
+    if nan := min(filter(None, map(first_nan, logs)), default=None):
+        yield op_finding(FIRST_NAN, nan.op)
 
 
 def first_nan(log: OpLog) -> Nan | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from triage.ops.difference.alignment import Alignment
+from triage.ops.checks.difference.alignment import Alignment
 from triage.ops.log.model import OpFlag, TensorState
 from triage.ops.tensors import is_foreign
 

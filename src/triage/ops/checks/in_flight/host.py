@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from triage.model.ops import OpsInFlight
-from triage.ops.in_flight.rows import finished_before, last_raised
+from triage.ops.checks.in_flight.rows import finished_before, last_raised
 from triage.ops.log.model import OpFlag, OpLog, OpState
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from triage.ops.arrays import Groups, Indices, Mask, at, followed_to_end, marked
-from triage.ops.difference.alignment import Alignment
+from triage.ops.checks.difference.alignment import Alignment
 from triage.ops.log.model import OpLog, TensorState
 from triage.ops.tensors import earlier_parts
 

@@ -6,16 +6,22 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from triage.model.evidence import StopCause
+from triage.model.finding import Finding
+from triage.model.op_findings import in_flight_finding
 from triage.model.ops import OpsInFlight
-from triage.ops.in_flight.cuda import unfinished_ops
-from triage.ops.in_flight.host import entered_ops, nothing_in_flight, raised_op
-from triage.ops.in_flight.rows import finished_before
-from triage.ops.in_flight.tenstorrent import unsynchronized_ops
+from triage.ops.checks.in_flight.cuda import unfinished_ops
+from triage.ops.checks.in_flight.host import entered_ops, nothing_in_flight, raised_op
+from triage.ops.checks.in_flight.rows import finished_before
+from triage.ops.checks.in_flight.tenstorrent import unsynchronized_ops
 from triage.ops.log.model import OpLog
 
-# More ops than a card's queues hold.
-LATEST_OPS = 1 << 14
 _MOST_ENTRIES = 8
+
+
+def check(
+    logs: Iterable[OpLog], cause: StopCause, suspects: Sequence[int], busy: Collection[str]
+) -> list[Finding]:
+    return [*map(in_flight_finding, ops_in_flight(logs, cause, suspects, busy))]
 
 
 def ops_in_flight(
@@ -23,15 +29,15 @@ def ops_in_flight(
 ) -> tuple[OpsInFlight, ...]:
     """`suspects` are pids, the likeliest first. `busy` names the logs whose ops were still finishing."""
     found = [
-        _labelled(each, log)
+        _labelled(process, log)
         for log in logs
         if len(log) and not log.stopped
-        for each in ([_still_busy(log)] if log.name in busy else _of_process(log, cause))
+        for process in ([_still_busy(log)] if log.name in busy else _of_process(log, cause))
     ]
 
-    def order(each: OpsInFlight) -> tuple[bool, int]:
-        position = suspects.index(each.pid) if each.pid in suspects else len(suspects)
-        return not (each.op or each.unsynchronized), position
+    def order(process: OpsInFlight) -> tuple[bool, int]:
+        position = suspects.index(process.pid) if process.pid in suspects else len(suspects)
+        return not (process.op or process.unsynchronized), position
 
     return tuple(sorted(found, key=order)[:_MOST_ENTRIES])
 

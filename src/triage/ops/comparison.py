@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from triage.model.finding import Finding
+from triage.model.op_findings import comparison_finding
 from triage.model.ops import ComparisonScope, OpComparison, TrialOps
-from triage.ops.difference.compare import compare_logs
+from triage.ops.checks import LogPair, checks_at
 from triage.ops.log.files import log_names
 from triage.session import layout
 from triage.session.model import Session, Trial
@@ -23,9 +25,9 @@ class Side:
     def log_folder(self) -> Path | None:
         """Of trials with one digest, only some keep their logs."""
         digest = ops_of(self.trial).digest
-        alike = (each for each in self.session.trials if ops_of(each).digest == digest)
+        alike = (trial for trial in self.session.trials if ops_of(trial).digest == digest)
         folders = (
-            self.folder / layout.trial_member(each.number) / layout.OPS for each in (self.trial, *alike)
+            self.folder / layout.trial_member(trial.number) / layout.OPS for trial in (self.trial, *alike)
         )
         return next((folder for folder in folders if log_names(folder)), None)
 
@@ -45,17 +47,15 @@ def reference_trial(trials: Iterable[Trial]) -> Trial | None:
 
 
 def compare_trials(
-    scope: ComparisonScope,
-    left: Side,
-    right: Side,
-    by_line: bool = True,
-    may_go_on: Callable[[], bool] = lambda: True,
-) -> OpComparison:
+    scope: ComparisonScope, left: Side, right: Side, by_line: bool = True, sides: Sequence[str] = ()
+) -> tuple[Finding, ...]:
     which = OpComparison(scope, left.trial.number, right.trial.number)
     if ops_of(left.trial).digest == ops_of(right.trial).digest:
-        return replace(which, compared=ops_of(left.trial).hashed)
+        return (comparison_finding(replace(which, compared=ops_of(left.trial).hashed)),)
     ours, theirs = left.log_folder(), right.log_folder()
     if ours is None or theirs is None:
-        return replace(which, notes=("The op logs of one of the two trials were not kept.",))
+        notes = ("The op logs of one of the two trials were not kept.",)
+        return (comparison_finding(replace(which, notes=notes)),)
     is_whole = all(side.trial.verdict in ("pass", "mismatch") for side in (left, right))
-    return compare_logs(which, ours, theirs, is_whole, by_line, may_go_on)
+    pair = LogPair(which, ours, theirs, is_whole, by_line, sides)
+    return tuple(finding for check in checks_at("pair") for finding in check(pair))

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from triage.ops.arrays import Mask, at, marked
-from triage.ops.difference.alignment import Alignment
-from triage.ops.difference.flow import Flow
-from triage.ops.difference.origins import Cause, Origin, origin_at
+from triage.ops.checks.difference.alignment import Alignment
+from triage.ops.checks.difference.flow import Flow
+from triage.ops.checks.difference.origins import Cause, Origin, origin_at
 from triage.ops.log.model import OpFlag, OpLog, TensorState
 from triage.ops.tensors import is_foreign, only_moves
 

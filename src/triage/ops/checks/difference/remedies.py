@@ -63,10 +63,9 @@ COLLECTIVE = (
     "with NCCL, set NCCL_ALGO and NCCL_PROTO to one choice each."
 )
 _ON_THE_CPU = f"Call {_DETERMINISTIC}, and try OMP_NUM_THREADS=1, since threads may race or add in any order."
-_WRITES_BY_INDEX = r"^_?(index_(copy|put)|put)"
+BY_DEVICE = {"cuda": _ON_CUDA, "cpu": ((r"^_?(index_(copy|put)|put)", _ON_THE_CPU),)}
 
 
 def for_equal_inputs(op: str, device: str) -> str | None:
-    if device.startswith("cuda"):
-        return next((advice for pattern, advice in _ON_CUDA if re.search(pattern, op)), None)
-    return _ON_THE_CPU if re.search(_WRITES_BY_INDEX, op) else None
+    rows = BY_DEVICE.get(device.partition(":")[0], ())
+    return next((advice for pattern, advice in rows if re.search(pattern, op)), None)

@@ -2,68 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from triage.model.finding import Finding
+from triage.model.op_findings import comparison_finding
 from triage.model.ops import ComparisonScope, OpComparison, OpDifference
-from triage.ops.difference import remedies
-from triage.ops.difference.pairing import processes_in, read_as_one
-from triage.ops.difference.process import ProcessComparison, ProcessDifference, compare_process
+from triage.ops.checks import LogPair
+from triage.ops.checks.difference import remedies
+from triage.ops.checks.difference.pairing import processes_in, read_as_one
+from triage.ops.checks.difference.process import ProcessComparison, ProcessDifference, compare_process
 from triage.text.humanize import plural
 
 
-def compare_logs(
-    which: OpComparison,
-    left: Path,
-    right: Path,
-    is_whole: bool = True,
-    by_line: bool = True,
-    may_go_on: Callable[[], bool] = lambda: True,
-) -> OpComparison:
-    """Fills in `which`, with one pair of processes in memory at a time. `may_go_on` is asked between two.
+def check(pair: LogPair) -> list[Finding]:
+    comparison = compare_logs(pair.which, pair.left, pair.right, pair.is_whole, pair.by_line)
+    return [comparison_finding(comparison, pair.sides)]
 
-    `is_whole` says that both trials ran to their end.
-    """
+
+def compare_logs(
+    which: OpComparison, left: Path, right: Path, is_whole: bool = True, by_line: bool = True
+) -> OpComparison:
+    """Fill in `which`, with one pair of processes in memory at a time."""
     ours, theirs = processes_in(left), processes_in(right)
-    shared = [identity for identity in ours if identity in theirs]
-    processes: list[ProcessComparison] = []
-    for identity in shared:
-        if processes and not may_go_on():
-            break
-        processes.append(
-            compare_process(
-                read_as_one(left, ours[identity], identity.role),
-                read_as_one(right, theirs[identity], identity.role),
-                is_whole,
-                by_line,
-            )
+    processes = [
+        compare_process(
+            read_as_one(left, ours[identity], identity.role),
+            read_as_one(right, theirs[identity], identity.role),
+            is_whole,
+            by_line,
         )
-    found = _where_it_began([each.found for each in processes if each.found])
-    shown = [each for each in processes if each.found is found]
-    notes = [*next((each.notes for each in shown if each.notes), ())]
+        for identity in ours
+        if identity in theirs
+    ]
+    found = _where_it_began([process.found for process in processes if process.found])
+    shown = [process for process in processes if process.found is found]
+    notes = [*next((process.notes for process in shown if process.notes), ())]
     if found is None:
         notes += _not_compared(processes, len(ours.keys() ^ theirs.keys()))
-    if len(processes) < len(shared):
-        notes.append(f"The comparison was stopped after {len(processes)} of {len(shared)} processes.")
     return replace(
         which,
-        compared=sum(each.compared for each in processes),
+        compared=sum(process.compared for process in processes),
         difference=_in_scope(found.difference, which.scope) if found else None,
-        passed_over=sum(each.passed_over for each in shown),
+        passed_over=sum(process.passed_over for process in shown),
         notes=tuple(notes),
     )
 
 
 def _where_it_began(found: Sequence[ProcessDifference]) -> ProcessDifference | None:
     """A DataLoader's worker runs ahead, so its difference counts from where its batch is used."""
-    loaders = sorted((each for each in found if each.is_loader), key=_precedence)
-    first = min((each for each in found if not each.is_loader), key=_precedence, default=None)
+    loaders = sorted((process for process in found if process.is_loader), key=_precedence)
+    first = min((process for process in found if not process.is_loader), key=_precedence, default=None)
     if first is None:
         return next(iter(loaders), None)
     if first.lead.origin.cause != "input":
         return first
-    return next((each for each in loaders if each.rank in (first.rank, "")), first)
+    return next((process for process in loaders if process.rank in (first.rank, "")), first)
 
 
 def _precedence(found: ProcessDifference) -> tuple[object, ...]:
@@ -90,9 +85,9 @@ def _in_scope(difference: OpDifference, scope: ComparisonScope) -> OpDifference:
 
 
 def _not_compared(processes: Sequence[ProcessComparison], unpaired_processes: int) -> Iterator[str]:
-    if unpaired := sum(each.unpaired for each in processes):
+    if unpaired := sum(process.unpaired for process in processes):
         yield f"Not compared: {plural(unpaired, 'op')} that only one run called, or that a log did not keep."
-    if unhashed := sum(each.unhashed for each in processes):
+    if unhashed := sum(process.unhashed for process in processes):
         yield f"Not compared: {plural(unhashed, 'op')} with no hash of an output."
     if unpaired_processes:
         yield f"Not compared: {plural(unpaired_processes, 'process')} that only one run has a log of."
