@@ -7,6 +7,7 @@ import pytest
 from report.commands import assert_refused, recorded, triage
 from report.made_sessions import MadeSession
 
+from triage.model.plan import Arm
 from triage.report.bundle import write_bundle
 
 SCRIPT = """
@@ -158,3 +159,12 @@ def test_a_log_has_no_plan_to_rerun(tmp_path):
     (tmp_path / "run.log").write_text("hello\n")
 
     assert_refused(triage("rerun", "run.log", "--yes", cwd=tmp_path), "has no plan")
+
+
+def test_an_arms_own_command_is_shown_and_run_and_a_hook_that_only_the_settings_hold_is_dropped(tmp_path):
+    arm = Arm("own", command=("touch", "own"))
+    made = MadeSession(tmp_path, command=("false",), script=None, arms=(arm,), settings={"before": "hidden"})
+    done = triage("rerun", "--yes", "--json", write_bundle(made.end()).path, cwd=tmp_path)
+    assert "own: touch own" in done.stderr and (tmp_path / "own").exists()
+    (step,) = json.loads(done.stdout)["next_steps"]
+    assert "hidden" not in step["command"]

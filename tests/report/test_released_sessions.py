@@ -85,3 +85,14 @@ def test_a_session_that_lacks_its_last_trial_resumes_and_the_bundle_reruns(name,
     assert answer_of(bench.json("resume", folder)) == answer_of(then)
     again = bench.json("rerun", "--yes", "--python", sys.executable, RECORDED / f"{name}.zip")
     assert answer_of(again) == answer_of(then)
+
+
+def test_a_search_of_an_unknown_kind_is_shown_by_its_sentence_and_not_rerun(bench):
+    folder = unpacked("suspects", bench.folder)
+    header = folder / "session.json"
+    header.write_text(header.read_text().replace('"kind": "suspects"', '"kind": "later"'))
+
+    summary = report_data(folder).summary
+    assert summary.conclusion.text == as_released("suspects")["conclusion"]["text"]
+    assert (summary.findings[0].kind, summary.exit_status) == ("later", 0)
+    assert "There is no search later" in bench.triage("rerun", "--yes", folder).stderr

@@ -64,7 +64,4 @@ def _value(key: str, text: str) -> Any:
             return shlex.split(text.replace("\\,", "\\\\,") if kind == "factors" else text)
         except ValueError as error:
             raise UserError(f"{key}: {str(error).lower()}. Write it as you would in a shell.") from None
-    try:
-        return int(text) if kind == "count" else float(text) if kind == "seconds" else text
-    except ValueError:
-        return text
+    return text

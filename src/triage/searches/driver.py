@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Container
+from pathlib import Path
 from typing import Generic
 
 from triage.model.command import fill_command
 from triage.model.plan import Arm, Plan, fill_shell
 from triage.model.search import SearchState
+from triage.recorder.command import placeholders
 from triage.recorder.context import RecorderContext
 from triage.searches.engine import Engine, Setting
 from triage.searches.hunt import Hunt
-from triage.session.layout import HEARTBEATS
 from triage.text.shell import shell_line
 
 
@@ -41,34 +41,26 @@ class Driver(ABC, Generic[Setting]):
         """Adds what the engine cannot know, such as the answer's command line."""
 
     def choose(self, engine: Engine[Setting], running: list[Setting]) -> Setting | None:
-        """None if no trial may start now."""
+        """Returns the next setting, or None if no trial may start now."""
         return engine.choose(running)
 
     def prepare(self, arm: Arm) -> bool:
-        """Just before a trial starts. Says whether the `before` hook has already run for it."""
+        """Runs just before a trial starts, and says whether the `before` hook has already run for it."""
         return False
 
     def after_trials(self) -> None:
-        """Some trial has ended."""
+        """Runs whenever some trial has ended."""
 
     def close(self) -> None:
         """Undoes what `prepare` did. No trial is running."""
 
 
 def command_by_hand(plan: Plan, arm: Arm, hunt: Hunt) -> str:
-    """For the plan's working directory, with the `{trial}` and `{device}` of a trial that failed."""
+    """Returns a line for the plan's folder, with the `{trial}` and `{device}` of a trial that failed."""
     own = (seen for seen in hunt.observations if seen.trial.arm == arm.name)
     seen = min(own, key=lambda seen: hunt.outcome(seen) != "failed", default=None)
     start = seen.trial.start if seen else None
-    values = {
-        "python": plan.python or sys.executable,
-        "script": plan.script or "",
-        "jsonl": HEARTBEATS,
-        "trial_dir": ".",
-        "trial": str(start.index if start else 0),
-        **({"device": start.device} if start and start.device else {}),
-        **arm.factors,
-    }
+    values = placeholders(plan, arm, start.index if start else 0, Path(), start.device if start else None)
     line = shell_line(fill_command(arm.command or plan.command, values), arm.env)
     if plan.before is None:
         return line

@@ -76,7 +76,7 @@ class Hunt:
 
     def others(self) -> Iterator[Observation]:
         """The failures that are not the hunted one."""
-        return (each for each in self.observations if each.failure and self.outcome(each) == "other")
+        return (seen for seen in self.observations if seen.failure and self.outcome(seen) == "other")
 
     def _outcome(self, seen: Observation) -> Outcome | None:
         hunted = self.hunted

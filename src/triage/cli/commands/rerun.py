@@ -88,10 +88,9 @@ def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...
         raise UserError(f"{path} has no plan to run. Name a bundle or a session.")
     staging = sessions_folder(arguments.sessions).absolute() / _STAGING / os.urandom(4).hex()
     with closing(SessionReader(path)) as reader:
-        session = reader.read_all()
-        restaged = restage(session, reader.folder, staging)
+        restaged = restage(reader.read_all(), reader.folder, staging)
         plan = checked_search(_placed(_for_this_machine(restaged, arguments), arguments))
-        plan = plan.with_settings_since(session.header.plan)
+        plan = _with_disclosed_settings(plan)
         for line in _disclosure(path, plan):
             print(_every_character(line), file=sys.stderr)
         if not arguments.yes:
@@ -99,6 +98,16 @@ def _agreed_plan(path: Path, arguments: Namespace) -> tuple[Plan, tuple[str, ...
         lay_out(restaged)
     # The notes are printed as the plan starts, and stay with the session.
     return replace(plan, notes=(*plan.notes, *restaged.warnings)), restaged.warnings
+
+
+def _with_disclosed_settings(plan: Plan) -> Plan:
+    """Rebuilds the typed settings, in which a stranger could hide a hook that the next step would run."""
+    from triage.planning.options import OPTIONS
+    from triage.session.migrations.settings import with_settings
+
+    own = {option.key for option in OPTIONS if plan.search and option.only == plan.search.kind}
+    kept = {key: value for key, value in plan.settings.items() if key in own}
+    return replace(plan, settings={**with_settings(plan).settings, **kept})
 
 
 def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:

@@ -91,7 +91,7 @@ class Bisect(Engine[str]):
         if self._cached is None:
             posterior, history = self._posterior(self._passes), self._history
             skipped = sorted(
-                history.numbers[each] for each in self._with_lost_trials if self.is_passed_over(each)
+                history.numbers[commit] for commit in self._with_lost_trials if self.is_passed_over(commit)
             )
             self._cached = _Standing(posterior, posterior.probabilities(0), skipped, self._group(skipped))
         return self._cached
@@ -131,11 +131,11 @@ class Bisect(Engine[str]):
         posterior = standing.posterior
         if running:
             # Counted as passes, their likeliest outcome, so that the next worker asks something else.
-            assumed = sum(history.ancestors(history.numbers[each]).astype(np.int64) for each in running)
+            assumed = sum(history.ancestors(history.numbers[commit]).astype(np.int64) for commit in running)
             posterior = self._posterior(self._passes + assumed)
         scores = self._bits_per_second(posterior, built) * self._candidates
         if standing.skipped:
-            ran = [history.numbers[each] for each, count in self._counts.items() if count.valid]
+            ran = [history.numbers[commit] for commit, count in self._counts.items() if count.valid]
             ran = sorted(set(ran) - set(standing.skipped))
             chances = chance_to_run(np.arange(len(scores)), ran, standing.skipped)
             scores *= np.maximum(chances, 0.05) * (chances > 0)

@@ -25,7 +25,9 @@ class History:
         self._spans: list[list[Span]] = [[(0, 1)]]
         for number, commit in enumerate(self.commits[1:], 1):
             inherited = (
-                span for each in parents.get(commit, ()) for span in self._spans[self.numbers.get(each, 0)]
+                span
+                for parent in parents.get(commit, ())
+                for span in self._spans[self.numbers.get(parent, 0)]
             )
             self._spans.append(_joined([(0, 1), *inherited, (number, number + 1)]))
         self._starts, self._ends = np.array([span for spans in self._spans for span in spans]).T.copy()
@@ -52,7 +54,7 @@ def _parents_first(parents: Mapping[str, Sequence[str]], good: str, bad: str) ->
     order, seen, stack = [], {good, bad}, [(bad, iter(parents.get(bad, ())))]
     while stack:
         commit, unvisited = stack[-1]
-        parent = next((each for each in unvisited if each in parents and each not in seen), None)
+        parent = next((older for older in unvisited if older in parents and older not in seen), None)
         if parent is None:
             order.append(commit)
             stack.pop()

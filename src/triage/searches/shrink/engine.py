@@ -64,7 +64,10 @@ class Shrink(Engine[Values]):
                 np.array([count.failed for count in counts]),
                 np.array([count.passed for count in counts]),
                 np.array(
-                    [count.lost > 0 and self.is_passed_over(each) for each, count in self._counts.items()]
+                    [
+                        count.lost > 0 and self.is_passed_over(setting)
+                        for setting, count in self._counts.items()
+                    ]
                 ),
             )
             self._cached = Standing(self.factors, self._smallest, trials)
@@ -121,8 +124,10 @@ class Shrink(Engine[Values]):
             passes = standing.trials.total(standing.trials.at_or_above(point) & ~standing.can_fail).passed
             return passes * standing.posterior.rate < 2 and self._can_run(point)
 
-        each = (np.minimum(other, standing.base) for other in standing.trials.failures_beside(standing.base))
-        promising = [point for point in each if is_promising(tuple(point.tolist()))]
+        lowered = (
+            np.minimum(other, standing.base) for other in standing.trials.failures_beside(standing.base)
+        )
+        promising = [point for point in lowered if is_promising(tuple(point.tolist()))]
         if not promising:
             return None
         combined = tuple(np.min(promising, axis=0).tolist())

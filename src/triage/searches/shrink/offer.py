@@ -40,7 +40,7 @@ def _lowest(name: str, value: str, failing: Arm, clean: Sequence[Arm]) -> int | 
     if not (_is_size(name) and _COUNT.fullmatch(value)):
         return None
     alike = (arm.factors.get(name, "") for arm in clean if {**arm.factors, name: value} == failing.factors)
-    passed = [int(each) for each in alike if _COUNT.fullmatch(each) and int(each) < int(value)]
+    passed = [int(other) for other in alike if _COUNT.fullmatch(other) and int(other) < int(value)]
     lowest = max(passed, default=1)
     return lowest if int(value) - lowest > 1 else None
 

@@ -86,12 +86,15 @@ class Standing:
     def best_step(self, seconds: tuple[float, float]) -> tuple[int, int] | None:
         """The axis to lower, and to which level. None if the base itself tells most, through the rate."""
         best, best_score = None, 0.0
-        for axis, each in enumerate(self.grids):
+        for axis, axis_grid in enumerate(self.grids):
             bits, cost = self.posterior.gains(axis, np.cumsum, seconds)
-            scores = bits / cost * each.preference * np.sqrt(self.chances_to_run[axis])
+            scores = bits / cost * axis_grid.preference * np.sqrt(self.chances_to_run[axis])
             at = int(scores.argmax())
             if scores[at] > best_score:
-                best, best_score = (axis, int(each.levels[at])) if at < len(scores) - 1 else None, scores[at]
+                best, best_score = (
+                    (axis, int(axis_grid.levels[at])) if at < len(scores) - 1 else None,
+                    scores[at],
+                )
         return best
 
     def next_below(self, axis: int) -> int | None:
@@ -120,27 +123,27 @@ class Standing:
         return set(trials.points[trials.failed + trials.passed > 0, self.open[axis]].tolist())
 
     def _chance_to_run(self, axis: int) -> Floats:
-        each, passed_over = self.grids[axis], self.passed_over(axis)
+        axis_grid, passed_over = self.grids[axis], self.passed_over(axis)
         if not passed_over:
-            return np.ones(len(each.levels))
-        ran = sorted((self.ran(axis) | {int(each.levels[-1])}) - set(passed_over))
-        chances = chance_to_run(each.levels, ran, passed_over)
-        if each.first is None:
+            return np.ones(len(axis_grid.levels))
+        ran = sorted((self.ran(axis) | {int(axis_grid.levels[-1])}) - set(passed_over))
+        chances = chance_to_run(axis_grid.levels, ran, passed_over)
+        if axis_grid.first is None:
             return chances
         # A size must often be a multiple of something, which divides every size that ran.
-        common = math.gcd(*(each.first + level for level in ran))
-        divisors = np.gcd(each.levels + each.first, common)
-        refuted = np.gcd(np.array(passed_over) + each.first, common)
+        common = math.gcd(*(axis_grid.first + level for level in ran))
+        divisors = np.gcd(axis_grid.levels + axis_grid.first, common)
+        refuted = np.gcd(np.array(passed_over) + axis_grid.first, common)
         may_run = (refuted % np.maximum(divisors, 1)[:, None] > 0).all(axis=1)
         return np.where(may_run, np.maximum(chances, 0.5), chances)
 
     def _axis(self, axis: int) -> Axis:
-        factor, each = self.open[axis], self.grids[axis]
+        factor, axis_grid = self.open[axis], self.grids[axis]
         rows = self._lower[:, factor] & self._lowers_one
-        passes = (self.trials.points[rows, factor] >= each.levels[:, None]) @ self.trials.passed[rows]
-        prior = each.prior.copy()
+        passes = (self.trials.points[rows, factor] >= axis_grid.levels[:, None]) @ self.trials.passed[rows]
+        prior = axis_grid.prior.copy()
         prior[0] = self._needless_odds * (_SIZE_IS_NEEDLESS if self._sizes[factor] > 2 else 1.0)
         if len(self._beside):
-            prior[each.levels <= self._beside[:, factor].min()] *= _FAILED_BESIDE
+            prior[axis_grid.levels <= self._beside[:, factor].min()] *= _FAILED_BESIDE
         # The answer is a setting that runs.
         return Axis(prior * self.chances_to_run[axis], passes, len(prior) - 1)

@@ -166,8 +166,10 @@ class Suspects(Engine[str]):
         """As if each open switch needed as many trials as it takes to show that the failure vanishes."""
         baseline = self.count(BASELINE)
         rate = (baseline.failed + 0.5) / (baseline.valid + 1)
-        each = min(math.log2(self._needed) / rate, _MOST_TRIALS)
-        return sum(math.ceil(max(each - self.count(name).valid, each / 4)) for name in [BASELINE, *remaining])
+        needed = min(math.log2(self._needed) / rate, _MOST_TRIALS)
+        return sum(
+            math.ceil(max(needed - self.count(name).valid, needed / 4)) for name in [BASELINE, *remaining]
+        )
 
     def _notes(self, rows: Sequence[SuspectResult]) -> tuple[str, ...]:
         notes = []

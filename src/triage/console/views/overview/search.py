@@ -3,16 +3,7 @@
 from __future__ import annotations
 
 from triage.analysis.answer.search import TOPIC
-from triage.console.styled_text import (
-    Line,
-    Page,
-    Span,
-    bullets,
-    labelled,
-    paragraph,
-    spread,
-    width_of,
-)
+from triage.console.styled_text import Line, Page, Span, bullets, labelled, paragraph, spread, width_of
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.blocks import block_lines
