@@ -3,6 +3,7 @@
 `run` is 0 or 1. A comment `# here` marks the line that should be named.
 """
 
+import contextlib
 import ctypes
 import dataclasses
 import io
@@ -376,6 +377,25 @@ def a_race_on_one_rank(run):
 @program
 def a_nan_on_one_rank(run):
     on_two_ranks(lambda x: (-x).sqrt())  # here
+
+
+def add_up_with_a_rank_that_has_no_log(rank, store):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    with mode.paused() if rank else contextlib.nullcontext():
+        total = torch.full((4,), float(os.getpid() * rank))
+        torch.distributed.all_reduce(total)
+        work(total)
+
+
+@program
+def a_rank_with_no_log(run):
+    with tempfile.TemporaryDirectory() as folder:
+        in_processes(add_up_with_a_rank_that_has_no_log, *((rank, f"{folder}/store") for rank in (0, 1)))
+
+
+@program
+def writes_by_index(run):
+    torch.zeros(4)[torch.zeros(8, dtype=torch.long)] = torch.arange(8.0)
 
 
 @program

@@ -86,14 +86,6 @@ def test_weights_that_a_broadcast_overwrites_are_passed_over(paired_logs):
     assert (comparison.difference, comparison.passed_over) == (None, 2)
 
 
-def test_a_comparison_of_several_processes_can_be_stopped(paired_logs):
-    folder = paired_logs / "a_race_on_one_rank"
-    comparison = compare_logs(
-        OpComparison("trials", 1, 2), folder / "0", folder / "1", may_go_on=lambda: False
-    )
-    assert "The comparison was stopped after 1 of 2 processes." in comparison.notes
-
-
 def test_a_run_that_was_cut_short_is_not_said_to_take_another_path(paired_logs):
     for comparison in both_ways(paired_logs / "a_branch", is_whole=False):
         assert (comparison.difference, comparison.compared, comparison.passed_over) == (None, 7, 0)

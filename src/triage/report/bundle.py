@@ -167,7 +167,8 @@ def _write(
 
 
 def _add_records(writer: ZipWriter, reader: SessionReader, session: Session, records: Records) -> None:
-    writer.add(layout.HEADER, [_json(records.clean(session.header))])
+    # An older session's records are written in today's format.
+    writer.add(layout.HEADER, [_json(records.clean(replace(session.header, format=layout.FORMAT)))])
     # Only as far as the session was read, so that the journal and the figures tell of the same moment.
     journal = FileSource(reader.folder / layout.JOURNAL).read(0, reader.journal_bytes)
     writer.add(layout.JOURNAL, (_journal_line(line, records) for line in journal.split(b"\n") if line))
