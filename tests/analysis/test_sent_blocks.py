@@ -52,6 +52,7 @@ def test_a_chart_has_each_arms_medians_and_keeps_a_marked_point(tmp_path):
             {"block": "table", "columns": ["a"], "rows": [{"a": 1}]},
             "cannot be read: Table.rows has the wrong type",
         ),
+        ({"block": "table", "columns": ["a"], "rows": [[1], [2]], "failing": [1]}, "| 1 |\n| ✗ 2 |"),
         ({"block": "pie"}, '"block" is none of paragraph, subheading'),
         ("words", '"block" is none of'),
         (chart(3, "nan", None, float("inf")), "| 0 | eth | 3 |"),

@@ -83,6 +83,7 @@ def test_the_reports_and_the_terminal_draw_it_too(capsys):
     for output in (terminal, html, text, *forms):
         assert all(words in output for words in ("ayer 30 is warped", "Flatten it.", "30e-7", "gelu 300"))
     assert "## Warps" in text and "```python\nflatten(30)\n```" in text and "| ▶ 30 |" in text
+    assert "gelu 299" in terminal and "gelu 301" in terminal and "gelu 1\n" not in terminal
     assert "<h2>Warps</h2>" in html and 'class="marked"' in html and "error, log scale" in html
 
 

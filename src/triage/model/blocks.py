@@ -19,7 +19,8 @@ _MOST_COLUMNS = 256
 _BAR_WIDTH = 12
 _LARGEST = 1e300
 
-Mark = Literal["✗", "≠", "▶"]
+# No mark is for rows that say in their own words that they failed. A terminal gives them ✗ all the same.
+Mark = Literal["✗", "≠", "▶", ""]
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,11 @@ class Table:
 
     def shortened(self, most: int) -> dict[int, list[str]]:
         """Return the rows to show by their positions, each with a cell for every column."""
-        shown = sorted(sorted(range(len(self.rows)), key=lambda row: row not in self.failing)[:most])
+        # Of the other rows, the first ones stay, or those around a pointer.
+        centre = min(self.failing, default=0) if self.mark == "▶" else 0
+        ranked = sorted(range(len(self.rows)), key=lambda row: (row not in self.failing, abs(row - centre)))
         count = len(self.columns)
-        return {position: [*self.rows[position], *[""] * count][:count] for position in shown}
+        return {position: [*self.rows[position], *[""] * count][:count] for position in sorted(ranked[:most])}
 
 
 @dataclass(frozen=True)
@@ -173,7 +176,7 @@ def table(
     columns: Sequence[str],
     rows: Iterable[Sequence[object]],
     failing: Iterable[int] = (),
-    mark: Mark = "✗",
+    mark: Mark = "",
     optional: Sequence[str] = (),
 ) -> Table:
     """Make a table without the columns that are empty in every row."""

@@ -112,10 +112,8 @@ def _table(table: Table, limits: Limits) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(_escaped(cell, limits.line) for cell in cells[: limits.columns]) + " |"
 
-    # A failure shows in the row's own words. The other marks say more than those.
-    marked = () if table.mark == "✗" else table.failing
     rows = [
-        line([f"{table.mark} {cells[0]}", *cells[1:]] if position in marked else cells)
+        line([f"{table.mark} {cells[0]}", *cells[1:]] if position in table.failing else cells)
         for position, cells in table.shortened(limits.rows).items()
     ]
     text = "\n".join([line(table.columns), line(["---"] * len(table.columns)), *rows])

@@ -39,7 +39,7 @@ def _table(table: Table, most: int) -> Iterator[str]:
     # A long last column pushes nothing out of line.
     is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH // 2
     for position, cells in zip(rows, grid, strict=True):
-        mark = table.mark if position >= 0 and position in table.failing else " "
+        mark = (table.mark or "✗") if position >= 0 and position in table.failing else " "
         if not is_wide and any(cells):
             yield f"{mark} {'  '.join(map(str.ljust, cells, widths))}".rstrip()
         elif is_wide and position >= 0:

@@ -25,7 +25,7 @@ from triage.model.blocks import (
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line, printable
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_CELLS = 200, 4000
 _MOST_CODE_LINES = 2000
 _LONGEST_TEXT = 4000
 # A column is not wrapped to fewer cells, or left with more in a table that has to be scrolled.
@@ -94,7 +94,7 @@ def _lines(block: Block, width: int, room: int, folds: Folds) -> list[Line]:
 
 def _table(table: Table, width: int, room: int, is_whole: bool) -> list[Line]:
     """Leave out optional columns, then wrap the widest. What is still too wide has to be scrolled."""
-    shown = table.shortened(_MOST_ROWS)
+    shown = table.shortened(min(_MOST_ROWS, _MOST_CELLS // (len(table.columns) or 1)))
     grid = [[one_line(cell, _LONGEST_TEXT) for cell in row] for row in (table.columns, *shown.values())]
     columns = list(zip(*grid, strict=True))
     width -= 2 if table.failing else 0
@@ -115,9 +115,10 @@ def _table(table: Table, width: int, room: int, is_whole: bool) -> list[Line]:
         ]
 
     headings, *cells = zip(*columns, strict=True)
+    sign = table.mark or "✗"
     head = draw(headings, "dim") if any(headings) else []
     rows = [
-        draw(row, _MARK_STYLES[table.mark], table.mark) if position in table.failing else draw(row, "")
+        draw(row, _MARK_STYLES[sign], sign) if position in table.failing else draw(row, "")
         for position, row in zip(shown, cells, strict=True)
     ]
     marked = next((at for at, position in enumerate(shown) if position in table.failing), 0)
