@@ -74,7 +74,7 @@ def test_a_long_line_and_a_burst_are_kept_whole_and_keys_still_answer(bench):
     with RealTerminal([*TRIAGE, "open", folder]) as terminal:
         terminal.sees("running")
         terminal.press("5")
-        terminal.sees("Heartbeats are read from")
+        terminal.sees("Heartbeats were read as")
     (bench.folder / "seen").touch()
     (trial,) = bench.finish(process)["trials"]
     (stdout,) = folder.glob("trials/*/stdout*")
