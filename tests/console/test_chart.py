@@ -9,7 +9,7 @@ from triage.analysis.answer.summary import summarise
 from triage.console.downsample import Window, envelope
 from triage.console.view_state import Selection, ViewState
 from triage.console.views.charts.chart import ChartView, chart
-from triage.console.views.digests import digests
+from triage.console.views.overview.digests import digests
 from triage.session.reader import SessionReader
 
 

@@ -11,10 +11,10 @@ from triage.console.pager import Pager
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page
 from triage.console.view_state import TABS, ViewState
-from triage.console.views import digests, next_steps
-from triage.console.views.overview import arms, search, status, workers
+from triage.console.views import next_steps
+from triage.console.views.overview import arms, digests, search, status, workers
 from triage.console.widgets.box import Box
-from triage.console.widgets.chart import Chart
+from triage.console.widgets.chart import LatencyChart
 from triage.console.widgets.pane import Pane
 from triage.console.widgets.session_pane import SessionPane, TrialList, ViewPane
 from triage.console.widgets.tabs import Tabs
@@ -59,7 +59,7 @@ class SessionLayout(KeyedScreen):
     def __init__(self, pager: Pager) -> None:
         super().__init__()
         self.state: ViewState | None = None
-        self._tabs, self._chart = Tabs(pager), Chart()
+        self._tabs, self._chart = Tabs(pager), LatencyChart()
         self._keys = Pane(self.key_bar, id="key-bar", framed=False)
         self._panes: list[SessionPane] = []
         # None until the user has chosen.

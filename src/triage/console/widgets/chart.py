@@ -14,7 +14,7 @@ from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 
 
-class Chart(SessionPane):
+class LatencyChart(SessionPane):
     DRAWS_IN_THREAD = True
 
     def __init__(self) -> None:
