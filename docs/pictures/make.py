@@ -89,8 +89,8 @@ async def shrink() -> None:
 
 
 async def first_difference(session: Path) -> None:
-    async with watching(session, (120, 26)) as user:
-        await user.sees("First difference")
+    async with watching(session, (120, 20)) as user:
+        await user.sees("▶")
         save(user, "ops")
 
 

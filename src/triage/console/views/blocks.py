@@ -106,13 +106,11 @@ def _table(table: Table, width: int, room: int, is_whole: bool) -> list[Line]:
 
     def draw(cells: Sequence[str], style: str, mark: str = "") -> list[Line]:
         # In a table with no headings, the first column holds the names.
-        styles = [style if any(table.columns) else "dim", *[style] * (len(cells) - 1)]
+        styles = ["" if any(table.columns) else "dim", *[""] * (len(cells) - 1)]
         wrapped = zip_longest(*map(paragraph, cells, widths, styles), fillvalue=())
-        margin = [Span(mark.ljust(2), style), gap(2)] if table.failing else [gap(0)] * 2
-        return [
-            [margin[y > 0], *separated(map(fit, parts, widths, numeric), 2)]
-            for y, parts in enumerate(wrapped)
-        ]
+        margin = [Span(mark.ljust(2)), gap(2)] if table.failing else [gap(0)] * 2
+        lines = (separated(map(fit, parts, widths, numeric), 2) for parts in wrapped)
+        return [styled([margin[y > 0], *line], style) for y, line in enumerate(lines)]
 
     headings, *cells = zip(*columns, strict=True)
     sign = table.mark or "✗"
