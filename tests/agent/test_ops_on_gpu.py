@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from logged_scripts import line_of, output_of, rows_at, start
 
+from triage.ops.log.files import finished_by
 from triage.ops.log.model import OpFlag, OpState, TensorState
-from triage.ops.log.progress import finished_by
 from triage.ops.log.reader import read_logs
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")

@@ -58,7 +58,9 @@ def first_difference(name=""):
     )
     remedy = "Call torch.use_deterministic_algorithms(True)."
     difference = OpDifference(replace(rows[9].left, text=text, backward=True), "equal-inputs", remedy, rows)
-    return OpComparison("trials", 1, 2, 9120, difference, 1, (f"A compiled {name}region counts as one op.",))
+    return OpComparison(
+        "trials", 1, 2, 9120, difference, (f"A compiled {name}region counts as one op.",), passed_over=1
+    )
 
 
 def differing_trials(folder, comparison=None, plan=TRAINING):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 ComparisonScope = Literal["trials", "arms", "cards", "sessions"]
@@ -88,17 +88,6 @@ class TrialOps:
 
 
 @dataclass(frozen=True)
-class TrialPair:
-    """Two trials whose op logs were compared. The fields are those of `OpComparison`."""
-
-    scope: ComparisonScope
-    left: int
-    right: int
-    compared: int = 0
-    passed_over: int = 0
-
-
-@dataclass(frozen=True)
 class OpPair:
     """One row of two aligned logs. A side is None where only the other run has an op."""
 
@@ -118,14 +107,20 @@ class OpDifference:
 
 
 @dataclass(frozen=True)
-class OpComparison:
+class TrialPair:
+    """Two trials whose op logs were compared."""
+
     scope: ComparisonScope
     # Trial numbers.
     left: int
     right: int
     # Ops that both logs have hashes for.
     compared: int = 0
-    difference: OpDifference | None = None
     # Earlier outputs that differ but are never used.
-    passed_over: int = 0
+    passed_over: int = field(default=0, kw_only=True)
+
+
+@dataclass(frozen=True)
+class OpComparison(TrialPair):
+    difference: OpDifference | None = None
     notes: tuple[str, ...] = ()

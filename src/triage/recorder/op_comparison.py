@@ -7,11 +7,9 @@ import math
 import os
 import signal
 import time
-import traceback
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NoReturn
 
 from triage.model.blocks import Bullets
 from triage.model.finding import Finding
@@ -20,7 +18,7 @@ from triage.model.op_findings import comparison_finding
 from triage.model.ops import ComparisonScope, OpComparison
 from triage.ops.comparison import Side, compare_trials, ops_of, reference_trial
 from triage.recorder.context import RecorderContext
-from triage.recorder.process.tree import close_all_but, die_with_parent
+from triage.recorder.process.tree import run_in_fork
 from triage.session.model import Trial
 
 # The kind of a comparison that a stop has cut short. The next recorder makes it again.
@@ -90,8 +88,8 @@ class Comparer:
         own = self._references.get((trial.arm, trial.card))
         if own and own.number != trial.number:
             yield "trials", own
-        if own and own.number != trial.number and not self._becomes_reference(trial):
-            return
+            if not self._becomes_reference(trial):
+                return
         self._references[trial.arm, trial.card] = trial
         plan, others = self._context.plan, sorted(self._references.values(), key=lambda other: other.number)
         if found := reference_trial(one for one in others if one.arm == trial.arm and one.card != trial.card):
@@ -104,9 +102,15 @@ class Comparer:
     def _advance(self, job: _Job, scope: ComparisonScope, reference: Trial) -> tuple[Finding, ...] | None:
         """Start the fork or look at it, and return its findings once it has ended."""
         context, is_late = self._context, time.monotonic() > job.deadline
-        sides = [Side(context.session, context.folder, trial) for trial in (reference, job.trial)]
+        left, right = (Side(context.session, context.folder, trial) for trial in (reference, job.trial))
+        wakeup = context.requests.wakeup
+
+        def compare() -> None:
+            os.write(job.result, record_line(Found(time.time(), scope, compare_trials(scope, left, right))))
+            wakeup.wake()
+
         if ops_of(reference).digest == ops_of(job.trial).digest:
-            return compare_trials(scope, sides[0], sides[1])
+            return compare_trials(scope, left, right)
         if job.pid:
             # The launcher may have reaped it.
             with contextlib.suppress(ChildProcessError):
@@ -124,8 +128,8 @@ class Comparer:
             if sum(other.pid > 0 for other in self._jobs.values()) >= _MOST_FORKS:
                 return None
             with contextlib.suppress(OSError):
-                job.result, parent = os.memfd_create("findings"), os.getpid()
-                job.pid = os.fork() or self._compare(scope, sides, job.result, parent)
+                job.result = os.memfd_create("findings")
+                job.pid = run_in_fork(compare, {job.result, *wakeup.descriptors})
                 return None
         # The plan goes on, and the logs stay.
         note = (
@@ -133,20 +137,6 @@ class Comparer:
         )
         finding = comparison_finding(OpComparison(scope, reference.number, job.trial.number, notes=(note,)))
         return (replace(finding, kind=STOPPED) if is_late else finding,)
-
-    def _compare(self, scope: ComparisonScope, sides: list[Side], result: int, parent: int) -> NoReturn:
-        try:
-            die_with_parent(parent)
-            wakeup = self._context.requests.wakeup
-            close_all_but({result, *wakeup.descriptors})
-            os.write(
-                result, record_line(Found(time.time(), scope, compare_trials(scope, sides[0], sides[1])))
-            )
-            wakeup.wake()
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(0)
 
     def _write(self, trial: int, scope: str, findings: tuple[Finding, ...]) -> None:
         self._differences[scope] += any(finding.call for finding in findings)

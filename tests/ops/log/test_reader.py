@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from made_op_logs import MadeLog
 
+from triage.ops.log.files import finished_by
 from triage.ops.log.model import OpState
-from triage.ops.log.progress import finished_by
 from triage.ops.log.reader import read_logs
 from triage.ops.log.trimming import trimmed
 

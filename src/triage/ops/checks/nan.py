@@ -13,8 +13,7 @@ from triage.model.finding import Finding
 from triage.model.op_findings import FIRST_NAN, op_finding
 from triage.model.ops import Op
 from triage.ops.arrays import Groups, Mask, at, marked
-from triage.ops.log.model import OpFlag, OpLog, Site, TensorState
-from triage.ops.naming import op_in_process
+from triage.ops.log.model import OpFlag, OpLog, Site, TensorState, op_in_process
 from triage.ops.tensors import Writers, input_values, only_moves
 
 _NAN, _INF = TensorState.NAN, TensorState.INF

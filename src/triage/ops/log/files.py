@@ -1,13 +1,11 @@
-"""Finds the files of op logs. It needs no numpy, so that the watchdog stays small."""
+"""Finds op logs, and how far each has come. It needs no numpy, so that the watchdog stays small."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from triage.agent._triage_agent.oplog.layout import HEADER, MAGIC, MARKS, OPS, TENSORS, TEXT
-
-__all__ = ["MARKS", "OPS", "TENSORS", "TEXT", "TableHeader", "log_names", "read_header", "read_marks"]
+from triage.agent._triage_agent.oplog.layout import HEADER, LIVE_STREAMS, MAGIC, MARKS, OPS, TEXT
 
 MOST_RECORDS = 1 << 60
 
@@ -46,3 +44,10 @@ def _read(path: Path, size: int) -> bytes:
             return file.read(size)
     except OSError:
         return b""
+
+
+def finished_by(folder: Path, name: str, marks_folder: Path | None = None) -> int:
+    """An op that is only queued on a CUDA stream does not count."""
+    header = read_header(folder / (name + OPS))
+    marks = read_marks(folder, marks_folder, name, 4 * LIVE_STREAMS)
+    return (header.finished if header else 0) + sum(memoryview(marks).cast("I"))

@@ -174,3 +174,12 @@ class OpLog:
         known = [int(self.outputs.hash[i]) for i in outputs if self.outputs.state[i] & TensorState.KNOWN]
         combined = sum(value * (2 * position + 1) for position, value in enumerate(known))
         return f"{combined % 2**64:016x}" if known else None
+
+
+def is_loader(log: OpLog) -> bool:
+    return log.role.startswith("DataLoader worker")
+
+
+def op_in_process(op: Op, log: OpLog) -> str:
+    role = log.role if is_loader(log) or not log.rank else ""
+    return ", ".join(filter(None, [op.phrase, role and f"in {role}", log.rank and f"on rank {log.rank}"]))

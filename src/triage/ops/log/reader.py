@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent.oplog.layout import FORMAT, LATE_HASHES_AT, MARKS_BYTES, STREAMS
-from triage.ops.log.files import TEXT, log_names, read_marks
+from triage.agent._triage_agent.oplog.layout import FORMAT, LATE_HASHES_AT, MARKS_BYTES, STREAMS, TEXT
+from triage.ops.log.files import log_names, read_marks
 from triage.ops.log.model import Column, Graph, OpLog, OpState, Site, Tensors, TensorState, TensorType
 from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
 from triage.ops.log.text import Text, read_text

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent.oplog.layout import HEADER, OP_FIELDS, TENSOR_FIELDS
-from triage.ops.log.files import MOST_RECORDS, OPS, TENSORS, TableHeader, read_header
+from triage.agent._triage_agent.oplog.layout import HEADER, OP_FIELDS, OPS, TENSOR_FIELDS, TENSORS
+from triage.ops.log.files import MOST_RECORDS, TableHeader, read_header
 from triage.ops.log.model import Column
 
 # Twice what the agent writes, so that a stranger's file cannot take all memory.

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent.oplog.layout import HEADER, MAGIC
-from triage.ops.log.files import OPS, TENSORS
+from triage.agent._triage_agent.oplog.layout import HEADER, MAGIC, OPS, TENSORS
 from triage.ops.log.model import Column, OpState
 from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
 

@@ -6,14 +6,12 @@ import contextlib
 import gc
 import os
 import signal
-import traceback
 from collections.abc import Mapping
-from typing import NoReturn
 
 from triage.devices.allotment import Allotment, allot, wrong_reset
 from triage.recorder.channel import Channel, Wakeup
 from triage.recorder.context import Halt, RecorderContext, WorkerContext
-from triage.recorder.process.tree import close_all_but, die_with_parent, signal_name
+from triage.recorder.process.tree import run_in_fork, signal_name
 from triage.recorder.worker import run_worker
 
 
@@ -32,14 +30,11 @@ class LocalLauncher:
         gc.freeze()
         for worker, channel in channels.items():
             self._allotments[worker] = self._allotments.pop(replacing) if replacing else self._unused.pop(0)
-            channel.peer, parent = Wakeup(), os.getpid()
+            channel.peer = Wakeup()
             try:
-                pid = os.fork()
+                self._running[self._start(worker, channel.peer)] = (worker, channel)
             except OSError as error:
                 raise Halt(f"Cannot start a worker: {error.strerror}. Run fewer at once.") from None
-            if pid == 0:
-                self._become_worker(worker, channel.peer, parent)
-            self._running[pid] = (worker, channel)
 
     def gone(self) -> dict[int, str]:
         """Also reaps what a dead worker has left to the recorder."""
@@ -70,14 +65,9 @@ class LocalLauncher:
             if wrong := wrong_reset(self._context.plan, allotment):
                 raise Halt(f"No trial was started, since a reset would hit a card in use. {wrong}")
 
-    def _become_worker(self, worker: int, own: Wakeup, parent: int) -> NoReturn:
-        try:
-            die_with_parent(parent)
-            folder, recorder = self._context.folder, self._context.requests.wakeup
-            close_all_but({*own.descriptors, *recorder.descriptors})
-            run_worker(WorkerContext(folder, worker, own, recorder), self._allotments[worker])
-            os._exit(0)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
+    def _start(self, worker: int, own: Wakeup) -> int:
+        folder, recorder = self._context.folder, self._context.requests.wakeup
+        return run_in_fork(
+            lambda: run_worker(WorkerContext(folder, worker, own, recorder), self._allotments[worker]),
+            {*own.descriptors, *recorder.descriptors},
+        )

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import psutil
 
+from triage.agent._triage_agent.rank import RANK_VARIABLES
 from triage.devices.system import read_value
 from triage.model.evidence import Activity, ProcessState
 from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK")
 _DEVICE_NODE = re.compile(r"/dev/(?:nvidia-uvm|tenstorrent/\d+)$")
 _FUTEX_PRIVATE_FLAG = 128
 _SAMPLE_SECONDS = 0.4
@@ -120,5 +120,5 @@ def _is_futex_shared(pid: int) -> bool:
 def _rank(process: psutil.Process) -> str | None:
     with contextlib.suppress(psutil.Error, OSError):
         variables = process.environ()
-        return next((variables[name] for name in _RANK_VARIABLES if name in variables), None)
+        return next((variables[name] for name in RANK_VARIABLES if name in variables), None)
     return None

@@ -10,6 +10,7 @@ import os
 import resource
 import signal
 import subprocess
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -115,8 +116,23 @@ def signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def close_all_but(kept: set[int]) -> None:
-    """Close what a fork has inherited: above all the recorder's locks, which must go when it does."""
-    bounds = [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
-    for low, high in itertools.pairwise(bounds):
-        os.closerange(low + 1, high)
+def run_in_fork(work: Callable[[], object], kept: set[int]) -> int:
+    """Start a process that dies with this one, and return its pid.
+
+    It keeps only the given descriptors, since the recorder's locks must go when the recorder does.
+    """
+    parent = os.getpid()
+    if pid := os.fork():
+        return pid
+    try:
+        die_with_parent(parent)
+        for low, high in itertools.pairwise(
+            [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
+        ):
+            os.closerange(low + 1, high)
+        work()
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

@@ -13,9 +13,8 @@ from triage.model.journal import Found, OpsRead, TrialStarted
 from triage.model.ops import TrialOps
 from triage.ops.activity import RECENT_OPS, is_getting_on
 from triage.ops.checks import checks_at
-from triage.ops.log.files import log_names
+from triage.ops.log.files import finished_by, log_names
 from triage.ops.log.model import OpLog
-from triage.ops.log.progress import finished_by
 from triage.ops.log.reader import read_log
 from triage.ops.trial_bits import trial_ops
 from triage.recorder.context import WorkerContext

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from triage.agent._triage_agent.oplog.layout import MARKS, OPS, TENSORS, TEXT
 from triage.ops.comparison import ops_of, reference_trial
-from triage.ops.log.files import MARKS, OPS, TENSORS, TEXT, TableHeader, read_header
+from triage.ops.log.files import TableHeader, read_header
 from triage.ops.log.trimming import trimmed
 from triage.report.packing.members import BundleMember, MemberRole
 from triage.report.redaction.records import Records

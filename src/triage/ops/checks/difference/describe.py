@@ -13,8 +13,7 @@ from triage.ops.checks.difference.alignment import Alignment
 from triage.ops.checks.difference.origins import Origin
 from triage.ops.checks.difference.relevance import Lead
 from triage.ops.checks.difference.rows import first_differing_output, rows_around
-from triage.ops.log.model import OpFlag, OpLog
-from triage.ops.naming import is_loader, op_in_process
+from triage.ops.log.model import OpFlag, OpLog, is_loader, op_in_process
 
 
 def describe(alignment: Alignment, lead: Lead) -> OpDifference:

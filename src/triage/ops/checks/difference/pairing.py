@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triage.ops.log.model import Column, OpFlag, OpLog, Tensors
+from triage.ops.log.model import Column, OpFlag, OpLog, Tensors, is_loader
 from triage.ops.log.reader import read_log, read_logs
-from triage.ops.naming import is_loader
 
 
 class Identity(NamedTuple):

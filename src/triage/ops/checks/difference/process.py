@@ -12,8 +12,7 @@ from triage.ops.arrays import Indices, marked
 from triage.ops.checks.difference.alignment import Alignment, align
 from triage.ops.checks.difference.describe import describe
 from triage.ops.checks.difference.relevance import Lead, first_that_matters
-from triage.ops.log.model import OpFlag, OpLog
-from triage.ops.naming import is_loader, op_in_process
+from triage.ops.log.model import OpFlag, OpLog, is_loader, op_in_process
 from triage.text.humanize import plural
 
 
