@@ -16,7 +16,7 @@ from warm_triage import warm_command
 from triage.logs.open_any import read_summary
 from triage.model.requests import Request
 from triage.recorder.client import submit
-from triage.recorder.process.orphans import orphans_of
+from triage.recorder.pool.recovery import orphans_of
 from triage.session.liveness import recorder_alive
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -8,8 +8,7 @@ from console.driving import LARGE, SMALL, console
 from console.recording import CHILD, SESSIONS
 from console.staging import Stage
 
-from triage.console.form_fields import settings_from
-from triage.console.screens.form import FormScreen
+from triage.console.screens.form import FormScreen, settings_from
 from triage.console.screens.launcher import LauncherScreen
 from triage.console.screens.navigation import compared
 from triage.console.starting import StartPlace

@@ -12,7 +12,7 @@ from report.made_sessions import MadeSession, members, report_data
 from triage.model.requests import Request
 from triage.recorder.client import submit
 from triage.report.bundle import write_bundle
-from triage.report.packing.partial_file import replacing
+from triage.report.packing.writer import replacing
 from triage.report.report_data import Privacy
 from triage.text.errors import UserError
 

@@ -21,8 +21,7 @@ from triage.planning.build import make_plan
 from triage.planning.merge_settings import gather
 from triage.planning.settings import Settings, check_settings
 from triage.recorder.client import submit
-from triage.running.follow import follow_journal
-from triage.running.run import Destinations, run_session
+from triage.running.run import follow_journal, run_session
 from triage.text.errors import UserError
 from triage.text.humanize import listed
 
@@ -49,8 +48,7 @@ def run(
     """
     source = "repro" if isinstance(repro, (str, os.PathLike)) else "command"
     settings = gather(_settings_of({**keywords, source: repro}))
-    to = Destinations(settings.get("sessions"), settings.get("junit"))
-    summary = run_session(make_plan(settings), to, lambda folder: _wait(folder.absolute(), stop))
+    summary = run_session(make_plan(settings), settings, lambda folder: _wait(folder.absolute(), stop))
     return result_of(summary)
 
 

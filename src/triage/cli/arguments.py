@@ -1,4 +1,4 @@
-"""Flags that several commands share. All come from the one table of options."""
+"""Flags and operands that several commands share. The flags come from the one table of options."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from triage.model.options import RUN
 from triage.model.search_table import SEARCHES
 from triage.planning.options import OPTION_BY_KEY, OPTIONS
+from triage.text.errors import UserError
 
 
 def add_options(parser: _ActionsContainer, *keys: str) -> None:
@@ -44,18 +46,6 @@ def add_repro_and_run_options(parser: ArgumentParser, operand: str = "", kind: s
     add_run_options(parser, kind)
 
 
-def add_sessions(parser: ArgumentParser) -> None:
-    add_options(parser, "sessions")
-
-
-def add_reading(parser: ArgumentParser) -> None:
-    add_options(parser, "map", "pattern")
-
-
-def add_output(parser: ArgumentParser) -> None:
-    add_options(parser, "headless", "json", "junit")
-
-
 def given_options(arguments: Namespace) -> dict[str, Any]:
     values = {option.key: getattr(arguments, option.name, None) for option in OPTIONS}
     return {key: value for key, value in values.items() if value is not None}
@@ -83,3 +73,29 @@ def _seconds(text: str) -> float:
         return float(text.removesuffix("s"))
     except ValueError:
         raise ArgumentTypeError(f"must be a number of seconds, not {text!r}") from None
+
+
+def add_session(parser: ArgumentParser) -> None:
+    parser.add_argument("session", nargs="?", metavar="SESSION", help="default: the one that is recording")
+    add_options(parser, "sessions")
+
+
+def chosen_session(arguments: Namespace) -> Path:
+    from triage.logs.open_any import locate
+    from triage.session.layout import sessions_folder
+    from triage.session.listing import list_sessions
+
+    if arguments.session:
+        path = locate(arguments.session, arguments.sessions)
+        if not path.is_dir():
+            raise UserError(f"{path} is a bundle or a log, which has no recorder. Name a session's folder.")
+        return path
+    sessions = sessions_folder(arguments.sessions)
+    live = [entry.path for entry in list_sessions(sessions) if entry.state == "recording"]
+    if not live:
+        raise UserError(f"No session is recording in {sessions}. Name one, or give --sessions.")
+    if len(live) > 1:
+        raise UserError(
+            f"Several sessions are recording. Name one of: {', '.join(path.name for path in live)}."
+        )
+    return live[0]

@@ -14,7 +14,7 @@ from triage.heartbeats.overrides import parse_overrides
 from triage.heartbeats.reader import HeartbeatReader
 from triage.model import journal
 from triage.model.search import SearchState
-from triage.running.follow import follow_journal
+from triage.running.run import follow_journal
 from triage.session.layout import JOURNAL
 from triage.session.model import Session
 from triage.session.reader import heartbeat_reader

@@ -24,7 +24,9 @@ def main() -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         arguments = parse(sys.argv[1:])
-        status = _run_command(arguments) if "run" in arguments else _without_a_command(arguments)
+        if "run" in arguments:
+            import_lean_numpy()
+        status: int = getattr(arguments, "run", _without_a_command)(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -47,11 +49,6 @@ def _reopen_closed_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-
-
-def _run_command(arguments: Namespace) -> int:
-    import_lean_numpy()
-    return int(arguments.run(arguments))
 
 
 def _without_a_command(arguments: Namespace) -> int:

@@ -10,6 +10,7 @@ from triage.analysis.cards.table import CardSummary
 from triage.analysis.failures.causes import frame_place
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
+from triage.model.blocks import Code
 from triage.model.finding import DETAIL
 from triage.report.next_commands import next_commands
 from triage.report.plain_text import text_lines
@@ -18,7 +19,7 @@ from triage.report.summary_json import summary_text
 from triage.report.wording import MOST_LEADING, card_remark
 from triage.session.layout import bundle_path
 from triage.text.humanize import milliseconds, plural
-from triage.text.sanitize import one_line, printable
+from triage.text.sanitize import one_line
 
 _MOST_CAUSES = 4
 _MOST_ROWS = 24
@@ -47,7 +48,7 @@ def _lines(summary: Summary) -> Iterator[str]:
         return
     for position, step in enumerate(next_commands(summary)):
         yield f"{'Or' if position else 'Next,'} {step.purpose[0].lower()}{step.purpose[1:]}:"
-        yield _command(step.line)
+        yield from text_lines([Code(step.line)], _MOST_ROWS)
     yield f"Session: {path}"
     if bundle_path(session.path).is_file():
         yield f"Bundle:  {path}.zip"
@@ -60,11 +61,6 @@ def _notes(summary: Summary) -> list[str]:
         return list(summary.notes)
     idle = [one_line(note, 600) for note in inference_note(stats_of(trials[0]))]
     return [note for note in summary.notes if note not in idle]
-
-
-def _command(line: str) -> str:
-    """Its spaces, tabs and line ends stay, so that it runs as it did."""
-    return "  " + "\t".join(map(printable, line.split("\t")))
 
 
 def _arm_lines(summary: Summary) -> Iterator[str]:

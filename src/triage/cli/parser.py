@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import difflib
 import importlib
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from typing import NoReturn
 
-from triage.cli.arguments import add_sessions
-from triage.cli.search_subcommand import SearchSubcommand
-from triage.model.search_table import SEARCHES
+from triage.cli.arguments import add_options, add_repro_and_run_options, add_run_options
+from triage.model.search_table import SEARCHES, search_command
 from triage.text.errors import UserError
 
 COMMANDS = (
@@ -20,6 +20,7 @@ COMMANDS = (
 
 _DESCRIPTION = """Runs a repro many times, catches its hangs and changed bits, and bundles the evidence.
 With no command, it opens the console: start a repro or reopen a session."""
+_EXIT = "exit status:\n  0 it has an answer, 1 it has none, 125 the starting point cannot run, 2 wrong usage"
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,7 +33,7 @@ def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Par
     raw = argparse.RawDescriptionHelpFormatter
     parser = Parser("triage", description=_DESCRIPTION, epilog="example:\n  triage demo", formatter_class=raw)
     parser.add_argument("--version", action="store_true", help="print the version")
-    add_sessions(parser)
+    add_options(parser, "sessions")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     parsers = {}
     for name in names:
@@ -95,3 +96,25 @@ def _with_sbatch_joined(words: list[str]) -> list[str]:
 
 def flags_of(parser: argparse.ArgumentParser) -> list[str]:
     return [flag for action in parser._actions for flag in action.option_strings]
+
+
+class SearchSubcommand:
+    """It has the names that the module of any other command has."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind, self._command = kind, search_command(kind)
+        self.HELP, self.EXAMPLE = self._command.help, f"{self._command.example}\n\n{_EXIT}"
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        operands = self._command.operands
+        for operand in operands:
+            parser.add_argument(operand.name, metavar=operand.metavar, help=operand.help)
+        if self._command.takes_repro:
+            add_repro_and_run_options(parser, " ".join(operand.metavar for operand in operands), self._kind)
+        else:
+            add_run_options(parser, self._kind)
+
+    def run(self, arguments: Namespace) -> int:
+        from triage.cli.run_plan import run_repro
+
+        return run_repro(getattr(arguments, "repro", None), arguments, {"search": self._kind})

@@ -55,18 +55,14 @@ def _record(folder: Path, is_new: bool, attended: bool) -> Path:
 
     context = RecorderContext(folder)
     try:
-        _take_over_signals(context)
+        _restore_signals()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: context.requests.add_stop())
         run_session(context, is_new, attended)
         _write_bundle(context)
         return context.folder
     finally:
         context.close()
-
-
-def _take_over_signals(context: RecorderContext) -> None:
-    _restore_signals()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: context.requests.add_stop())
 
 
 def _restore_signals() -> None:

@@ -19,8 +19,7 @@ from triage.planning.build import make_plan
 from triage.planning.merge_settings import gather
 from triage.planning.options import OUTPUT_KEYS
 from triage.planning.settings import Settings, check_settings
-from triage.running.follow import recorder_death
-from triage.running.run import Destinations, finish, run_session
+from triage.running.run import finish, recorder_death, run_session
 from triage.session.reader import SessionReader
 
 
@@ -45,13 +44,16 @@ def run_plan(plan: Plan, arguments: Namespace) -> Summary:
         say(f"Warning: {note}")
     if _has_piped_input():
         say("Warning: the repro does not get standard input. Give it a file: -- sh -c 'COMMAND < FILE'.")
-    to = Destinations(arguments.sessions, arguments.junit)
-    return _told(run_session(plan, to, lambda folder: _stay(folder, arguments, 0), wants_console(arguments)))
+    return _told(
+        run_session(
+            plan, vars(arguments), lambda folder: _stay(folder, arguments, 0), wants_console(arguments)
+        )
+    )
 
 
 def attend(folder: Path, arguments: Namespace, since: int) -> Summary:
     """For a session that has been set going again, at byte `since` of its journal."""
-    return _told(finish(_stay(folder, arguments, since), Destinations(junit=arguments.junit)))
+    return _told(finish(_stay(folder, arguments, since), arguments.junit))
 
 
 def _stay(folder: Path, arguments: Namespace, since: int) -> Path:

@@ -51,8 +51,8 @@ class Console(App[None], inherit_bindings=False):
         self._mounting: AwaitMount | None = None
         self._own_loop: asyncio.AbstractEventLoop | None = None
         self.animation_level = "none"
-        for each in theme.themes():
-            self.register_theme(each)
+        for name in (theme.DARK, theme.LIGHT):
+            self.register_theme(theme.textual_theme(name))
         self.theme = starting
 
     def get_default_screen(self) -> Screen[None]:
@@ -108,7 +108,7 @@ class Console(App[None], inherit_bindings=False):
                     yield SystemCommand(key.help, hint, partial(screen.run_action, key.action))
 
     def action_command_palette(self) -> None:
-        from triage.console.screens.palette import Palette
+        from triage.console.screens.dialogs import Palette
 
         if isinstance(self.screen, KeyedScreen):
             self.open_screen(Palette())

@@ -6,22 +6,8 @@ from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
 
-# Textual's names for the keys that are shown otherwise.
-_SHOWN = {
-    "question_mark": "?",
-    "slash": "/",
-    "plus": "+",
-    "minus": "-",
-    "less_than_sign": "<",
-    "greater_than_sign": ">",
-    "left_square_bracket": "[",
-    "right_square_bracket": "]",
-    "escape": "esc",
-    "up": "↑",
-    "down": "↓",
-    "left": "←",
-    "right": "→",
-}
+# The keys that are not shown by their names.
+_SHOWN = {"escape": "esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 
 @dataclass(frozen=True)
@@ -39,17 +25,12 @@ class Key:
         return _SHOWN.get(first, first)
 
 
-@dataclass(frozen=True)
 class Group:
-    title: str
-    keys: tuple[Key, ...]
+    def __init__(self, title: str, *keys: Key) -> None:
+        self.title, self.keys = title, keys
 
 
-def _group(title: str, *keys: Key) -> Group:
-    return Group(title, keys)
-
-
-ARMS = _group(
+ARMS = Group(
     "Arms",
     Key("t", "toggle_arm", "End the trial cleanly and stay on the next arm", "toggle arm"),
     Key("a", "alternate", "Go back to alternating arms", "alternate"),
@@ -57,7 +38,7 @@ ARMS = _group(
     Key("T", "pick_arm", "Pick any arm to stay on"),
     Key("V", "add_value", "Add a value to vary"),
 )
-STEERING = _group(
+STEERING = Group(
     "Steering",
     Key("x", "stop", "Stop the trial and the plan", "stop"),
     Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
@@ -71,22 +52,22 @@ START_STEPS = (
     Key("e", "next_step(0)", "Start the next step that is suggested", "next step"),
     Key("E", "next_step(1)", "Start the second step that is suggested"),
 )
-NEXT_STEPS = _group(
+NEXT_STEPS = Group(
     "Next steps",
     *START_STEPS,
     Key("C", "copy_next_step(0)", "Copy the next step's command"),
     Key("i", "investigate", "Investigate the failure with suspects, shrink or bisect", "investigate"),
 )
-EVIDENCE = _group(
+EVIDENCE = Group(
     "Evidence",
     Key("b", "bundle", "Save the bundle and the report, and copy the report", "bundle"),
     Key("y", "copy_stack", "Copy the stack"),
     Key("Y", "copy_command", "Copy the selected trial's command"),
 )
-VIEWING = _group(
+VIEWING = Group(
     "Trials and tabs",
-    Key("left_square_bracket", "step_trial(-1)", "Select the trial before"),
-    Key("right_square_bracket", "step_trial(1)", "Select the trial after"),
+    Key("[", "step_trial(-1)", "Select the trial before"),
+    Key("]", "step_trial(1)", "Select the trial after"),
     Key("F", "next_failure", "Select the next failed trial"),
     Key("f", "follow", "Follow the newest trial and the end of its output"),
     Key("1", "tab(0)", "Show the Stack tab"),
@@ -104,28 +85,28 @@ VIEWING = _group(
     Key("escape", "back", "Restore the panes, or go back to the screen before"),
     Key("L", "launcher", "Open the launcher; the session goes on"),
 )
-CHART = _group(
+CHART = Group(
     "Chart",
     Key("s", "jump('spike')", "Jump to the next latency spike", "spike"),
     Key("S", "jump('stall')", "Jump to the next stall"),
     Key("D", "jump('digest change')", "Jump to the next digest change"),
-    Key("plus,equals_sign", "zoom(0.5)", "Zoom in", "zoom"),
-    Key("minus", "zoom(2)", "Zoom out"),
-    Key("less_than_sign,comma", "pan(-1)", "Pan left"),
-    Key("greater_than_sign,full_stop", "pan(1)", "Pan right"),
+    Key("+,equals_sign", "zoom(0.5)", "Zoom in", "zoom"),
+    Key("-", "zoom(2)", "Zoom out"),
+    Key("<,comma", "pan(-1)", "Pan left"),
+    Key(">,full_stop", "pan(1)", "Pan right"),
     Key("0", "whole", "Show the whole trial"),
     Key("l", "log_scale", "Switch the log scale on or off", "log"),
     Key("v", "histogram", "Switch between the curve and the histogram", "histogram"),
     Key("c", "next_case", "Show the next case or rank"),
 )
-OUTPUT = _group(
+OUTPUT = Group(
     "Output",
-    Key("slash", "search", "Search the output", "find"),
+    Key("/", "search", "Search the output", "find"),
     Key("n", "find(False)", "Go to the next match"),
     Key("N", "find(True)", "Go to the match before"),
     Key("o", "next_stream", "Switch between stdout, stderr and heartbeats"),
 )
-LAUNCHER = _group(
+LAUNCHER = Group(
     "Launcher",
     Key("enter", "choose", "Run the repro, or open the session", "run/open"),
     Key("e", "edit", "Set the repro's arms, arguments, trials and hooks", "edit"),
@@ -135,7 +116,7 @@ LAUNCHER = _group(
     Key("y", "copy_command", "Copy the equivalent command"),
     Key("escape", "back", "Go back to the session, if you came from one"),
 )
-FORM = _group(
+FORM = Group(
     "Form",
     Key("ctrl+r", "start", "Start the session; enter in any field does too", "start"),
     Key("ctrl+s", "save", "Save these settings as a plan", "save plan"),
@@ -143,12 +124,12 @@ FORM = _group(
     Key("escape", "back", "Go back to the screen before", "back"),
     Key("f1", "help", "Show the help", "help"),
 )
-COMPARE = _group(
+COMPARE = Group(
     "Comparison",
     Key("d", "differences", "Show only the rows that differ, or all", "only differences"),
     Key("escape", "back", "Go back to the launcher"),
 )
-MOVING = _group(
+MOVING = Group(
     "In the pane that has focus",
     Key("up,k", "move(-1)", "Up"),
     Key("down,j", "move(1)", "Down"),
@@ -159,13 +140,13 @@ MOVING = _group(
     Key("home,g", "edge(-1)", "To the top"),
     Key("end,G", "edge(1)", "To the bottom"),
 )
-EVERYWHERE = _group(
+EVERYWHERE = Group(
     "Everywhere",
     Key("tab", "app.focus_next", "Move the focus to the next pane"),
     Key("ctrl+p,colon", "app.command_palette", "Open the command palette"),
     Key("", "app.switch_theme", "Switch between light and dark"),
     Key("", "app.switch_braille", "Draw charts with or without braille"),
-    Key("question_mark,f1", "help", "Show help for the pane that has focus", "help"),
+    Key("?,f1", "help", "Show help for the pane that has focus", "help"),
     Key("q,ctrl+c,ctrl+q", "leave", "Quit; during a trial, ask whether to stop it", "quit"),
 )
 

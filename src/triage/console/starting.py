@@ -17,11 +17,6 @@ from triage.text.errors import UserError
 if TYPE_CHECKING:
     from triage.planning.settings import Settings
 
-_BOOTSTRAP = (
-    "import os, sys; sys.path[:] = sys.argv[1].split(os.pathsep); "
-    "from triage.console.starting import start_for_parent; start_for_parent()"
-)
-
 
 @dataclass(frozen=True)
 class StartPlace:
@@ -41,7 +36,7 @@ class StartPlace:
 
 def start(settings: Settings, place: StartPlace) -> Path:
     """Elsewhere a child starts it, since this process's threads are reading files by relative paths."""
-    from triage.recorder.client import import_path
+    from triage.recorder.client import python_call
 
     if not os.path.isdir(place.cwd):
         raise UserError(f"The session ran in {place.cwd}, which is gone. `triage rerun` runs its plan here.")
@@ -49,7 +44,7 @@ def start(settings: Settings, place: StartPlace) -> Path:
     if os.path.samefile(place.cwd, ".") and environment == dict(os.environ):
         return _start_here(settings, place.sessions)
     done = subprocess.run(
-        [sys.executable, "-c", _BOOTSTRAP, import_path()],
+        python_call(__name__, "start_for_parent"),
         input=json.dumps([dict(settings), str(place.sessions.absolute())]).encode(),
         capture_output=True,
         cwd=place.cwd,

@@ -48,10 +48,6 @@ _STYLES = {
 }
 
 
-def themes() -> list[Theme]:
-    return [_theme(DARK), _theme(LIGHT)]
-
-
 def starting_theme(environment: Mapping[str, str] = os.environ) -> str:
     if "NO_COLOR" in environment:
         return COLOURLESS
@@ -81,7 +77,7 @@ def _colours(theme: str) -> dict[str, str]:
     return {name: pair[theme == LIGHT] for name, pair in _COLOURS.items()}
 
 
-def _theme(name: str) -> Theme:
+def textual_theme(name: str) -> Theme:
     colours = _colours(name)
     return Theme(
         name,

@@ -15,14 +15,11 @@ from triage.analysis.trial.stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
 from triage.model.blocks import Block
-from triage.model.command import op_log_mode
-from triage.model.finding import SYMPTOM
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
-from triage.model.op_findings import IN_FLIGHT
 from triage.model.plan import Arm
 from triage.model.trial_stats import SeriesStats, series_name
-from triage.report.sections.topics import topic_of, topics
+from triage.report.sections.topics import awaited_topics, leading_topic, topics
 from triage.session.model import Session, Trial
 
 if TYPE_CHECKING:
@@ -135,21 +132,7 @@ class ViewState:
 
     @cached_property
     def tabs(self) -> tuple[str, ...]:
-        plan = self.session.plan
-        has_ops = any(op_log_mode(plan, arm) for arm in plan.arms)
-        return tuple(dict.fromkeys([*TABS, *["Ops"] * has_ops, *topics(self.summary)]))
-
-    def _leading_topic(self, trial: Trial) -> str | None:
-        """Return the topic to open on. The stack of a stuck trial says more than another trial's finding."""
-        if trial.finding(IN_FLIGHT):
-            return "Ops"
-        is_stuck = trial.open_stall or trial.verdict in ("hang", "crash")
-        telling = (
-            topic_of(found)
-            for found in self.summary.findings
-            if found.blocks and found.priority >= SYMPTOM and (trial.number in found.trials or not is_stuck)
-        )
-        return next((topic for topic in telling if topic in self.tabs[len(TABS) :]), None)
+        return tuple(dict.fromkeys([*TABS, *awaited_topics(self.session.plan), *topics(self.summary)]))
 
     @cached_property
     def tab(self) -> str:
@@ -157,7 +140,7 @@ class ViewState:
             return self.selection.tab
         if self.trial is None:
             return "Output"
-        if not self.is_search and (topic := self._leading_topic(self.trial)):
+        if not self.is_search and (topic := leading_topic(self.summary, self.trial, self.tabs[len(TABS) :])):
             return topic
         stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):

@@ -120,10 +120,6 @@ def _reset_by(command: str, cards: Sequence[Device], _variables: Variables) -> t
     return tuple(filter(None, (card_named(name, cards) for name in ids[1].split(","))) if ids else cards)
 
 
-def _check_alive(card: Device) -> None:
-    _read_telemetry(card)
-
-
 NVIDIA = Vendor(
     name="nvidia",
     variable_prefixes=("CUDA_", "CUBLAS_", "CUDNN_", "NCCL_", "NVIDIA_", "TORCH_", "PYTORCH_"),
@@ -146,5 +142,5 @@ NVIDIA = Vendor(
     reset_by=_reset_by,
     read_telemetry=_read_telemetry,
     holders=_holders,
-    check_alive=_check_alive,
+    check_alive=_read_telemetry,
 )

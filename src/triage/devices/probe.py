@@ -17,6 +17,7 @@ from triage.text.sanitize import one_line
 T = TypeVar("T")
 
 _LARGEST_ANSWER = 8 << 20
+_LOOK_SECONDS = 0.002
 
 
 class ProbeError(Exception):
@@ -95,9 +96,8 @@ def run_probe(
             os.close(out_end)
             os.close(err_end)
         answers = _read_until_closed([out, err], deadline)
-    status = _exit_status(pid, deadline)
+    status = await_helper(pid, lambda: time.monotonic() > deadline)
     if status is None:
-        kill_helper(pid)
         raise ProbeTimeout(f"{name} timed out after {seconds:g} s")
     if status:
         said = "; ".join((answers[err].strip() or answers[out].strip()).split("\n")[-error_lines:])
@@ -118,11 +118,11 @@ def _read_until_closed(descriptors: list[int], deadline: float) -> dict[int, str
     return {descriptor: each.decode(errors="replace") for descriptor, each in data.items()}
 
 
-def _exit_status(pid: int, deadline: float) -> int | None:
-    while True:
-        reaped, status = os.waitpid(pid, os.WNOHANG)
-        if reaped:
-            return os.waitstatus_to_exitcode(status)
-        if time.monotonic() > deadline:
+def await_helper(pid: int, is_late: Callable[[], bool]) -> int | None:
+    """Returns a helper's exit status. Once it is late, it kills the helper and returns None."""
+    while not (reaped := os.waitpid(pid, os.WNOHANG))[0]:
+        if is_late():
+            kill_helper(pid)
             return None
-        time.sleep(0.002)
+        time.sleep(_LOOK_SECONDS)
+    return os.waitstatus_to_exitcode(reaped[1])

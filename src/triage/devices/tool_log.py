@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
-from triage.devices.probe import ProbeError, kill_helper, spawn_helper
+from triage.devices.probe import ProbeError, await_helper, spawn_helper
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
 _LARGEST_LOG = 16 << 20
-_LOOK_SECONDS = 0.01
 # No init file, no script that comes with a library, and no debug information from a server.
 GDB_OPTIONS = (
     *("-nx", "-batch"),
@@ -67,7 +66,7 @@ def run_logged(words: Sequence[str], log: Path, deadline: Deadline, env: Mapping
             pid = spawn_helper(words, file.fileno(), file.fileno(), env)
     except OSError as error:
         raise ProbeError(f"{name} could not be started: {error.strerror}") from None
-    status = _await_exit(pid, deadline)
+    status = await_helper(pid, lambda: deadline.has_passed)
     text = source.read(start, _LARGEST_LOG).decode(errors="replace")
     if not source.size():
         log.unlink(missing_ok=True)
@@ -75,13 +74,3 @@ def run_logged(words: Sequence[str], log: Path, deadline: Deadline, env: Mapping
         return ToolOutput(text, f"{name} {deadline.text}")
     said = one_line(" ".join(text.strip().splitlines()[-2:]), 300)
     return ToolOutput(text, f"{name} exited {status}" + (f": {said}" if said else ""))
-
-
-def _await_exit(pid: int, deadline: Deadline) -> int | None:
-    while not deadline.has_passed:
-        reaped, status = os.waitpid(pid, os.WNOHANG)
-        if reaped:
-            return os.waitstatus_to_exitcode(status)
-        time.sleep(_LOOK_SECONDS)
-    kill_helper(pid)
-    return None

@@ -66,7 +66,7 @@ class Vendor:
     # Pid 0 stands for a process in another pid namespace.
     holders: Callable[[Device], set[int]]
     # Raises ProbeError unless the card is there and alive.
-    check_alive: Callable[[Device], None]
+    check_alive: Callable[[Device], object]
 
 
 def card_named(name: str, cards: Sequence[Device]) -> Device | None:

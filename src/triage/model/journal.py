@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
@@ -338,39 +339,11 @@ Record = (
     | TrialEnded
 )
 
-# A record's tag, its `ev` on disk, and the names of its fields are the format.
-RECORD_TYPES: dict[str, type[Record]] = {
-    "recorder-started": RecorderStarted,
-    "recorder-ended": RecorderEnded,
-    "worker-queued": WorkerQueued,
-    "worker-started": WorkerStarted,
-    "worker-ended": WorkerEnded,
-    "facts-taken": EnvironmentRecorded,
-    "inputs-saved": InputsSaved,
-    "interpreter-recorded": InterpreterRecorded,
-    "provenance-recorded": ProvenanceRecorded,
-    "provenance-assigned": ProvenanceAssigned,
-    "requested": Requested,
-    "plan-settled": PlanSettled,
-    "noticed": NoteAdded,
-    "wait-began": WaitBegan,
-    "wait-ended": WaitEnded,
-    "trial-started": TrialStarted,
-    "child-started": ChildStarted,
-    "stall-flagged": StallFlagged,
-    "stall-recovered": StallRecovered,
-    "evidence-taken": EvidenceTaken,
-    "telemetry-read": TelemetryRead,
-    "hook-ran": HookRan,
-    "device-cleaned": DeviceCleaned,
-    "trial-measured": TrialMeasured,
-    "ops-counted": OpsRead,
-    "found": Found,
-    "arm-added": ArmAdded,
-    "search-updated": SearchUpdated,
-    "trial-ended": TrialEnded,
-}
-_TAGS = {kind: tag for tag, kind in RECORD_TYPES.items()}
+# A record's tag, its `ev` on disk, and the names of its fields are the format. The tag is the name of its
+# class, as in `trial-ended`, so a class that is renamed must keep its tag here.
+_KEPT_TAGS = {EnvironmentRecorded: "facts-taken", NoteAdded: "noticed", OpsRead: "ops-counted"}
+_TAGS = {kind: re.sub(r"\B(?=[A-Z])", "-", kind.__name__).lower() for kind in get_args(Record)} | _KEPT_TAGS
+RECORD_TYPES: dict[str, type[Record]] = {tag: kind for kind, tag in _TAGS.items()}
 _LATEST_TIME = 1e11
 
 

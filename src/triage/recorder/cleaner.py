@@ -10,9 +10,8 @@ from triage.devices.messages import MessageKind
 from triage.devices.probe import ProbeError
 from triage.model.journal import DeviceCleaned
 from triage.recorder.context import Halt, NeedsReset, WorkerContext
-from triage.recorder.device.holders import allowing, is_allowed, name_holders
 from triage.recorder.device.locks import holder_of
-from triage.recorder.device.monitor import Cards, UnsureCard
+from triage.recorder.device.monitor import Cards, UnsureCard, allowing, is_allowed, name_holders
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.sampling import name_processes
 from triage.session.model import Trial

@@ -14,12 +14,6 @@ from triage.session.inbox import leave_request
 from triage.session.liveness import take_recorder_lock
 from triage.text.errors import UserError
 
-# The fork leaves the recorder no relative of the console. It gets our import path, and not the user's folder.
-_BOOTSTRAP = (
-    "import os, sys; os.fork() and os._exit(0); sys.path[:] = sys.argv[1].split(os.pathsep); "
-    "from triage.cli.record import main; main(*sys.argv[2:])"
-)
-
 
 def version() -> str:
     # Not at the top, where it would cost the recorder a megabyte.
@@ -31,8 +25,11 @@ def version() -> str:
         return "unknown"
 
 
-def import_path() -> str:
-    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+def python_call(module: str, function: str, first: str = "pass") -> list[str]:
+    """Returns the command that calls our function, with our import path and not the user's folder."""
+    code = f"import os, sys; {first}; sys.path[:] = sys.argv[1].split(os.pathsep); "
+    code += f"from {module} import {function}; {function}(*sys.argv[2:])"
+    return [sys.executable, "-c", code, os.pathsep.join(map(os.path.abspath, sys.path))]
 
 
 def start_session(plan: Plan, sessions: Path, attended: bool) -> Path:
@@ -67,24 +64,22 @@ def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
         if lock is None:
             return
         modes = ["new" if is_new else "old", "attended" if attended else "unattended"]
+        # The fork leaves the recorder no relative of the console.
+        command = python_call("triage.cli.record", "main", first="os.fork() and os._exit(0)")
         with open(lock, "rb", 0), (folder / layout.RECORDER_LOG).open("ab") as log:
-            _spawn_recorder([str(folder.resolve()), str(lock), *modes], lock, log.fileno())
+            words = [*command, str(folder.resolve()), str(lock), *modes]
+            subprocess.run(
+                words,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
     except OSError as error:
         raise UserError(
             f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions."
         ) from None
-
-
-def _spawn_recorder(arguments: list[str], lock: int, log: int) -> None:
-    subprocess.run(
-        [sys.executable, "-c", _BOOTSTRAP, import_path(), *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        pass_fds=[lock],
-        start_new_session=True,
-        check=False,
-    )
 
 
 def _require_linux() -> None:

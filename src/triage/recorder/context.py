@@ -11,13 +11,11 @@ from triage.recorder.command import agent_folder
 from triage.recorder.disk import Disk
 from triage.recorder.journal import Journal
 from triage.recorder.messages import Flush, Message
-from triage.recorder.orders import Orders
-from triage.recorder.requests import Inbox
+from triage.recorder.requests import Inbox, Orders
 from triage.session.journal_file import JournalReader, JournalWriter
-from triage.session.layout import JOURNAL, PULSE, read_header
+from triage.session.layout import JOURNAL, PULSE, MovingFolder, read_header
 from triage.session.liveness import write_pulse
 from triage.session.model import Session
-from triage.session.moving_folder import MovingFolder
 from triage.session.schedule_state import ScheduleState
 
 _FLUSH_SECONDS = 10.0

@@ -9,8 +9,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from triage.session.layout import HEADER, PRIVATE, trial_member
-from triage.session.moving_folder import MovingFolder
+from triage.session.layout import HEADER, PRIVATE, MovingFolder, trial_member
 from triage.text.humanize import size
 
 _RESERVE_BYTES = 256 << 10

@@ -7,16 +7,17 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
 
 from triage.model import journal
 from triage.model.evidence import Evidence
 from triage.model.journal import Record
 from triage.model.stacks import Stack, ThreadStack
 from triage.model.trial_stats import SeriesStats, TrialStats
+from triage.recorder.channel import Channel
 from triage.recorder.command import TRIAL_MARKER
 from triage.recorder.disk import Disk
 from triage.recorder.op_marks import MARKS_VARIABLE
+from triage.session.journal_file import JournalWriter
 from triage.session.model import Session
 from triage.session.replay import apply
 
@@ -32,16 +33,12 @@ _SYNCED = (
 )
 
 
-class RecordSink(Protocol):
-    """The journal's file, or a worker's channel to the recorder, which alone writes that file."""
-
-    def append(self, record: Record, /) -> None: ...
-
-    def sync(self) -> None: ...
-
-
 class Journal:
-    def __init__(self, session: Session, sink: RecordSink, disk: Disk, worker: int | None = None) -> None:
+    """A worker's sink is its channel to the recorder, which alone writes the journal's file."""
+
+    def __init__(
+        self, session: Session, sink: JournalWriter | Channel, disk: Disk, worker: int | None = None
+    ) -> None:
         self.session = session
         self._sink, self._disk, self._worker = sink, disk, worker
         self._is_sync_due = self._is_batching = False

@@ -5,9 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import platform
+import shutil
 import signal
 import time
 import traceback
+from collections import Counter
 
 from triage.devices.allotment import Allotment, allot, warnings_about
 from triage.model.journal import WorkerEnded, WorkerEndReason
@@ -21,10 +23,12 @@ from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
 from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.runner import run_trial
-from triage.recorder.trial.spare_logs import SpareLogs
 from triage.recorder.trial.state import TrialState
+from triage.session.layout import OPS, trial_member
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
+
+_MOST_PASSES_AN_ARM = 8
 
 
 def run_worker(context: WorkerContext, allotment: Allotment | None) -> None:
@@ -113,3 +117,29 @@ def _run_assignment(
     context.forget_trials()
     # A trial's objects live long enough to escape Python's frequent collections, and would pile up.
     gc.collect()
+
+
+class SpareLogs:
+    """Removes op logs that tell nothing new, lest a night of passes fill the disk.
+
+    Those of a trial that did not pass always stay.
+    """
+
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
+        self._kept: set[str] = set()
+        self._kept_by_arm: Counter[str] = Counter()
+
+    def remove_latest(self) -> None:
+        """Call it when the next trial is assigned: by then the recorder has compared the latest."""
+        context = self._context
+        trial = context.session.trials[-1] if context.session.trials else None
+        if trial is None or trial.ops is None or trial.verdict != "pass":
+            return
+        # Without hashes, one passing log of an arm is as good as another.
+        identity = trial.ops.digest or f"of {trial.arm}"
+        if identity in self._kept or self._kept_by_arm[trial.arm] >= _MOST_PASSES_AN_ARM:
+            shutil.rmtree(context.folder / trial_member(trial.number) / OPS, ignore_errors=True)
+        else:
+            self._kept.add(identity)
+            self._kept_by_arm[trial.arm] += 1

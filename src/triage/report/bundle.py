@@ -19,15 +19,13 @@ from triage.model.journal import NoteAdded, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
-from triage.report.packing.partial_file import remove_abandoned, replacing
 from triage.report.packing.raw_files import pack_op_logs, pack_raw_files
 from triage.report.packing.trimming import share_room
-from triage.report.packing.writer import ZipWriter
+from triage.report.packing.writer import ZipWriter, remove_abandoned, replacing
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import Redactor
-from triage.report.redaction.remembered import remember
-from triage.report.redaction.sources import known_only_here
+from triage.report.redaction.sources import known_only_here, remember
 from triage.report.report_data import Privacy, ReportData, replacements, report_of
 from triage.report.summary_json import summary_json
 from triage.report.templates import full_report

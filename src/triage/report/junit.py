@@ -10,6 +10,7 @@ from triage.analysis.answer.summary import Summary
 from triage.analysis.failures.hang_sites import stall_evidence
 from triage.report.report_data import ReportData
 from triage.report.stack_text import stacks_text
+from triage.report.wording import plan_title
 from triage.session import layout
 from triage.session.model import Trial
 from triage.text.errors import UserError
@@ -32,8 +33,7 @@ def write_junit(report: ReportData, path: Path) -> None:
 
 
 def junit_xml(report: ReportData) -> bytes:
-    summary, plan = report.summary, report.session.plan
-    name = f"{plan.name} (simulated)" if plan.simulated else plan.name
+    summary, name = report.summary, plan_title(report.session.plan)
     root = Element("testsuites", name=name)
     _add_conclusion(SubElement(root, "testsuite", name=name), summary)
     for arm in summary.arms:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage.analysis.answer.summary import Summary, summarise
 from triage.analysis.trial.code_versions import files_of
-from triage.report.output_tail import before_our_signals, without_redraws
 from triage.report.redaction.records import Records
 from triage.report.redaction.redactor import OVERLAP, Redactor
 from triage.report.redaction.source_code import syntax_of
@@ -18,6 +18,7 @@ from triage.session import layout
 from triage.session.model import Session, Trial
 from triage.session.reader import Reader, SessionReader
 from triage.session.unzip import Manifest, Replacement
+from triage.text.sanitize import printable
 from triage.text.source import FileSource, Source
 
 _MOST_EXAMPLES = 4
@@ -25,6 +26,10 @@ _TAIL_LINES = {layout.STDERR: 60, layout.STDOUT: 12}
 _HOOK_LINES = 200
 _LONGEST_TAIL_LINE = 400
 _LONGEST_SCRIPT = 1 << 20
+_BAR = re.compile(r"\d%\||\dit \[\d+:\d\d,")
+_BAR_BEFORE_TEXT = re.compile(r"[^|]*\d%\|[^|]*\| *\S+ \[[^]]*\] *(\S.*)")
+_INTERRUPTED = re.compile(r"(?m)^(?:\[\w+\]: ?)?KeyboardInterrupt\b")
+TRACEBACK = "Traceback (most recent call last):"
 
 
 @dataclass(frozen=True)
@@ -160,3 +165,47 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
         if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
         else None
     )
+
+
+def before_our_signals(text: str, trial: Trial, stream: str) -> str:
+    """What a process prints while triage ends it says nothing about the fault."""
+    end = trial.end
+    if end is None:
+        return text
+    if count := end.lines_after_signal.get(stream):
+        return "\n".join(text.removesuffix("\n").split("\n")[:-count])
+    # Older sessions did not count those lines, but SIGINT leaves its mark.
+    found = _INTERRUPTED.search(text) if end.verdict in ("hang", "stopped") and trial.child else None
+    start = text.rfind(TRACEBACK, 0, found.start()) if found else -1
+    return text if start < 0 else text[:start]
+
+
+def without_redraws(text: str) -> str:
+    """Printable text, with only the last drawing of each line and of each progress bar."""
+    lines = [_last_drawn(line) for line in text.split("\n")]
+    labels = [_bar_label(line) for line in lines]
+    last = {label: position for position, label in enumerate(labels)}
+    kept = []
+    for position, (line, label) in enumerate(zip(lines, labels, strict=True)):
+        # Nested bars move between their lines, which leaves empty ones.
+        is_gap = (
+            not line
+            and position > 0
+            and any(each is not None for each in labels[position - 1 : position + 2])
+        )
+        if not is_gap and (label is None or last[label] == position):
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def _last_drawn(line: str) -> str:
+    drawings = (printable(each).rstrip() for each in reversed(line.split("\r")))
+    last = next(filter(None, drawings), "")
+    # A bar leaves its line open, so the next message is printed behind it.
+    found = _BAR_BEFORE_TEXT.match(last)
+    return found[1] if found else last
+
+
+def _bar_label(line: str) -> str | None:
+    found = _BAR.search(line)
+    return re.sub(r"[\d\s]+", "", line[: found.start()]) if found else None

@@ -26,15 +26,13 @@ def save_report(reader: Reader) -> SavedReport:
     text = markdown(full_report(report))
     source = report.session.path.resolve()
     name = f"{'stdin' if source.name == '-' else source.name.removesuffix('.zip')}.report.md"
+    path = source.with_name(name)
     try:
-        return _saved(source.with_name(name), text)
+        layout.write_atomically(path, text.encode())
     except OSError:
         try:
-            return _saved(Path(tempfile.mkdtemp(prefix="triage-report-")) / name, text)
+            path = Path(tempfile.mkdtemp(prefix="triage-report-")) / name
+            layout.write_atomically(path, text.encode())
         except OSError as error:
             raise UserError(f"Cannot save the report: {error.strerror}. `triage report` prints it.") from None
-
-
-def _saved(path: Path, text: str) -> SavedReport:
-    layout.write_atomically(path, text.encode())
     return SavedReport(path, text)

@@ -16,10 +16,11 @@ from triage.model.blocks import (
     Paragraph,
     Table,
     document,
+    with_content,
     with_folds_in,
 )
 from triage.report.report_data import ReportData
-from triage.report.sections import cards, evidence, findings, machine, measures, process, reproduction
+from triage.report.sections import evidence, findings, machine, measures, process, reproduction
 from triage.report.sections.topics import topics
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
@@ -32,7 +33,7 @@ _LOGS, _BUG = "Logs & Diagnostics", "Describe the bug"
 def full_report(report: ReportData, as_text: bool = True) -> Document:
     """The page draws its own pictures, and has each fold where it belongs."""
     summary, session = report.summary, report.session
-    rates, by_card = (RATES, _rates(summary, as_text)), ("Cards", cards.cards(summary))
+    rates, by_card = (RATES, _rates(summary, as_text)), ("Cards", findings.cards(summary))
     # The comparison that the plan asked for is part of the finding. Any other can wait.
     is_about_arms = len(summary.arms) > 1 and not session.plan.search and not summary.cards.worse
     whole = document(
@@ -84,7 +85,7 @@ def tt_metal_report(report: ReportData) -> Document:
             ),
         ),
         ("Input data", _or([Folded("Input files", machine.inputs(session))], "No input file was recorded.")),
-        ("Frequency", chain(_rates(summary), cards.cards(summary), _health(summary))),
+        ("Frequency", chain(_rates(summary), findings.cards(summary), _health(summary))),
         ("Software Versions", _or(_software(session), "Not recorded.")),
         ("Hardware Details", _or(_hardware(session), "Not recorded.")),
         (_LOGS, logs),
@@ -101,7 +102,7 @@ def pytorch_report(report: ReportData) -> Document:
         [Paragraph(f"Expected: {_EXPECTED}")],
         reproduction.steps(report),
         _rates(summary),
-        cards.cards(summary),
+        findings.cards(summary),
         _example(report),
         findings.notes(summary),
         _bits(summary),
@@ -123,9 +124,8 @@ _EXPECTED = "Every trial runs to its end and exits with 0, and equal inputs give
 
 
 def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
-    """A form's field is never left out."""
-    filled = document("", ("", blocks)).sections
-    return filled[0].blocks if filled else [Paragraph(otherwise)]
+    """Returns the blocks, or a sentence in their place, since a form's field is never left out."""
+    return with_content(blocks) or [Paragraph(otherwise)]
 
 
 def _cause(report: ReportData) -> Iterator[Block]:

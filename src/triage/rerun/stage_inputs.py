@@ -1,4 +1,4 @@
-"""Lays out a recorded session's inputs on this machine, so that its plan can run again."""
+"""Lays out a recorded session's inputs and variables on this machine, so that its plan can run again."""
 
 from __future__ import annotations
 
@@ -12,20 +12,26 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from triage.analysis.trial.code_versions import files_of, representative_trial
+from triage.analysis.trial.code_versions import (
+    files_of,
+    inherited_and_read,
+    representative_trial,
+    variables_read,
+)
 from triage.model.environment import InputFile
-from triage.model.plan import Plan
+from triage.model.plan import Arm, Plan
 from triage.planning.relocate import absolute, original_place, relocated
 from triage.report.packing.members import is_program
 from triage.report.redaction.identity import STAND_IN
 from triage.report.redaction.redactor import SECRET_STAND_IN
-from triage.rerun.variables import variable_warnings, with_variables
 from triage.session.layout import is_safe_member
 from triage.session.model import Session
 from triage.text.errors import UserError
 from triage.text.hashing import sha256_of_file
 from triage.text.humanize import listed
 from triage.text.source import FileSource
+
+_SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
@@ -190,3 +196,43 @@ def _about_stand_ins(plan: Plan) -> Iterator[str]:
     for text in dict.fromkeys([*plan.command[1:], *values, *plan.hooks.values()]):
         if re.search(SECRET_STAND_IN, text) or (re.search(STAND_IN, text) and not os.path.exists(text)):
             yield f"Redaction changed this part of the plan, which may keep it from working: {text}"
+
+
+def with_variables(plan: Plan, session: Session, moved_folders: Mapping[str, str]) -> Plan:
+    """They become part of each arm, so that they are shown before the run and hold after a resume."""
+
+    def completed(arm: Arm) -> Arm:
+        read = inherited_and_read(session, arm.name)
+        lacking = {
+            name: value for name, value in read.items() if name not in os.environ and _is_intact(value)
+        }
+        return replace(arm, env={**lacking, **_search_paths(session, moved_folders), **arm.env})
+
+    return replace(plan, arms=tuple(map(completed, plan.arms)))
+
+
+def _search_paths(session: Session, moved_folders: Mapping[str, str]) -> dict[str, str]:
+    """The entries that led to the user's own files lead to their copies."""
+    paths = {}
+    for name in _SEARCH_PATHS:
+        entries = filter(None, session.environment.variables.get(name, "").split(":"))
+        places = (posixpath.normpath(absolute(entry, session.plan)) for entry in entries)
+        if moved := [moved_folders[place] for place in places if place in moved_folders]:
+            paths[name] = ":".join(filter(None, [*moved, os.environ.get(name)]))
+    return paths
+
+
+def variable_warnings(plan: Plan, session: Session) -> Iterator[str]:
+    read = variables_read(session, session.trials)
+    for name, value in {**session.environment.variables, **read}.items():
+        if any(name in arm.env for arm in plan.arms):
+            continue
+        if _is_intact(value) and os.environ.get(name) != value:
+            here = "has another value" if name in os.environ else "is not set"
+            yield f"The recording inherited {name}={value}, which {here} here."
+        elif name in read and name not in os.environ:
+            yield f"The code read {name}, whose value is not in the bundle. Set it if it matters."
+
+
+def _is_intact(value: str | None) -> bool:
+    return value is not None and not re.search(f"{SECRET_STAND_IN}|{STAND_IN}", value)

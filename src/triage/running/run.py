@@ -2,42 +2,50 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
+from typing import Any, Protocol
 
 from triage.analysis.answer.summary import Summary
 from triage.logs.open_any import read_summary
+from triage.model.journal import Record
 from triage.model.plan import Plan
-from triage.recorder.client import start_session
-from triage.session.layout import sessions_folder
+from triage.model.requests import Request
+from triage.recorder.client import start_session, submit
+from triage.session.journal_file import JournalReader
+from triage.session.layout import JOURNAL, RECORDER_LOG, MovingFolder, read_header, sessions_folder
+from triage.session.line_index import last_lines
+from triage.session.liveness import recorder_alive
+from triage.session.model import Session
 from triage.session.reader import SessionReader
+from triage.session.replay import apply
+from triage.session.schedule_state import ScheduleState
 from triage.text.errors import UserError
+from triage.text.source import FileSource
 
-
-@dataclass(frozen=True)
-class Destinations:
-    sessions: str | None = None
-    junit: str | None = None
+_POLL_SECONDS = 0.05
 
 
 def run_session(
-    plan: Plan, to: Destinations, attend: Callable[[Path], Path], attended: bool = False
+    plan: Plan, output: Mapping[str, Any], attend: Callable[[Path], Path], attended: bool = False
 ) -> Summary:
-    """`attend` stays with the session's folder, and returns where it lies then."""
-    check_junit_path(to.junit)
-    return finish(attend(start_session(plan, sessions_folder(to.sessions), attended)), to)
+    """Records the plan where `output` says. `attend` stays with its folder, and returns where that lies."""
+    check_junit_path(junit := output.get("junit"))
+    return finish(attend(start_session(plan, sessions_folder(output.get("sessions")), attended)), junit)
 
 
-def finish(folder: Path, to: Destinations) -> Summary:
-    if to.junit:
+def finish(folder: Path, junit: str | None) -> Summary:
+    if junit:
         from triage.report.junit import write_junit
         from triage.report.report_data import Privacy, gather
 
         with closing(SessionReader(folder)) as reader:
-            write_junit(gather(reader, Privacy()), Path(to.junit).expanduser())
+            write_junit(gather(reader, Privacy()), Path(junit).expanduser())
     return read_summary(folder)
 
 
@@ -49,3 +57,39 @@ def check_junit_path(given: str | None) -> None:
     existing = next(each for each in (path, *path.parents) if os.path.exists(each))
     if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
         raise UserError(f"Cannot write --junit {given}. Name a file in a folder that you may write to.")
+
+
+class Listener(Protocol):
+    def on_record(self, record: Record, session: Session) -> None: ...
+
+    def on_poll(self, session: Session) -> None: ...
+
+
+def follow_journal(
+    folder: Path, wants_stop: Callable[[], bool], listener: Listener | None = None, since: int = 0
+) -> Path:
+    """The listener hears the records from byte `since` on. Returns where the folder lies at the end."""
+    with contextlib.closing(MovingFolder(folder)) as location:
+        header, records = read_header(folder), JournalReader(location.handle / JOURNAL)
+        session = Session(location.handle, "folder", "recording", header, ScheduleState(header.plan))
+        session = reduce(apply, records.read_new(up_to=since), session)
+        is_alive = True
+        while is_alive:
+            time.sleep(_POLL_SECONDS)
+            if wants_stop():
+                submit(location.path, Request("stop"), attended=False)
+            is_alive = recorder_alive(location.handle)
+            if listener:
+                for record in records.read_new():
+                    session = apply(session, record)
+                    listener.on_record(record, session)
+                listener.on_poll(session)
+        return location.path
+
+
+def recorder_death(session: Session) -> str | None:
+    """The last words of a recorder that died."""
+    log = session.path / RECORDER_LOG
+    if session.state == "interrupted" and (last_line := last_lines(FileSource(log), 1)):
+        return f"The recorder died: {last_line[0]}. See {log}."
+    return None

@@ -155,3 +155,23 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+class MovingFolder:
+    """A session's folder, which the user may rename while it records."""
+
+    def __init__(self, path: Path) -> None:
+        self._given = path
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        # Valid wherever the folder goes, but only in this process.
+        self.handle = Path(f"/proc/self/fd/{self._descriptor}")
+        self._first = os.readlink(self.handle)
+
+    @property
+    def path(self) -> Path:
+        """As it was given, until the folder moves."""
+        now = os.readlink(self.handle)
+        return self._given if now == self._first else Path(now)
+
+    def close(self) -> None:
+        os.close(self._descriptor)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,7 @@ def list_sessions(sessions: Path) -> list[Entry]:
         paths = [path for path in sessions.iterdir() if not path.name.startswith(".")]
     except OSError:
         return []
-    folders = {path for path in paths if _is_session(path)}
+    folders = {path for path in paths if os.path.isfile(path / layout.HEADER)}
     bundles = [path for path in paths if path.suffix == ".zip" and path.with_suffix("") not in folders]
     entries = [*map(_folder_entry, folders), *filter(None, map(_bundle_entry, bundles))]
     return sorted(entries, key=lambda entry: (entry.created, entry.path.name), reverse=True)
@@ -43,13 +44,6 @@ def remember_conclusion(folder: Path, conclusion: str, ended: bool) -> None:
         layout.write_atomically(
             folder / layout.LISTING, json.dumps({"text": conclusion, "ended": ended}).encode()
         )
-
-
-def _is_session(path: Path) -> bool:
-    try:
-        return (path / layout.HEADER).is_file()
-    except OSError:
-        return False
 
 
 def _folder_entry(folder: Path) -> Entry:

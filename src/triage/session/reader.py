@@ -20,7 +20,7 @@ from triage.session.liveness import recorder_alive, still_running
 from triage.session.model import Session, SessionKind, State, Trial
 from triage.session.replay import apply
 from triage.session.schedule_state import ScheduleState
-from triage.session.unzip import Manifest, read_manifest, unpack
+from triage.session.unzip import read_manifest, unpack
 from triage.text.source import FileSource, Source
 
 RECORDER_DIED = "the recorder or the host died"
@@ -55,7 +55,8 @@ class SessionReader:
             if self._unpacked:
                 unpack(path, self.folder)
             header = layout.read_header(self.folder, path)
-            self.manifest = self._read_manifest(path)
+            manifest = self.folder / layout.MANIFEST
+            self.manifest = read_manifest(manifest.read_bytes(), path) if manifest.is_file() else None
             self._overrides = parse_overrides((*header.plan.map, *maps), pattern or header.plan.pattern)
         except BaseException:
             self.close()
@@ -86,10 +87,6 @@ class SessionReader:
     def close(self) -> None:
         if self._unpacked:
             self._unpacked.cleanup()
-
-    def _read_manifest(self, path: Path) -> Manifest | None:
-        file = self.folder / layout.MANIFEST
-        return read_manifest(file.read_bytes(), path) if file.is_file() else None
 
     def _read(self, budget: int) -> Session:
         # Before the journal: a recorder that ends between the two would else look as if it had died.
@@ -153,12 +150,8 @@ class SessionReader:
             # The journal's statistics lack the results, so they stand in only until the streams are read.
             return None if trial.number in self._finished else trial.stored_stats
         try:
-            return decode(
-                TrialStats,
-                json.loads(
-                    (self.folder / layout.trial_member(trial.number) / layout.TRIAL_STATS).read_bytes()
-                ),
-            )
+            file = self.folder / layout.trial_member(trial.number) / layout.TRIAL_STATS
+            return decode(TrialStats, json.loads(file.read_bytes()))
         except (OSError, ValueError, RecursionError):
             return None
 

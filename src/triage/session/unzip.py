@@ -17,6 +17,7 @@ from triage.session import layout
 from triage.session.layout import MANIFEST, is_safe_member, require_known_format
 from triage.text.errors import UserError
 from triage.text.hashing import sha256_of_file
+from triage.text.source import FileSource
 
 if TYPE_CHECKING:
     import zipfile
@@ -76,13 +77,7 @@ class Manifest:
 
 
 def looks_like_zip(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return path.suffix == ".zip" or file.read(4) == b"PK\x03\x04"
-    except OSError:
-        return False
+    return path.is_file() and (path.suffix == ".zip" or FileSource(path).read(0, 4) == b"PK\x03\x04")
 
 
 def read_manifest(data: bytes, shown: Path) -> Manifest:

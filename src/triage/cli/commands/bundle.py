@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_sessions
+from triage.cli.arguments import add_options
 from triage.cli.commands.report import add_privacy, privacy_of
 from triage.text.errors import UserError
 
@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: SESSION.zip")
     parser.add_argument("--max-size", type=float, default=25, metavar="MB", help="trim to fit (default 25)")
     add_privacy(parser)
-    add_sessions(parser)
+    add_options(parser, "sessions")
 
 
 def run(arguments: Namespace) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_options, add_sessions, wants_console
+from triage.cli.arguments import add_options, wants_console
 from triage.cli.commands.report import add_privacy, privacy_of
 
 HELP = "show what differs between sessions or bundles"
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("others", metavar="PATH", nargs="+", help="one or more to compare it with")
     add_options(parser, "headless", "json")
     add_privacy(parser)
-    add_sessions(parser)
+    add_options(parser, "sessions")
 
 
 def run(arguments: Namespace) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_options, add_sessions
+from triage.cli.arguments import add_options
 from triage.text.sanitize import one_line
 
 HELP = "check interpreters, devices, tools, stack capture, op logs, vendor variables and disk"
@@ -12,8 +12,7 @@ EXAMPLE = "triage doctor --python ~/tt-metal/python_env/bin/python"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_options(parser, "python")
-    add_sessions(parser)
+    add_options(parser, "python", "sessions")
 
 
 def run(arguments: Namespace) -> int:

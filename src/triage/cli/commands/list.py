@@ -6,7 +6,7 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_sessions
+from triage.cli.arguments import add_options
 from triage.text.sanitize import one_line
 
 HELP = "list the sessions, newest first, each with its conclusion"
@@ -15,7 +15,7 @@ EXAMPLE = "triage list --sessions ~/sessions"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="a list of path, created, state and conclusion")
-    add_sessions(parser)
+    add_options(parser, "sessions")
 
 
 def run(arguments: Namespace) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from triage.cli.arguments import add_options, add_reading, add_sessions, has_terminal
+from triage.cli.arguments import add_options, has_terminal
 from triage.text.errors import UserError
 
 HELP = "open a session (live or ended), a bundle, or a log that something else writes"
@@ -15,9 +15,7 @@ EXAMPLE = "triage open overnight.log --stall 30"
 def add_arguments(parser: ArgumentParser) -> None:
     what = "a session, a bundle, a log, or - for standard input (default: the newest session)"
     parser.add_argument("path", nargs="?", metavar="PATH", help=what)
-    add_options(parser, "stall")
-    add_reading(parser)
-    add_sessions(parser)
+    add_options(parser, "stall", "map", "pattern", "sessions")
 
 
 def run(arguments: Namespace) -> int:

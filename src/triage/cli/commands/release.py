@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from triage.cli.default_session import add_session, chosen_session
+from triage.cli.arguments import add_session, chosen_session
 from triage.text.errors import UserError
 
 if TYPE_CHECKING:

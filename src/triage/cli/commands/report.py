@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_options, add_reading, add_sessions
+from triage.cli.arguments import add_options
 
 if TYPE_CHECKING:
     from triage.report.report_data import Privacy
@@ -29,8 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_options(parser, "junit")
     add_privacy(parser)
-    add_reading(parser)
-    add_sessions(parser)
+    add_options(parser, "map", "pattern", "sessions")
 
 
 def add_privacy(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from triage.cli.arguments import add_options, add_output, add_sessions, count
+from triage.cli.arguments import add_options, count
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line
 
@@ -41,9 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="trials per arm, or the cap of a search (default: as recorded)",
     )
     parser.add_argument("--device", metavar="ID", help="the card on this machine (default: as recorded)")
-    add_options(parser, "devices", "jobs", "slurm", "sbatch")
-    add_output(parser)
-    add_sessions(parser)
+    add_options(parser, "devices", "jobs", "slurm", "sbatch", "headless", "json", "junit", "sessions")
 
 
 def run(arguments: Namespace) -> int:

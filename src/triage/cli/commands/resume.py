@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.arguments import add_output, add_sessions, count, wants_console
+from triage.cli.arguments import add_options, count, wants_console
 
 HELP = "finish an interrupted or halted plan, or add trials"
 EXAMPLE = "triage resume sessions/NAME --trials 20"
@@ -15,8 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trials", type=count, metavar="N", help="add this many trials per arm, or to the cap of a search"
     )
-    add_output(parser)
-    add_sessions(parser)
+    add_options(parser, "headless", "json", "junit", "sessions")
 
 
 def run(arguments: Namespace) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from triage.cli.default_session import add_session, chosen_session
+from triage.cli.arguments import add_session, chosen_session
 
 HELP = "stop the running trial and the plan, and wait for the bundle"
 EXAMPLE = "triage stop"

@@ -88,7 +88,7 @@ class KeyedScreen(Screen[None]):
 
     def action_help(self) -> None:
         from triage.console.screens.dialogs import Notice
-        from triage.console.views.help import help_lines
+        from triage.console.views.bars import help_lines
 
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
         groups = (

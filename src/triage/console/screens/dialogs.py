@@ -8,6 +8,7 @@ from typing import TypeVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.command import CommandList, CommandPalette
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
@@ -35,6 +36,16 @@ class Dialog(ModalScreen[T | None]):
     Dialog .problem { display: none; color: $error; }
     """
 
+    def __init__(self, body: Widget) -> None:
+        super().__init__()
+        self._body = body
+
+    def compose(self) -> ComposeResult:
+        yield self._body
+
+    def on_mount(self) -> None:
+        self.set_focus(next(widget for widget in self.query("*") if widget.can_focus))
+
     def close(self, answer: T | None = None) -> None:
         # Keys that were typed ahead can still arrive once it has closed.
         if self.is_active:
@@ -52,11 +63,8 @@ class Dialog(ModalScreen[T | None]):
 
 class Notice(Dialog[None]):
     def __init__(self, heading: str, lines: Callable[[int], Sequence[Line]]) -> None:
-        super().__init__()
+        super().__init__(Pane(self._draw))
         self._heading, self._lines = heading, lines
-
-    def compose(self) -> ComposeResult:
-        yield Pane(self._draw)
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("enter", "q", "question_mark", "f1"):
@@ -81,16 +89,9 @@ class Question(Dialog[int]):
     """Gives the position of the answer. Each answer is a key, which may be empty, and a text."""
 
     def __init__(self, heading: str, text: str, answers: Sequence[tuple[str, str]]) -> None:
-        super().__init__()
-        self._keys = [key for key, _ in answers]
         rows = (Content.assemble((f"{key:3}", "bold"), _printable(answer)) for key, answer in answers)
-        self._box = _box(heading, _text(text), _Answers(*rows, compact=True))
-
-    def compose(self) -> ComposeResult:
-        yield self._box
-
-    def on_mount(self) -> None:
-        self.set_focus(self.query_one(OptionList))
+        super().__init__(_box(heading, _text(text), _Answers(*rows, compact=True)))
+        self._keys = [key for key, _ in answers]
 
     def on_key(self, event: events.Key) -> None:
         if event.key in self._keys:
@@ -105,15 +106,8 @@ class Prompt(Dialog[T]):
     """`parse` turns the text into the answer, or raises UserError, which keeps the dialog open."""
 
     def __init__(self, heading: str, text: str, parse: Callable[[str], T], value: str = "") -> None:
-        super().__init__()
         self._parse, self._problem = parse, Static(classes="problem")
-        self._box = _box(heading, Field(value), _text(text), self._problem)
-
-    def compose(self) -> ComposeResult:
-        yield self._box
-
-    def on_mount(self) -> None:
-        self.set_focus(self.query_one(Field))
+        super().__init__(_box(heading, Field(value), _text(text), self._problem))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -148,3 +142,9 @@ def _box(heading: str, *children: Widget) -> Vertical:
     box = Vertical(*children, classes="box")
     box.border_title, box.border_subtitle = Content(heading), "esc cancels"
     return box
+
+
+class Palette(CommandPalette):
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Textual's list raises KeyError on a page key while it has no room, as before its first layout."""
+        return action != "command_list" or bool(self.query_one(CommandList).scrollable_content_region)

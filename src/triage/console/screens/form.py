@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Label
 
-from triage.console import form_fields, keys
-from triage.console.form_fields import choices_of, help_of, text_of_setting
+from triage.console import keys
 from triage.console.screens import navigation
 from triage.console.screens.base import KeyedScreen
 from triage.console.screens.dialogs import Field, Prompt
@@ -24,11 +25,21 @@ from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
 from triage.console.widgets.choice import Choice
 from triage.console.widgets.pane import Pane
-from triage.model.options import Option
+from triage.model.options import RUN, Option
+from triage.model.search_table import SEARCHES, search_command
 from triage.planning.catalog import Repro
-from triage.planning.settings import Settings
-from triage.planning.settings_text import command_line, plan_toml
+from triage.planning.options import OPTION_BY_KEY, OPTIONS
+from triage.planning.settings import Settings, check_settings
+from triage.planning.settings_text import command_line, factor_spec, plan_toml
 from triage.text.errors import UserError
+
+KIND, COMMAND, ARGUMENTS = (OPTION_BY_KEY[key] for key in ("search", "command", "args"))
+FIELDS = tuple(option for option in OPTIONS if option.label and option not in (KIND, COMMAND, ARGUMENTS))
+# By key, where the option's own help says too little.
+_RUN_HELP = {
+    "search": "run repeats the command, and compares its arms. ← and → choose a search",
+    "vary": "NAME=a,b makes an arm of each value and fills {NAME}; put a space between several",
+}
 
 
 class FormScreen(KeyedScreen):
@@ -65,8 +76,8 @@ class FormScreen(KeyedScreen):
         self._title = (
             repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
         )
-        first = form_fields.ARGUMENTS if "repro" in self._given else form_fields.COMMAND
-        fields = (form_fields.KIND, first, *form_fields.FIELDS)
+        first = ARGUMENTS if "repro" in self._given else COMMAND
+        fields = (KIND, first, *FIELDS)
         starts = [field for above, field in pairwise(fields) if above.is_flag and above.group != field.group]
         self._inputs = {field: self._input(field) for field in fields}
         self._first_values = {field: widget.value for field, widget in self._inputs.items()}
@@ -130,7 +141,7 @@ class FormScreen(KeyedScreen):
 
     @property
     def _kind(self) -> str:
-        return str(self._inputs[form_fields.KIND].value)
+        return str(self._inputs[KIND].value)
 
     def _show_rows_of_kind(self) -> None:
         for field, row in self._rows.items():
@@ -160,7 +171,7 @@ class FormScreen(KeyedScreen):
                 texts[field.key] = widget.value
             elif widget.value not in (self._own.get(field.key, False), *choices_of(field)[:1]):
                 chosen[field.key] = widget.value
-        settings |= form_fields.settings_from(texts, chosen)
+        settings |= settings_from(texts, chosen)
         if "repro" not in settings and "command" not in settings:
             raise UserError("Write the command that shows the fault.")
         return settings
@@ -203,3 +214,48 @@ def _save(settings: Settings, name: str) -> Path:
     except (OSError, RuntimeError) as error:
         raise UserError(f"Cannot write {name}: {error}. Choose another folder.") from None
     return path
+
+
+def choices_of(field: Option) -> tuple[str, ...]:
+    """Returns the words of which one is picked, if the field has any. The first sets nothing."""
+    if field is KIND:
+        return (RUN, *(kind for kind in SEARCHES if search_command(kind).takes_repro))
+    return ("off", *field.choices) if field.choices else ()
+
+
+def help_of(field: Option, kind: str) -> str:
+    if kind == RUN:
+        return _RUN_HELP.get(field.key, field.help)
+    command = search_command(kind)
+    texts = {"search": command.help, "vary": "NAME=value, the one setting that fails; it fills {NAME}"}
+    return {**texts, **command.form_help}.get(field.key, field.help)
+
+
+def settings_from(texts: Mapping[str, str], chosen: Settings) -> Settings:
+    """An empty field sets nothing, so the repro's own setting holds."""
+    given = {key: _value(key, text.strip()) for key, text in texts.items() if text.strip()}
+    return check_settings({**given, **chosen}, "The form")
+
+
+def text_of_setting(key: str, value: Any) -> str:
+    match OPTION_BY_KEY[key].kind:
+        case "factors":
+            return shlex.join(factor_spec(*factor) for factor in value.items())
+        case "words":
+            return shlex.join(value)
+        case "texts":
+            return "|".join(value)
+        case "seconds":
+            return f"{value:.12g}"
+    return str(value)
+
+
+def _value(key: str, text: str) -> Any:
+    kind = OPTION_BY_KEY[key].kind
+    if kind in ("words", "factors"):
+        try:
+            # `\,` must reach the factor's own parser.
+            return shlex.split(text.replace("\\,", "\\\\,") if kind == "factors" else text)
+        except ValueError as error:
+            raise UserError(f"{key}: {str(error).lower()}. Write it as you would in a shell.") from None
+    return text

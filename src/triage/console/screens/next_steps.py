@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from functools import partial
-from pathlib import Path
 
-from triage.console.screens.base import KeyedScreen
+from triage.console.screens.steering import SteeringActions
 from triage.console.starting import StartPlace
 from triage.console.view_state import ViewState
 from triage.model.next_step import NextStep
@@ -18,13 +17,7 @@ _NOT_FROM_A_BUNDLE = (
 )
 
 
-class NextStepActions(KeyedScreen):
-    state: ViewState | None
-    sessions: Path
-
-    def send(self, request: Request) -> None:
-        raise NotImplementedError
-
+class NextStepActions(SteeringActions):
     def action_next_step(self, position: int) -> None:
         if not (state := self.state) or not self._has_step(state, position):
             return

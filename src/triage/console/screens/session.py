@@ -12,13 +12,9 @@ from textual import work
 
 from triage.analysis.answer.summary import Summary
 from triage.console import keys
-from triage.console.pager import Pager
-from triage.console.poller import Poller
 from triage.console.screens.dialogs import Question
 from triage.console.screens.next_steps import NextStepActions
 from triage.console.screens.sharing import SharingActions
-from triage.console.screens.steering import SteeringActions
-from triage.console.screens.viewing import ViewingActions
 from triage.console.view_state import Selection, ViewState, should_ring
 from triage.console.views.overview import status
 from triage.model.requests import Request
@@ -31,18 +27,16 @@ if TYPE_CHECKING:
 _FIRST_PAINT_SECONDS = 0.5
 
 
-class SessionScreen(ViewingActions, SteeringActions, NextStepActions, SharingActions):
+class SessionScreen(NextStepActions, SharingActions):
     BINDINGS = keys.bindings(*keys.SESSION_GROUPS)
 
     def __init__(
         self, reader: Reader, sessions: Path, closes_reader: bool = False, junit: str | None = None
     ) -> None:
         """`junit` is a file to write each time that the session ends."""
-        super().__init__(Pager(reader.stream))
+        super().__init__(reader, sessions)
         self._reader, self._closes_reader = reader, closes_reader
-        self.sessions, self._junit = sessions, junit
-        self.poller = Poller(reader)
-        self._sending = asyncio.Lock()
+        self._junit = junit
         self._leaves_when_ended = False
 
     def on_mount(self) -> None:
@@ -107,23 +101,6 @@ class SessionScreen(ViewingActions, SteeringActions, NextStepActions, SharingAct
             self.send(Request("stop"))
         elif answer is not None:
             self.app.exit()
-
-    def send(self, request: Request) -> None:
-        if (state := self.state) and request.action == "dump":
-            is_running = state.trial in state.session.running_trials
-            self._select(Selection(state.selection.trial if is_running else None, tab="Stack"))
-        elif state and request.action == "toggle":
-            self._select(Selection(tab=state.selection.tab))
-        self._submit(request)
-
-    @work
-    async def _submit(self, request: Request) -> None:
-        try:
-            # One at a time, so that requests arrive in the order of their keys.
-            async with self._sending:
-                await asyncio.to_thread(self.poller.submit, request)
-        except (UserError, OSError) as error:
-            self.show_error(str(error))
 
     @work
     async def _poll(self) -> None:

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from triage.console.pager import Pager
+from triage.console.poller import Poller
 from triage.console.screens.base import KeyedScreen
 from triage.console.styled_text import Page
 from triage.console.view_state import TABS, ViewState
-from triage.console.views import next_steps
 from triage.console.views.overview import arms, digests, search, status, workers
-from triage.console.widgets.box import Box
-from triage.console.widgets.chart import LatencyChart
-from triage.console.widgets.pane import Pane
-from triage.console.widgets.session_pane import SessionPane, TrialList, ViewPane
+from triage.console.widgets.pane import Box, Pane
+from triage.console.widgets.session_pane import LatencyChart, SessionPane, TrialList, ViewPane
 from triage.console.widgets.tabs import Tabs
+from triage.session.reader import Reader
 
 _SHOWING_THE_TIME = ("top-bar", "situation", "trials")
 
@@ -56,10 +57,12 @@ class SessionLayout(KeyedScreen):
     }
     """
 
-    def __init__(self, pager: Pager) -> None:
+    def __init__(self, reader: Reader, sessions: Path) -> None:
         super().__init__()
+        self.poller, self.sessions = Poller(reader), sessions
+        self._sending = asyncio.Lock()
         self.state: ViewState | None = None
-        self._tabs, self._chart = Tabs(pager), LatencyChart()
+        self._tabs, self._chart = Tabs(Pager(reader.stream)), LatencyChart()
         self._keys = Pane(self.key_bar, id="key-bar", framed=False)
         self._panes: list[SessionPane] = []
         # None until the user has chosen.
@@ -68,7 +71,7 @@ class SessionLayout(KeyedScreen):
     def compose(self) -> ComposeResult:
         yield ViewPane(status.header, "top-bar", framed=False)
         yield ViewPane(status.conclusion, "conclusion", framed=False)
-        yield ViewPane(self._by_height(next_steps.next_steps), "next-steps", framed=False)
+        yield ViewPane(self._by_height(status.next_steps), "next-steps", framed=False)
         yield ViewPane(workers.workers, "workers", about=workers.ABOUT)
         with Horizontal(id="upper"):
             with Vertical(id="left"):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from triage.console.poller import Poller
-from triage.console.screens.base import CLIPBOARD_CAVEAT, KeyedScreen
+from triage.console.screens.base import CLIPBOARD_CAVEAT
 from triage.console.screens.dialogs import Notice
+from triage.console.screens.session_layout import SessionLayout
 from triage.console.styled_text import Line, Span, labelled, paragraph, stacked
-from triage.console.view_state import ViewState
 from triage.console.views.trial.stack import stack_text
 from triage.session.model import Session
 from triage.text.humanize import size
@@ -16,10 +16,7 @@ from triage.text.sanitize import printable
 from triage.text.shell import shell_line
 
 
-class SharingActions(KeyedScreen):
-    state: ViewState | None
-    poller: Poller
-
+class SharingActions(SessionLayout):
     def action_copy_stack(self) -> None:
         if self.state and self.state.trial and (text := stack_text(self.state.trial)):
             self.copy(text, "the stack")
@@ -39,10 +36,10 @@ class SharingActions(KeyedScreen):
             self.run_job("Saving…", partial(_save, self.state.session, self.poller), self._show_saved)
 
     def write_junit(self, file: str) -> None:
-        from triage.running.run import Destinations, finish
+        from triage.running.run import finish
 
         if self.state:
-            write = partial(finish, self.state.session.path, Destinations(junit=file))
+            write = partial(finish, self.state.session.path, file)
             self.run_job(f"Writing {file}…", write, lambda _summary: self.tell(f"Wrote {file}."))
 
     def _show_saved(self, saved: tuple[list[tuple[str, Span]], str]) -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Callable
 from functools import partial
 
-from triage.console.screens.base import KeyedScreen
+from textual import work
+
 from triage.console.screens.dialogs import Prompt, Question
-from triage.console.view_state import ViewState
+from triage.console.screens.viewing import ViewingActions
+from triage.console.view_state import Selection, ViewState
 from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.session.schedule_state import arms_with_value
@@ -32,11 +35,23 @@ def _if_steerable(action: Callable[[SteeringActions, ViewState], None]) -> Calla
     return guarded
 
 
-class SteeringActions(KeyedScreen):
-    state: ViewState | None
-
+class SteeringActions(ViewingActions):
     def send(self, request: Request) -> None:
-        raise NotImplementedError
+        if (state := self.state) and request.action == "dump":
+            is_running = state.trial in state.session.running_trials
+            self._select(Selection(state.selection.trial if is_running else None, tab="Stack"))
+        elif state and request.action == "toggle":
+            self._select(Selection(tab=state.selection.tab))
+        self._submit(request)
+
+    @work
+    async def _submit(self, request: Request) -> None:
+        try:
+            # One at a time, so that requests arrive in the order of their keys.
+            async with self._sending:
+                await asyncio.to_thread(self.poller.submit, request)
+        except (UserError, OSError) as error:
+            self.show_error(str(error))
 
     @_if_steerable
     def action_toggle_arm(self, state: ViewState) -> None:

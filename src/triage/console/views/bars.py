@@ -1,11 +1,28 @@
-"""The bar at the top of every screen, and the key bar at the bottom."""
+"""What every screen has: the bar at the top, the key bar at the bottom, and the help."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from triage.console.keys import Key
-from triage.console.styled_text import Line, Page, Span, gap, spread, styled, width_of
+from triage.console.keys import Group, Key
+from triage.console.styled_text import (
+    Line,
+    Page,
+    Span,
+    beside,
+    fit,
+    gap,
+    paragraph,
+    section,
+    spread,
+    stacked,
+    styled,
+    width_of,
+    wrap,
+)
+
+_TWO_COLUMNS_FROM = 110
+_KEY_WIDTH = 9
 
 
 def title(text: str) -> Line:
@@ -36,3 +53,20 @@ def _hints(keys: Sequence[Key], space: int, words: int) -> Line:
         label = " ".join(key.label.split()[:words])
         line += [gap(space if line else 1), Span(key.shown, "key", action), Span(f" {label}", "", action)]
     return line
+
+
+def help_lines(about: Sequence[str], groups: Sequence[Group], width: int) -> list[Line]:
+    introduction = [paragraph(part, width) for text in about for part in text.split("\n")]
+    if width < _TWO_COLUMNS_FROM or len(groups) < 2:
+        return stacked(*introduction, *(_keys(group, width) for group in groups))
+    column, half = (width - 3) // 2, len(groups) // 2
+    blocks = [_keys(group, column) for group in groups]
+    return stacked(*introduction, beside(stacked(*blocks[:half]), stacked(*blocks[half:]), column))
+
+
+def _keys(group: Group, width: int) -> list[Line]:
+    rows = [
+        [*fit([Span(key.shown, "key") if key.keys else Span("palette", "dim")], _KEY_WIDTH), Span(key.help)]
+        for key in group.keys
+    ]
+    return section(group.title, [line for row in rows for line in wrap(row, width, _KEY_WIDTH)])

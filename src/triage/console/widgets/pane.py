@@ -1,9 +1,10 @@
-"""A rectangle of lines. It paints only the rows that changed, and scrolls without a new layout."""
+"""A rectangle of lines in a box. It paints only the rows that changed, and scrolls without a new layout."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -14,15 +15,66 @@ from textual.widget import Widget
 from textual.worker import Worker
 
 from triage.console import keys
-from triage.console.styled_text import Line, Page, fit, skip, width_of
+from triage.console.styled_text import Line, Page, Span, clip, fit, skip, width_of
 from triage.console.theme import style_of
-from triage.console.widgets.box import Box
 
 # From a width and a height to what fills them.
 Drawing = Callable[[int, int], Page]
 
 _SIDEWAYS_STEP = 12
 _WHEEL_STEP = 3
+
+
+@dataclass(frozen=True)
+class Box:
+    # A short screen has no row to spare between two panes, so they share an edge.
+    joined_above: bool = False
+    open_below: bool = False
+    focused: bool = False
+
+    # An edge and a space on each side.
+    columns = 4
+
+    @property
+    def rows(self) -> int:
+        return 1 if self.open_below else 2
+
+    def around(self, page: Page, visible: Sequence[Line], top: int, width: int, height: int) -> list[Line]:
+        style, inside = "accent" if self.focused else "faint", height - self.rows
+        thumb = _thumb(page.above + top, page.above + len(page.lines) + page.below, inside)
+        left, right, bar = (
+            Span("│ ", style),
+            Span(" │", style),
+            Span(" ┃", "accent" if self.focused else "dim"),
+        )
+        lines = [*visible, *[()] * (inside - len(visible))]
+        return [
+            self._top_edge(page, width, style),
+            *([left, *fit(line, width - 4), bar if y in thumb else right] for y, line in enumerate(lines)),
+            *([] if self.open_below else [[Span(f"╰{'─' * (width - 2)}╯", style)]]),
+        ]
+
+    def _top_edge(self, page: Page, width: int, style: str) -> Line:
+        start, end = "├┤" if self.joined_above else "╭╮"
+        title = _padded(clip(page.title, width - 6))
+        room = width - width_of(title) - 7
+        caption = _padded(clip(page.caption, room)) if room > 5 else ()
+        # The heavy rule tells the focus where there is no colour.
+        rule = "━" if self.focused else "─"
+        between = Span(rule * (width - 4 - width_of(title) - width_of(caption)), style)
+        return [Span(start + rule, style), *title, between, *caption, Span(rule + end, style)]
+
+
+def _padded(line: Line) -> Line:
+    return [Span(" "), *line, Span(" ")] if line else ()
+
+
+def _thumb(first: int, total: int, height: int) -> range:
+    if not 0 < height < total:
+        return range(0)
+    length = max(height * height // total, 1)
+    start = round((height - length) * first / (total - height))
+    return range(start, start + length)
 
 
 class Pane(Widget):

@@ -18,6 +18,7 @@ from triage.console.views.trial import output, stack
 from triage.console.widgets.pane import Drawing
 from triage.console.widgets.session_pane import SessionPane
 from triage.model.blocks import under_subheadings
+from triage.report.sections.topics import awaited_topics
 from triage.session.model import Trial
 
 _ABOUT = {
@@ -31,10 +32,6 @@ _ABOUT = {
     "removed, the keys that heartbeats are read from, the limits and the machine. Y copies the command.",
     "Notes": "Notes: the reason and the conclusion in full, warnings, each arm's figures, and your changes.",
 }
-_NO_OP_FINDING = (
-    "At a hang or an error, the op in flight is named here. With --ops hash, so is the first op whose bits "
-    "differ between two trials."
-)
 _ABOUT_FINDINGS = (
     "Findings: what the session shows on this topic, with the evidence. ▸ is a fold: click it, or press z."
 )
@@ -141,8 +138,8 @@ class Tabs(SessionPane):
         self.redraw()
 
     def _draw(self, state: ViewState, width: int, height: int) -> Page:
-        if state.tab == "Ops" and "Ops" not in state.topics:
-            page = Page(paragraph(_NO_OP_FINDING, width, "dim"))
+        if state.tab not in (*TABS, *state.topics):
+            page = Page(paragraph(awaited_topics(state.session.plan).get(state.tab, ""), width, "dim"))
         elif state.tab != "Output":
             found = state.topics.get(state.tab, ())
             lines = block_lines(found, width, None if state.tab in TABS else height, self._folds)

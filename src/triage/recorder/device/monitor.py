@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from triage.devices.allotment import Allotment
 from triage.devices.probe import Background, ProbeError, ProbeTimeout
+from triage.devices.system import read_value
 from triage.devices.vendor import CardFault, Vendor
 from triage.model.environment import Device
 from triage.model.evidence import Telemetry
 from triage.model.plan import Arm, Plan
 from triage.recorder.device.locks import DeviceLocks, lock_path
+from triage.recorder.process.sampling import name_processes
+from triage.text.humanize import listed
 
 T = TypeVar("T")
 
@@ -23,6 +26,10 @@ PROBE_SECONDS = 5.0
 _NAMING_SECONDS = 30.0
 # A tool that hung once will hang again, and each try may leave a process that cannot be killed.
 _REST_SECONDS = 60.0
+# The driver's pid for a process in another pid namespace.
+_OUTSIDE = 0
+# The kernel keeps this much of a process's name.
+_LONGEST_NAME = 15
 
 
 class UnsureCard(Exception):
@@ -135,3 +142,21 @@ class Cards:
         # A cluster's nodes may share the folder of locks, and have the same bus addresses.
         prefix = f"{self._host}-" if plan.slurm else ""
         return [] if plan.no_lock else [lock_path(prefix + name) for name in names]
+
+
+def name_holders(pids: Collection[int]) -> str:
+    """Names other processes that have a card open. They are never ours to end."""
+    names = [name_processes([pid]) for pid in sorted(pids) if pid != _OUTSIDE]
+    return listed([*names, *(["a process outside this container"] if _OUTSIDE in pids else [])])
+
+
+def is_allowed(pid: int, allowed: Sequence[str]) -> bool:
+    """By --allow-holder."""
+    return str(pid) in allowed or read_value(Path(f"/proc/{pid}/comm")) in [
+        name[:_LONGEST_NAME] for name in allowed
+    ]
+
+
+def allowing(pids: Collection[int]) -> str:
+    """The options that would allow them."""
+    return " ".join(f"--allow-holder {pid}" for pid in sorted(pids))

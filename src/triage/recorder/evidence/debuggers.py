@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 import shutil
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -14,9 +16,10 @@ from typing import Literal
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.tool_log import GDB_FRAME, GDB_OPTIONS, Deadline, debugger_environment, run_logged
 from triage.model.stacks import NativeFrame
-from triage.recorder.evidence.process_memory import LibraryMap
 from triage.recorder.evidence.py_spy import find_py_spy
 
+_CODE_MAPPING = re.compile(r"(?m)^(\w+)-(\w+) ..x. \S+ \S+ \d+ +(/.*?)(?: \(deleted\))?$")
+_THREAD_RECORD_BYTES = 1024
 # By the kernel's thread id, innermost first.
 NativeThreads = dict[int, list[NativeFrame]]
 
@@ -30,6 +33,29 @@ _REFUSED = re.compile(r"(?i)Operation not permitted|Permission denied|already tr
 _GDB_THREAD = re.compile(r"(?m)^Thread \d+ \(.*?(?:LWP|process) (\d+).*:$")
 _EU_THREAD = re.compile(r"(?m)^TID (\d+):$")
 _EU_FRAME = re.compile(r"(?m)^#\d+ +0x([0-9a-f]+) *(.*)(?:\n    (.+?):(\d+)(?::\d+)?$)?")
+
+
+class LibraryMap:
+    def __init__(self, pid: int) -> None:
+        self._ranges: list[tuple[int, int, str]] = []
+        with contextlib.suppress(OSError):
+            found = _CODE_MAPPING.findall(Path(f"/proc/{pid}/maps").read_text(errors="replace"))
+            self._ranges = [(int(start, 16), int(end, 16), path) for start, end, path in found]
+
+    def at(self, address: int) -> str | None:
+        return next((path for start, end, path in self._ranges if start <= address < end), None)
+
+
+def kernel_thread_id(pid: int, pthread_id: str, candidates: Collection[int]) -> int | None:
+    """A pthread id is the address of the C library's record of the thread, which holds the kernel's id.
+
+    Where in the record depends on the library and the processor, but it is aligned to 8 bytes in all.
+    """
+    with contextlib.suppress(OSError, ValueError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        record = os.pread(memory.fileno(), _THREAD_RECORD_BYTES, int(pthread_id, 16))
+        words = struct.iter_unpack("i4x", record[: len(record) // 8 * 8])
+        return next((word for (word,) in words if word in candidates), None)
+    return None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from triage.devices.system import read_value
 from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import NativeFrame, Stack, ThreadStack
-from triage.recorder.evidence.debuggers import Debugger, NativeThreads, find_debuggers
-from triage.recorder.evidence.process_memory import kernel_thread_id
+from triage.recorder.evidence.debuggers import Debugger, NativeThreads, find_debuggers, kernel_thread_id
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.tree import WRAPPERS
 from triage.text.sanitize import one_line

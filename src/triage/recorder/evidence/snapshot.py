@@ -12,11 +12,11 @@ import psutil
 from triage.analysis.stacks.culprit import find_culprit, most_telling_first, stuck_pids
 from triage.devices.probe import ProbeError
 from triage.model.evidence import Evidence, ProcessState
-from triage.model.stacks import Stack
+from triage.model.stacks import Frame, Stack
 from triage.recorder.evidence.agent_dump import dump_through_agents
 from triage.recorder.evidence.py_spy import dump_through_py_spy
-from triage.recorder.evidence.source_lines import with_sources
 from triage.recorder.process.sampling import ProcessSampler
+from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
 _MOST_PY_SPY_DUMPS = 8
@@ -24,6 +24,7 @@ _STUCK_PIDS = "stuck"
 _NO_AGENT = (
     "no stack agent answered (python -I, -E or -S, a replaced PYTHONPATH, a suspended or exiting process)"
 )
+_LARGEST_SOURCE = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -119,3 +120,22 @@ def _is_python(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return "python" in Path(process.exe()).name
     return False
+
+
+def with_sources(stack: Stack, cwd: Path, copies: Mapping[Path, Path]) -> Stack:
+    """`copies` hold the script as it was launched, since it may have been edited since."""
+    files: dict[str, list[bytes]] = {}
+
+    def with_source(frame: Frame) -> Frame:
+        if frame.file not in files and "\0" not in frame.file:
+            path = (cwd / frame.file).resolve()
+            files[frame.file] = FileSource(copies.get(path, path)).read(0, _LARGEST_SOURCE).splitlines()
+        lines = files.get(frame.file, [])
+        if not frame.line or not 0 < frame.line <= len(lines):
+            return frame
+        return replace(frame, source=one_line(lines[frame.line - 1].decode(errors="replace")))
+
+    threads = tuple(
+        replace(thread, frames=tuple(map(with_source, thread.frames))) for thread in stack.threads
+    )
+    return replace(stack, threads=threads)

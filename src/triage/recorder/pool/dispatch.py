@@ -13,7 +13,7 @@ from triage.recorder.command import describe_trial
 from triage.recorder.context import Halt, NeedsReset
 from triage.recorder.messages import Assignment, Prepare
 from triage.recorder.pool.workers import Pool, PoolWorker
-from triage.recorder.provenance.machine import record_the_machine
+from triage.recorder.provenance.environment import record_the_machine
 from triage.recorder.scheduler import ArmChooser, has_trials_left, next_trial
 from triage.session.listing import remember_conclusion
 from triage.session.model import Session

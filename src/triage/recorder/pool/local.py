@@ -26,6 +26,7 @@ class LocalLauncher:
         self._running: dict[int, tuple[int, Channel]] = {}
 
     def launch(self, channels: Mapping[int, Channel], replacing: int | None = None) -> None:
+        """Starts a worker for each channel, by its number. Raises Halt if it cannot."""
         # A collection in a fork would else copy every page that the two share.
         gc.freeze()
         for worker, channel in channels.items():
@@ -37,7 +38,7 @@ class LocalLauncher:
                 raise Halt(f"Cannot start a worker: {error.strerror}. Run fewer at once.") from None
 
     def gone(self) -> dict[int, str]:
-        """Also reaps what a dead worker has left to the recorder."""
+        """Returns how each worker went since the last call, and reaps what it has left to the recorder."""
         found = {}
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:

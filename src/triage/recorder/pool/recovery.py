@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
 
 from triage.heartbeats.overrides import parse_overrides
 from triage.model import journal
 from triage.recorder.channel import Channel
+from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.op_comparison import STOPPED, Comparer
 from triage.recorder.op_marks import remove_marks
-from triage.recorder.process.orphans import orphans_of
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, Wait, patience
+from triage.recorder.process.tree import is_living
 from triage.recorder.scheduler import settlement
 from triage.session import layout
 from triage.session.journal_file import JournalReader
+from triage.session.liveness import still_running
 from triage.session.model import Trial
 from triage.session.reader import RECORDER_DIED, heartbeat_reader, interruption
 
@@ -91,3 +98,22 @@ def _note_orphans(context: RecorderContext, trial: Trial) -> bool:
     if orphans := name_processes(process.pid for process in orphans_of(trial)):
         context.journal.note(f"It still had {orphans} running, unwatched, which triage ended.", trial.number)
     return bool(orphans)
+
+
+def orphans_of(trial: Trial) -> list[psutil.Process]:
+    """Known by the pid and start time in the journal, or by the mark in their environment; never by name."""
+    found: set[psutil.Process] = set()
+    if trial.child and still_running(trial.child):
+        with contextlib.suppress(psutil.Error):
+            child = psutil.Process(trial.child.pid)
+            found |= {child, *child.children(recursive=True)}
+    mark = trial.start.env.get(TRIAL_MARKER)
+    # A server that a hook has left is meant to stay, but not a `before` hook that is still at work.
+    is_in_hook = trial.child is None and trial.end is None
+    for pid in psutil.pids() if mark else ():
+        with contextlib.suppress(psutil.Error, OSError):
+            is_own = Path(f"/proc/{pid}").stat().st_uid == os.getuid() and pid != os.getpid()
+            variables = psutil.Process(pid).environ() if is_own else {}
+            if variables.get(TRIAL_MARKER) == mark and (is_in_hook or HOOK_MARKER not in variables):
+                found.add(psutil.Process(pid))
+    return list(filter(is_living, found))

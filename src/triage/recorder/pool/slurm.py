@@ -6,7 +6,6 @@ import math
 import os
 import re
 import shlex
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from triage.devices.probe import Background, ProbeError, run_probe
 from triage.model.journal import WorkerQueued
 from triage.recorder.channel import Channel
-from triage.recorder.client import import_path
+from triage.recorder.client import python_call
 from triage.recorder.context import Halt, RecorderContext
 from triage.session.layout import PRIVATE
 from triage.session.line_index import last_lines
@@ -22,10 +21,6 @@ from triage.text.hashing import sha256_of
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
-_BOOTSTRAP = (
-    "import os, sys; sys.path[:] = sys.argv[1].split(os.pathsep); "
-    "from triage.cli.record import work; work(*sys.argv[2:])"
-)
 _ANSWER_SECONDS = 60.0
 _CANCEL_SECONDS = 90.0
 # Slurm's controller serves everyone, so it is asked often only at first, when most goes wrong.
@@ -58,7 +53,7 @@ class SlurmLauncher:
 
     def launch(self, channels: Mapping[int, Channel], replacing: int | None = None) -> None:
         context = self._context
-        worker = [sys.executable, "-c", _BOOTSTRAP, import_path(), str(context.folder), str(min(channels))]
+        worker = [*python_call("triage.cli.record", "work"), str(context.folder), str(min(channels))]
         logs = str(context.folder / PRIVATE).replace("%", "%%") + "/slurm-%A_%a.log"
         # Ours come last, and so win. A task that was requeued would write to its first run's files.
         words = [

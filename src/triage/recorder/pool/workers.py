@@ -14,8 +14,9 @@ from triage.recorder.channel import Channel, worker_folder
 from triage.recorder.context import Halt, RecorderContext
 from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Observed, Pulse, Ready
 from triage.recorder.op_comparison import Comparer
-from triage.recorder.pool.launcher import Launcher
+from triage.recorder.pool.local import LocalLauncher
 from triage.recorder.pool.recovery import close_trials, copy_record
+from triage.recorder.pool.slurm import SlurmLauncher
 from triage.recorder.provenance.store import ProvenanceStore
 from triage.session.liveness import PULSE_SECONDS
 from triage.session.model import Session
@@ -43,7 +44,7 @@ class PoolWorker:
 @dataclass
 class Pool:
     context: RecorderContext
-    launcher: Launcher
+    launcher: LocalLauncher | SlurmLauncher
     attended: bool
     members: dict[int, PoolWorker] = field(default_factory=dict)
     # How the workers that have left did so.

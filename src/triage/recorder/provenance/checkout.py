@@ -13,21 +13,21 @@ _SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Checkout:
+class GitState:
     top: Path
     commit: str
     # From that commit to the tracked files. None if git did not tell.
     patch: str | None
 
 
-def read_checkout(folders: Iterable[Path]) -> Checkout | None:
+def read_checkout(folders: Iterable[Path]) -> GitState | None:
     """That of the first folder that lies in a repository."""
     for folder in dict.fromkeys(folders):
         git = ["git", "--no-optional-locks", "-C", str(folder)]
         with contextlib.suppress(ProbeError):
             answer = run_probe([*git, "rev-parse", "--show-toplevel", "HEAD"], _SECONDS)
             top, _, commit = answer.strip().rpartition("\n")
-            return Checkout(Path(top), commit, _patch(git))
+            return GitState(Path(top), commit, _patch(git))
     return None
 
 

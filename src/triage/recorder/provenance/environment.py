@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import json
 import os
 import platform
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -17,11 +18,14 @@ from triage.devices.probe import ProbeError
 from triage.devices.system import read_value
 from triage.devices.vendors import VENDORS
 from triage.model.environment import Device, Environment
+from triage.model.journal import EnvironmentRecorded
 from triage.model.plan import Plan
+from triage.recorder.context import RecorderContext
 from triage.recorder.disk import free_bytes
-from triage.recorder.messages import PythonSeen
+from triage.recorder.messages import Hello, PythonSeen
 from triage.recorder.provenance.checkout import read_checkout
 from triage.recorder.provenance.interpreters import Interpreters
+from triage.session.layout import ENVIRONMENTS
 from triage.text.humanize import duration, size
 from triage.text.secret_names import is_secret_name
 
@@ -30,6 +34,33 @@ _PREFIXES = (
     *("OMP_", "MKL_", "OPENBLAS_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHASHSEED", "PYTHONPATH"),
 )
 _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
+
+
+def record_the_machine(
+    context: RecorderContext, workers: Sequence[Hello], interpreters: Interpreters
+) -> None:
+    """The host is the first worker's, which under Slurm is not the recorder's."""
+    with contextlib.suppress(OSError), (context.folder / ENVIRONMENTS).open("a") as file:
+        file.write(json.dumps(dict(os.environ)) + "\n")
+    first, earlier = workers[0], context.session.environment
+    devices = {
+        device.bus or device.id: device
+        for each in workers
+        if each.host == first.host
+        for device in each.devices
+    }
+    current = read_environment(
+        context.plan, first.host_facts, tuple(devices.values()), first.gaps, interpreters
+    )
+    changed = [
+        name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(current, name)
+    ]
+    if context.session.trials and changed:
+        last = context.session.trials[-1].number
+        context.journal.note(
+            f"The environment changed after trial {last} ({', '.join(changed)}); the journal has both."
+        )
+    context.journal.write(EnvironmentRecorded(time.time(), current))
 
 
 def read_environment(

@@ -17,11 +17,11 @@ from triage.model.journal import TrialStarted
 from triage.recorder.context import WorkerContext
 from triage.recorder.messages import Observed, PythonSeen
 from triage.recorder.process.tree import Child
-from triage.recorder.provenance import own_files, variables
+from triage.recorder.provenance import own_files
 from triage.recorder.provenance.checkout import read_checkout
 from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.own_files import NamedFile
-from triage.recorder.provenance.sightings import Sightings
+from triage.recorder.provenance.sightings import Sightings, names_in_file, names_in_shell, variables_read
 from triage.text.humanize import listed
 
 _FIRST_SAMPLE_SECONDS = 0.05
@@ -135,11 +135,11 @@ class Observer:
 
     def _variables(self) -> dict[str, str | None]:
         names = self._sightings.variables.union(
-            variables.names_in_shell(" ".join([*self._start.command, self._context.plan.before or ""])),
-            *map(variables.names_in_file, self.source_copies),
+            names_in_shell(" ".join([*self._start.command, self._context.plan.before or ""])),
+            *map(names_in_file, self.source_copies),
         )
         inherited = {name: value for name, value in os.environ.items() if name not in self._start.env}
-        return variables.variables_read(names, self._context.arm.environment(inherited))
+        return variables_read(names, self._context.arm.environment(inherited))
 
     def _send(self, observed: Observed) -> None:
         if observed != self._sent:

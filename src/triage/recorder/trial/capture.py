@@ -21,8 +21,7 @@ from triage.recorder.disk import sync_files
 from triage.recorder.evidence.agent_dump import release_last_thread
 from triage.recorder.evidence.device_dump import DUMP_SECONDS, DeviceDump
 from triage.recorder.evidence.native_stacks import NATIVE_SECONDS, with_native_stacks
-from triage.recorder.evidence.snapshot import CaptureTarget, examine
-from triage.recorder.evidence.source_lines import with_sources
+from triage.recorder.evidence.snapshot import CaptureTarget, examine, with_sources
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT, trial_member

@@ -7,18 +7,21 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from triage.analysis.trial.stats import measure
 from triage.analysis.verdicts.ending import Ending
-from triage.analysis.verdicts.judge import Judgement
+from triage.analysis.verdicts.judge import Judgement, judge
+from triage.analysis.verdicts.ops import stop_cause
 from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
-from triage.model.journal import ChildStarted
+from triage.model.failure import FAILED, Verdict
+from triage.model.journal import ChildStarted, TrialMeasured
 from triage.recorder.command import dump_folder, environment_with
+from triage.recorder.disk import sync_files
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.state import TrialState
-from triage.recorder.trial.stopping import bring_to_an_end, completed, with_ops
-from triage.recorder.trial.verdict import record_unstarted, record_verdict
+from triage.recorder.trial.stopping import bring_to_an_end, completed
 from triage.recorder.trial.watching import Watch
 from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
@@ -41,17 +44,16 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
     failure = None if trial.start.skips_before else trial.run_hook("before")
     trial.observer.before_launch()
     if trial.is_interrupted:
-        return _unstarted(trial, Judgement("stopped", "startup", "stopped by the user before it started"))
+        return _unstarted(trial, "stopped by the user before it started", "stopped")
     if failure:
-        return _unstarted(trial, Judgement("setup", "startup", failure))
+        return _unstarted(trial, failure)
     collector, memory_kills = ArtifactCollector(context.plan, trial.start, folder), out_of_memory_kills()
     try:
         child = _launch(trial)
     except OSError as error:
-        reason = f"cannot start {trial.start.command[0]}: {error.strerror}"
-        return _unstarted(trial, Judgement("setup", "startup", reason))
+        return _unstarted(trial, f"cannot start {trial.start.command[0]}: {error.strerror}")
     except UnicodeEncodeError:
-        return _unstarted(trial, Judgement("setup", "startup", _CANNOT_ENCODE))
+        return _unstarted(trial, _CANNOT_ENCODE)
     stopper = Stopper(child.tree, trial.wait)
     ending, survivors = _see_to_its_end(trial, child, stopper)
     ending = replace(
@@ -64,8 +66,9 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
     return TrialOutcome(survivors, ending.messages)
 
 
-def _unstarted(trial: TrialState, judgement: Judgement) -> TrialOutcome:
-    record_unstarted(trial, judgement)
+def _unstarted(trial: TrialState, reason: str, verdict: Verdict = "setup") -> TrialOutcome:
+    judgement = _by_cause(trial, Judgement(verdict, "startup", reason))
+    trial.context.journal.write(judgement.record(time.time(), trial.number))
     return TrialOutcome()
 
 
@@ -94,4 +97,56 @@ def _see_to_its_end(trial: TrialState, child: Child, stopper: Stopper) -> tuple[
         survivors = tuple(process.pid for process in stopper.kill(patience(trial.context.plan)))
     left_by_itself = ending.exit_code is not None or ending.signal is not None
     signals_sent = frozenset(() if left_by_itself else stopper.sent)
-    return with_ops(trial, replace(completed(trial, ending, child), signals_sent=signals_sent)), survivors
+    ending = replace(completed(trial, ending, child), signals_sent=signals_sent)
+    if trial.ops:
+        at_stop, hashed = trial.ops.read_at_end(stop_cause(ending), trial.suspects)
+        ending = replace(ending, ops=at_stop, hashed_ops=hashed)
+    return ending, survivors
+
+
+def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) -> None:
+    judgement, context = _by_cause(trial, judge(ending)), trial.context
+    fault = _card_fault(trial, judgement.verdict != "pass" and not (ending.stall or trial.is_interrupted))
+    context.disk.check_quota()
+    if (failure := context.disk.failure()) and judgement.verdict not in ("crash", "mismatch"):
+        reason = f"{failure}, so its output may be incomplete"
+        judgement = Judgement("interrupted", judgement.phase, reason, judgement.dirty)
+    if judgement.verdict in FAILED and ending.stall is None:
+        place = trial.evidence.take_exit_evidence(judgement.stack)
+        if place and judgement.failure and judgement.verdict in ("hang", "crash"):
+            judgement = replace(judgement, failure=replace(judgement.failure, frame=place))
+    sync_files(context.folder / trial_member(trial.number))
+    stats = replace(measure(ending.heartbeats), results=(), objects=())
+    context.journal.write(TrialMeasured(time.time(), trial.number, stats))
+    end = replace(
+        judgement.record(time.time(), trial.number),
+        exit_code=ending.exit_code,
+        signal=ending.signal,
+        dirty=judgement.dirty or killed_leftovers or fault is not None,
+        peak_memory_bytes=ending.peak_memory_bytes,
+        sent_heartbeats=ending.sent_heartbeats,
+        lines_after_signal=trial.watchdog.output.lines_after_end(),
+    )
+    context.journal.write(end)
+
+
+def _by_cause(trial: TrialState, judgement: Judgement) -> Judgement:
+    """What Slurm or the plan's answer has cut short is not the repro's doing, nor the user's."""
+    orders = trial.context.requests
+    if orders.eviction and not trial.has_hung and judgement.verdict != "mismatch":
+        reason = f"its worker was lost: {orders.eviction}"
+        return Judgement("interrupted", judgement.phase, reason, dirty=trial.child is not None)
+    if judgement.verdict == "stopped" and orders.is_settled and not trial.interruptions():
+        return replace(judgement, reason="stopped, since another trial gave the plan its answer")
+    return judgement
+
+
+def _card_fault(trial: TrialState, needs_poll: bool) -> str | None:
+    """A card may say that it needs a reset. After a stall, it has been asked already."""
+    trial.await_poll()
+    if needs_poll:
+        trial.cards.start_poll(at_once=True)
+        trial.await_poll()
+    if fault := trial.cards.fault:
+        trial.note(f"The card is dirty: {fault}.")
+    return fault

@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 
 from triage.analysis.verdicts.ending import Ending
-from triage.analysis.verdicts.ops import stop_cause
 from triage.model.journal import StallRecovered
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
@@ -82,13 +81,6 @@ def completed(trial: TrialState, ending: Ending, child: Child) -> Ending:
         evidence=trial.evidence.latest,
         peak_memory_bytes=child.peak_memory_bytes,
     )
-
-
-def with_ops(trial: TrialState, ending: Ending) -> Ending:
-    if trial.ops is None:
-        return ending
-    at_stop, hashed = trial.ops.read_at_end(stop_cause(ending), trial.suspects)
-    return replace(ending, ops=at_stop, hashed_ops=hashed)
 
 
 def _with_status(ending: Ending, child: Child) -> Ending:

@@ -8,11 +8,10 @@ import os
 import pwd
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from pathlib import Path
 
 from triage.report.redaction.finders import Finder, by_regex, word_start
 from triage.report.redaction.secrets import as_bytes, spellings
+from triage.text.source import FileSource
 
 STAND_IN = r"(?:/home/)?user-[0-9a-f]{6}|host-[0-9a-f]{6}"
 # By the keys of `Environment.host`.
@@ -53,7 +52,10 @@ def stand_in(key: str, value: str) -> str:
     if re.fullmatch(STAND_IN, value):
         return value
     name = value.rstrip("/").rpartition("/")[2] if key == "home" else value
-    code = hashlib.sha256(_salt() + as_bytes(name.lower())).hexdigest()[:6]
+    # The salt never leaves the machine, so a reader cannot test a guess at a name.
+    code = hashlib.sha256(FileSource("/etc/machine-id").read(0, 4096) + as_bytes(name.lower())).hexdigest()[
+        :6
+    ]
     return {"name": "host-", "user": "user-", "home": "/home/user-"}[key] + code
 
 
@@ -65,15 +67,6 @@ def identity_finders(hosts: Iterable[Mapping[str, str | None]]) -> list[Finder]:
         if (value := host.get(key)) and not re.fullmatch(STAND_IN, value)
     )
     return [finder for key, value in known for finder in _finders(key, value)]
-
-
-@cache
-def _salt() -> bytes:
-    """It never leaves the machine, so a reader cannot test a guess at a name."""
-    try:
-        return Path("/etc/machine-id").read_bytes()
-    except OSError:
-        return b""
 
 
 def _finders(key: str, value: str) -> Iterator[Finder]:

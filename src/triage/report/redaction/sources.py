@@ -1,4 +1,4 @@
-"""Gathers what is private about one session, and makes its redactor."""
+"""Gathers what is private about one session, also what its earlier bundles hid, and makes its redactor."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from triage.analysis.trial.digests import named_hashes
 from triage.analysis.trial.stats import stats_of
+from triage.model.serialization import decode, encode
 from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import DESCRIPTIONS, identity_finders, local_host, stand_in
 from triage.report.redaction.redactor import Redactor
-from triage.report.redaction.remembered import read_remembered
 from triage.report.redaction.search_block import SearchBlock
 from triage.report.redaction.secret_values import is_ordinary
 from triage.report.redaction.secrets import (
@@ -29,6 +30,7 @@ from triage.report.redaction.shapes import labelled_secrets, shape_finders
 from triage.report.redaction.source_code import syntax_of
 from triage.session import layout
 from triage.session.model import Session
+from triage.text.errors import UserError
 from triage.text.source import FileSource
 
 _DIGEST = re.compile(r"[0-9a-fA-F]{8,128}")
@@ -36,6 +38,7 @@ _LONGEST_INPUT_READ = 1 << 20
 # Each one costs a search of every file. The others are still replaced beside their labels.
 _MOST_SECRETS_A_FILE = 50
 _HOST_VARIABLES = {"name": "HOSTNAME", "user": "USER", "home": "HOME"}
+FILE = f"{layout.PRIVATE}/redaction.json"
 
 
 def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] = ()) -> Redactor:
@@ -182,3 +185,37 @@ def _hashes(session: Session) -> Iterator[str]:
         yield from (value for values in named_hashes(stats).values() for value in values)
         yield from (series.mismatch.expected for series in stats.series if series.mismatch)
         yield from (group.value for series in trial.heartbeats.series for group in series.digests)
+
+
+@dataclass(frozen=True)
+class Remembered:
+    # Those given to `triage bundle --redact`.
+    patterns: tuple[str, ...] = ()
+    # Secrets and names that only the shell that wrote a bundle knew.
+    environments: tuple[Mapping[str, str], ...] = ()
+
+
+def read_remembered(folder: Path | None) -> Remembered:
+    if folder is None:
+        return Remembered()
+    try:
+        return decode(Remembered, json.loads((folder / FILE).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return Remembered()
+    except (OSError, ValueError, RecursionError) as error:
+        # Going on without it would show what it hides.
+        raise UserError(
+            f"Cannot read {folder / FILE} ({error}). Mend it, or delete it and give each --redact again."
+        ) from None
+
+
+def remember(folder: Path, patterns: tuple[str, ...], environment: Mapping[str, str]) -> None:
+    old = read_remembered(folder)
+    is_new = environment and environment not in old.environments
+    new = Remembered(
+        tuple(dict.fromkeys((*old.patterns, *patterns))),
+        (*old.environments, environment) if is_new else old.environments,
+    )
+    if new != old:
+        (folder / layout.PRIVATE).mkdir(mode=0o700, exist_ok=True)
+        layout.write_atomically(folder / FILE, json.dumps(encode(new), indent=1).encode())

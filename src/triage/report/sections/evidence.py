@@ -11,8 +11,7 @@ from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.sentence import who_is_where
 from triage.model.blocks import Block, Bullets, Code, Folded, Paragraph, Subheading
 from triage.model.evidence import Evidence
-from triage.report.output_tail import TRACEBACK
-from triage.report.report_data import ReportData
+from triage.report.report_data import TRACEBACK, ReportData
 from triage.report.sections.process import process_tree, readings
 from triage.report.stack_text import short_stack_text, stacks_text
 from triage.report.wording import kernel_line, verdict_word

@@ -1,4 +1,4 @@
-"""What happened: the conclusion, the rates and the trials."""
+"""What happened: the conclusion, the rates of the arms and the cards, and the trials."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from triage.analysis.answer.notes import trial_notes
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.names import card_labels
+from triage.analysis.cards.table import CardSummary
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Block, Bullets, Folded, Paragraph, leading_rows, table
-from triage.report.wording import MOST_LEADING, plan_title, rate_text, verdict_sign, verdict_word
+from triage.report.wording import MOST_LEADING, card_remark, plan_title, rate_text, verdict_sign, verdict_word
 from triage.session.model import Session
-from triage.text.humanize import duration, listed, plural
+from triage.text.humanize import duration, listed, milliseconds, plural
 
 SIMULATED = "This session is simulated: it ran on no real device, and says nothing about one."
 
@@ -22,6 +23,18 @@ _UNFINISHED = {
 }
 _LONGEST_STRIP = 60
 _MOST_NOTES = 5
+_CARD_COLUMNS = (
+    "Host",
+    "Card",
+    "Bus",
+    "Kind",
+    "Firmware",
+    "Failed",
+    "95% interval",
+    "p50 ms",
+    "Digests",
+    "Remark",
+)
 
 
 def title(session: Session) -> str:
@@ -123,3 +136,28 @@ def provenance(session: Session) -> str:
     if session.kind == "file":
         return f"{count}, read from a bare log. Nothing is known of the command or the machine."
     return f"{count}, recorded from {_utc(session.header.created)} by triage {version}."
+
+
+def cards(summary: Summary) -> Iterator[Block]:
+    every = summary.failed_first_cards
+    if not (summary.session.plan.spreads_over_cards and every):
+        return
+    failing = [position for position, card in enumerate(every) if card.rate.failed or card.odd]
+    whole = table(_CARD_COLUMNS, (_card_row(summary, card) for card in every), failing)
+    yield from leading_rows(whole, MOST_LEADING, f"All {len(every)} cards")
+    if len(summary.arms) > 1:
+        yield Paragraph("A card's rate is over all arms. The arms are compared only within a card.")
+
+
+def _card_row(summary: Summary, card: CardSummary) -> tuple[str | None, ...]:
+    device, latencies = card.device, card.latency_by_arm
+    latency = (
+        f"{arm.tally.label} {milliseconds(latencies[arm.name])}"
+        if len(summary.arms) > 1
+        else milliseconds(latencies[arm.name])
+        for arm in summary.arms
+        if arm.name in latencies
+    )
+    facts = (device.bus, device.name, device.details.get("firmware")) if device else (None, None, None)
+    figures = (rate_text(card.rate), card.rate.interval_text, ", ".join(latency), listed(card.digests, 3))
+    return card.host, card.id, *facts, *figures, card_remark(card)

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from triage.analysis.answer.summary import Summary
 from triage.model.blocks import Block, Paragraph, with_content
-from triage.model.finding import Finding
+from triage.model.command import op_log_mode
+from triage.model.finding import SYMPTOM, Finding
+from triage.model.op_findings import IN_FLIGHT, TOPIC
+from triage.model.plan import Plan
+from triage.session.model import Trial
 from triage.text.humanize import as_sentence, plural
 from triage.text.sanitize import one_line
 
 _OTHER = "Findings"
+_NO_OP_FINDING = (
+    "At a hang or an error, the op in flight is named here. With --ops hash, so is the first op whose bits "
+    "differ between two trials."
+)
 # Far more than a session of ours has. A stranger's bundle may have any number.
 _MOST_TOPICS, _MOST_FINDINGS, _MOST_BLOCKS = 12, 50, 100
 
@@ -31,6 +39,24 @@ def topics(summary: Summary, findings: Iterable[Finding] | None = None) -> dict[
             topic = topic_of(finding)
             grouped[topic if topic in grouped or len(grouped) < _MOST_TOPICS else _OTHER].append(finding)
     return {topic: with_content(_blocks(summary, found)) for topic, found in grouped.items()}
+
+
+def awaited_topics(plan: Plan) -> dict[str, str]:
+    """Return the topics that the plan asks for, each with what to say while it has no finding."""
+    return {TOPIC: _NO_OP_FINDING} if any(op_log_mode(plan, arm) for arm in plan.arms) else {}
+
+
+def leading_topic(summary: Summary, trial: Trial, among: Container[str]) -> str | None:
+    """Return the topic to open on. The stack of a stuck trial says more than another trial's finding."""
+    if in_flight := trial.finding(IN_FLIGHT):
+        return topic_of(in_flight)
+    is_stuck = trial.open_stall or trial.verdict in ("hang", "crash")
+    telling = (
+        topic_of(found)
+        for found in summary.findings
+        if found.blocks and found.priority >= SYMPTOM and (trial.number in found.trials or not is_stuck)
+    )
+    return next((topic for topic in telling if topic in among), None)
 
 
 def _blocks(summary: Summary, findings: list[Finding]) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""What is always in view: the top bar, the conclusion, and the selected trial's reason."""
+"""What is always in view: the top bar, the conclusion, the next steps and the selected trial's reason."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from triage.analysis.cards.names import card_names
 from triage.analysis.failures.hang_sites import stall_evidence
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.trial.stats import stats_of
+from triage.console import keys
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import top_bar
@@ -186,3 +187,21 @@ def _latest_telemetry(session: Session) -> Telemetry | None:
     """Of the first card, which is the one that the bar names."""
     polls = next((trial.telemetry for trial in reversed(session.trials) if trial.telemetry), ())
     return next((poll for poll in reversed(polls) if poll.device == polls[0].device), None)
+
+
+def next_steps(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
+    """A small screen has two lines for the first step and one for the second. Notes has them whole."""
+    most = (3, 3) if roomy else (2, 1)
+    steps = zip(_step_lines(state), most, strict=False)
+    return Page([line for step, count in steps for line in wrap([gap(1), *step], width - 1, 5, count)])
+
+
+def _step_lines(state: ViewState) -> list[Line]:
+    lines: list[Line] = []
+    for position, (step, key) in enumerate(zip(state.next_commands, keys.START_STEPS, strict=False)):
+        chip = (
+            Span(f" {key.shown} ", "chip", f"screen.{key.action}") if state.steerable else Span(" → ", "key")
+        )
+        command = Span(step.line, "accent", f"screen.copy_next_step({position})")
+        lines.append([chip, Span(f" {step.purpose}: "), command])
+    return lines
