@@ -24,7 +24,7 @@ def failure_in_reason(end: TrialEnded, stuck_at: Frame | None, op_text: str | No
     reason = re.sub(rf"; (?:in \w+ \w+, )?{re.escape(op_text)}", "", end.reason) if op_text else end.reason
     status, place, death = _STATUS.match(reason), _PLACE.search(reason), _DEATH.match(reason)
     said = reason[status.end() : place and place.start()] if status else None
-    kind, message = split_exception(said) if said else (None, reason.partition("; ")[2] if death else None)
+    kind, message = split_exception(said) if said else (None, reason.partition("; ")[2] if death else reason)
     named = place and Frame(place["file"], int(place["line"]), place["function"] or "<module>")
     who = status or death
     return Failure(
