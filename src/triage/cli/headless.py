@@ -67,11 +67,8 @@ class _ProgressPrinter:
 
     def on_poll(self, session: Session) -> None:
         trial = session.running
-        if (
-            trial is None
-            or trial.start.worker in session.waits
-            or time.monotonic() - self._said_at < _QUIET_SECONDS
-        ):
+        is_due = time.monotonic() - self._said_at >= _QUIET_SECONDS
+        if trial is None or trial.start.worker in session.waits or not is_due:
             return
         if self._reading is None or self._reading[0] != trial.number:
             overrides = parse_overrides(session.plan.map, session.plan.pattern)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 import difflib
-import importlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from importlib import import_module
 from typing import NoReturn
 
 from triage.cli.arguments import add_options, add_repro_and_run_options, add_run_options
@@ -37,11 +37,7 @@ def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Par
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     parsers = {}
     for name in names:
-        module = (
-            SearchSubcommand(name)
-            if name in SEARCHES
-            else importlib.import_module(f"triage.cli.commands.{name}")
-        )
+        module = SearchSubcommand(name) if name in SEARCHES else import_module(f"triage.cli.commands.{name}")
         parsers[name] = commands.add_parser(
             name,
             help=module.HELP,
@@ -60,13 +56,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     if name is None:
         return build_parser(COMMANDS if words else ())[0].parse_args(words)
     if name not in COMMANDS:
-        near = difflib.get_close_matches(name, COMMANDS, n=1)
-        remedy = (
-            f"Did you mean `triage {near[0]}`?"
-            if near
-            else "Use `triage run` or `triage open`, or see --help."
-        )
-        raise UserError(f"There is no command {name}. {remedy}")
+        if near := difflib.get_close_matches(name, COMMANDS, n=1):
+            raise UserError(f"There is no command {name}. Did you mean `triage {near[0]}`?")
+        raise UserError(f"There is no command {name}. Use `triage run` or `triage open`, or see --help.")
     parser, own = build_parser([name])[1][name], words[1:]
     takes_trailing = parser.get_default("trailing") is not None
     cut = own.index("--") if takes_trailing and "--" in own else len(own)
@@ -75,13 +67,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     arguments, unknown = parse_known(_with_sbatch_joined(own[:cut]))
     if unknown:
         near = difflib.get_close_matches(unknown[0].partition("=")[0], flags_of(parser), n=1, cutoff=0.75)
-        hints = [
-            f". Did you mean {near[0]}?" if near else ".",
-            (" A repro's own arguments go after --." if takes_trailing else ""),
-        ]
-        raise UserError(
-            f"`triage {name}` does not take {unknown[0]}{''.join(hints)} See `triage {name} --help`."
-        )
+        hints = f" Did you mean {near[0]}?" if near else ""
+        hints += " A repro's own arguments go after --." if takes_trailing else ""
+        raise UserError(f"`triage {name}` does not take {unknown[0]}.{hints} See `triage {name} --help`.")
     arguments.trailing = own[cut + 1 :]
     return arguments
 

@@ -59,10 +59,12 @@ class Pager:
     def moved(self, trial: Trial, position: Position, lines: int, height: int) -> Position:
         last_top = max(self._whole(trial.number, self.stream_at(trial, position)).count - height, 0)
         top = max((last_top if position.top is None else min(position.top, last_top)) + lines, 0)
-        return replace(position, top=None if top >= last_top else top)
+        return replace(position, top=None if top >= last_top else top, remark="")
 
     def found(self, trial: Trial, position: Position, backwards: bool, height: int) -> Position:
         """The next match from the last one, or else from what is in view. It wraps round."""
+        if not position.query:
+            return position
         stream = self.stream_at(trial, position)
         index = self._whole(trial.number, stream)
         in_view = max(index.count - height, 0) if position.top is None else position.top

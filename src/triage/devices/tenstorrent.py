@@ -29,6 +29,7 @@ _CLASS, _DEV = "/sys/class/tenstorrent", "/dev/tenstorrent"
 # Before this version, tt-smi took only a node's number.
 _TAKES_PATHS = (4, 2)
 _CHIPS = ("wormhole", "blackhole")
+_COUNTERS = {"clock": "tt_aiclk", "heartbeat": "tt_heartbeat"}
 # Each with what its value is divided by.
 _SENSORS = {
     "temperature": ("temp1_input", 1e3),
@@ -190,14 +191,10 @@ def _tool_version(card: Device) -> tuple[int, int]:
 def _read_telemetry(card: Device) -> Readings:
     node = _node_of(card)
     sensors = _sensors_of(node)
-    return {
-        "clock": as_number(read_value(node / "tt_aiclk")),
-        "heartbeat": as_number(read_value(node / "tt_heartbeat")),
-        **{
-            name: as_number(read_value(sensors / file), scale) if sensors else None
-            for name, (file, scale) in _SENSORS.items()
-        },
-    }
+    readings = {name: as_number(read_value(node / file)) for name, file in _COUNTERS.items()}
+    for name, (file, scale) in _SENSORS.items():
+        readings[name] = as_number(read_value(sensors / file), scale) if sensors else None
+    return readings
 
 
 def _holders(card: Device) -> set[int]:

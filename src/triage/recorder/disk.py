@@ -102,12 +102,8 @@ def free_bytes(folder: Path) -> int:
 
 def sync_files(folder: Path) -> None:
     """A hook may take the host down, and a power cut may come at any time."""
-    paths = [
-        *(path for path in folder.rglob("*") if path.is_file() or path.is_dir()),
-        folder,
-        *folder.parents[:3],
-    ]
-    for path in paths:
+    inside = [path for path in folder.rglob("*") if path.is_file() or path.is_dir()]
+    for path in (*inside, folder, *folder.parents[:3]):
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             try:

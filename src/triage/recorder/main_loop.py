@@ -84,12 +84,9 @@ def _search_scheduler(context: RecorderContext) -> Iterator[ArmChooser | None]:
 def _finishing_text(context: RecorderContext) -> str:
     if search := context.session.search:
         return "The search has reached its cap of trials." if search.is_open else "The search has ended."
-    pinned = context.session.schedule.pinned
-    return (
-        f"The plan has run out for {pinned}, on which the session stays."
-        if pinned
-        else "The plan has run out."
-    )
+    if pinned := context.session.schedule.pinned:
+        return f"The plan has run out for {pinned}, on which the session stays."
+    return "The plan has run out."
 
 
 def _cards_reset_by_user(context: RecorderContext, earlier: journal.RecorderEnded | None) -> set[int]:

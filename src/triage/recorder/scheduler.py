@@ -101,16 +101,10 @@ def settlement(session: Session, last: Trial) -> str | None:
     may_differ = plan.until_fail and _has_new_digests(session, last)
     if may_differ and _digests_differ(session) and not _digests_differ(_without(session, last)):
         return f"Stopped after trial {last.number}, whose digests differ from earlier ones (--until-fail)."
-    if (
-        plan.until_fail
-        and _has_failing_finding(last)
-        and not any(map(_has_failing_finding, _without(session, last).trials))
-    ):
-        why = (
-            f"whose bits differ from trial {last.differs_from}'s"
-            if last.differs_from
-            else "which failed a check"
-        )
+    has_failed_a_check = plan.until_fail and _has_failing_finding(last)
+    if has_failed_a_check and not any(map(_has_failing_finding, _without(session, last).trials)):
+        other = last.differs_from
+        why = f"whose bits differ from trial {other}'s" if other else "which failed a check"
         return f"Stopped after trial {last.number}, {why} (--until-fail)."
     if plan.until_decided and _is_decided(session) and not _is_decided(_without(session, last)):
         return f"Stopped after trial {last.number}: the arms are known to differ (--until-decided)."

@@ -19,9 +19,9 @@ from triage.recorder.device.monitor import Cards
 from triage.recorder.messages import Assignment, Hello, Idle, Prepare, Ready
 from triage.recorder.op_marks import make_marks, remove_marks
 from triage.recorder.process.tree import adopt_orphans
-from triage.recorder.provenance.copies import Copies
 from triage.recorder.provenance.environment import host_facts
 from triage.recorder.provenance.observer import Observer
+from triage.recorder.provenance.own_files import Copies
 from triage.recorder.trial.runner import run_trial
 from triage.recorder.trial.state import TrialState
 from triage.session.layout import OPS, trial_member

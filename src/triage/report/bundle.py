@@ -19,8 +19,7 @@ from triage.model.journal import NoteAdded, record_line
 from triage.model.serialization import DecodeError, encode
 from triage.report.markdown import markdown
 from triage.report.packing.members import list_members
-from triage.report.packing.raw_files import pack_op_logs, pack_raw_files
-from triage.report.packing.trimming import share_room
+from triage.report.packing.raw_files import pack_op_logs, pack_raw_files, share_room
 from triage.report.packing.writer import ZipWriter, remove_abandoned, replacing
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records

@@ -80,16 +80,13 @@ def gather(reader: Reader, privacy: Privacy) -> ReportData:
 
 def report_of(reader: Reader, session: Session, records: Records) -> ReportData:
     redactor = records.redactor
+
+    def tail(trial: Trial, stream: str) -> str:
+        text = _last_text(reader.stream(trial.number, stream), redactor)
+        return _tail(before_our_signals(text, trial, stream), _TAIL_LINES[stream], redactor)
+
     tails = {
-        trial.number: {
-            name: _tail(
-                before_our_signals(_last_text(reader.stream(trial.number, name), redactor), trial, name),
-                lines,
-                redactor,
-            )
-            for name, lines in _TAIL_LINES.items()
-        }
-        for trial in example_trials(session)
+        trial.number: {name: tail(trial, name) for name in _TAIL_LINES} for trial in example_trials(session)
     }
     return ReportData(
         summary=summarise(records.session(session)),
@@ -160,10 +157,9 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
     if folder is None or stored is None or not layout.is_safe_member(stored):
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
+    is_whole_text = 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
     return (
-        redactor.text(data.decode(errors="replace"), syntax=syntax_of(stored, data))
-        if 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
-        else None
+        redactor.text(data.decode(errors="replace"), None, syntax_of(stored, data)) if is_whole_text else None
     )
 
 
@@ -188,12 +184,8 @@ def without_redraws(text: str) -> str:
     kept = []
     for position, (line, label) in enumerate(zip(lines, labels, strict=True)):
         # Nested bars move between their lines, which leaves empty ones.
-        is_gap = (
-            not line
-            and position > 0
-            and any(each is not None for each in labels[position - 1 : position + 2])
-        )
-        if not is_gap and (label is None or last[label] == position):
+        is_near_a_bar = position > 0 and any(near is not None for near in labels[position - 1 : position + 2])
+        if (line or not is_near_a_bar) and (label is None or last[label] == position):
             kept.append(line)
     return "\n".join(kept)
 

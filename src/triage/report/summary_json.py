@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,22 @@ from triage.analysis.failures.hang_sites import same_place_texts, stall_evidence
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
-from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
-from triage.model.evidence import Evidence, Kernel
+from triage.model.evidence import Evidence
 from triage.model.failure import Failure
 from triage.model.finding import Finding
 from triage.model.op_findings import FIRST_NAN, IN_FLIGHT
 from triage.model.ops import Op
 from triage.model.search import SearchState
 from triage.model.serialization import encode
-from triage.model.trial_stats import Latency, SeriesStats
+from triage.model.trial_stats import SeriesStats
 from triage.report.next_commands import next_commands
 from triage.report.wording import worker_state
 from triage.session.layout import JSON_FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial, Worker
 
 Json = dict[str, Any]
+_RATE = ("valid", "failed", "interval")
 
 
 def summary_text(summary: Summary, show: Callable[[Path], str] = str) -> str:
@@ -41,49 +41,48 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
     """`show` spells the paths of the session and its bundle."""
     session, bundle = summary.session, _bundle(summary.session)
     same_places = same_place_texts(session.trials)
-    data: Json = encode(
-        {
-            "format": JSON_FORMAT,
-            "session": show(session.path),
-            "bundle": bundle and show(bundle),
-            "name": session.plan.name,
-            "state": session.state,
-            "simulated": session.plan.simulated,
-            "conclusion": summary.conclusion,
-            "findings": [_finding(finding) for finding in summary.findings],
-            "first_difference": _first_call(found for found in summary.findings if found.pair),
-            "first_nan": _first_call(found for found in summary.findings if found.kind == FIRST_NAN),
-            "search": _search(session),
-            "next_steps": [
-                {"purpose": each.purpose, "command": each.line} for each in next_commands(summary, show)
-            ],
-            "notes": summary.notes,
-            "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
-            "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
-            "arms": [_arm(arm) for arm in summary.arms],
-            "devices": [_card(card) for card in summary.cards.cards if card.id],
-            "workers": [_worker(worker, session) for worker in session.workers.values()],
-            "factors": [
-                {"factor": each.factor, "value": each.value, **_rate(each.rate)} for each in summary.factors
-            ],
-            "latency": summary.latency_ratios,
-            "places": [
-                {"frame": place.frame, "trials": [trial.number for trial in place.trials]}
-                for place in summary.places
-            ],
-            "trials": [_trial(trial, session, same_places.get(trial.number)) for trial in session.trials],
-            "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
-            "environment": session.environment,
-            "inputs": session.inputs,
-            "provenance": [
-                {"number": number, **encode(each)} for number, each in session.provenances.items()
-            ],
-            "interpreters": [
-                {"number": number, **encode(each)} for number, each in session.interpreters.items()
-            ],
-        }
-    )
-    return data
+    data = {
+        "format": JSON_FORMAT,
+        "session": show(session.path),
+        "bundle": bundle and show(bundle),
+        "name": session.plan.name,
+        "state": session.state,
+        "simulated": session.plan.simulated,
+        "conclusion": summary.conclusion,
+        "findings": [_finding(finding) for finding in summary.findings],
+        "first_difference": _first_call(found for found in summary.findings if found.pair),
+        "first_nan": _first_call(found for found in summary.findings if found.kind == FIRST_NAN),
+        "search": _search(session),
+        "next_steps": [
+            {"purpose": each.purpose, "command": each.line} for each in next_commands(summary, show)
+        ],
+        "notes": summary.notes,
+        "ending": session.ending and {"why": session.ending.why, "text": session.ending.text},
+        "waiting": session.waiting and {"why": session.waiting.why, "text": session.waiting.text},
+        "arms": [_arm(arm) for arm in summary.arms],
+        "devices": [_card(card) for card in summary.cards.cards if card.id],
+        "workers": [_worker(worker, session) for worker in session.workers.values()],
+        "factors": [
+            {"factor": each.factor, "value": each.value, **_fields(each.rate, *_RATE)}
+            for each in summary.factors
+        ],
+        "latency": summary.latency_ratios,
+        "places": [
+            {"frame": place.frame, "trials": [trial.number for trial in place.trials]}
+            for place in summary.places
+        ],
+        "trials": [_trial(trial, session, same_places.get(trial.number)) for trial in session.trials],
+        "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
+        "environment": session.environment,
+        "inputs": session.inputs,
+        "provenance": _numbered(session.provenances),
+        "interpreters": _numbered(session.interpreters),
+    }
+    return dict(encode(data))
+
+
+def _numbered(records: Mapping[int, object]) -> list[Json]:
+    return [{"number": number, **encode(record)} for number, record in records.items()]
 
 
 def _bundle(session: Session) -> Path | None:
@@ -104,22 +103,21 @@ def _finding(finding: Finding) -> Json:
     return {key: value for key, value in vars(finding).items() if key not in ("blocks", "topic", "data")}
 
 
-def _failure(failure: Failure | None) -> Json | None:
-    if failure is None:
-        return None
-    place = {key: failure.frame and getattr(failure.frame, key) for key in ("file", "line", "function")}
-    return place | {key: getattr(failure, key) for key in ("type", "message", "signal", "rank", "process")}
+def _failure(failure: Failure) -> Json:
+    place = _fields(failure.frame, "file", "line", "function")
+    return place | _fields(failure, "type", "message", "signal", "rank", "process")
 
 
-def _rate(rate: Rate) -> Json:
-    return {"valid": rate.valid, "failed": rate.failed, "interval": rate.interval}
+def _fields(record: object, *names: str) -> Json:
+    """Returns those fields of a record under their own names. Each is None if there is no record."""
+    return {name: record and getattr(record, name) for name in names}
 
 
 def _arm(arm: ArmSummary) -> Json:
     tally = arm.tally
     return {
         "name": arm.name,
-        **_rate(tally.rate),
+        **_fields(tally.rate, *_RATE),
         "digests": arm.digests.state,
         "digests_text": arm.digests.text,
         "factors": tally.arm.factors,
@@ -135,34 +133,27 @@ def _arm(arm: ArmSummary) -> Json:
 
 
 def _card(card: CardSummary) -> Json:
-    device = card.device
     return {
-        "host": card.host,
-        "id": card.id,
-        "bus": device and device.bus,
-        "serial": device and device.serial,
-        **_rate(card.rate),
-        "odd": card.odd,
-        "retired": card.retired,
+        **_fields(card, "host", "id"),
+        **_fields(card.device, "bus", "serial"),
+        **_fields(card.rate, *_RATE),
+        **_fields(card, "odd", "retired"),
         "latency_ms": card.latency_by_arm,
         "digests": card.digests,
     }
 
 
 def _worker(worker: Worker, session: Session) -> Json:
-    start = worker.start
     return {
         "number": worker.number,
         "state": worker_state(worker, session),
-        "host": start and start.host,
-        "device": start and start.device,
-        "pid": start and start.pid,
+        **_fields(worker.start, "host", "device", "pid"),
         "job": worker.queued and worker.queued.job,
     }
 
 
 def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
-    stats, end = stats_of(trial), trial.end
+    stats, end, failure = stats_of(trial), trial.end, failure_of(trial)
     return {
         "number": trial.number,
         "arm": trial.arm,
@@ -172,17 +163,18 @@ def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
         "verdict": trial.verdict,
         "phase": end.phase if end else trial.heartbeats.phase(),
         "reason": end and end.reason,
-        "failure": _failure(failure_of(trial)),
+        "failure": failure and _failure(failure),
         "test": end and end.test,
         "culprit": _culprit(trial),
         "op_in_flight": _first_call(found for found in trial.findings if found.kind == IN_FLIGHT),
-        "exit_code": end and end.exit_code,
-        "signal": end and end.signal,
-        "iterations": stats.iterations,
-        "last_iteration": stats.last_iteration,
-        "latency_ms": _latency(stats.latency),
+        **_fields(end, "exit_code", "signal"),
+        **_fields(stats, "iterations", "last_iteration"),
+        "latency_ms": stats.latency and _fields(stats.latency, "p50", "p99", "max", "max_at"),
         "digests": [
-            {**encode(group), **{key: value for key, value in _names(series).items() if value is not None}}
+            {
+                **encode(group),
+                **{key: value for key, value in _fields(series, "case", "rank").items() if value is not None},
+            }
             for series in stats.series
             for group in series.digests
         ],
@@ -192,9 +184,7 @@ def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
         "cases": [_series(series) for series in stats.series],
         "finding": stats.finding,
         "open": stats.opened or None,
-        "results": stats.results,
-        "objects": stats.objects,
-        "mapping": stats.mapping,
+        **_fields(stats, "results", "objects", "mapping"),
         "malformed": {"count": stats.malformed, "example": stats.malformed_example},
         "notes": trial_notes(trial, session),
         "started": trial.start.t,
@@ -202,13 +192,11 @@ def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:
         "pid": trial.child and trial.child.pid,
         "commit": session.provenance_of(trial).commit if trial.provenance else None,
         "provenance": trial.provenance or None,
-        "command": trial.start.command,
-        "env": trial.start.env,
+        **_fields(trial.start, "command", "env"),
         "dirty": end and end.dirty,
         "after_dirty": trial.start.after_dirty,
         "peak_memory_bytes": end and end.peak_memory_bytes,
-        "hooks": trial.hooks,
-        "telemetry": trial.telemetry,
+        **_fields(trial, "hooks", "telemetry"),
     }
 
 
@@ -216,38 +204,22 @@ def _every_card(session: Session) -> str | None:
     return ",".join(device.id for device in session.environment.devices) or session.plan.device
 
 
-def _names(series: SeriesStats) -> Json:
-    return {"case": series.case, "rank": series.rank}
-
-
 def _series(series: SeriesStats) -> Json:
     return {
-        **_names(series),
-        "iterations": series.iterations,
-        "last_iteration": series.last_iteration,
+        **_fields(series, "case", "rank", "iterations", "last_iteration"),
         "latency_ms": series.latency,
-        "checks": series.checks,
-        "distinct_digests": series.distinct_digests,
+        **_fields(series, "checks", "distinct_digests"),
         "hashes": series.other_hashes,
     }
-
-
-def _latency(latency: Latency | None) -> Json | None:
-    if latency is None:
-        return None
-    return {"p50": latency.p50, "p99": latency.p99, "max": latency.max, "max_at": latency.max_at}
 
 
 def _stall(stall: Stall) -> Json:
     flagged = stall.flagged
     return {
         "recovered": stall.recovered_at is not None,
-        "phase": flagged.phase,
-        "since": flagged.since,
+        **_fields(flagged, "phase", "since"),
         "flagged": flagged.t,
-        "last_iteration": flagged.last_iteration,
-        "ranks": flagged.ranks,
-        "waiting": flagged.waiting,
+        **_fields(flagged, "last_iteration", "ranks", "waiting"),
         **_evidence(stall_evidence(stall)),
     }
 
@@ -261,12 +233,8 @@ def _culprit(trial: Trial) -> Json | None:
 
 
 def _evidence(evidence: Evidence) -> Json:
-    keys = ("stacks", "processes", "last_lines", "warnings", "gaps")
-    return {**{key: getattr(evidence, key) for key in keys}, "kernels": list(map(_kernel, evidence.kernels))}
-
-
-def _kernel(kernel: Kernel) -> Json:
-    return {**kernel.details, "name": kernel.name, "file": kernel.file, "line": kernel.line}
+    kernels = [{**kernel.details, **_fields(kernel, "name", "file", "line")} for kernel in evidence.kernels]
+    return {**_fields(evidence, "stacks", "processes", "last_lines", "warnings", "gaps"), "kernels": kernels}
 
 
 def _first_call(findings: Iterable[Finding]) -> Op | None:

@@ -70,6 +70,7 @@ def full_report(report: ReportData, as_text: bool = True) -> Document:
 def tt_metal_report(report: ReportData) -> Document:
     """The fields of tt-metal's detailed bug form."""
     summary, session = report.summary, report.session
+    steps = chain(reproduction.steps(report), [_environment(session)])
     logs = chain(_attachment(report), findings.notes(summary), _bits(summary), _logs(report), _about(report))
     whole = document(
         "",
@@ -77,13 +78,7 @@ def tt_metal_report(report: ReportData) -> Document:
         ("Issue Type", [Paragraph(_issue_type(summary))]),
         ("Observed", chain(findings.lead(summary), _cause(report))),
         ("Expected", [Paragraph(_EXPECTED)]),
-        (
-            "Steps (exact commands)",
-            _or(
-                chain(reproduction.steps(report), [_environment(session)]),
-                "The log does not show the command.",
-            ),
-        ),
+        ("Steps (exact commands)", _or(steps, "The log does not show the command.")),
         ("Input data", _or([Folded("Input files", machine.inputs(session))], "No input file was recorded.")),
         ("Frequency", chain(_rates(summary), findings.cards(summary), _health(summary))),
         ("Software Versions", _or(_software(session), "Not recorded.")),
@@ -174,13 +169,9 @@ def _hardware(session: Session) -> Iterator[Block]:
 
 
 def _environment(session: Session) -> Folded:
+    limits = machine.limits(session) if session.kind != "file" else ()
     return Folded(
-        "Command and variables",
-        chain(
-            reproduction.as_it_ran(session),
-            machine.variables(session),
-            machine.limits(session) if session.kind != "file" else (),
-        ),
+        "Command and variables", chain(reproduction.as_it_ran(session), machine.variables(session), limits)
     )
 
 
@@ -225,11 +216,8 @@ def _issue_type(summary: Summary) -> str:
         if any("hang" in each and len(set(each)) > 1 for each in hung):
             return "Non-Deterministic Hang"
         return "Other: a hang, in too few trials to tell whether it is deterministic"
-    if (
-        "mismatch" in verdicts
-        or summary.conclusion.kind == "digests-vary"
-        or any(trial.differs_from for trial in summary.session.trials)
-    ):
+    has_other_bits = summary.conclusion.kind == "digests-vary" or any(trial.differs_from for trial in trials)
+    if "mismatch" in verdicts or has_other_bits:
         return "Bad Outputs"
     said = " ".join(f"{group.failure.type} {group.failure.message}".lower() for group in summary.failures)
     if "out of memory" in said or "memoryerror" in said:

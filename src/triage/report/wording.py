@@ -73,8 +73,8 @@ def plan_title(plan: Plan) -> str:
     return f"{plan.name} (simulated)" if plan.simulated else plan.name
 
 
-def rate_text(rate: Rate, suffix: str = "") -> str:
-    return f"{rate.failed} of {rate.valid}{suffix}" if rate.valid else "no valid trial"
+def rate_text(rate: Rate) -> str:
+    return f"{rate.failed} of {rate.valid}" if rate.valid else "no valid trial"
 
 
 def card_remark(card: CardSummary) -> str:

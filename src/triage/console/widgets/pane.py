@@ -42,11 +42,8 @@ class Box:
     def around(self, page: Page, visible: Sequence[Line], top: int, width: int, height: int) -> list[Line]:
         style, inside = "accent" if self.focused else "faint", height - self.rows
         thumb = _thumb(page.above + top, page.above + len(page.lines) + page.below, inside)
-        left, right, bar = (
-            Span("│ ", style),
-            Span(" │", style),
-            Span(" ┃", "accent" if self.focused else "dim"),
-        )
+        left, right = Span("│ ", style), Span(" │", style)
+        bar = Span(" ┃", "accent" if self.focused else "dim")
         lines = [*visible, *[()] * (inside - len(visible))]
         return [
             self._top_edge(page, width, style),

@@ -90,17 +90,13 @@ class Tabs(SessionPane):
 
     def search(self, text: str) -> None:
         self._step(lambda _trial, position, _rows: replace(position, query=text, marked=None, remark=""))
-        if text:
-            self.find(False)
+        self.find(False)
 
     def follow(self) -> None:
         self._step(lambda _trial, position, _rows: Position(position.stream, query=position.query))
 
     def find(self, backwards: bool) -> None:
-        def step(trial: Trial, position: Position, rows: int) -> Position:
-            return self._pager.found(trial, position, backwards, rows) if position.query else position
-
-        self._step(step)
+        self._step(lambda trial, position, rows: self._pager.found(trial, position, backwards, rows))
 
     def next_stream(self) -> None:
         self._step(lambda trial, position, _rows: self._pager.next_stream(trial, position))
@@ -119,11 +115,7 @@ class Tabs(SessionPane):
     def action_move(self, lines: int) -> None:
         self.post_message(self.Scrolled())
         if self.state and self.state.tab == "Output":
-            self._step(
-                lambda trial, position, rows: self._pager.moved(
-                    trial, replace(position, remark=""), lines, rows
-                )
-            )
+            self._step(lambda trial, position, rows: self._pager.moved(trial, position, lines, rows))
         else:
             super().action_move(lines)
 

@@ -61,10 +61,8 @@ def processes_to_attach(evidence: Evidence) -> list[int]:
     groups: dict[object, int | None] = {}
     for stack in evidence.stacks:
         groups.setdefault(frozenset(thread.frames for thread in stack.threads), stack.pid)
-    has_stack, parents = (
-        {stack.pid for stack in evidence.stacks},
-        {each.parent for each in evidence.processes},
-    )
+    has_stack = {stack.pid for stack in evidence.stacks}
+    parents = {state.parent for state in evidence.processes}
     others = [state for state in evidence.processes if state.pid not in has_stack and not _only_waits(state)]
     # A launcher such as mpirun is the least likely to be the stuck one.
     others.sort(key=lambda state: state.pid in parents)

@@ -43,11 +43,7 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     pids = [process.pid for process in target.processes]
     stacks = dump_through_agents(pids, target.agent_folder) if target.agent_folder else {}
     states = sampler.states()
-    gaps = (
-        _fill_in_with_py_spy(target, stacks)
-        if target.agent_folder
-        else ["stack capture is off (--no-stacks)"]
-    )
+    gaps = _fill_in_with_py_spy(target, stacks)
     gaps += _recover_main_threads(stacks)
     evidence = replace(_with_stacks(evidence, stacks, states, target), gaps=tuple(gaps))
     if evidence.cause != "stall" or target.agent_folder is None:
@@ -104,6 +100,8 @@ def _recover_main_threads(stacks: dict[int, Stack]) -> list[str]:
 
 
 def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> list[str]:
+    if target.agent_folder is None:
+        return ["stack capture is off (--no-stacks)"]
     pythons = [
         process.pid for process in target.processes if process.pid not in stacks and _is_python(process)
     ]

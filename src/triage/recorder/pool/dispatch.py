@@ -114,12 +114,10 @@ class Dispatcher:
             # A check of the card does not keep, so one that is ready prepares again later.
             member.state = "idle"
             return None
-        if member.state == "ready":
-            return (
-                self._assign_chosen(member, wanted)
-                if isinstance(wanted, Arm)
-                else self._assign(member, wanted)
-            )
+        if member.state == "ready" and isinstance(wanted, Arm):
+            return self._assign_chosen(member, wanted)
+        if member.state == "ready" and isinstance(wanted, QueuedTrial):
+            return self._assign(member, wanted)
         self._trouble = self._context.disk.trouble()
         return None if self._trouble else self._prepare(member)
 
@@ -182,10 +180,8 @@ class Dispatcher:
         if now >= self._next_listing and session is not self._listed:
             began = time.thread_time()
             remember_conclusion(self._context.folder, summarise(session).conclusion.text, ended=False)
-            self._listed, self._next_listing = (
-                session,
-                now + _SUMMARY_IDLE_RATIO * (time.thread_time() - began),
-            )
+            self._listed = session
+            self._next_listing = now + _SUMMARY_IDLE_RATIO * (time.thread_time() - began)
 
     def _halt_if_needed(self, has_run_out: bool) -> None:
         context, endings = self._context, self._pool.endings

@@ -94,10 +94,8 @@ def _state(process: psutil.Process, first: _Sample, last: _Sample) -> ProcessSta
 def _activity(first: _Sample, last: _Sample, cpu_percent: float) -> Activity:
     if first.status == last.status and last.status in _ACTIVITIES:
         return _ACTIVITIES[last.status]
-    if (
-        last.voluntary_switches - first.voluntary_switches >= _POLLING_SWITCHES
-        and cpu_percent < _SPINNING_PERCENT
-    ):
+    switches = last.voluntary_switches - first.voluntary_switches
+    if switches >= _POLLING_SWITCHES and cpu_percent < _SPINNING_PERCENT:
         return "polling"
     # On a busy host a spinning process gets less than its core, but is always ready to run.
     always_ready = first.status == last.status == psutil.STATUS_RUNNING

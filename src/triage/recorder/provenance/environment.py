@@ -1,4 +1,4 @@
-"""The machine as it is before the first trial. What cannot be read is marked, and stops nothing."""
+"""The machine and the user's git repository. What cannot be read is marked, and stops nothing."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import os
 import platform
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from triage.devices.probe import ProbeError
+from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import read_value
 from triage.devices.vendors import VENDORS
 from triage.model.environment import Device, Environment
@@ -23,7 +24,6 @@ from triage.model.plan import Plan
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import free_bytes
 from triage.recorder.messages import Hello, PythonSeen
-from triage.recorder.provenance.checkout import read_checkout
 from triage.recorder.provenance.interpreters import Interpreters
 from triage.session.layout import ENVIRONMENTS
 from triage.text.humanize import duration, size
@@ -34,6 +34,7 @@ _PREFIXES = (
     *("OMP_", "MKL_", "OPENBLAS_", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONHASHSEED", "PYTHONPATH"),
 )
 _CREDENTIAL = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b")
+_SECONDS = 10.0
 
 
 def record_the_machine(
@@ -121,3 +122,29 @@ def _git(folder: Path) -> dict[str, str | None]:
         return {}
     dirty = "yes" if checkout.patch else "no"
     return {"commit": checkout.commit, "dirty": None if checkout.patch is None else dirty}
+
+
+@dataclass(frozen=True)
+class GitState:
+    top: Path
+    commit: str
+    # From that commit to the tracked files. None if git did not tell.
+    patch: str | None
+
+
+def read_checkout(folders: Iterable[Path]) -> GitState | None:
+    """Reads the first folder that lies in a repository, without git's locks, which could trip a bisect."""
+    for folder in dict.fromkeys(folders):
+        git = ["git", "--no-optional-locks", "-C", str(folder)]
+        with contextlib.suppress(ProbeError):
+            answer = run_probe([*git, "rev-parse", "--show-toplevel", "HEAD"], _SECONDS)
+            top, _, commit = answer.strip().rpartition("\n")
+            return GitState(Path(top), commit, _patch(git))
+    return None
+
+
+def _patch(git: list[str]) -> str | None:
+    with contextlib.suppress(ProbeError):
+        # `git diff` would rewrite the index.
+        return run_probe([*git, "diff-index", "--patch", "HEAD", "--"], _SECONDS)
+    return None

@@ -18,9 +18,8 @@ from triage.recorder.context import WorkerContext
 from triage.recorder.messages import Observed, PythonSeen
 from triage.recorder.process.tree import Child
 from triage.recorder.provenance import own_files
-from triage.recorder.provenance.checkout import read_checkout
-from triage.recorder.provenance.copies import Copies
-from triage.recorder.provenance.own_files import NamedFile
+from triage.recorder.provenance.environment import read_checkout
+from triage.recorder.provenance.own_files import Copies, NamedFile
 from triage.recorder.provenance.sightings import Sightings, names_in_file, names_in_shell, variables_read
 from triage.text.humanize import listed
 
@@ -56,9 +55,8 @@ class Observer:
             self._roots.append(checkout.top)
             observed = replace(observed, commit=checkout.commit)
             with contextlib.suppress(OSError):
-                observed = replace(
-                    observed, changes=self._copies.of_patch(checkout.patch) if checkout.patch else None
-                )
+                if checkout.patch:
+                    observed = replace(observed, changes=self._copies.of_patch(checkout.patch))
         self._send(observed)
         self._sightings.add_command(self._start.command, os.getcwd())
         self._roots += [Path(path).parent for path in self._sightings.files if not _is_installed(path)]
@@ -94,10 +92,8 @@ class Observer:
                 f"{listed(edited)} changed while it ran, so the copy may not be what it loaded.",
                 self._start.trial,
             )
-        files, pythons = (
-            tuple(self._files.values()),
-            tuple(seen.pythons.values()) or self._python_of_the_command(),
-        )
+        files = tuple(self._files.values())
+        pythons = tuple(seen.pythons.values()) or self._python_of_the_command()
         observed = replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables())
         self._send(replace(observed, frameworks=tuple(sorted(seen.frameworks))))
 
@@ -106,12 +102,7 @@ class Observer:
         for name, changed in sorted(self._sightings.files.copy().items()):
             path = Path(os.path.realpath(os.path.dirname(name))) / os.path.basename(name)
             file = own_files.loaded_file(path, context.plan, self._roots, context.folder)
-            if (
-                file
-                and path.resolve() not in self._files
-                and path not in self._files
-                and count < _MOST_LOADED
-            ):
+            if file and count < _MOST_LOADED and self._files.keys().isdisjoint({path, path.resolve()}):
                 count += 1
                 yield file, changed
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from triage.analysis.trial.stats import measure
 from triage.analysis.verdicts.ending import Ending
@@ -14,17 +17,18 @@ from triage.analysis.verdicts.ops import stop_cause
 from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model.failure import FAILED, Verdict
-from triage.model.journal import ChildStarted, TrialMeasured
-from triage.recorder.command import dump_folder, environment_with
-from triage.recorder.disk import sync_files
+from triage.model.journal import ChildStarted, TrialMeasured, TrialStarted
+from triage.model.plan import Plan, fill
+from triage.recorder.command import dump_folder, environment_with, placeholders
+from triage.recorder.disk import free_bytes, sync_files
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child
-from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.state import TrialState
 from triage.recorder.trial.stopping import bring_to_an_end, completed
 from triage.recorder.trial.watching import Watch
 from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
+from triage.text.humanize import size
 
 _CANNOT_ENCODE = "this locale cannot encode a character of the command or its variables. Set LC_ALL=C.UTF-8"
 
@@ -150,3 +154,45 @@ def _card_fault(trial: TrialState, needs_poll: bool) -> str | None:
     if fault := trial.cards.fault:
         trial.note(f"The card is dirty: {fault}.")
     return fault
+
+
+class ArtifactCollector:
+    """Keeps the files that --collect names. It is made before the trial starts, to know the older ones."""
+
+    def __init__(self, plan: Plan, start: TrialStarted, folder: Path) -> None:
+        arm = plan.arm(start.arm)
+        values = placeholders(plan, arm, start.index, folder, start.device) if arm else {}
+        self._patterns = [os.path.expanduser(fill(pattern, values, glob.escape)) for pattern in plan.collect]
+        self._folder = folder
+        self._before = dict(self._matches())
+
+    def collect(self) -> list[str]:
+        """Returns what could not be kept."""
+        problems = []
+        for path, (changed, length) in dict(self._matches()).items():
+            if self._before.get(path) == (changed, length):
+                continue
+            name = path.relative_to(Path.cwd() if path.is_relative_to(Path.cwd()) else path.anchor)
+            copy = self._folder / "collected" / name
+            if length > free_bytes(self._folder) // 2:
+                problems.append(f"{name} was not collected: its {size(length)} would fill the disk.")
+                continue
+            try:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+            except OSError as error:
+                problems.append(f"{name} was not collected: {error.strerror}.")
+        return problems
+
+    def _matches(self) -> Iterator[tuple[Path, tuple[int, int]]]:
+        sessions = self._folder.parents[2]
+        # Sessions may lie in the working directory itself, and then only this one is known to be one.
+        kept_already = self._folder.parents[1] if Path.cwd().is_relative_to(sessions) else sessions
+        for pattern in self._patterns:
+            for match in (Path(os.path.abspath(name)) for name in glob.glob(pattern, recursive=True)):
+                for path in match.rglob("*") if match.is_dir() else [match]:
+                    try:
+                        if path.is_file() and not path.is_relative_to(kept_already):
+                            yield path, (path.stat().st_ctime_ns, path.stat().st_size)
+                    except OSError:
+                        continue

@@ -184,12 +184,8 @@ class Redactor:
         lines = JsonLines(data, is_json)
         for span in spans:
             # A name is made of plain characters, so it cannot break the JSON around it.
-            pieces = (
-                [Piece(span.start, span.end)]
-                if span.finder.kind == "name"
-                else lines.pieces(span.start, span.end)
-            )
-            if pieces:
+            is_name = span.finder.kind == "name"
+            if pieces := [Piece(span.start, span.end)] if is_name else lines.pieces(span.start, span.end):
                 edits += [(piece, self._stand_in(data, span)) for piece in pieces]
                 self._count([span])
         return _edited(data, edits) if edits else data

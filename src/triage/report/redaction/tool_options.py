@@ -57,17 +57,12 @@ _PHRASES = (
     ("HTTPBasicAuth", _SECOND_ARGUMENT),
     ("HTTPDigestAuth", _SECOND_ARGUMENT),
 )
-_RULES = [
-    (name, word_start(name.encode(), rb"\w") + rest)
-    for name, rest in (
-        *(
-            (name, b"%s(?:%s)" % (_OTHER_WORDS, option))
-            for names, option in _OPTIONS.items()
-            for name in names.split()
-        ),
-        *_PHRASES,
-    )
+_PROGRAMS = [
+    (name, b"%s(?:%s)" % (_OTHER_WORDS, option))
+    for names, option in _OPTIONS.items()
+    for name in names.split()
 ]
+_RULES = [(name, word_start(name.encode(), rb"\w") + rest) for name, rest in (*_PROGRAMS, *_PHRASES)]
 
 
 def tool_passwords(block: SearchBlock) -> Iterator[Labelled]:

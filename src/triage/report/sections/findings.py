@@ -117,7 +117,7 @@ def notes(summary: Summary) -> Iterator[Block]:
         for note in trial_notes(trial, session):
             numbers.setdefault(note, []).append(str(trial.number))
     of_trials = [
-        f"{'Trials' if len(which) > 1 else 'Trial'} {listed(which)}: {note}"
+        _with_trials(note, which)
         for note, which in numbers.items()
         if note not in summary.notes and not note.startswith("Note: ")
     ]
@@ -129,6 +129,12 @@ def notes(summary: Summary) -> Iterator[Block]:
     every = [*waiting, *summary.notes, *changes, *of_trials]
     yield Bullets(every[:_MOST_NOTES])
     yield Folded("More notes", [Bullets(every[_MOST_NOTES:])])
+
+
+def _with_trials(note: str, numbers: list[str]) -> str:
+    """Puts the trials before a note, unless it names its own."""
+    whose = f"{'Trials' if len(numbers) > 1 else 'Trial'} {listed(numbers)}"
+    return note if note.startswith(f"{whose} ") else f"{whose}: {note}"
 
 
 def provenance(session: Session) -> str:

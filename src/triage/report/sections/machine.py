@@ -126,11 +126,8 @@ def _other_packages(interpreters: Sequence[Interpreter]) -> Iterator[Block]:
 def variables(session: Session, trials: Sequence[Trial] = ()) -> Iterator[Block]:
     if read := variables_read(session, trials or session.trials):
         yield Paragraph("Variables that the code read:")
-        yield Code(
-            "\n".join(
-                f"{name} (secret)" if value is None else f"{name}={value}" for name, value in read.items()
-            )
-        )
+        lines = (f"{name} (secret)" if value is None else f"{name}={value}" for name, value in read.items())
+        yield Code("\n".join(lines))
     if session.environment.variables:
         yield Paragraph("Inherited variables that are known to matter:")
         yield Code("\n".join(f"{name}={value}" for name, value in session.environment.variables.items()))

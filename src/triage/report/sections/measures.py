@@ -95,14 +95,9 @@ def results(trials: Sequence[Trial]) -> Iterator[Block]:
 
 
 def mapping(trials: Sequence[Trial]) -> Iterator[Block]:
-    readings = Counter(
-        (
-            ", ".join(f"{field} from {key}" for field, key in stats_of(trial).mapping.items()),
-            trial.heartbeats.stream,
-        )
-        for trial in trials
-    )
-    for (text, stream), _ in readings.most_common(3):
-        yield Paragraph(
-            text and f"Heartbeats were read as: {text}." + (f" They came on {stream}." if stream else "")
-        )
+    readings = Counter((tuple(stats_of(trial).mapping.items()), trial.heartbeats.stream) for trial in trials)
+    for (keys, stream), _ in readings.most_common(3):
+        if text := ", ".join(f"{field} from {key}" for field, key in keys):
+            yield Paragraph(
+                f"Heartbeats were read as: {text}." + (f" They came on {stream}." if stream else "")
+            )

@@ -61,11 +61,8 @@ def _without_triage(session: Session) -> Iterator[Block]:
 def _telling_arms(session: Session, plan: Plan) -> tuple[Arm, ...]:
     """A search's start and its answer, or else the first few arms, with those that failed before the rest."""
     if plan.search:
-        return tuple(
-            arm
-            for arm in plan.arms
-            if arm is plan.arms[0] or (session.search and arm.name == session.search.arm)
-        )
+        answer = session.search and session.search.arm
+        return tuple(arm for arm in plan.arms if arm is plan.arms[0] or arm.name == answer)
     failed = {trial.arm for trial in session.trials if trial.failed}
     return tuple(sorted(plan.arms, key=lambda arm: arm.name not in failed)[:MOST_LEADING])
 

@@ -27,13 +27,10 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
     numbers = len(str(every[0].number))
     labels = min(state.longest_label, width // 2 if state.is_search else width // 4)
     noted = {each.request.trial for each in state.session.requests if each.request.action == "note"}
+    has_arms = len(state.summary.arms) > 1
     lines = []
     for trial in every[first : first + height]:
-        arm = (
-            [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)]
-            if len(state.summary.arms) > 1
-            else []
-        )
+        arm = [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)] if has_arms else []
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
         star = "*" if trial.number in noted or trial.start.after_dirty or has_recovered else ""
         left = [Span(f"{trial.number:>{numbers}} ", "dim"), *arm, _verdict(state, trial), Span(star, "warn")]

@@ -87,11 +87,8 @@ def _columns(count: int, width: int) -> int:
 
 def _cells(state: ViewState) -> list[_Cell]:
     session, labels = state.session, card_labels(state.session)
-    cards = (
-        {card.label: card for card in state.summary.failed_first_cards}
-        if session.plan.spreads_over_cards
-        else {}
-    )
+    spread = state.summary.failed_first_cards if session.plan.spreads_over_cards else ()
+    cards = {card.label: card for card in spread}
     cells = []
     for worker in shown_workers(session):
         label = (labels[worker.start.card] if worker.start else "") or f"#{worker.number}"

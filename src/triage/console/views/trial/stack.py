@@ -93,12 +93,8 @@ def _why_empty(state: ViewState) -> str:
 def _captures(trial: Trial) -> list[Evidence]:
     """The newest first. A stall's evidence is recorded again as it grows, and shown once."""
     asked = [each for stall in trial.stalls for each in stall.evidence if each.cause != "stall"]
-    own = [
-        stall_evidence(stall)
-        for stall in trial.stalls
-        if any(each.cause == "stall" for each in stall.evidence)
-    ]
-    taken = sorted([*own, *asked, *trial.dumps], key=lambda evidence: evidence.t)
+    examined = (stall for stall in trial.stalls if any(look.cause == "stall" for look in stall.evidence))
+    taken = sorted([*map(stall_evidence, examined), *asked, *trial.dumps], key=lambda evidence: evidence.t)
     return [each for each in reversed(taken) if each.stacks or each.kernels]
 
 
