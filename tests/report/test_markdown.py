@@ -227,3 +227,12 @@ def test_the_output_has_no_redraws_and_ends_before_our_signal(tmp_path, after_si
         journal.TrialEnded(START, number, "hang", "loop", "", lines_after_signal=after_signal),
     )
     assert report_data(made.end()).tails[number]["stderr"] == f"a warning\n{bar.format(57)[1:]}"
+
+
+def test_a_note_that_names_its_trial_names_it_once(tmp_path):
+    made = MadeSession(tmp_path)
+    for _ in range(2):
+        made.trial(files={"stdout": "step 1 loss=nan\n"}, beats=[])
+
+    report = report_of(made.end())
+    assert "- Trial 2 printed" in report and "Trial 2: Trial 2" not in report
