@@ -1,7 +1,5 @@
 """Sessions side by side: from other hosts, commits or days."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`run` and `load`. They print nothing and install no signal handler, so any thread may call them."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence

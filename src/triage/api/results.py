@@ -1,7 +1,5 @@
 """What `run` and `load` return. These types are a promise to users' programs: add fields, and change none."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Mapping
 from contextlib import closing

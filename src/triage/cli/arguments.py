@@ -1,7 +1,5 @@
 """Flags and operands that several commands share. The flags come from the one table of options."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer

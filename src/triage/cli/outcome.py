@@ -1,7 +1,5 @@
 """What a run leaves on stdout."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from triage.analysis.answer.notes import inference_note

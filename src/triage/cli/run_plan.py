@@ -1,7 +1,5 @@
 """Starts a plan and stays with it, in the console or without."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import termios

@@ -1,7 +1,5 @@
 """Tells when sessions or repros may have come, gone or changed."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Points of a session that are worth a jump: spikes, stalls and digest changes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """A position in a trial's output: which stream, which line, and what is being searched for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Styled text with no markup, and its layout. All that a pane shows is made of these."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The terminal around the console: where keys come from, its title, and what to do when it goes away."""
 
-from __future__ import annotations
-
 import os
 import select
 import signal

@@ -1,7 +1,5 @@
 """The colours. Views name a style by what it means, and each has a form with no colour."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from functools import cache

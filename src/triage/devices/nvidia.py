@@ -1,7 +1,5 @@
 """NVIDIA cards, through nvidia-smi."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import itertools

@@ -1,7 +1,5 @@
 """Asking a tool or a driver for something, when it may never answer."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

@@ -1,7 +1,5 @@
 """The kernel's own files. TRIAGE_SYSROOT moves them, for a container that mounts the host's elsewhere."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs a debugger or a vendor's tool, and keeps what it prints also if it fails or is cut short."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Tenstorrent's tt-triage, asked for the running op. Written from ttnn 0.81's source; it has met no card."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import os

@@ -1,7 +1,5 @@
 """Every vendor, and the one that a plan is about."""
 
-from __future__ import annotations
-
 from triage.devices.nvidia import NVIDIA
 from triage.devices.probe import Background, ProbeError
 from triage.devices.tenstorrent import TENSTORRENT

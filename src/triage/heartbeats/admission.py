@@ -1,7 +1,5 @@
 """Holds back the many numbers of a log that never rise, so that they cost no series."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

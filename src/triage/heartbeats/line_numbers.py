@@ -1,7 +1,5 @@
 """Tells a script that numbers its lines, as in `7: step 7`, from srun's labels, which look the same."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import pairwise
 

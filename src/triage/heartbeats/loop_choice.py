@@ -1,7 +1,5 @@
 """Which of the counters in a trial's output is its loop."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from triage.heartbeats.parse.counters import STEP_WORDS

@@ -1,7 +1,5 @@
 """`--map` and `--pattern`: the user's word on how heartbeats are read."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """One stream's bytes, cut anywhere, into iterations and other objects."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 

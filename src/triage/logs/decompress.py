@@ -1,7 +1,5 @@
 """A log's bytes as they were saved, gzipped or in UTF-16, into the UTF-8 that readers expect."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import zlib

@@ -1,7 +1,5 @@
 """Opens whatever the user names: a session, a bundle or a bare log."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Finds the faulthandler dumps inside a bare log, in the bytes that are being read anyway."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """A bare log that something else writes, as one stream that only ever grows."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

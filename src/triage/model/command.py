@@ -1,7 +1,5 @@
 """What a plan and an arm decide about a trial's command."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from triage.agent._triage_agent.probe_table import chosen_probes

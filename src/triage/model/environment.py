@@ -1,7 +1,5 @@
 """The machine and the inputs that a session ran with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal

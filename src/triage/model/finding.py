@@ -1,7 +1,5 @@
 """A finding: one thing that a session shows, such as a first nan, a culprit or a search's answer."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A step that the evidence suggests. `report/next_commands.py` makes it a command."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

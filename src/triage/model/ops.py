@@ -1,7 +1,5 @@
 """What op logs show. The logs themselves are large, so the journal keeps only findings."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """How an option is declared. Its flag, plan key, API keyword, form field and completion follow from that."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar, get_type_hints
 

@@ -1,7 +1,5 @@
 """What one trial ran: the state of the code after its `before` hook, and what it then loaded and read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """A search: what it is asked, and where it stands."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -8,8 +8,6 @@
 Each part is imported when it is first needed. Every command imports `__init__.py`, so keep that light.
 """
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field

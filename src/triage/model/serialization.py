@@ -1,7 +1,5 @@
 """Frozen dataclasses to and from JSON. Stored data may come from a stranger, so types are checked."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import sys

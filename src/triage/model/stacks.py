@@ -1,7 +1,5 @@
 """Python stacks, and the parser of faulthandler's text for Python 3.10 to 3.14."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Literal

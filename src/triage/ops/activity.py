@@ -1,7 +1,5 @@
 """Whether a trial's ops show that it is getting on, although it prints nothing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 

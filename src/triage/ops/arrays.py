@@ -1,7 +1,5 @@
 """Operations on the columns of op logs."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from typing import Any

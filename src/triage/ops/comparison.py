@@ -1,7 +1,5 @@
 """Which trial stands for several, and the comparison of two trials from their folders."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

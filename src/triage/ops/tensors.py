@@ -1,7 +1,5 @@
 """What a log says about the values that its ops read and wrote."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 

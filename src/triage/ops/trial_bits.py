@@ -1,7 +1,5 @@
 """What one trial's logs show by themselves."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

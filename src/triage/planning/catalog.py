@@ -1,7 +1,5 @@
 """The repros that can be run by name: those shipped, and the user's own in ./repros."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The Python interpreters on this machine, and what each has. None is made to import a framework."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Why this machine cannot run a repro."""
 
-from __future__ import annotations
-
 import sys
 
 from triage.devices.tenstorrent import TENSTORRENT

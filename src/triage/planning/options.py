@@ -1,7 +1,5 @@
 """Every option: the fields of `Plan`, those that a search declares, and the few below, which are neither."""
 
-from __future__ import annotations
-
 from triage.model.options import ANY_SEARCH, FILE_ONLY, GROUPS, LENGTH, SESSION, VARYING, Option
 from triage.model.plan import PLAN_OPTIONS
 from triage.model.search_table import SEARCHES, search_command

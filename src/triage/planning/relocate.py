@@ -1,7 +1,5 @@
 """Points a plan at copies of its input files."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import shlex

@@ -1,7 +1,5 @@
 """What a script imports, read from its source and never run."""
 
-from __future__ import annotations
-
 import ast
 import sys
 import warnings

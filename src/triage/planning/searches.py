@@ -1,7 +1,5 @@
 """What makes a plan a search. Such a plan starts with one arm: the setting that fails."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Settings written back out, as a command line or as a plan.toml."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

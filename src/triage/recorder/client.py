@@ -1,7 +1,5 @@
 """Starting a session and steering it, from another process."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

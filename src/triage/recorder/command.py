@@ -1,7 +1,5 @@
 """A trial's command line and environment."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

@@ -1,7 +1,5 @@
 """What the parts of the recorder share, and what those of a worker do."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Room on the disk: enough for the next trial, and a reserve for saying that there is none."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

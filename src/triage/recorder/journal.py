@@ -1,7 +1,5 @@
 """A writer's end of the journal, and the session that its records add up to."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections import deque

@@ -1,7 +1,5 @@
 """Compares the op logs of a trial that has ended with those of earlier ones, in a fork of the recorder."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

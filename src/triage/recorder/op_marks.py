@@ -1,7 +1,5 @@
 """The folder in which a card marks the ops that it has finished. CUDA can map a file only from tmpfs."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

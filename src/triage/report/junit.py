@@ -1,7 +1,5 @@
 """The trials as JUnit XML: a suite for each arm, and a case for each trial."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

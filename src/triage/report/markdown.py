@@ -1,7 +1,5 @@
 """A document as GitHub's Markdown, short enough for an issue body."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The next steps as commands to paste, and as settings for the console to start."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Callable, Mapping

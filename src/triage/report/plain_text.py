@@ -1,7 +1,5 @@
 """Blocks as lines for a terminal or a CI log."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from triage.model.blocks import Block, Bullets, Chart, Code, Paragraph, Subheading, Table

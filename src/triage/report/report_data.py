@@ -1,7 +1,5 @@
 """All that a report is made from, already redacted."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

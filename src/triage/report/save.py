@@ -1,7 +1,5 @@
 """Saves the report as a file, since a terminal may ignore the request to copy it."""
 
-from __future__ import annotations
-
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A comparison of sessions, as blocks and as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The stacks of one moment as plain text, short enough for a bug report however many processes there are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups

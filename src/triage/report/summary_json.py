@@ -1,7 +1,5 @@
 """The summary JSON. Its keys are a contract: add to them, and change none."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path

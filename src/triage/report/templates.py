@@ -1,7 +1,5 @@
 """Which parts each kind of report has, and in what order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 

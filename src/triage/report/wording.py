@@ -1,7 +1,5 @@
 """The signs and phrases that the console and the report both use, so that the two cannot disagree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from triage.analysis.cards.table import CardSummary

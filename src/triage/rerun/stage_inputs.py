@@ -1,7 +1,5 @@
 """Lays out a recorded session's inputs and variables on this machine, so that its plan can run again."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

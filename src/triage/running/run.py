@@ -1,7 +1,5 @@
 """From a caller's settings to the summary of a recorded session."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

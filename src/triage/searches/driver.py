@@ -1,7 +1,5 @@
 """What a search adds to its engine in the recorder: arms, wording, and what a trial needs around it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from pathlib import Path

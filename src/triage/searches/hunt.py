@@ -1,7 +1,5 @@
 """The one failure that a search hunts, and what each trial says about it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator

@@ -5,8 +5,6 @@ failure rules out every later boundary, and a pass multiplies each earlier one b
 the rate, the boundaries of several factors are independent, so their combinations are never listed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The scheduler of a search. It learns only from the journal, so a new recorder goes on the same way."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The tables of trials on which a search's answer rests."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Requests on their way to the recorder, one file each."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

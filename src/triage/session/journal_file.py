@@ -1,7 +1,5 @@
 """The append-only journal on disk. A power cut can leave half a record, and must cost no other."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where things lie in a session folder, and its header: the format version and the plan."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

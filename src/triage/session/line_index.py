@@ -1,7 +1,5 @@
 """Lines of a stream by number, for streams too large to hold or to index line by line."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 

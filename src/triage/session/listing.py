@@ -1,7 +1,5 @@
 """The sessions in a folder, each with its conclusion, without reading any heartbeats."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Whether a session's recorder, or a child that it started, is alive."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """The one reader of a session: live, ended, or unpacked from a bundle."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from dataclasses import replace

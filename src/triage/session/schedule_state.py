@@ -1,7 +1,5 @@
 """The plan as it stands after the user's requests."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """SHA-256. hashlib is imported only on use, since OpenSSL would add 3 MB to the recorder."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

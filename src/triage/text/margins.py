@@ -1,7 +1,5 @@
 """What a launcher or a CI job puts before every line, and the lines of each rank without it."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from typing import NamedTuple

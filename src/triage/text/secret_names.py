@@ -1,7 +1,5 @@
 """Which names mean a secret: of variables, options, keys, headers and URL parameters alike."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import Literal

@@ -1,7 +1,5 @@
 """A factor's value as it reads in a sentence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 

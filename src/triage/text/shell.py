@@ -1,7 +1,5 @@
 """Command lines that can be pasted into a shell."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Bytes that can be read at any offset, whether they lie in a folder or a zip."""
 
-from __future__ import annotations
-
 import os
 import stat
 from typing import Protocol

@@ -1,7 +1,5 @@
 """What the repro itself found: as it said in a `finding` heartbeat, or else as its results show."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

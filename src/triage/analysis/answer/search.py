@@ -1,7 +1,5 @@
 """A search's answer as a finding. All that is particular to a kind of search comes from its folder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

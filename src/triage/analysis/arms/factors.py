@@ -4,8 +4,6 @@ The arms of the rule that fits best are tested against all others. Since the rul
 p-value is divided by its weight (weighted Bonferroni). So with no effect, at most 5% of sessions name one.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +12,7 @@ from dataclasses import dataclass
 from triage.analysis.arms.pairwise import Test
 from triage.analysis.arms.tally import Tally
 from triage.analysis.stats.proportions import ALPHA, Rate, pooled, unpaired_sequential_p
-from triage.analysis.stats.rules import Factor, best_rule
+from triage.analysis.stats.rules import FactorLevels, best_rule
 from triage.analysis.stats.stratified import excess_p
 from triage.text.humanize import listed
 from triage.text.settings import setting_words, with_and_without
@@ -66,7 +64,7 @@ def by_factor(tallies: Sequence[Tally], test: Test) -> FactorFinding | None:
     )
 
 
-def _factors(settings: Sequence[Mapping[str, str]]) -> tuple[Factor, ...]:
+def _factors(settings: Sequence[Mapping[str, str]]) -> tuple[FactorLevels, ...]:
     if not settings or any(each.keys() != settings[0].keys() for each in settings):
         return ()
     values = {name: tuple(dict.fromkeys(each[name] for each in settings)) for name in settings[0]}
@@ -76,12 +74,12 @@ def _factors(settings: Sequence[Mapping[str, str]]) -> tuple[Factor, ...]:
     return tuple(_factor(name, each) for name, each in values.items() if len(each) > 1)
 
 
-def _factor(name: str, values: tuple[str, ...]) -> Factor:
+def _factor(name: str, values: tuple[str, ...]) -> FactorLevels:
     try:
         is_numeric = all(math.isfinite(float(value)) for value in values)
     except ValueError:
         is_numeric = False
-    return Factor(name, tuple(sorted(values, key=float)) if is_numeric else values, is_numeric)
+    return FactorLevels(name, tuple(sorted(values, key=float)) if is_numeric else values, is_numeric)
 
 
 def _p(worse: Sequence[Tally], others: Sequence[Tally], test: Test) -> float:
@@ -98,14 +96,14 @@ def _p(worse: Sequence[Tally], others: Sequence[Tally], test: Test) -> float:
     return max(excess_p(tables), unpaired_sequential_p(inside, outside))
 
 
-def _conditions(named: Mapping[Factor, Sequence[int]], is_any_of: bool) -> str:
+def _conditions(named: Mapping[FactorLevels, Sequence[int]], is_any_of: bool) -> str:
     phrases = [_condition(factor, chosen) for factor, chosen in named.items()]
     if len(phrases) > 1:
         phrases = [f"({phrase})" if " or " in phrase and not is_any_of else phrase for phrase in phrases]
     return with_and_without(phrases, "or" if is_any_of else "and")
 
 
-def _condition(factor: Factor, chosen: Sequence[int]) -> str:
+def _condition(factor: FactorLevels, chosen: Sequence[int]) -> str:
     values = [factor.values[at] for at in chosen]
     if len(values) == 1:
         return setting_words(factor.name, values[0], factor.values)

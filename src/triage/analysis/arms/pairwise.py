@@ -1,7 +1,5 @@
 """Do the arms' failure rates differ? They are compared only within a card, so a bad card favours none."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """An arm's trials, counted."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

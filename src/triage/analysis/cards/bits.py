@@ -1,7 +1,5 @@
 """Do the cards give the same bits?"""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass

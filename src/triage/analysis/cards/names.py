@@ -1,7 +1,5 @@
 """The cards that a session's trials ran on, and what to call each."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 

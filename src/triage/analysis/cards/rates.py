@@ -1,7 +1,5 @@
 """Does one card fail more than the rest?"""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from triage.analysis.arms.tally import Tally

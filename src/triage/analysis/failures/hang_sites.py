@@ -1,7 +1,5 @@
 """Where trials are stuck, and which are stuck in the same place."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Whether a rerun failed as the original did: with the same verdict, in the same place and test."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass

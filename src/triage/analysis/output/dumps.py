@@ -1,7 +1,5 @@
 """Stacks that py-spy and pytest-timeout print."""
 
-from __future__ import annotations
-
 import re
 
 from triage.model.stacks import Frame, Stack, ThreadStack

@@ -1,7 +1,5 @@
 """Which process holds up the others. Where the stacks allow two readings, none is blamed."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

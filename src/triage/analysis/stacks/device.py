@@ -1,7 +1,5 @@
 """What lies below a hang's Python line: the user's own C, and the card."""
 
-from __future__ import annotations
-
 import re
 
 from triage.analysis.stacks.waits import wait_of

@@ -1,7 +1,5 @@
 """Stacks made short enough to read: equal ones once, and library frames and idle threads folded."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

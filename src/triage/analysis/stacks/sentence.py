@@ -1,7 +1,5 @@
 """Who is where, in one sentence."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby

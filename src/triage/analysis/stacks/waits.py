@@ -1,7 +1,5 @@
 """What a process is waiting for, as far as its Python frames show."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """The beta and t distributions, as far as the intervals need them."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Failure rates: intervals, tests between two arms, and how many trials an answer takes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

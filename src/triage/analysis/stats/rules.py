@@ -1,7 +1,5 @@
 """The rule over several factors, such as "batch ≥ 24 and --fused", that best tells failures from passes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ _ANY_OF = 0.2
 
 
 @dataclass(frozen=True)
-class Factor:
+class FactorLevels:
     name: str
     # By size if they are numbers.
     values: tuple[str, ...]
@@ -42,7 +40,7 @@ class Rule:
 
 @lru_cache(maxsize=8)
 def best_rule(
-    factors: tuple[Factor, ...], settings: tuple[tuple[int, ...], ...], rates: tuple[Rate, ...]
+    factors: tuple[FactorLevels, ...], settings: tuple[tuple[int, ...], ...], rates: tuple[Rate, ...]
 ) -> Rule | None:
     """`settings` holds the positions of each arm's values, and `rates` its trials."""
     failed, valid = np.array([(rate.failed, rate.valid) for rate in rates]).T
@@ -68,7 +66,7 @@ class _Fit:
 
     def __init__(
         self,
-        factors: Sequence[Factor],
+        factors: Sequence[FactorLevels],
         settings: NDArray[np.int64],
         hits: NDArray[np.int64],
         valid: NDArray[np.int64],

@@ -4,8 +4,6 @@ With each table's margins fixed, the first group's failures in it are hypergeome
 the convolution of those distributions. Tables are never pooled, so a difference between them shows nothing.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache, reduce

@@ -1,7 +1,5 @@
 """Which code each trial ran, and which variables that code read."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Stored sessions and users' repros rely on these. A new picture is a block that the repro sends.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

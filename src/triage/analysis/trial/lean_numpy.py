@@ -1,7 +1,5 @@
 """NumPy without its pool of threads, which would spin on every core beside the repro."""
 
-from __future__ import annotations
-
 import importlib
 import os
 

@@ -1,7 +1,5 @@
 """When each rank last made progress, and when the output last showed life. The clock is passed in."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What a command shows, before it runs, of how its trials could mislead."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """`result` rows, and a script's own JSON objects, as tables."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

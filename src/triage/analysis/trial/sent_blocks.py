@@ -1,7 +1,5 @@
 """The blocks that a repro sent with its findings."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace

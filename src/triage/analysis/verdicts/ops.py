@@ -1,7 +1,5 @@
 """What the op logs add to the reason of a failure."""
 
-from __future__ import annotations
-
 import re
 
 from triage.analysis.verdicts.crashes import death_of

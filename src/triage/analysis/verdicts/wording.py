@@ -1,7 +1,5 @@
 """Where and when something happened, as a reason says it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from triage.analysis.output import tests

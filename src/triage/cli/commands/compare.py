@@ -1,7 +1,5 @@
 """`triage compare`: sessions from different hosts, commits or days, side by side."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 

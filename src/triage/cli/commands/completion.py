@@ -1,7 +1,5 @@
 """`triage completion`: a completion script, made from the parser so that the two cannot differ."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 HELP = "print the completion script for bash or zsh"

@@ -1,7 +1,5 @@
 """`triage demo`: the whole story on a simulated device."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_run_options

@@ -1,7 +1,5 @@
 """`triage doctor`: what this machine has, and what would get in the way."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_options

@@ -1,7 +1,5 @@
 """`triage list`: the sessions in a folder."""
 
-from __future__ import annotations
-
 import json
 import sys
 from argparse import ArgumentParser, Namespace

@@ -1,7 +1,5 @@
 """`triage open`: shows a session, a bundle or a log in the console."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 

@@ -1,7 +1,5 @@
 """`triage resume`: finishes a plan, or adds trials to it."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_options, count, wants_console

@@ -1,7 +1,5 @@
 """`triage run`: runs a repro, a plan or any command."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_repro_and_run_options

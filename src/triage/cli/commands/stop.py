@@ -1,7 +1,5 @@
 """`triage stop`: ends the running trial and the plan."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from triage.cli.arguments import add_session, chosen_session

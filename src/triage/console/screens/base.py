@@ -1,7 +1,5 @@
 """What every full screen has: keys from the table, help, and messages that are never markup."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar, cast

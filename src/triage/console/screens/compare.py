@@ -1,7 +1,5 @@
 """The comparison of sessions from other hosts, commits or days."""
 
-from __future__ import annotations
-
 from textual.app import ComposeResult
 
 from triage.analysis.session_diff import Comparison

@@ -1,7 +1,5 @@
 """Small windows over a screen: something to read, to pick from, or to type."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 

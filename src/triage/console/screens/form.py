@@ -1,7 +1,5 @@
 """The form: the settings of a run or a search, for a repro or for any command."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping

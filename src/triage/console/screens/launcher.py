@@ -1,7 +1,5 @@
 """The first screen: start a repro, or reopen a session."""
 
-from __future__ import annotations
-
 import asyncio
 import shlex
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """From one screen to the next. These run on a thread, and import NumPy only then."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path

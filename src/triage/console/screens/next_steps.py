@@ -1,7 +1,5 @@
 """The keys that go on from a session: to a next step that its evidence suggests, or to a search."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from triage.console.screens.steering import SteeringActions

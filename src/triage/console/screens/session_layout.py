@@ -1,7 +1,5 @@
 """The panes of the session screen, and which of them have room."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from pathlib import Path

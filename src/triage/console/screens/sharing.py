@@ -1,7 +1,5 @@
 """The keys that take evidence out of the console: to the disk, and to the clipboard."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from triage.console.poller import Poller

@@ -1,7 +1,5 @@
 """The keys that choose what is seen of a session: the trial, the tab, the part of the chart or output."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from triage.console.jump_targets import TargetKind, next_target

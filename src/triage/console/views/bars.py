@@ -1,7 +1,5 @@
 """What every screen has: the bar at the top, the key bar at the bottom, and the help."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from triage.console.keys import Group, Key

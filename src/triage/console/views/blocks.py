@@ -1,7 +1,5 @@
 """The report's blocks, laid out for a pane."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The launcher's rows: repros with what they lack, and sessions with their conclusions."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """How a trial's state is told: by a sign and a word, and by a colour besides."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """One of a few words, or a switch. Textual's own tell on from off by colour alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from textual import events

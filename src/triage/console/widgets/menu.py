@@ -1,7 +1,5 @@
 """A list of the launcher: Textual's OptionList, with the console's keys and styles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from rich.segment import Segment

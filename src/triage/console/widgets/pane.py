@@ -1,7 +1,5 @@
 """A rectangle of lines in a box. It paints only the rows that changed, and scrolls without a new layout."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Panes that draw a session."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

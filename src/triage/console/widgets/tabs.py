@@ -1,7 +1,5 @@
 """The pane of tabs. It draws on a thread, since the Output tab reads files."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import replace

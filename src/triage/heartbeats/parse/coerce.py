@@ -1,7 +1,5 @@
 """A JSON value of any type into the type that its field needs."""
 
-from __future__ import annotations
-
 import math
 import re
 from datetime import datetime

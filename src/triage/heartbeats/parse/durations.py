@@ -1,7 +1,5 @@
 """How long an iteration took, as far as its line of text says."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

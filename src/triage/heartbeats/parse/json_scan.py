@@ -1,7 +1,5 @@
 """JSON objects inside log text: on one line among other words, or indented over many."""
 
-from __future__ import annotations
-
 import json
 import re
 from itertools import accumulate

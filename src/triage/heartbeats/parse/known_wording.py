@@ -1,7 +1,5 @@
 """Lines such as `Iteration 3: 12.5 ms hash=9f3a`, which are iterations at first sight."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

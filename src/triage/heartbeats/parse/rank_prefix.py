@@ -1,7 +1,5 @@
 """The rank tag that a launcher puts before a line."""
 
-from __future__ import annotations
-
 import re
 
 TextRange = tuple[int, int]

@@ -1,7 +1,5 @@
 """How the lines of one kind were read, for the user to check."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

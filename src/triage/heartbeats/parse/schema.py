@@ -1,7 +1,5 @@
 """Which keys of a JSON object hold an iteration's fields, if it is an iteration at all."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping

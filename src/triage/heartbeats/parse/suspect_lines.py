@@ -1,7 +1,5 @@
 """Lines that hint at a wrong result in a run that may well exit 0."""
 
-from __future__ import annotations
-
 import re
 
 _HINT = re.compile(r"[Nn]a[Nn]|NAN|[Ii]nf(?![a-hj-z])|INF(?!O)|FAILED")

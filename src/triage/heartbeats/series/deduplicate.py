@@ -1,7 +1,5 @@
 """One series as two streams tell it. An iteration that both hold counts once."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

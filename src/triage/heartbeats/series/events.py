@@ -1,7 +1,5 @@
 """The records that are no iterations, each once however many streams hold it."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import Counter, defaultdict

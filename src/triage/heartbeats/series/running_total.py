@@ -1,7 +1,5 @@
 """Durations from a time that only rises: a running total such as `elapsed`, or the time of day."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

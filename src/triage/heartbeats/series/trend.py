@@ -1,7 +1,5 @@
 """How a number has changed from line to line, which tells a counter from a reading."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A loop whose line sometimes has other fields, told from the banners that only repeat its number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

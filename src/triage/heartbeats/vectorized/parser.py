@@ -5,8 +5,6 @@ the rest go through the general path. A template's own example is among the rest
 path sees the first of every kind.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 
 import numpy as np

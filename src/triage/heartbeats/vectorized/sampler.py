@@ -1,7 +1,5 @@
 """Which lines get the slow general path, when very many fit no template."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The table of checks. Each takes op logs and gives findings, and none imports another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The first nan or inf that reaches a later op and was not put there on purpose."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Finds op logs, and how far each has come. It needs no numpy, so that the watchdog stays small."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

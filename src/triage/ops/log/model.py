@@ -1,7 +1,5 @@
 """One process's op log, as columns. There is no Python object for each op, since there may be a million."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

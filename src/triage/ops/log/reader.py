@@ -1,7 +1,5 @@
 """From a log's files to an `OpLog`. Whatever they hold, every index in the result is within its table."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

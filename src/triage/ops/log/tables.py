@@ -1,7 +1,5 @@
 """A log's two binary tables. They may be growing, cut short, or made up by a stranger."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path

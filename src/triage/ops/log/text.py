@@ -1,7 +1,5 @@
 """A log's text file. Entries count by their position, so a damaged line ends the reading."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from pathlib import Path

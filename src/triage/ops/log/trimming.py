@@ -1,7 +1,5 @@
 """A log with its middle left out, for a bundle that has no room for all of it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

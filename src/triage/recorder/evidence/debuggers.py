@@ -1,7 +1,5 @@
 """Asks eu-stack, gdb or py-spy for the native frames of a process. Each of them pauses it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

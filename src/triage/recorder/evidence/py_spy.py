@@ -1,7 +1,5 @@
 """The fallback for a process that has no agent, or cannot run it."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Closes what a dead worker or an earlier recorder has left open."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """What processes are doing, seen through /proc."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

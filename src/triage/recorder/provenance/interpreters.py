@@ -1,7 +1,5 @@
 """The interpreters that trials ran under. Listing packages is slow, so each is asked only after a change."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """A worker's look at what each trial runs. It tells the recorder, which stores what is new."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Which files are the user's, what a session calls each, and a worker's copies of them."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """What a trial's processes have loaded and read: as the agent tells it, and as /proc shows it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

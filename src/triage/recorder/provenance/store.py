@@ -1,7 +1,5 @@
 """Puts what the workers have observed into the session, each distinct thing once."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

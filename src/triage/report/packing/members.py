@@ -1,7 +1,5 @@
 """The raw files of a session, and what each is worth to a bundle."""
 
-from __future__ import annotations
-
 import json
 import os
 import stat

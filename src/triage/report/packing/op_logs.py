@@ -1,7 +1,5 @@
 """Op logs in a bundle: which are worth their room, and how each is trimmed and redacted."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

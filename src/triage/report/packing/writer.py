@@ -1,7 +1,5 @@
 """Writes a bundle's zip, puts it in place in one step, and removes what a killed writer left behind."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import hashlib

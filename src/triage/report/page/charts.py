@@ -1,7 +1,5 @@
 """Charts as SVG: latency against iteration, and the picture of a chart block."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

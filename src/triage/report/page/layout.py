@@ -1,7 +1,5 @@
 """The page: the full report's sections, with pictures among them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from importlib import resources
 

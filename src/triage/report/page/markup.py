@@ -1,7 +1,5 @@
 """HTML and SVG elements. Whatever is not `Markup` is text, and is escaped."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Trials and digests as small labelled boxes. Colour only repeats what a label says."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A command's words as one line, in which a label and its value can be found and then edited."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

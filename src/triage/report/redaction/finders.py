@@ -1,7 +1,5 @@
 """The ways to find private text in a block of bytes: by value, by shape, or by a user's pattern."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """The user's name, home folder and host name, and their stand-ins."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

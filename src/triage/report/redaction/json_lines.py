@@ -1,7 +1,5 @@
 """Fits a replacement into the JSON that a line holds, so that the JSON stays valid."""
 
-from __future__ import annotations
-
 import json
 import re
 from bisect import bisect_right

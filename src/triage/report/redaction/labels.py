@@ -1,7 +1,5 @@
 """Secrets that are known by their label, such as `password = ...`, in any syntax."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Redacts a session's records field by field, so that verdicts, figures and file names keep their meaning."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Replaces what the finders find, in a string or a stream of any length, and keeps count."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Bytes under search, with an index that spares most finders a pass over them."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 

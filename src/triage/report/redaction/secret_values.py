@@ -1,7 +1,5 @@
 """Whether a value could be the secret that its label announces, or is a setting, a word or a figure."""
 
-from __future__ import annotations
-
 import re
 
 from triage.text.secret_names import Certainty

@@ -1,7 +1,5 @@
 """Secrets that are known by value, and so are replaced wherever they turn up."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re

@@ -1,7 +1,5 @@
 """Secrets that are known by their look: vendors' tokens, private keys, credentials in URLs, labels."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

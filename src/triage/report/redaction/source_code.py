@@ -1,7 +1,5 @@
 """Finds the strings and comments of a program: the only places where a guess may change it."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterator

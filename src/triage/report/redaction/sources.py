@@ -1,7 +1,5 @@
 """Gathers what is private about one session, also what its earlier bundles hid, and makes its redactor."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Passwords that only their place in a well-known command or call marks, as in `sshpass -p ...`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

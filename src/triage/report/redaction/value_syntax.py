@@ -1,7 +1,5 @@
 """Where the value after a label starts and ends: in quotes, as a word, or as the rest of a line."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Where the hangs are stuck, and what each kind of failure left behind."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

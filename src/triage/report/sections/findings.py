@@ -1,7 +1,5 @@
 """What happened: the conclusion, the rates of the arms and the cards, and the trials."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

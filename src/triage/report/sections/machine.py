@@ -1,7 +1,5 @@
 """The hardware, the software and the inputs that a session ran with."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

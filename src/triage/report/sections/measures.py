@@ -1,7 +1,5 @@
 """What the repro measured: latency, digests and results tables."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice

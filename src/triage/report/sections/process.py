@@ -1,7 +1,5 @@
 """A trial's processes, its card's readings and its hooks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from triage.model.blocks import Block, Paragraph, Table, facts, table

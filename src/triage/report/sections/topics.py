@@ -1,7 +1,5 @@
 """Findings of any kind, as blocks under their topics."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 

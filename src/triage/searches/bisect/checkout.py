@@ -1,7 +1,5 @@
 """Moves the user's checkout from commit to commit, and back. It never forces."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os

@@ -1,7 +1,5 @@
 """The first bad commit, when a bad commit does not fail every time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

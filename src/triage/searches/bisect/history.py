@@ -1,7 +1,5 @@
 """A graph of commits, numbered so that a sum over every commit's ancestors takes one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Checks a bisect's range and checkout, and starts it at the bad end."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The smallest setting that still fails."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The levels of a factor that are worth a trial, also where it has a billion."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 

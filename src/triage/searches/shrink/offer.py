@@ -1,7 +1,5 @@
 """What a `shrink` could lower in a setting that fails, with no help from the user."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

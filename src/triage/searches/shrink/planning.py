@@ -1,7 +1,5 @@
 """Reads a shrink's factors, and starts it at the last value of each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Where a `shrink` stands, in words and as a picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which switches make a failure vanish, and which make it more frequent."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """CPU load: one busy process for each CPU that a trial may use. They die with the recorder."""
 
-from __future__ import annotations
-
 import functools
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """Chooses the suspects that can matter on this machine."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Reads which suspects changed the failure, and what that implies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from triage.analysis.answer.search import AnswerReader

@@ -1,7 +1,5 @@
 """`suspects` in the recorder."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Format 1 stored a trial's failure only as the sentence in its `reason`."""
 
-from __future__ import annotations
-
 import re
 
 from triage.model.failure import Failure, split_exception

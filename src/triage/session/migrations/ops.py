@@ -1,7 +1,5 @@
 """Format 1 stored the op in flight, the first nan and each comparison in records of their own."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 

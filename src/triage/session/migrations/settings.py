@@ -1,7 +1,5 @@
 """Format 1 did not store a plan's settings as they were typed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A search's belief as bars: for each factor, or for the commits, how likely each candidate is."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby
 

@@ -1,7 +1,5 @@
 """A grid of dots, drawn with braille or, where a font has none, with half blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby

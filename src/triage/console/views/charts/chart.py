@@ -1,7 +1,5 @@
 """Latency against iteration, or as a histogram: the selected trial over the nearest of each other arm."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A chart block's curves, with a rule at each marked point."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triage.console.styled_text import Line, Span, gap, separated, spread

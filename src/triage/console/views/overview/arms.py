@@ -1,7 +1,5 @@
 """The arms: each one's trials as a strip, its failures, and the interval of its failure rate."""
 
-from __future__ import annotations
-
 from triage.analysis.answer.summary import ArmSummary
 from triage.analysis.stats.proportions import Rate
 from triage.console.styled_text import Line, Page, Span, fit, gap

@@ -1,7 +1,5 @@
 """Digest history: a letter for each check, so that a changed one stands out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import groupby
 

@@ -1,7 +1,5 @@
 """Where a search stands: its best answer, how likely each candidate is, and how long it may still take."""
 
-from __future__ import annotations
-
 from triage.analysis.answer.search import TOPIC
 from triage.console.styled_text import Line, Page, Span, bullets, labelled, paragraph, spread, width_of
 from triage.console.view_state import ViewState

@@ -1,7 +1,5 @@
 """The list of trials, the newest first. Only the rows in view are built."""
 
-from __future__ import annotations
-
 from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
 from triage.console.view_state import ViewState

@@ -1,7 +1,5 @@
 """Every worker at a glance: a grid with one cell each."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The Output tab: only the lines in view are read."""
 
-from __future__ import annotations
-
 import re
 
 from triage.console.pager import STREAM_ORDER, Pager, Position

@@ -1,7 +1,5 @@
 """The tabs that show sections of the report, for the selected trial."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 from triage.analysis.answer.notes import trial_notes

@@ -1,7 +1,5 @@
 """Which op of one log stands for which op of another, and whether their tensors agree."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Compares the op logs of two trials, and finds the process in which a difference began."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A difference in words, with its kind and its remedy."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

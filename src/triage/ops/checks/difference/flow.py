@@ -1,7 +1,5 @@
 """Where differences begin, and where each one goes from there."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triage.ops.arrays import Groups, Indices, Mask, at, followed_to_end, marked

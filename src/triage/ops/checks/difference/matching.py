@@ -1,7 +1,5 @@
 """Pairs the items of two sequences of 64-bit keys."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Why an op's outputs differ, if no earlier difference explains it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Pairs the processes of two trials: ranks, DataLoader workers and pools."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

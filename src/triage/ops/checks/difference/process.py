@@ -1,7 +1,5 @@
 """Compares the logs of one process in two trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Which difference is the first that matters."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What to do about a difference. The advice follows PyTorch's notes on reproducibility."""
 
-from __future__ import annotations
-
 import re
 
 _DETERMINISTIC = "torch.use_deterministic_algorithms(True)"

@@ -1,7 +1,5 @@
 """The ops around a difference, side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, takewhile

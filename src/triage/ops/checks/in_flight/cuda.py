@@ -1,7 +1,5 @@
 """On CUDA, the op in flight is the first of its stream whose completion mark the card has not written."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triage.model.ops import Op, OpsInFlight

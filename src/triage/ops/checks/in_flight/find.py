@@ -1,7 +1,5 @@
 """From a trial's logs to where the ops of each of its processes stood."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """On the CPU, an op is in flight from its call until it returns."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triage.model.ops import OpsInFlight

@@ -1,7 +1,5 @@
 """The few ops that are shown around the one in flight."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from triage.model.ops import Op

@@ -1,7 +1,5 @@
 """On ttnn, any op that was enqueued since the last completed synchronization may be the stuck one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
