@@ -60,8 +60,10 @@ def test_a_stop_after_silence_gets_a_stack_and_the_plan_is_said_to_be_cut_short(
     time.sleep(1.2)
     viewer.terminate()
     summary = bench.finish(viewer)
-    assert summary["conclusion"]["text"].endswith("cut short: it was stopped after 2 of 100 trials.")
-    assert (viewer.returncode, verdicts(summary)) == (0, ["pass", "pass", "stopped"])
+    assert (
+        summary["conclusion"]["headline"] == "The plan was cut short: it was stopped after 2 of 100 trials."
+    )
+    assert (viewer.returncode, verdicts(summary)) == (125, ["pass", "pass", "stopped"])
     assert functions_of(summary["trials"][2]["dumps"][0]["stacks"][0])[0] == "await_file"
 
 

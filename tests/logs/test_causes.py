@@ -113,7 +113,7 @@ ENDINGS = {
         + shuffled([f"[rank0]:{line}\n" for line in DUMP], ["[rank1]:\n"] * len(DUMP)),
         134,
         "crash",
-        "linear.py:153 in forward; [rank0]:watchdog",
+        "linear.py:153 in forward; it said: watchdog",
     ),
     "watcher": (
         "Watcher stopped the device due to bad NOC\nterminate called after throwing\n  what():  no\n",

@@ -68,7 +68,7 @@ LOOP = OPEN + beats(3)
 RANKS = beats(3, rank=0) + beats(3, rank=1)
 ENDINGS = {
     "empty": ("", None, "does not show how the run ended"),
-    "cut short": (LOOP, None, "ends after 3 iterations"),
+    "cut short": (LOOP, None, "stops after iteration 2, at 11.5 ms each"),
     "whole": (LOOP + DONE + CLOSED, "pass", "does not show the exit status"),
     "done with nothing to close": (beats(3) + DONE, "pass", "reaches done"),
     "done but not closed": (LOOP + DONE, None, "but not closed"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +25,9 @@ LAST_RESORT = "stderr"
 
 # After this many lines, a number that does not rise steadily is taken for a reading.
 _LINES_TO_TELL = 512
+_PER_STEP = re.compile(r"(?i)(?:per.|/)(?:it|step|batch)|(?:step|iter|batch).?time|it/s|\bdt\b")
+# Nobody logs so seldom.
+_LONGEST_BETWEEN_LINES_MS = 3_600_000
 
 
 class Accumulator:
@@ -145,6 +149,12 @@ class Accumulator:
         loop = choose_loop(kinds, LAST_RESORT)
         series = self._never_going_back(series_of(loop, kinds) if loop else (), loop)
         reading = self._reading(loop) if loop else Reading()
+        has_total = loop is not None and any(total.is_total for total in loop.totals())
+        if not has_total and (stride := _steps_in_a_duration(series, reading)):
+            series = tuple(
+                replace(one, columns=replace(one.columns, ms=one.columns.ms / stride)) for one in series
+            )
+            reading = replace(reading, warnings=[*reading.warnings, notes.about_stride(stride)])
         confidence = loop.kind.confidence if loop else None
         events = self._events_of(streams, confidence, sum(each.count for each in series))
         parsers = [self._parsers[name].lines for name in streams]
@@ -229,6 +239,15 @@ class Accumulator:
         if not series or not self._advances_carried:
             return series
         return (replace(series[0], advances=series[0].advances + self._advances_carried), *series[1:])
+
+
+def _steps_in_a_duration(series: Sequence[Series], reading: Reading) -> int:
+    """Returns the steps between two lines if the time on a line must be that of them all, and else 0."""
+    if not series or not reading.example or _PER_STEP.search(reading.example):
+        return 0
+    i, ms = series[0].columns.i[:3].tolist(), series[0].columns.ms[:3].tolist()
+    stride: int = i[2] - i[1] if len(i) == 3 else 0
+    return stride if stride >= 10 and stride * min(ms[1:]) > _LONGEST_BETWEEN_LINES_MS else 0
 
 
 def _surest_count(counts: Mapping[Confidence, int]) -> int:

@@ -10,9 +10,9 @@ from triage.heartbeats.overrides import Overrides
 from triage.heartbeats.parse.key_names import GUESS, meaning_of
 from triage.heartbeats.parse.reading import Reading
 from triage.heartbeats.rows import Confidence, Timing
-from triage.heartbeats.series.index import MOST_SERIES, OTHER_CASES, KindIndex
+from triage.heartbeats.series.index import MOST_SERIES, KindIndex
 from triage.heartbeats.series.running_total import RunningTotal
-from triage.model.heartbeats import OTHER_VALUES, PHASES, Event, Series
+from triage.model.heartbeats import OTHER_CASES, OTHER_VALUES, PHASES, Event, Series
 from triage.text.humanize import plural
 from triage.text.sanitize import one_line
 
@@ -32,6 +32,12 @@ def about_total(reading: Reading, totals: Sequence[RunningTotal]) -> Iterator[st
             f'"{key}" is read as each iteration\'s duration, though it has only risen; '
             f"if it is a running total, use --map ms={key}:total-{unit}."
         )
+
+
+def about_stride(stride: int) -> str:
+    return (
+        f"The time on a line is read as that of {stride} steps; if it is that of one, name it in --pattern."
+    )
 
 
 def about_unused(overrides: Overrides, reading: Reading, confidence: Confidence | None) -> Iterator[str]:
@@ -106,7 +112,7 @@ def about_limits(series: Sequence[Series], results_dropped: int, others_dropped:
         if each.digests and each.digests[-1].value == OTHER_VALUES:
             yield f"Digests after the first {len(each.digests) - 1} distinct ones are counted as one group."
         if each.case == OTHER_CASES:
-            yield f"Cases and ranks after the first {MOST_SERIES} are pooled, and their digests not compared."
+            yield f"Cases and ranks after the first {MOST_SERIES} are pooled, and not compared across trials."
     if results_dropped:
         yield f"{results_dropped} result rows are too many to list; the raw output still has them."
     if others_dropped:

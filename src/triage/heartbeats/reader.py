@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from triage.heartbeats.accumulator import Accumulator
 from triage.heartbeats.overrides import Overrides
+from triage.heartbeats.printed_values import with_printed_values
 from triage.model.heartbeats import Heartbeats
 from triage.text.source import Source
 
@@ -23,6 +24,7 @@ class HeartbeatReader:
         self._accumulator = Accumulator(list(sources), overrides)
         self._read = dict.fromkeys(sources, 0)
         self._sizes = dict.fromkeys(sources, 0)
+        self._final: Heartbeats | None = None
         self._measure()
 
     @property
@@ -42,15 +44,17 @@ class HeartbeatReader:
         self._measure()
         return self._read_up_to(budget, is_hurried)
 
-    def finish(self, is_hurried: bool = False) -> None:
+    def finish(self, is_hurried: bool = False, reads_values: bool = True) -> None:
         """Reads all the rest. A last line needs no newline."""
         self._measure()
         self._read_up_to(1 << 62, is_hurried)
         self._accumulator.finish()
+        if reads_values:
+            self._final = with_printed_values(self._accumulator.snapshot(), self._sources)
 
     def snapshot(self) -> Heartbeats:
         """The same object for as long as nothing has changed."""
-        return self._accumulator.snapshot()
+        return self._final or self._accumulator.snapshot()
 
     def _measure(self) -> None:
         # Last to first, so that a record written to two streams is seldom seen only in the less preferred.

@@ -99,7 +99,8 @@ class BareLogReader:
         is_complete = self._log.finished or not self._follows
         is_behind = self._reader.poll()
         if is_complete and not is_behind and not self._is_finished:
-            self._reader.finish()
+            # Each run's values are read by themselves.
+            self._reader.finish(reads_values=False)
             self._is_finished = True
         return self._session(is_behind)
 

@@ -13,6 +13,7 @@ from triage.model.heartbeats import Event, Heartbeats, Series
 
 # A counter that starts over more often than this is an inner loop's.
 _MOST_RESTARTS = 1000
+_FEWEST_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,12 @@ def split_runs(heartbeats: Heartbeats, breaks: Sequence[int] = ()) -> list[Run]:
 
 
 def _is_inner_loop(heartbeats: Heartbeats, restarts: int) -> bool:
-    """An outer counter, such as the epoch, moves once for each restart. An inferred counter starts no run."""
+    """An outer counter, such as the epoch, moves once for each restart. A bar starts no run."""
     outer = (each for each in heartbeats.counters if not each.is_loop and each.shows == "progress")
     has_digests = any(series.digests for series in heartbeats.series)
     is_nested = not has_digests and any(max(restarts, 2) <= each.changes <= restarts + 2 for each in outer)
-    return heartbeats.basis == "inferred" or is_nested
+    loops = (counter for counter in heartbeats.counters if counter.is_loop)
+    return is_nested or any(loop.is_bar or loop.shows != "progress" for loop in loops)
 
 
 def _reopenings(opens: list[Event], heartbeats: Heartbeats) -> list[int]:
@@ -77,6 +79,8 @@ def _restarts(all_series: Sequence[Series]) -> list[int]:
     for series in all_series:
         i, offset = series.columns.i, series.columns.offset
         rows = np.flatnonzero(i[1:] < i[:-1]) + 1
+        # A validation before the loop may count a step or two of its own.
+        rows = rows[rows >= _FEWEST_ROWS]
         # Ranks with no tags make a counter wobble, which is not starting over.
         if len(rows) > _MOST_RESTARTS or (len(rows) and (i[rows] > max(i[0], 1)).any()):
             return []

@@ -9,6 +9,7 @@ from triage.analysis.output.dumps import py_spy_dumps
 from triage.analysis.output.scanner import OutputScanner
 from triage.analysis.trial.stats import last_iteration
 from triage.heartbeats.parse.coerce import as_time
+from triage.heartbeats.printed_values import with_printed_values
 from triage.logs.stack_dumps import DumpFinder
 from triage.logs.verdict import has_closed, has_finished, judge_log
 from triage.model.evidence import Evidence
@@ -16,6 +17,7 @@ from triage.model.failure import FAILED
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import StallFlagged, TrialStarted
 from triage.model.stacks import Stack
+from triage.session.layout import STDOUT
 from triage.session.line_index import last_lines
 from triage.session.model import Stall, Trial
 from triage.session.schedule_state import arm_name
@@ -44,6 +46,8 @@ class LogRun:
 
 def trial_of(run: LogRun, log: Source, finder: DumpFinder) -> Trial:
     heartbeats, (began, ended) = run.heartbeats, _times(run)
+    if not run.may_go_on:
+        heartbeats = with_printed_values(heartbeats, {STDOUT: log}, run.start, run.end)
     quiet_from = max(_last_progress(heartbeats), run.start)
     earlier, last = finder.dumps_between(run.start, quiet_from), finder.dumps_between(quiet_from, run.end)
     # The other ranks may dump after the one that crashed.

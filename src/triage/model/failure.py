@@ -42,6 +42,8 @@ class Failure:
     phase: Phase = "loop"
     # What happened, as a clause for the session's answer. It has no count that differs between trials.
     text: str = ""
+    # The most telling other words of the program, after its last progress.
+    said: str | None = None
 
     def __str__(self) -> str:
         cause = self.signal or self.type or (self.exit_code and f"exit {self.exit_code}")

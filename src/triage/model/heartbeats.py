@@ -17,6 +17,8 @@ PHASES = ("open", "captured", "done", "closed")
 Basis = Literal["declared", "recognized", "inferred"]
 # The value of the one group that holds every digest past the limit on distinct ones.
 OTHER_VALUES = "(other values)"
+# The case of the one series that holds every case and rank past the limit on series.
+OTHER_CASES = "(other cases)"
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,17 @@ class RisingCounter:
 
 
 @dataclass(frozen=True)
+class PrintedValue:
+    """A value in a progress line, as it was printed."""
+
+    name: str
+    value: str
+    iteration: int | None = None
+    # Only for a value that is not finite.
+    line: str = ""
+
+
+@dataclass(frozen=True)
 class Event:
     """A record that is no iteration. `kind` is its `ev`, or None for any other JSON object."""
 
@@ -138,6 +151,9 @@ class Heartbeats:
     # The first line with a nan or inf, under "nan", and the first that says FAILED, under "FAILED".
     suspect_lines: Mapping[str, str] = field(default_factory=dict)
     has_launcher_tags: bool = False
+    # Known once the output has ended: the first losses, and the value from which on one stayed nan or inf.
+    losses: tuple[PrintedValue, ...] = ()
+    not_finite: PrintedValue | None = None
 
     @property
     def iterations(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from triage.model.heartbeats import DigestGroup, Mismatch
+from triage.model.heartbeats import DigestGroup, Mismatch, PrintedValue
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Latency:
     steady_p99: float
     # The median of the last third over that of the first, where there are enough iterations.
     drift: float | None = None
+    # The median of the last fifth over that of the first, if each fifth is slower than the one before.
+    slowdown: float | None = None
     spike_count: int = 0
     # The tallest few.
     spikes: tuple[Spike, ...] = ()
@@ -73,6 +75,7 @@ class TrialStats:
     malformed: int = 0
     malformed_example: str | None = None
     is_inferred: bool = False
+    losses: tuple[PrintedValue, ...] = ()
     suspect_lines: Mapping[str, str] = field(default_factory=dict)
     finding: StatedFinding | None = None
     # The `blocks` of its findings, as they were sent.

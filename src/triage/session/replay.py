@@ -121,7 +121,9 @@ def _as_setup(end: journal.TrialEnded) -> journal.TrialEnded:
     if end.verdict != "error" or end.sent_heartbeats is not False:
         return end
     failure = end.failure or failure_in_reason(end, None, None)
-    said = ": ".join(filter(None, [failure.type, failure.message]))
+    if failure.type:
+        return end
+    said = failure.message
     reason = f"exit {end.exit_code} before the first heartbeat" + (f": {said}" if said else "")
     return replace(
         end, verdict="setup", reason=reason, failure=replace(failure, verdict="setup", text=reason)

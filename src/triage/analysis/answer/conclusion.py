@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.repro_findings import findings_text
 from triage.analysis.arms.failure_rates import ConclusionKind, FailureRates, failure_rates
 from triage.analysis.arms.pairwise import Test
-from triage.analysis.arms.tally import Tally
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import ANSWER, CAUSE, DETAIL, SYMPTOM
 from triage.session.model import Session
@@ -18,14 +16,8 @@ from triage.text.humanize import capitalised, listed, plural
 from triage.text.sanitize import one_line
 
 _MOST_FINDINGS = 3
-_LONGEST_CAUSE = 400
+_LONGEST_CAUSE = 560
 _LONGEST_SENTENCE = 800
-_CUT_SHORT = {
-    "stopped": "was stopped",
-    "halted": "halted",
-    "needs-reset": "halted for a reset",
-    "interrupted": "was interrupted",
-}
 
 
 @dataclass(frozen=True)
@@ -56,6 +48,8 @@ def conclude(seen: Observations) -> Conclusion:
         )
     else:
         kind, answer = rates.kind, _without_failures(seen, rates)
+    if _leads_with_unseen(seen):
+        answer.insert(0, capitalised(seen.unseen or ""))
     headline, *rest = _sentences(session, [*answer, *map(capitalised, _caveats(seen))])
     text = " ".join([headline, *rest])
     return Conclusion(kind, text, rates.p, rates.test, rates.worse, rates.trials_needed, headline)
@@ -106,22 +100,23 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
 
 def _other_failures(seen: Observations) -> str:
     first, *others = seen.failures
-    counts: Counter[str] = Counter()
-    for group in others:
-        counts[f"other {group.verdict}" if group.verdict == first.verdict else group.verdict] += len(
-            group.trials
-        )
-    also = listed(plural(count, verdict) for verdict, count in counts.items())
-    return f" ({plural(len(first.trials), 'trial')}; also {also})" if others else ""
+    named = [
+        f"{group.failure} in {len(group.trials)}"
+        if group.verdict == first.verdict
+        else plural(len(group.trials), group.verdict)
+        for group in others
+    ]
+    return f" ({plural(len(first.trials), 'trial')}; also {listed(named, 3)})" if others else ""
 
 
 def _without_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
     if rates.kind == "no-valid-trials":
-        return [rates.counts, rates.statistics, *map(capitalised, _bits(seen)), findings_text(seen.tallies)]
+        found = [*map(capitalised, _bits(seen)), findings_text(seen.tallies)]
+        # A log seldom shows a pass, so what it does show comes first.
+        is_log = seen.session.kind == "file"
+        return [*found, rates.counts] if is_log else [rates.counts, rates.statistics, *found]
     if answer := [*map(capitalised, _bits(seen)), *filter(None, [findings_text(seen.tallies)])]:
-        # A probe or a benchmark that ran once makes no claim about a rate.
-        is_measured = min(tally.rate.valid for tally in seen.tallies) >= 5
-        return [*answer, rates.counts, rates.statistics if is_measured else None]
+        return [*answer, rates.counts, rates.statistics]
     is_stable = all(digests.state == "stable" for digests in seen.digests.values())
     return [rates.counts + (", and the digests are stable" if is_stable else ""), rates.statistics]
 
@@ -167,16 +162,21 @@ def _caveats(seen: Observations) -> Iterator[str]:
     session = seen.session
     if seen.cards.retirements:
         yield f"{plural(len(seen.cards.retirements), 'card')} retired"
-    if not session.plan.search and (cut_short := _cut_short(session, seen.tallies)):
-        yield cut_short
+    if seen.unseen and not _leads_with_unseen(seen):
+        yield seen.unseen
+    unstarted = sum(trial.verdict == "setup" for trial in session.trials)
+    if unstarted and not session.plan.search and all(tally.outcomes for tally in seen.tallies):
+        yield f"{plural(unstarted, 'more trial')} could not start"
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         yield f"{plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
 
 
-def _cut_short(session: Session, tallies: Sequence[Tally]) -> str | None:
-    why = session.ending.why if session.ending else session.state
-    done = sum(min(tally.counted, session.plan.trials) for tally in tallies)
-    planned = session.plan.trials * len(tallies)
-    if why not in _CUT_SHORT or done == planned or session.kind == "file":
-        return None
-    return f"the plan was cut short: it {_CUT_SHORT[why]} after {done} of {plural(planned, 'trial')}"
+def _leads_with_unseen(seen: Observations) -> bool:
+    """Tells whether the answer would else begin like that of a plan that passed."""
+    is_clean = not (seen.failures or _has_changed_bits(seen))
+    return (
+        is_clean
+        and seen.unseen is not None
+        and all(tally.outcomes for tally in seen.tallies if tally.trials)
+        and any(tally.trials for tally in seen.tallies)
+    )

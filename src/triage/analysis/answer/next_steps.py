@@ -11,6 +11,7 @@ from typing import Any
 from triage.analysis.answer.conclusion import Conclusion
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.search import reader_of
+from triage.analysis.answer.trends import LOSSES_DIFFER
 from triage.analysis.arms.tally import Tally
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.stacks.device import device_wait_text
@@ -19,6 +20,7 @@ from triage.analysis.stats.proportions import Rate, clean_trials_needed
 from triage.analysis.trial.stats import stats_of
 from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.command import hashes_ops
+from triage.model.finding import REMARK
 from triage.model.next_step import NextStep
 from triage.model.op_findings import EQUAL_INPUTS
 from triage.model.plan import Arm, Plan
@@ -80,7 +82,9 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     first = seen.failures[0] if seen.failures else None
     worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
     is_about_bits = first is None or first.verdict == "mismatch"
-    if is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
+    if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):
+        yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
+    elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
         yield _hash(_NAME_THE_OP, session)
     if first and (step := _look_at_the_card(seen, first, worst)):
         yield step
@@ -92,7 +96,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
     if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
         yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
-    if _is_worth_a_search(seen):
+    # A switch cannot undo a lock that is taken twice, or in the wrong order.
+    if _is_worth_a_search(seen) and not (first and _is_deadlock(first) and not _uses_ops(seen)):
         clean = [tally.arm for tally in seen.tallies if not tally.rate.failed]
         yield from _offers(SEARCHES, plan, worst.arm, clean)
     if first and conclusion.kind == "single-arm" and worst.rate.valid < 5:
@@ -101,6 +106,13 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
 
 def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     session, plan = seen.session, seen.session.plan
+    if remarks := {
+        finding.kind for finding in seen.findings if finding.priority == REMARK and not finding.topic
+    }:
+        # It has shown something, which more trials would only show again.
+        if LOSSES_DIFFER in remarks and _uses_ops(seen):
+            yield _hash(_NAME_THE_OP, session)
+        return
     if hashes_ops(plan) and not seen.comparison and plan.trials < 2:
         yield _hash("Compare the bits of two trials", session)
     stats = [stats_of(trial) for trial in session.trials]
@@ -204,8 +216,15 @@ def _is_on_the_host(failure: FailureGroup) -> bool:
     return stuck is not None and (stuck.worker == LOADER_WORKER or stuck.waits_for("lock", "loader"))
 
 
+def _is_deadlock(failure: FailureGroup) -> bool:
+    source = failure.failure.frame.source if failure.failure.frame else None
+    is_taking = re.search(r"\.acquire\(|^with [\w.]+:", source or "") is not None
+    stuck = failure.stuck_process
+    return stuck is not None and (is_taking or stuck.waits_for("lock", "thread"))
+
+
 def _is_device_error(failure: FailureGroup) -> bool:
-    return DEVICE_ERROR.search(failure.failure.message or "") is not None
+    return DEVICE_ERROR.search(f"{failure.failure.message} {failure.failure.said}") is not None
 
 
 def _has_other_cards(seen: Observations) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from triage.analysis.answer.trends import CLEARLY
+from triage.analysis.arms.latency import SHORTEST_MS
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.analysis.trial.stats import stats_of
 from triage.model.trial_stats import Latency, TrialStats, series_name
@@ -31,6 +33,12 @@ def trial_notes(trial: Trial, session: Session) -> list[str]:
         *_suspect_notes(trial, session),
         *_spike_note(stats),
     ]
+    if (
+        stats.latency
+        and (ratio := stats.latency.slowdown or 0) >= CLEARLY
+        and stats.latency.steady >= SHORTEST_MS
+    ):
+        notes.append(f"Latency drifts steadily, to {ratio:.1f} times that of the first iterations.")
     if stats.malformed:
         notes.append(
             f"{plural(stats.malformed, 'malformed record')} skipped, such as: {stats.malformed_example}"
@@ -85,7 +93,7 @@ def _suspect_notes(trial: Trial, session: Session) -> list[str]:
     return [
         f"Trial {trial.number} printed {what}: {lines[kind]} (`--fail-on {pattern}` makes that a mismatch)."
         for kind, (what, pattern) in _SUSPICIONS.items()
-        if kind in lines and (kind == "nan" or not trial.failed)
+        if kind in lines and (trial.verdict != "mismatch" if kind == "nan" else not trial.failed)
     ]
 
 

@@ -8,12 +8,22 @@ from functools import cached_property
 from itertools import chain
 
 from triage.analysis.answer.op_findings import op_findings
-from triage.analysis.arms.tally import Tally, tallies_of
+from triage.analysis.answer.trends import trend_findings
+from triage.analysis.arms.latency import LatencyRatio, Samples, latency_ratios, samples_of
+from triage.analysis.arms.tally import Tally, ran_as_written, tallies_of
 from triage.analysis.cards.table import CardFindings, card_findings
 from triage.analysis.failures.causes import FailureGroup, failure_groups
 from triage.analysis.trial.digests import ArmDigests, arm_digests, disagreement
 from triage.model.finding import Finding, merged
 from triage.session.model import Session
+from triage.text.humanize import plural
+
+_CUT_SHORT = {
+    "stopped": "was stopped",
+    "halted": "halted",
+    "needs-reset": "halted for a reset",
+    "interrupted": "was interrupted",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +35,10 @@ class Observations:
     cards: CardFindings
     # The most common first.
     failures: tuple[FailureGroup, ...]
-    # Those of the journal, the most important first.
+    # Those of the journal and of the trials that passed, the most important first.
     findings: tuple[Finding, ...]
+    samples: Samples
+    ratios: tuple[LatencyRatio, ...]
 
     @cached_property
     def digests_failure(self) -> str | None:
@@ -39,6 +51,23 @@ class Observations:
         """Return the leading comparison of two trials' op logs."""
         return next((finding for finding in self.findings if finding.pair), None)
 
+    @cached_property
+    def unseen(self) -> str | None:
+        """Say what part of the plan was not seen, so that a run with no failure is still no pass."""
+        session, plan = self.session, self.session.plan
+        if plan.search or session.kind == "file":
+            return None
+        why = session.ending.why if session.ending else session.state
+        done = sum(min(tally.counted, plan.trials) for tally in self.tallies)
+        planned = plan.trials * len(self.tallies)
+        if why in _CUT_SHORT and done < planned:
+            return f"the plan was cut short: it {_CUT_SHORT[why]} after {done} of {plural(planned, 'trial')}"
+        ends = (trial.end for trial in session.trials if trial.end and not trial.end.is_cut_short)
+        lost = sum(end.verdict == "interrupted" for end in ends)
+        if lost and any(trial.valid for trial in session.trials):
+            return f"{lost} of {plural(planned, 'trial')} could not be seen to the end"
+        return None
+
     @property
     def bits_vary(self) -> bool:
         is_found = any(finding.is_failure for finding in self.findings)
@@ -46,12 +75,16 @@ class Observations:
 
 
 def observe(session: Session) -> Observations:
-    tallies = tallies_of(session)
+    tallies, samples, plan = tallies_of(session), samples_of(session.trials), session.plan
+    # A search chooses its arms by what they did, so a comparison between them would mislead.
+    ratios = () if plan.search else latency_ratios(samples, plan, ran_as_written(session, tallies))
     return Observations(
         session,
         tallies,
         {tally.label: arm_digests(tally.trials) for tally in tallies},
         card_findings(session, tallies),
         failure_groups(session.trials),
-        merged(chain(*session.findings.values(), op_findings(session))),
+        merged(chain(*session.findings.values(), op_findings(session), trend_findings(session, ratios))),
+        samples,
+        ratios,
     )

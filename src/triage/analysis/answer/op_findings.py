@@ -26,7 +26,7 @@ def op_findings(session: Session) -> Iterator[Finding]:
     stored = [finding for trial in session.trials for finding in trial.findings]
     if comparisons := [(finding.pair, finding) for finding in stored if finding.pair]:
         yield from _of_comparisons(session, comparisons)
-    elif _hashed_nothing(session):
+    elif hashed_nothing(session):
         text = "no output of a torch or ttnn op was hashed, so no bits were compared"
         yield op_finding("not-compared", None, REMARK, text=text)
     for finding in merged(finding for finding in stored if not finding.pair):
@@ -108,9 +108,11 @@ def _leading_text(session: Session, pair: TrialPair, finding: Finding, compariso
     return f"{text}, but the logs do not cover the whole run" if has_gaps else text
 
 
-def _hashed_nothing(session: Session) -> bool:
+def hashed_nothing(session: Session) -> bool:
     has_passed = hashes_ops(session.plan) and any(trial.verdict == "pass" for trial in session.trials)
-    return has_passed and not any(trial.ops and trial.ops.hashed for trial in session.trials)
+    return has_passed and not any(
+        trial.findings or (trial.ops and trial.ops.hashed) for trial in session.trials
+    )
 
 
 def _card_name(session: Session, trial: Trial) -> str:

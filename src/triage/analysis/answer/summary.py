@@ -10,15 +10,14 @@ from triage.analysis.answer.findings import all_findings
 from triage.analysis.answer.next_steps import next_steps
 from triage.analysis.answer.notes import session_notes
 from triage.analysis.answer.observations import Observations, observe
+from triage.analysis.answer.op_findings import hashed_nothing
 from triage.analysis.arms.latency import (
     ArmLatency,
     LatencyRatio,
     arm_latency,
     drift_warnings,
-    latency_ratios,
-    samples_of,
 )
-from triage.analysis.arms.tally import FactorRate, Tally, factor_rates, ran_as_written
+from triage.analysis.arms.tally import FactorRate, Tally, factor_rates
 from triage.analysis.cards.table import CardFindings, CardSummary
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.failures.hang_sites import HangSite, hang_sites
@@ -98,14 +97,12 @@ class Summary:
 
 def summarise(session: Session) -> Summary:
     seen, plan = observe(session), session.plan
-    samples, conclusion = samples_of(session.trials), conclude(seen)
+    conclusion = conclude(seen)
     notes = [*session_notes(session), *seen.cards.retirements]
     factors: tuple[FactorRate, ...] = ()
-    ratios: tuple[LatencyRatio, ...] = ()
     # A search chooses its arms by what they did, so a comparison between them would mislead.
     if plan.search is None:
         factors = factor_rates(seen.tallies)
-        ratios = latency_ratios(samples, plan, ran_as_written(session, seen.tallies))
         if not plan.same_digests and (difference := difference_across_arms(seen.digests)):
             notes.append(f"{capitalised(difference)}; --same-digests would make that a failure.")
         notes += drift_warnings(session.trials, len(plan.arms))
@@ -113,12 +110,12 @@ def summarise(session: Session) -> Summary:
         session=session,
         conclusion=conclusion,
         arms=tuple(
-            ArmSummary(tally, seen.digests[tally.label], arm_latency(samples, tally.arm.name))
+            ArmSummary(tally, seen.digests[tally.label], arm_latency(seen.samples, tally.arm.name))
             for tally in seen.tallies
         ),
         factors=factors,
         places=hang_sites(session.trials),
-        latency_ratios=ratios,
+        latency_ratios=seen.ratios,
         notes=tuple(notes),
         cards=seen.cards,
         failures=seen.failures,
@@ -134,7 +131,11 @@ def _exit_status(seen: Observations, conclusion: Conclusion) -> int:
         return _SEARCH_STATUSES.get(session.search.status, FAILED_STATUS) if session.search else FAILED_STATUS
     if seen.failures or seen.bits_vary:
         return FAILED_STATUS
-    return UNTESTED_STATUS if conclusion.kind == "no-valid-trials" else 0
+    return (
+        UNTESTED_STATUS
+        if conclusion.kind == "no-valid-trials" or seen.unseen or hashed_nothing(session)
+        else 0
+    )
 
 
 def _iterations_per_rank(trial: Trial) -> int:

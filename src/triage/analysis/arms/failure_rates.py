@@ -18,7 +18,7 @@ from triage.analysis.stats.proportions import (
 )
 from triage.model.failure import Verdict
 from triage.session.model import Session
-from triage.text.humanize import listed, plural
+from triage.text.humanize import capitalised, listed, plural
 from triage.text.sanitize import one_line
 
 ConclusionKind = Literal[
@@ -68,13 +68,15 @@ def _untried(session: Session, tallies: Sequence[Tally]) -> str | None:
         return None
     ends = [trial.end for tally in empty for trial in tally.trials if trial.end]
     if session.kind == "file" and not any(end.verdict for end in ends):
-        return "The log does not show how its run ended, so there is no verdict"
+        return capitalised(ends[-1].reason) if ends else "The log is still being followed"
+    if not ends and (stalled := session.running) and stalled.open_stall:
+        return f"Trial {stalled.number} has stalled, and none has ended yet"
     whose = f" of {listed(tally.label for tally in empty)}" if len(tallies) > 1 else ""
     text = f"No valid trial{whose}" + (" yet" if session.state in ("recording", "snapshot") else "")
     if ends:
         telling = next((end for end in ends if end.verdict == "setup"), ends[-1])
         verdict = "" if telling.verdict == "stopped" else f"{telling.verdict}: "
-        text += f" ({verdict}{one_line(telling.reason, 160).rstrip('.')})"
+        text += f" ({verdict}{one_line(telling.reason, 300).rstrip('.')})"
     return text
 
 
@@ -104,10 +106,9 @@ def _without_failures(tallies: Sequence[Tally]) -> FailureRates:
     if len(tallies) > 1:
         scope = f"at least {scope} per arm" if len(counts) > 1 else f"{scope} per arm"
     bound = f"a failure rate above {percent(rate_ruled_out(min(counts)))}"
-    only = "only " if min(counts) < 5 else ""
-    return FailureRates(
-        "no-failures", f"No failures in {scope}", f"That rules out {only}{bound} (95%, one-sided)"
-    )
+    # Fewer trials rule out next to nothing.
+    ruled_out = f"That rules out {bound} (95%, one-sided)" if min(counts) >= 5 else None
+    return FailureRates("no-failures", f"No failures in {scope}", ruled_out)
 
 
 def _between_arms(tallies: Sequence[Tally], pairwise: PairwiseTest, by_card: bool) -> FailureRates:

@@ -21,7 +21,7 @@ _DRIFT_WITHIN = 1.2
 _DRIFT_ACROSS = 1.05
 _DRIFT_ALONE = 2.0
 _DRIFTING_SHARE = 0.75
-_SHORTEST_MS = 1.0
+SHORTEST_MS = 1.0
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def drift_warnings(trials: Sequence[Trial], arms: int) -> list[str]:
     timed = [
         by_arm
         for by_arm in samples.values()
-        if median(each.latency.steady for of_arm in by_arm.values() for each in of_arm) >= _SHORTEST_MS
+        if median(each.latency.steady for of_arm in by_arm.values() for each in of_arm) >= SHORTEST_MS
     ]
     warnings = []
     if drifts := next(filter(None, map(_drifts_within, timed)), None):

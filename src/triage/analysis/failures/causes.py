@@ -58,7 +58,11 @@ class FailureGroup:
             clauses = [op, kernels_text(self.evidence), self._who_is_stuck(frame)]
         else:
             clauses = [op, _stated(self.failure)]
-        return "; ".join(filter(None, clauses))
+        said = self.failure.said or (self.failure.message if self.verdict == "hang" else None)
+        text = "; ".join(filter(None, clauses))
+        return (
+            f"{text}; it said: {one_line(said, _LONGEST_REASON)}" if said and said[:60] not in text else text
+        )
 
     def _who_is_stuck(self, frame: Frame) -> str | None:
         evidence, end = self.evidence, self.example.end

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from triage.analysis.output.launchers import shell_death_in
+from triage.analysis.output.trouble import LOG_PREFIX, NOISE
 from triage.model.stacks import Frame
 from triage.text.margins import Line, lines_by_rank, without_margin
 from triage.text.sanitize import one_line, printable
@@ -24,13 +26,10 @@ _VICTIM = re.compile(
     r"(?i)(?:closed|reset) by peer|broken pipe|remote process exited|connection was likely closed|"
     r"communicator was aborted|SignalException|KeyboardInterrupt|failed to recv"
 )
-_NOISE = re.compile(
-    r"\s*(?:--- |backtrace:|nanobind: | ?- leaked|- \.\.\. skipped|See https://nanobind|Extension modules:"
-    r"|File \"|Thread 0x|Current thread|Timeout \(|Stack \(|Config\{|[-=~^*+_]+$|\{.*\}$"
-    r"|srun: |slurmstepd|wandb: |\[?[WI]\d{3,4} |Primary job|a non-zero exit|mpirun |the job to be term"
-    r"|Process name:|Exit code:)"
-    r"|.*(?:\| (?:DEBUG|INFO|info|debug) +\||\d%\||\[launch\.py:)"
-)
+_CHATTER = re.compile(r"\[?[WI]\d{3,4} |.*\| (?:DEBUG|INFO|info|debug) +\|")
+_WARNING = re.compile(r"\bWARN(?:ING)?\b|^\[?W\d{4} ")
+_IN_WORKER = re.compile(r"Caught \w+ in (DataLoader worker) process")
+_MORE_LINES = 3
 _PROGRESS = re.compile(r"(?i)\b(?:iter|step|epoch)|it/s")
 _LINES_BETWEEN_RANKS = 12
 _TO_ZERO = str.maketrans("123456789", "000000000")
@@ -44,13 +43,27 @@ class Raised(NamedTuple):
     end: int
     # The user's own innermost frame.
     place: Frame | None = None
+    innermost: Frame | None = None
+    # The further lines of its message.
+    rest: tuple[str, ...] = ()
+    # A logger printed it as a warning.
+    is_warning: bool = False
+    # The role of the process that raised it, if another one passed it on.
+    process: str | None = None
 
     @property
     def is_victim(self) -> bool:
         return _VICTIM.search(self.message) is not None
 
     def __str__(self) -> str:
-        return self.message if self.rank is None else f"rank {self.rank}: {self.message}"
+        who = self.process or (self.rank and f"rank {self.rank}")
+        return f"{who}: {self.message}" if who else self.message
+
+    @property
+    def whole(self) -> str:
+        """The exception with all lines of its message."""
+        more = [line for line in self.rest if one_line(line)[: _QUOTED // 2] not in self.message]
+        return one_line(" ".join([str(self), *(line for line in more if line != "info:")]), _QUOTED)
 
 
 def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
@@ -81,7 +94,8 @@ def last_telling_line(stderr: str, stdout: str) -> str | None:
         for text in (stderr, stdout)
         for line in reversed(printable(text).split("\n"))
     )
-    return next((one_line(line, _QUOTED) for line in lines if line.strip() and not _NOISE.match(line)), None)
+    telling = (line for line in lines if line.strip() and not (NOISE.match(line) or _CHATTER.match(line)))
+    return one_line(next(telling, ""), _QUOTED) or None
 
 
 def _last_together(raised: list[Raised], lines: list[Line]) -> list[Raised]:
@@ -103,7 +117,7 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
     texts = [line.text for line in lines]
     for at, text in enumerate(texts):
         if text.lstrip().startswith("what():"):
-            yield Raised(_message(texts[at : at + 3]), rank, lines[at].number, lines[at].number)
+            yield Raised(message_of(texts[at : at + 3]), rank, lines[at].number, lines[at].number)
         elif text.endswith(_TRACEBACK) and "ignored" not in texts[max(at - 1, 0)]:
             following = _without_prefix(texts[at + 1 : at + 1000], text.removesuffix(_TRACEBACK))
             flush = [
@@ -117,13 +131,37 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
             if end is not None and not any(
                 line.startswith(_CHAINED) for line in following[end + 1 : end + 4]
             ):
-                message, place = _message(following[end : end + 3]), _own_frame(following[:end])
-                yield Raised(message, rank, lines[at].number, lines[at + 1 + end].number, place)
+                found = filter(None, map(_FRAME.fullmatch, reversed(following[:end])))
+                frames = [Frame(frame[1], int(frame[2]), frame[3]) for frame in found]
+                before = " ".join(texts[max(at - 1, 0) : at + 1])
+                worker = _IN_WORKER.search(before)
+                yield Raised(
+                    message_of(following[end : end + 3]),
+                    rank,
+                    lines[at].number,
+                    lines[at + 1 + end].number,
+                    next((frame for frame in frames if frame.own), None),
+                    next(iter(frames), None),
+                    _further_lines(following[end : end + 2 + _MORE_LINES]),
+                    _WARNING.search(before) is not None,
+                    worker and worker[1],
+                )
 
 
-def _own_frame(traceback: list[str]) -> Frame | None:
-    found = filter(None, map(_FRAME.fullmatch, reversed(traceback)))
-    return next((frame for each in found if (frame := Frame(each[1], int(each[2]), each[3])).own), None)
+def _further_lines(lines: list[str]) -> tuple[str, ...]:
+    """Returns the lines that go on with the message in the first. One blank line may follow that."""
+    rest: list[str] = []
+    for line in lines[1:] if lines[0] != "KeyboardInterrupt" else ():
+        is_other = NOISE.match(line) or LOG_PREFIX.match(line) or _CHATTER.match(line)
+        if is_other or shell_death_in(line) or (rest and not line):
+            break
+        rest.append(line)
+    # Nothing marks a message's end, so only a figure, an indent or an open sentence shows that it goes on.
+    text = "".join(rest)
+    goes_on = (
+        lines[0].endswith((":", ",", "!")) or text.startswith((" ", "info:")) or re.search(r"\w ?[=:] ", text)
+    )
+    return tuple(rest) if goes_on else ()
 
 
 def _without_prefix(lines: list[str], prefix: str) -> list[str]:
@@ -134,7 +172,7 @@ def _without_prefix(lines: list[str], prefix: str) -> list[str]:
     return [line[width:] if width and line[:width].translate(_TO_ZERO) == shape else line for line in lines]
 
 
-def _message(lines: list[str]) -> str:
+def message_of(lines: list[str]) -> str:
     """tt-metal puts the place of the throw first, and the message after `info:`."""
     if len(lines) == 3 and lines[1] == "info:":
         return one_line(lines[2], _QUOTED)

@@ -33,7 +33,7 @@ DEATHS = (
     rf"srun: error: \S+ tasks? (?P<rank>[\d,-]+): {_SAID}",
     r"exits with return code = -(?P<signal>\d+)",  # DeepSpeed
     r"died with <Signals\.(?P<signal>SIG\w+)",  # subprocess, as under accelerate
-    rf"DataLoader worker \(pid \d+\) is killed by signal: {_SAID}",
+    rf"(?P<process>DataLoader worker) \(pid \d+\) is killed by signal: {_SAID}",
 )
 # A script's bash, zsh, and a shell at its prompt.
 _SHELL = re.compile(
@@ -53,12 +53,13 @@ _FAILED_JOB = re.compile("|".join(FAILED_JOBS))
 class Death(NamedTuple):
     signal: str
     rank: str | None = None
+    process: str | None = None
 
 
 def death_in(text: str) -> Death | None:
     for pattern in DEATHS:
         if (found := re.search(pattern, text)) and (name := _signal_name(found["signal"])):
-            return Death(name, found.groupdict().get("rank"))
+            return Death(name, *map(found.groupdict().get, ("rank", "process")))
     return None
 
 

@@ -35,6 +35,8 @@ _NOT_MEANT = re.compile(
 _MOST_DENIALS = 8
 # Of a flood of warnings, only so many of each piece are looked at.
 _MOST_WARNINGS_A_PIECE = 200
+# A clock and a time waited, which change while a line says the same.
+_TIMES = re.compile(rb"[\d/T-]*\d:\d\d:\d\d[.,\d]*|\d{10}[.\d]*|(?<=for |ter )[\d.]+ ?(?:s|sec|min)")
 _BLANKED_BAR = b"   \r"
 
 
@@ -42,7 +44,7 @@ _BLANKED_BAR = b"   \r"
 class ScanResult:
     """What one piece of a stream held."""
 
-    # Anything but a dump from the script's own faulthandler timer, which fires in a hang too.
+    # Anything but one line over again, or a dump from the script's own timer. A hang prints those too.
     has_output: bool = False
     lock_wait: str | None = None
     ends_in_lock_wait: bool = False
@@ -57,6 +59,7 @@ class OutputScanner:
         self.tests = TestProgress()
         self._warnings: dict[str, str] = {}
         self._unfinished: dict[str, bytes] = {}
+        self._last_said: dict[str, bytes] = {}
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -69,9 +72,13 @@ class OutputScanner:
         self._unfinished[stream] = rest[-_LONGEST_LINE:]
         lock_wait = self._scan(whole)
         last_line = _text(whole.rstrip().rpartition(b"\n")[2])
-        has_output = any(
-            line.strip() and not line.startswith(_DUMP_LINES) for line in data.rsplit(b"\n", 200)
-        )
+        lines = [
+            line for line in data.rsplit(b"\n", 200) if line.strip() and not line.startswith(_DUMP_LINES)
+        ]
+        said = {_TIMES.sub(b"", line[-_QUOTED:]) for line in lines}
+        has_output = len(said) > 1 or not said <= {self._last_said.get(stream)}
+        if whole and len(said) == 1:
+            self._last_said[stream] = said.pop()
         cleared, drawn = data.rfind(_BLANKED_BAR), data.rfind(b"%|")
         is_cleared = cleared > drawn and data[data.rfind(b"\r", 0, cleared) + 1 : cleared].isspace()
         return ScanResult(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from triage.analysis.output.exceptions import message_of
 from triage.text.sanitize import one_line, printable
 
 _GTEST = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)")
@@ -66,7 +67,8 @@ def pytest_failure(text: str, wanted: str = "") -> tuple[str, str] | None:
         return None
     # The summary cuts the message to the terminal's width, or leaves it out.
     start = (found[2] or "").removesuffix("...")
-    whole = (line for line in _PYTEST_ERROR.findall(text) if line.startswith(start))
+    lines = _PYTEST_ERROR.findall(text)
+    whole = (message_of(lines[at : at + 3]) for at, line in enumerate(lines) if line.startswith(start))
     return one_line(found[1], 300), one_line(next(whole, start), 300)
 
 
@@ -99,5 +101,6 @@ def closing_success(text: str) -> str | None:
     """A test runner's last word, if that is that all went well."""
     if found := _GTEST_END.search(printable(text[-200:])):
         return found[0].strip()
-    summary = pytest_summary(text[-2000:]) or ""
+    # pytest sums up the tests so far also when it has crashed itself.
+    summary = "" if "INTERNALERROR>" in text else pytest_summary(text[-2000:]) or ""
     return summary if "passed" in summary and not re.search(r"\bfailed|error", summary) else None

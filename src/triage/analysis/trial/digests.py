@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from triage.analysis.trial.stats import stats_of
-from triage.model.heartbeats import OTHER_VALUES, DigestGroup, Mismatch
+from triage.model.heartbeats import OTHER_CASES, OTHER_VALUES, DigestGroup, Mismatch
 from triage.model.trial_stats import TrialStats, series_name
 from triage.session.model import Trial
 from triage.text.humanize import listed, plural
@@ -89,6 +89,8 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
     for (_, name), by_value in trials_by_value.items():
         if len(by_value) > 1:
             return ArmDigests("varies-across-trials", _change_across(name, by_value), usual)
+    if any(series.case == OTHER_CASES for trial in trials for series in stats_of(trial).series):
+        return ArmDigests("unchecked", "there are too many cases to compare the digests of them all", usual)
     pooled: dict[str, Counter[str]] = defaultdict(Counter)
     for (_, name), counts in checks.items():
         pooled[name] += counts

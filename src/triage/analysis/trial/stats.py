@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,7 +18,7 @@ from triage.text.sanitize import one_line
 SPIKE_FACTOR = 3.0
 
 _LONGEST_WARM_UP = 100
-_FEWEST_FOR_DRIFT = 30
+_FEWEST_FOR_DRIFT, _FEWEST_FOR_SLOWDOWN = 30, 10
 _SPIKES_KEPT = 5
 _DIGESTS_KEPT = 64
 _LONGEST_FINDING = 200
@@ -88,6 +89,7 @@ def _trial_stats(heartbeats: Heartbeats) -> TrialStats:
         malformed=heartbeats.malformed,
         malformed_example=heartbeats.malformed_example,
         is_inferred=heartbeats.basis == "inferred" and bool(series),
+        losses=heartbeats.losses,
         suspect_lines=heartbeats.suspect_lines,
         finding=min(reversed(findings_in(heartbeats)), key=lambda finding: finding.ok, default=None),
         blocks=tuple(_sent_blocks(heartbeats)),
@@ -140,6 +142,7 @@ def _latency(i: NDArray[np.int64], ms: NDArray[np.float64]) -> Latency | None:
         steady=steady,
         steady_p99=steady_p99,
         drift=_drift(ms[skipped:]),
+        slowdown=_slowdown(ms[skipped:]),
         spike_count=len(spikes),
         spikes=tuple(Spike(int(i[row]), float(ms[row])) for row in tallest),
     )
@@ -151,6 +154,13 @@ def _drift(ms: NDArray[np.float64]) -> float | None:
     third = len(ms) // 3
     (early,), (late,) = _quantiles(ms[:third], 0.5), _quantiles(ms[-third:], 0.5)
     return late / early if early > 0 else None
+
+
+def _slowdown(ms: NDArray[np.float64]) -> float | None:
+    if len(ms) < _FEWEST_FOR_SLOWDOWN:
+        return None
+    fifths = [_quantiles(fifth[:: 1 + len(fifth) // 1000], 0.5)[0] for fifth in np.array_split(ms, 5)]
+    return fifths[-1] / fifths[0] if all(0 < one < later for one, later in pairwise(fifths)) else None
 
 
 def _quantiles(values: NDArray[np.float64], *fractions: float) -> list[float]:

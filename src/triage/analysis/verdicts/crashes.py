@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import signal
 
-from triage.analysis.output.exceptions import is_wrapper
+from triage.analysis.output.exceptions import cause_in, is_wrapper
 from triage.analysis.output.launchers import Death, death_in, shell_death_in
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang
 from triage.analysis.verdicts.wording import Fault, after_progress, at_frame, in_test
 from triage.model.failure import Failure
 from triage.text.humanize import size
-from triage.text.sanitize import one_line
 
 FATAL_SIGNALS = (
     "SIGILL",
@@ -39,7 +38,7 @@ def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
     if reported_hang(ending) and (death is None or death.signal == "SIGABRT"):
         return None
     if death:
-        who = "" if death.rank is None else f"rank {death.rank} "
+        who = f"a {death.process} " if death.process else "" if death.rank is None else f"rank {death.rank} "
         text = f"{who}died of {death.signal}"
         if _SHELL_STATUSES.get(ending.exit_code or 0) == death.signal:
             text += f" (exit {ending.exit_code} from its shell)"
@@ -51,8 +50,8 @@ def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
     frame = stack.place if stack else None
     causes = list(filter(None, _causes_of_death(ending, death.signal if death else None)))
     rest = "; ".join([in_test(ending, "crash") + at_frame(frame), *causes])
-    name, rank = death or (None, None)
-    failure = Failure("crash", None, "; ".join(causes) or None, frame, name, rank, text=text + rest)
+    name, rank, process = death or (None, None, None)
+    failure = Failure("crash", None, "; ".join(causes) or None, frame, name, rank, process, text=text + rest)
     return Fault(text + after_progress(ending) + rest, failure)
 
 
@@ -81,25 +80,11 @@ def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
         causes.append(f"peak memory {size(ending.peak_memory_bytes)}" if ending.peak_memory_bytes else None)
     elif name == "SIGSEGV" and _died_while_dumping(ending.stderr):
         causes.append("it came right after the script's own faulthandler dump, which may have caused it")
-    elif name in ("SIGABRT", None):
-        raised = ending.exception
-        causes.append(
-            str(raised) if raised and not is_wrapper(raised) else _error_before_abort(ending.output)
-        )
+    # A child may log its exception, and then its parent ends the job with a signal.
+    raised = ending.exception or cause_in(ending.after_progress)
+    if raised and not (is_wrapper(raised) or raised.is_victim or "DataLoader worker (pid" in raised.message):
+        causes.append(raised.whole + at_frame(raised.place))
     return causes
-
-
-def _error_before_abort(output: str) -> str | None:
-    before = re.split(
-        r"terminate called|Fatal Python error|\*\*\* Process received signal|.*\(core dumped\)", output
-    )
-    lines = before[0].splitlines()[-30:]
-    said = (
-        line
-        for line in reversed(lines)
-        if re.search(r"(?i)error|assert|fatal|critical|corrupt|invalid", line)
-    )
-    return one_line(next(said, ""), 300)
 
 
 def _died_while_dumping(stderr: str) -> bool:

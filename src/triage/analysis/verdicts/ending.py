@@ -27,6 +27,9 @@ class Ending:
     # The last part of each, up to where we began to stop the trial.
     stdout: str = ""
     stderr: str = ""
+    # The output of both that follows the last progress, and some that came before it.
+    after_progress: str = ""
+    before_silence: str = ""
     messages: Mapping[MessageKind, str] = field(default_factory=dict)
     tests: TestProgress = field(default_factory=TestProgress)
     # The first line that --fail-on matches.

@@ -6,7 +6,8 @@ import re
 from dataclasses import replace
 
 from triage.analysis.output import tests
-from triage.analysis.output.exceptions import cause_in, is_wrapper, last_telling_line
+from triage.analysis.output.exceptions import Raised, cause_in, is_wrapper, last_telling_line
+from triage.analysis.output.trouble import TROUBLE, most_telling
 from triage.analysis.verdicts.crashes import death_of
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang, waiting_text
@@ -42,7 +43,8 @@ def setup_reason(ending: Ending) -> str | None:
     said = _cause(ending) or ""
     if _NOT_INSTALLED.search(said) or (ending.exit_code == _USAGE_STATUS and _BAD_USAGE.search(said)):
         return said
-    never_began = ending.sends_heartbeats or ending.exit_code in _CANNOT_EXECUTE
+    # An exception of the script's own is its failure, however early it comes.
+    never_began = (ending.sends_heartbeats and not _exception(ending)) or ending.exit_code in _CANNOT_EXECUTE
     if (
         never_began
         and ending.sent_heartbeats is False
@@ -52,18 +54,26 @@ def setup_reason(ending: Ending) -> str | None:
     return None
 
 
-def _cause(ending: Ending) -> str | None:
-    """An exception, else a test runner's failure, else the last line that says something."""
+def _exception(ending: Ending) -> Raised | None:
+    """Returns the exception that is the cause, which a logger may have sent to stdout."""
     raised = ending.exception
+    raised = raised if raised and not is_wrapper(raised) else cause_in(ending.stdout)
+    return raised if raised and not is_wrapper(raised) else None
+
+
+def _cause(ending: Ending) -> str | None:
+    """Returns a test runner's failure, else an exception, else the most telling line."""
     if failure := _failed_test(ending):
         return failure
-    raised = raised if raised and not is_wrapper(raised) else cause_in(ending.stdout) or raised
-    if raised and not is_wrapper(raised):
-        return str(raised)
+    if raised := _exception(ending):
+        return raised.whole
+    if (quote := most_telling(ending.after_progress, ending.before_silence)) and quote.weight >= TROUBLE:
+        return quote.text
     # A rank that called sys.exit has no traceback, and its own last line precedes the launcher's.
     stderr = ending.stderr.partition(ending.job_failure)[0] if ending.job_failure else ending.stderr
-    is_telling = raised is not None and not raised.message.endswith(":")
-    return str(raised) if is_telling else last_telling_line(stderr, ending.stdout) or ending.job_failure
+    wrapper = ending.exception
+    is_telling = wrapper is not None and not wrapper.message.endswith(":")
+    return str(wrapper) if is_telling else last_telling_line(stderr, ending.stdout) or ending.job_failure
 
 
 def _failed_test(ending: Ending) -> str | None:
@@ -77,16 +87,18 @@ def _failed_test(ending: Ending) -> str | None:
 
 def error_of(ending: Ending) -> Fault | None:
     """A bare log has no exit status, but may show a failure or the code that `done` gave."""
-    status, raised, said = ending.exit_code, ending.exception, _cause(ending)
-    if status is None and not (_failed_test(ending) or raised or ending.job_failure):
+    status, raised, said = ending.exit_code, _exception(ending), _cause(ending)
+    if status is None and not (_failed_test(ending) or ending.exception or ending.job_failure):
         code = _code_at_done(ending.heartbeats)
         return fault("error", f"done with rc {code}" if code else None)
     if status == 0:
         return None
     failure = Failure("error", message=said, exit_code=status)
-    if raised and said == str(raised):
+    if raised and said == raised.whole:
         kind, message = split_exception(raised.message)
-        failure = replace(failure, type=kind, message=message, frame=raised.place, rank=raised.rank)
+        failure = replace(
+            failure, type=kind, message=message, frame=raised.place, rank=raised.rank, process=raised.process
+        )
     elif test := tests.pytest_failure(ending.stdout):
         kind, message = split_exception(test[1])
         failure = replace(failure, type=kind, message=message)
@@ -98,8 +110,8 @@ def error_of(ending: Ending) -> Fault | None:
         hints += "; unshare and setns can fail beside triage's stack thread, so try --no-stacks"
     quoted = f": {said}" if said else ""
     # Python exits with 1 after any exception, so that status says nothing.
-    text = said if said and status == 1 else ended + quoted
-    reason = ended + after_progress(ending) + quoted + at_frame(failure.frame if status else None) + hints
+    text = said if said and status in (1, None) else ended + quoted
+    reason = ended + after_progress(ending) + quoted + at_frame(failure.frame) + hints
     return Fault(reason, replace(failure, text=text + hints))
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from triage.analysis.output import tests
+from triage.analysis.output.trouble import GRAVE, TROUBLE, most_telling
 from triage.analysis.stacks.device import kernels_text
 from triage.analysis.trial.digests import change_within
 from triage.analysis.trial.results import ENVELOPE, ResultRow, cell_text, is_failure
@@ -54,8 +56,10 @@ def judge(ending: Ending) -> Judgement:
     others = [f"also {other.failure.verdict}: {other.reason}" for other in faults[1:]]
     reason = "; ".join([reason, *others])
     if failure:
+        said = _said(ending, failure, reason)
         text = "; ".join(filter(None, [one_line(failure.text, 450), kernels, *others]))
-        failure = replace(failure, text=one_line(text, 900))
+        failure = replace(failure, text=one_line(text, 900), said=said)
+        reason = f"{one_line(reason, 580)}; it said: {said}" if said else reason
     waited = stall is not None and stall.waiting is not None
     is_dirty = (
         verdict in ("hang", "crash", "interrupted")
@@ -74,6 +78,15 @@ def judge(ending: Ending) -> Judgement:
         verdict != "interrupted",
         failure,
     )
+
+
+def _said(ending: Ending, failure: Failure, known: str) -> str | None:
+    """Quotes what else the program said of its trouble. Beside an exception or a test, that must be grave."""
+    # A test runner prints each failure's source and captured output, which would be quoted instead.
+    if failure.verdict not in ("hang", "crash", "error") or tests.pytest_summary(ending.stdout):
+        return None
+    quote = most_telling(ending.after_progress, ending.before_silence, known)
+    return quote.text if quote and quote.weight >= (GRAVE if failure.message else TROUBLE) else None
 
 
 def _phase(ending: Ending, verdict: Verdict | None) -> Phase:
@@ -98,6 +111,9 @@ def _faults(ending: Ending) -> list[Fault]:
         and f"the scheduler ended it{after_progress(ending)}: {outside[max(outside.find('***'), 0) :]}"
     )
     error = None if is_explained else error_of(ending)
+    # A nan that led to an exception is its cause, but the exception is how the run ended.
+    if error and ending.heartbeats.not_finite and mismatch and not ending.failing_line:
+        error, mismatch = mismatch, error
     return list(filter(None, [hang, crash, mismatch, setup, error, fault("interrupted", said)]))
 
 
@@ -112,6 +128,10 @@ def _mismatch(ending: Ending) -> Fault | None:
         return fault("mismatch", finding.text)
     if ending.failing_line is not None:
         return fault("mismatch", f"--fail-on matches: {ending.failing_line}")
+    if value := ending.heartbeats.not_finite:
+        at = "" if value.iteration is None else f" from iteration {value.iteration} on"
+        text = f"`{value.name}` is {value.value}{at}"
+        return Fault(f"{text}: {value.line}", Failure("mismatch", message=value.line, text=text))
     changes = (
         change_within(
             series_name(series.case, series.rank), series.digests, series.mismatch, len(series.digests)

@@ -20,7 +20,7 @@ STEP_WORDS = _words("i it itr iter iters iteration iterations step steps update 
 LOOP_WORDS = _words("epoch batch trial round run rep repeat replay loop episode")
 # Clocks, memory and other readings rise while nothing gets done. The rest name one of several things.
 _NO_COUNTERS = _words(
-    "t ts time times timestamp clock date uptime up elapsed after for waited since age eta s ms us ns sec "
+    "t ts time times timestamp clock date uptime up elapsed after for waited since age eta ms us ns sec "
     "secs second seconds min mins minutes hours mem memory rss vms vsz ram vram heap swap alloc allocated "
     "reserved used usage free peak cache cached byte bytes kb mb gb kib mib gib temp temperature power "
     "energy util utilization freq fan errno code status signal version size len length max of line lineno "
@@ -74,9 +74,12 @@ _WAITING = re.compile(
 )
 # A build's `Step 2/5 : RUN make`, or an installer's `Step 3: Installing tools`.
 _STAGE = re.compile(r"\s?: [A-Z][A-Za-z]+ [^\d=:]")
+_ENTRY = re.compile(r": +[a-z_]\w*\.[a-z_][\w.]* .*=")
 # A traceback, a native one, pytest's account of a failure, or a member of an indented object.
-_QUOTED_CODE = re.compile(
+QUOTED_CODE = re.compile(
     r'^\s*[E>]\s\s|File ".*", line |0x[\da-f]{5}|\.so\b|^[^{]*"\w+": |^\s*-?[\d.]+,\s*$'
+    # A launcher's summary lists each rank's fields.
+    r"|^ +\w+ {2,}: |^\[\d+\]:$"
 )
 _MOST_CANDIDATES = 5
 PERCENT = "percent"
@@ -116,7 +119,7 @@ def _bar(line: str, match: re.Match[str]) -> Bar:
 
 def candidates_in(line: str) -> list[Candidate]:
     """The likeliest first."""
-    if _QUOTED_CODE.search(line):
+    if QUOTED_CODE.search(line):
         return []
     found = list(_whole_numbers(line))
     if not any(each.end or each.confidence == Confidence.STEP for each in found):
@@ -162,7 +165,10 @@ def _confidence(line: str, number: re.Match[str], label: str) -> Confidence:
     if word in STEP_WORDS:
         is_stage = word == "step" and _STAGE.match(line, number.end())
         return Confidence.SIDE if is_stage else Confidence.STEP
-    if word in _SIDE_WORDS or _WAITING.search(line) or (number["end"] and _SET_UP.search(line)):
+    # `#token: 2060` says how many there are now, and `kv 11: name` numbers the entries of a list.
+    is_entry = word not in LOOP_WORDS and _ENTRY.match(line, number.end())
+    is_amount = f"#{label}" in line.lower() or is_entry
+    if is_amount or word in _SIDE_WORDS or _WAITING.search(line) or (number["end"] and _SET_UP.search(line)):
         return Confidence.SIDE
     if number["end"] and _DRAWN_BAR.search(line):
         return Confidence.BAR

@@ -37,7 +37,7 @@ _SEPARATORS = re.compile(r"[\W_]+")
 # What a line speaks of that names an iteration's number without being one.
 BANNER = re.compile(
     r"(?<![a-z])(?:val(?![a-z])|valid|eval|sav(?:e|ing)|checkpoint|ckpt|resum|restor"
-    r"|starts|test[_ ]?(?:loss|acc))",
+    r"|starts|(?:test|dev)[_ ]?(?:loss|acc)|test(?:ing)?:? +\[)",
     re.IGNORECASE,
 )
 PER_STEP = re.compile(r"step|iter|batch|latency|(?<![a-z])(?:dt|it|per|took)(?![a-z])", re.IGNORECASE)

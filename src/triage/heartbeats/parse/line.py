@@ -21,6 +21,7 @@ from triage.heartbeats.parse.json_scan import (
 from triage.heartbeats.parse.plain_text import (
     LONGEST_PLAIN_LINE,
     PlainLine,
+    glued_lines,
     match_pattern,
     match_plain,
     pairs_in,
@@ -107,6 +108,10 @@ class LineParser:
         pattern = self._overrides.pattern
         if not pattern and not self._indented and (record := flat_object(line)):
             self._add_object(record, None, offset, offset)
+        elif parts := glued_lines(line):
+            for part in parts:
+                self.parse(part.encode(errors="surrogateescape"), offset)
+                offset += len(part)
         elif pattern and (plain := match_pattern(pattern, line)):
             self._add_plain(plain, line, offset)
         elif "{" in line:

@@ -27,6 +27,8 @@ _LABELS = {
     "rank": re.compile(r"(?<![\w\[])(?:global_|local_)?rank(?:\s?[:=]\s*|\s)(\d{1,6})\b", FLAGS),
 }
 _FIGURE = re.compile(r"(?<![\w.])(?<!\d[,:/])(?<!\de[-+])(?:\d|nan\b|inf\b)", FLAGS)
+_HEAD = re.compile(r"[^\d{]{3,}(?=\d)")
+_NUMBER = re.compile(r"-?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf")
 _PAIR = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\s?[:=]\s*([^\s,;|]+)")
 
 # By field: its key, and where its value is.
@@ -49,6 +51,16 @@ def match_plain(line: str, infers: bool) -> tuple[PlainLine, ...]:
         return ()
     # Which digits a line has does not matter here, so lines that differ only in them share one answer.
     return _match(line if DIGITS_IN_NAMES.search(line) else line.translate(_TO_ZERO), infers)
+
+
+def glued_lines(line: str) -> list[str]:
+    """Splits the lines of ranks that printed at once. Unbuffered, Python writes a line's end by itself."""
+    head = _HEAD.match(line)
+    if head is None or line.find(head[0], head.end()) < 0 or len(line) > LONGEST_PLAIN_LINE:
+        return []
+    parts = [head[0] + part for part in line.split(head[0])[1:]]
+    shapes = {_NUMBER.sub("0", part).replace(" ", "") for part in parts}
+    return parts if len(shapes) == 1 and parts[0][-1] not in " ,;|" else []
 
 
 def match_pattern(pattern: re.Pattern[str], line: str) -> PlainLine | None:
@@ -112,7 +124,7 @@ def _from_candidate(line: str, candidate: Candidate, labels: _Fields) -> PlainLi
     if candidate.is_decimal:
         kind = _kind(confidence, candidate.label, line, 0)
     elif confidence != Confidence.STEP and candidate.end:
-        kind = LineKind(confidence, candidate.label)
+        kind = LineKind(confidence, candidate.label, is_banner=BANNER.search(line, 0, stop) is not None)
     counts_steps = confidence == Confidence.STEP or candidate.label in LOOP_WORDS or candidate.end is not None
     time = None if confidence == Confidence.SIDE else time_in(line, stop, counts_steps)
     return _plain_line(kind, _counter_fields(candidate) | labels, time, candidate.is_decimal)

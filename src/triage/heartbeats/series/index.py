@@ -12,21 +12,22 @@ from triage.heartbeats.parse.counters import PERCENT
 from triage.heartbeats.parse.reading import Reading
 from triage.heartbeats.parse.schema import LINE_NUMBER
 from triage.heartbeats.rows import (
+    DIGEST,
     MISMATCH,
     NO_COUNTER,
     Confidence,
     LineKind,
     Rows,
     in_stream_order,
+    present,
 )
 from triage.heartbeats.series.builder import SeriesBuilder
 from triage.heartbeats.series.deduplicate import Deduplicator
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.heartbeats.series.trend import Trend
-from triage.model.heartbeats import Series
+from triage.model.heartbeats import OTHER_CASES, Series
 
 MOST_SERIES = 1024
-OTHER_CASES = "(other cases)"
 
 # A case and a rank.
 _Name = tuple[str | None, str | None]
@@ -47,6 +48,7 @@ class KindIndex:
         # For each series, its most preferred stream and its turn in that stream.
         self._order: dict[_Name, tuple[int, int]] = {}
         self._builders_made = 0
+        self._first_digests: dict[_Name, bytes] = {}
 
     @property
     def count(self) -> int:
@@ -136,7 +138,7 @@ class KindIndex:
         return copies.builders[side]
 
     def _within_limit(self, batch: dict[_Name, Rows]) -> dict[_Name, Rows]:
-        """Series past the limit share one. Their digests may rightly differ, so those are left out."""
+        """Series past the limit share one. Their digests may rightly differ, so only a change is kept."""
         known = self._copies if self.keeps_rows else {name for _, name in self.trends}
         room = MOST_SERIES - len(known)
         if len(batch) <= room:
@@ -148,6 +150,11 @@ class KindIndex:
                 parts[name].append(rows)
             else:
                 texts = {key: column for key, column in rows.texts.items() if key == MISMATCH}
+                if DIGEST in rows.texts and len(checked := present(digests := rows.texts[DIGEST])):
+                    first = self._first_digests.setdefault(name, digests[checked[0]])
+                    changed = np.full(len(digests), None)
+                    changed[checked[digests[checked] != first]] = first
+                    texts.setdefault(MISMATCH, changed)
                 parts[OTHER_CASES, None].append(replace(rows, texts=texts))
         return {name: in_stream_order(pieces) for name, pieces in parts.items()}
 

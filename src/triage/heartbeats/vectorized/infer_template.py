@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from triage.heartbeats.parse.json_scan import is_too_deep, may_hold_python_dict, python_as_json, scan_line
 from triage.heartbeats.parse.line import LineParser
-from triage.heartbeats.parse.plain_text import DIGITS_IN_NAMES, match_plain
+from triage.heartbeats.parse.plain_text import DIGITS_IN_NAMES, glued_lines, match_plain
 from triage.heartbeats.parse.rank_prefix import TextRange, rank_span, tagged_rank
 from triage.heartbeats.parse.schema import LINE_NUMBER, Schema, SchemaFinder, flattened
 from triage.heartbeats.rows import SeriesKey
@@ -50,6 +50,8 @@ def infer_template(raw: bytes, general: LineParser, reads_plain: bool) -> LineTe
     if _UNFORESEEABLE.search(raw.decode(errors="replace")):
         return None
     line, places = _without_escapes(raw.decode())
+    if glued_lines(line):
+        return None
     take_apart = partial(_take_apart, schemas=general.schemas, infers=general.infers)
     counters = take_apart(line) if "{" in line or reads_plain else None
     if counters is None or not all(_is_readable(line, places, parts) for parts in counters):

@@ -32,6 +32,8 @@ class TrialOutput:
         self._scanned = dict.fromkeys(self._sources, 0)
         self._sizes = dict.fromkeys(STREAMS, 0)
         self._ends: dict[str, int] = {}
+        # How much of each stream is known to have come before the last progress.
+        self._before_read, self._before_progress = dict(self._scanned), dict(self._scanned)
         # The stream that became shorter, as after `> /dev/stdout` in a shell.
         self.truncated: str | None = None
 
@@ -53,6 +55,7 @@ class TrialOutput:
 
     def read(self) -> list[ScanResult]:
         deadline = time.monotonic() + _READ_SECONDS
+        self._before_read = dict(self._scanned)
         self._reader.poll(0)
         while self.is_behind and self._reader.poll(_PIECE, self._is_flood) and time.monotonic() < deadline:
             pass
@@ -80,6 +83,25 @@ class TrialOutput:
         end = self._ends.get(stream, self._sources[stream].size())
         start = max(end - _TAIL_BYTES, 0)
         return self._sources[stream].read(start, end - start).decode(errors="replace")
+
+    def mark_progress(self) -> None:
+        """Notes that the latest `read` brought progress."""
+        self._before_progress = self._before_read
+
+    def around_last_progress(self) -> tuple[str, str]:
+        """Returns the text of both streams just before the last progress, and all after it."""
+        before, after = [], []
+        for stream in (STDOUT, STDERR):
+            source, end = self._sources[stream], self._ends.get(stream, self._sources[stream].size())
+            rows = (
+                series.columns.offset[-1:] for series in self.heartbeats.series if series.stream == stream
+            )
+            last_row = max((int(offset) for row in rows for offset in row), default=0)
+            at = min(max(self._before_progress[stream], last_row, end - _TAIL_BYTES), end)
+            start = max(at - _TAIL_BYTES // 8, 0)
+            before.append(source.read(start, at - start))
+            after.append(source.read(at, end - at))
+        return b"\n".join(before).decode(errors="replace"), b"\n".join(after).decode(errors="replace")
 
     def first_match(self, patterns: tuple[str, ...]) -> str | None:
         searches = [re.compile(pattern).search for pattern in patterns]

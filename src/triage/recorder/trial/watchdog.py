@@ -83,6 +83,8 @@ class Watchdog:
         if (tests.starts, tests.is_finished) != self._tests_seen:
             self._tests_seen, moved = (tests.starts, tests.is_finished), True
             self._progress.observe_test(tests.is_finished, now)
+        if moved and self._progress.has_heartbeats:
+            self.output.mark_progress()
         self._follow_bar(scans)
         self._follow_ops()
         self._follow_lock_wait(scans, moved, now)
@@ -138,8 +140,11 @@ class Watchdog:
             if ending.exit_code
             else ""
         )
+        before, after = output.around_last_progress()
         return replace(
             ending,
+            before_silence=before,
+            after_progress=after,
             heartbeats=output.heartbeats,
             stdout=output.tail(STDOUT),
             stderr=output.tail(STDERR),
@@ -195,7 +200,9 @@ class Watchdog:
         states = [each.is_bar_cleared for each in scans if each.is_bar_cleared is not None]
         counter = self._progress.sign_of_life[1]
         if states and counter and counter.is_bar:
-            self._progress.is_between_loops = states[-1] or counter.is_over
+            self._progress.is_between_loops = states[-1] or (
+                counter.is_over and self._progress.is_between_loops
+            )
 
     def _is_outside_holder(self, line: str) -> bool:
         return self._child is None or lock_holder(line) not in {each.pid for each in self._child.tree()}
