@@ -143,3 +143,17 @@ def test_a_folder_that_the_nodes_cannot_see_is_named_with_the_remedy(bench, slur
     bench.tool("sbatch", f'{redirected}; exec {shutil.which("sbatch")} "$@"')
     ending = bench.run("--slurm", "1", command=["true"])["ending"]["text"]
     assert all(text in ending for text in ("No worker started", "Slurm's job", "--sessions a shared folder"))
+
+
+def test_jobs_on_another_cluster_are_followed_there(bench, slurm):
+    # -M needs an accounting database, so the tools only pretend that this cluster is another.
+    drop = 'for w; do shift; case $w in -Mother|--clusters=other) there=1;; *) set -- "$@" "$w";; esac; done'
+    for tool, then in (("sbatch", " | sed 's/$/;other/'"), ("squeue", ""), ("scancel", "")):
+        bench.tool(tool, f'{drop}\n[ -z "$there" ] || {shutil.which(tool)} "$@"{then}')
+    viewer, folder = bench.start(
+        "--slurm", "1", "--sbatch=-Mother", "--stall", "60", command=bench.script(PATIENT)
+    )
+    iterating(folder, 1)
+    submit(folder, Request("stop"))
+    assert verdicts(bench.finish(viewer)) == ["stopped"]
+    assert slurm("squeue", "--clusters=other", "-h") == []

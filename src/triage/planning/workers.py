@@ -14,7 +14,7 @@ from triage.text.errors import UserError
 WORKER_KEYS = ("device", "devices", "jobs", "slurm")
 
 _MOST_WORKERS = 1000
-_OWN_SBATCH_OPTIONS = re.compile(r"(--(array|wrap|wait|clusters|test-only)(=|$)|-[aMW])")
+_OWN_SBATCH_OPTIONS = re.compile(r"(--(array|wrap|wait|test-only)(=|$)|-[aW])")
 
 
 def check_workers(plan: Plan) -> None:

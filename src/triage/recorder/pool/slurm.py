@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from triage.devices.probe import Background, ProbeError, run_probe
+from triage.devices.system import read_value
 from triage.model.journal import WorkerQueued
 from triage.recorder.channel import Channel
 from triage.recorder.client import python_call
@@ -21,6 +22,7 @@ from triage.text.hashing import sha256_of
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
 
+_CLUSTERS = f"{PRIVATE}/slurm-clusters"
 _ANSWER_SECONDS = 60.0
 _CANCEL_SECONDS = 90.0
 # Slurm's controller serves everyone, so it is asked often only at first, when most goes wrong.
@@ -46,10 +48,20 @@ class SlurmLauncher:
         # Our jobs are found by this name. An id may have been given to another job since it was ours.
         identity = f"{context.session.header.created} {context.plan.cwd}"
         name = f"triage-{sha256_of([os.fsencode(identity)])[:12]}"
-        self._name, self._ours = name, [f"--name={name}", f"--user={os.getuid()}"]
+        self._name = name
         self._jobs: dict[int, str] = {}
         self._poll: Background[dict[str, _Task]] | None = None
         self._began, self._polled_at = time.monotonic(), -math.inf
+
+    @property
+    def _ours(self) -> list[str]:
+        """Return the options that select our jobs, on whichever clusters sbatch has put them."""
+        clusters = ",".join(dict.fromkeys((read_value(self._context.folder / _CLUSTERS) or "").split()))
+        return [
+            f"--name={self._name}",
+            f"--user={os.getuid()}",
+            *([f"--clusters={clusters}"] if clusters else []),
+        ]
 
     def launch(self, channels: Mapping[int, Channel], replacing: int | None = None) -> None:
         context = self._context
@@ -67,8 +79,12 @@ class SlurmLauncher:
             raise Halt(
                 f"Slurm did not take the job: {error}. Check --sbatch against `sinfo`, and that Slurm is up."
             ) from None
+        array, _, cluster = array.partition(";")
+        # A later recorder must find the jobs too.
+        with (context.folder / _CLUSTERS).open("a") as file:
+            print(cluster, file=file)
         for task, number in enumerate(channels):
-            self._jobs[number] = f"{array.partition(';')[0]}_{task}"
+            self._jobs[number] = f"{array}_{task}"
             context.journal.write(WorkerQueued(time.time(), number, self._jobs[number]))
 
     def gone(self) -> dict[int, str]:
@@ -97,7 +113,7 @@ class SlurmLauncher:
                 time.sleep(_FIRST_POLL_SECONDS)
         except ProbeError as error:
             self._context.journal.note(
-                f"Slurm may still have jobs of this session: {error}. Run `scancel --name {self._name}`."
+                f"Slurm may still have jobs of this session: {error}. Run `scancel {shlex.join(self._ours)}`."
             )
 
     def _has_jobs(self) -> bool:
