@@ -217,3 +217,21 @@ def test_a_good_end_on_another_branch_stands_for_the_commit_where_they_part(repo
     repository.git("checkout", "-q", "-b", "release", fork)
     repository.commit("Mend it here", {"other": ""})
     assert planned("release..main").search.good == fork
+
+
+def test_a_submodule_that_stays_behind_is_named_and_a_shallow_clone_gets_its_hint(
+    repository, tmp_path_factory
+):
+    library = Repository(tmp_path_factory.mktemp("library"))
+    library.count_to(0)
+    repository.git("submodule", "add", "-q", str(library.folder), "third party/library")
+    old = repository.count_to(0)[0]
+    repository.git("rm", "-q", "third party/library")
+    repository.count_to(1, 1)
+    checkout = checkout_of(repository)
+    checkout.visit(old)
+    checkout.restore()
+    assert planning.Repository(repository.folder).stray_submodules() == ["third party/library/"]
+    repository.git("clone", "-q", "--depth=1", repository.folder.as_uri(), "shallow")
+    with pytest.raises(UserError, match="--unshallow"):
+        planning.Repository(repository.folder / "shallow").ends_of("HEAD~1..HEAD")

@@ -53,9 +53,9 @@ def record_the_machine(
     current = read_environment(
         context.plan, first.host_facts, tuple(devices.values()), first.gaps, interpreters
     )
-    changed = [
-        name for name in ("git", "variables", "packages") if getattr(earlier, name) != getattr(current, name)
-    ]
+    # A bisect moves the checkout itself.
+    parts = ("variables", "packages") if context.plan.arms[0].commit else ("git", "variables", "packages")
+    changed = [name for name in parts if getattr(earlier, name) != getattr(current, name)]
     if context.session.trials and changed:
         last = context.session.trials[-1].number
         context.journal.note(

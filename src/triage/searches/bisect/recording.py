@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 from triage.devices.probe import ProbeError
@@ -15,6 +16,7 @@ from triage.searches.driver import Driver, command_by_hand
 from triage.searches.engine import Engine
 from triage.searches.hunt import Hunt
 from triage.searches.scheduler import SearchScheduler
+from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 
 # With --same-digests, the good end gets this many tries to give the digests that are right.
@@ -65,6 +67,12 @@ class BisectDriver(Driver[str]):
             self.context.journal.note(
                 "The checkout is back where it was, but the last build was of another commit."
             )
+        with contextlib.suppress(ProbeError):
+            if departure and (strays := self._repository.stray_submodules()):
+                self.context.journal.note(
+                    f"Git has left {listed(strays)} in the checkout: a submodule that "
+                    f"{departure.home} does not have. Remove it if you do not need it."
+                )
 
     def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
         if departure := self._checkout.departure:

@@ -96,9 +96,10 @@ class Repository:
         try:
             return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         except ProbeError:
-            raise UserError(
-                f"The repository at {self.top} has no commit {name}. Check the name, or fetch it."
-            ) from None
+            remedy = "Check the name, or fetch it"
+            if self.git("rev-parse", "--is-shallow-repository") == "true":
+                remedy = "It is a shallow clone: run `git fetch --unshallow --tags`"
+            raise UserError(f"The repository at {self.top} has no commit {name}. {remedy}.") from None
 
     def parents_between(self, good: str, bad: str) -> dict[str, list[str]]:
         lines = self.git("rev-list", "--parents", "--end-of-options", f"{good}..{bad}", "--").splitlines()
@@ -139,6 +140,11 @@ class Repository:
         """Only tracked files count, in submodules too."""
         status = self.git("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked")
         return [line[3:] for line in status.splitlines()]
+
+    def stray_submodules(self) -> list[str]:
+        """List the submodules of other commits, which git leaves in place where this commit has none."""
+        untracked = self.git("ls-files", "-z", "--others", "--exclude-standard").split("\0")
+        return [name for name in untracked if name.endswith("/") and (self.top / name / ".git").is_file()]
 
     def require_unchanged(self) -> None:
         if departure := self.departure():
