@@ -11,7 +11,7 @@ from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.ops import ops_text, stop_cause
 from triage.model.heartbeats import Heartbeats
 from triage.model.op_findings import in_flight_finding
-from triage.model.ops import OpsInFlight
+from triage.model.ops import Op, OpsInFlight
 from triage.model.plan import Plan
 from triage.ops.activity import is_getting_on
 from triage.ops.checks.in_flight.find import ops_in_flight
@@ -199,3 +199,10 @@ def test_ops_hold_off_neither_declared_heartbeats_nor_a_timeout(basis, timeout, 
     detector.flag(plan, 10, 10)
     detector.observe_op(plan, last_op)
     assert detector.is_hung(plan, 100) == is_hung
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_op_that_stands_for_a_whole_trace_is_no_row_of_its_own(count):
+    op = Op("ttnn.add")
+    (table,) = in_flight_finding(OpsInFlight(op, unsynchronized=(op,) * count)).blocks
+    assert len(table.rows) == count

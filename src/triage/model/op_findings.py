@@ -34,10 +34,12 @@ def op_finding(kind: str, op: Op | None, priority: int = CAUSE, **fields: Any) -
 
 def in_flight_finding(process: OpsInFlight) -> Finding:
     """Say where one process's ops stood. It is a detail, since the trial's failure says it too."""
+    # If several are unsynchronized, `op` stands for them all, and is not one more.
+    is_one = process.op is not None and len(process.unsynchronized) < 2
     states = {
         "finished": process.finished,
-        "in flight": (process.op,) if process.op else (),
-        "not known to have finished": process.unsynchronized,
+        "in flight": (process.op,) if process.op and is_one else (),
+        "not known to have finished": () if is_one else process.unsynchronized,
         "queued": process.queued,
     }
     rows = [(*_cells(op), state) for state, ops in states.items() for op in ops]

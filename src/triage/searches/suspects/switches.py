@@ -65,7 +65,8 @@ SUSPECTS = (
     ),
     Suspect(
         "the watcher",
-        {"TT_METAL_WATCHER": "120"},
+        # Its interval in seconds. A tripped check parks the core until then, which must not look like a hang.
+        {"TT_METAL_WATCHER": "1"},
         "tenstorrent",
         "Its checks slow the kernels and found no error, so a race between cores or with the NoC is likely.",
         moves_failure=True,
