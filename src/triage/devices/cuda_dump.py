@@ -23,9 +23,11 @@ from triage.text.sanitize import one_line
 NO_CUDA_GDB = "cuda-gdb is not on PATH. Install it with the CUDA toolkit"
 # Not skip_abort: with it, the call that waits for a faulted kernel can return stale data and no error.
 _SKIPPED = ("nonrelocated_elf_images", "global_memory", "shared_memory", "local_memory", "constbank_memory")
+_DETAILS = {"grid": "GridDim", "block": "BlockDim", "device": "Dev"}
 _MOST_KERNELS = 8
 _LONGEST_NAME = 200
-_ROW = re.compile(r"(?m)^[* ] +(\d+) +\S+ +(\d+) +\d+ +\w+ +\S+ +(\([\d,]+\)) +(\([\d,]+\)) +(.*?) *$")
+_TABLE = re.compile(r"(?m)^ +(Kernel .*Invocation) *\n((?:[* ] +\d.*\n?)+)")
+_INLINED = re.compile(r"(:\d+) in .*? inlined from .*:\d+")
 _EXCEPTION = re.compile(r"(?m)^(?:CUDA Exception: (.*)|(Assertion failed)\.)$")
 _FAULT_PLACE = re.compile(r"(?m)^The exception was triggered at PC .*\(([^()]+):(\d+)\)$")
 _FOCUS = re.compile(r"\[Current focus set to CUDA kernel (\d+)")
@@ -88,13 +90,13 @@ def read_kernels(tool: str, pid: int, folder: Path, log: Path, deadline: Deadlin
             word for each in (f"target cudacore {folder}/core.{pid}", *commands) for word in ("-ex", each)
         ]
         output = run_logged([tool, *GDB_OPTIONS, *words], log, deadline, debugger_environment())
-        if not (_ROW.search(output.text) or "No CUDA kernels" in output.text):
+        if not (_TABLE.search(output.text) or "No CUDA kernels" in output.text):
             raise ProbeError(f"{output.failure}. It must be as new as the driver")
         return output.text
 
     text = ask("info cuda kernels", "backtrace")
     focus = _FOCUS.findall(text)[:1]
-    numbers = sorted((row[0] for row in _ROW.findall(text)), key=lambda number: number not in focus)
+    numbers = sorted(_rows(text)[0], key=lambda number: number not in focus)
     kernels = [with_fault(parse_kernel(text, number), text) for number in numbers[:1]]
     for number in numbers[1:_MOST_KERNELS]:
         other = ask(f"cuda kernel {number}", "info cuda kernels", "backtrace")
@@ -104,19 +106,34 @@ def read_kernels(tool: str, pid: int, folder: Path, log: Path, deadline: Deadlin
 
 def parse_kernel(text: str, number: str) -> Kernel:
     """From `info cuda kernels`, and the `backtrace` after it if that is this kernel's."""
-    row = next(row for row in _ROW.finditer(text) if row[1] == number)
-    frames = re.findall(GDB_FRAME, text[row.end() :]) if row[0].startswith("*") else []
+    rows, after = _rows(_INLINED.sub(r"\1", text))
+    row = rows[number]
+    frames = re.findall(GDB_FRAME, after) if row["focus"] == "*" else []
     places = [(file, int(line)) for _, _, file, line in frames if file]
     places.sort(key=lambda place: _TOOLKIT_HEADER.search(place[0]) is not None)
     file, line = places[0] if places else (None, None)
-    return Kernel(_kernel_name(row[5]), file, line, {"grid": row[3], "block": row[4], "device": row[2]})
+    details = {name: row[column] for name, column in _DETAILS.items() if column in row}
+    return Kernel(_kernel_name(row.get("Invocation", "")), file, line, details)
+
+
+def _rows(text: str) -> tuple[dict[str, dict[str, str]], str]:
+    """Return each kernel's cells by their headings, which vary by version, and the text after them."""
+    table = _TABLE.search(text)
+    if table is None:
+        return {}, ""
+    headings = table[1].replace("SMs Mask", "Mask").split()
+    rows = (
+        dict(zip(headings, line[1:].strip().split(None, len(headings) - 1), strict=False), focus=line[0])
+        for line in table[2].splitlines()
+    )
+    return {row["Kernel"]: row for row in rows}, text[table.end() :]
 
 
 def with_fault(kernel: Kernel, text: str) -> Kernel:
     """A warp runs on after its fault, so the backtrace can be some lines further."""
     if exception := _EXCEPTION.search(text):
         kernel = replace(kernel, details={**kernel.details, "exception": exception[1] or exception[2]})
-    if place := _FAULT_PLACE.search(text):
+    if place := _FAULT_PLACE.search(_INLINED.sub(r"\1", text)):
         file = kernel.file if Path(kernel.file or "").name == place[1] else place[1]
         kernel = replace(kernel, file=file, line=int(place[2]))
     return kernel
