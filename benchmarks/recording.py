@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -20,7 +21,9 @@ FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "fixtures"
 
 def start(folder: Path, *words: str) -> subprocess.Popen[bytes]:
     command = [*TRIAGE, words[0], "--json", "--sessions", str(folder), *words[1:]]
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    # The box's defaults, such as its reset, must stay out of it.
+    env = {**os.environ, "XDG_CONFIG_HOME": str(folder)}
+    return subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
 def summary_of(process: subprocess.Popen[bytes]) -> Any:

@@ -9,6 +9,8 @@ from workbench import Workbench
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The idle threads of torch and NumPy would spin, on cores that other tests need.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
+# No test sees the defaults of the box that it runs on.
+os.environ["XDG_CONFIG_HOME"] = os.path.join(os.path.dirname(__file__), "no-such-folder")
 # A shell's background job ignores SIGINT, and its children would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -18,7 +18,7 @@ def nvidia_cards(bench, before_answering="true"):
     bench.tool("nvidia-smi", SMI % before_answering)
 
 
-def tenstorrent_card(bench, node=0, bus="0000:01:00.0"):
+def tenstorrent_card(bench, node=0, bus="0000:01:00.0", kind="n300"):
     """Returns its folder in sysfs."""
     root = bench.folder / "root"
     device = root / "sys/devices/pci0000:00" / bus
@@ -27,7 +27,7 @@ def tenstorrent_card(bench, node=0, bus="0000:01:00.0"):
         root / f"sys/class/hwmon/hwmon{node + 3}",
     )
     files = {
-        card: {"tt_aiclk": 1000, "tt_card_type": "n300", "tt_fw_bundle_ver": "18.5.0.0"},
+        card: {"tt_aiclk": 1000, "tt_card_type": kind, "tt_fw_bundle_ver": "18.5.0.0"},
         sensors: {"name": "wormhole", "temp1_input": 62500 + node, "power1_input": 35_000_000},
         root / f"proc/driver/tenstorrent/{node}": {"pids": ""},
         device: {},
@@ -73,13 +73,13 @@ else:
 """
 
 
-def tenstorrent_host(bench, buses=BUSES, given=None, version="6.8.0", nodes=None):
+def tenstorrent_host(bench, buses=BUSES, given=None, version="6.8.0", nodes=None, kind="n150"):
     """`given` are the nodes that a container has. `nodes` are the cards' node numbers, in bus order."""
     nodes = nodes or range(len(buses))
     dev = bench.folder / "root/dev/tenstorrent"
     dev.mkdir(parents=True)
     for node, bus in zip(nodes, buses, strict=True):
-        tenstorrent_card(bench, node, bus)
+        tenstorrent_card(bench, node, bus, kind)
         if given is None or node in given:
             (dev / str(node)).touch()
     paths = {f"/dev/tenstorrent/{node}": bus for node, bus in zip(nodes, buses, strict=True)}

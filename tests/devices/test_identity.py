@@ -74,13 +74,6 @@ def test_a_reset_of_another_card_is_warned_of_before_the_first_trial(bench, hook
     assert ("The reset hook resets" in said.partition("[1/1]")[0]) == warns
 
 
-def test_a_literal_reset_is_refused_where_it_would_hit_another_workers_card(bench):
-    tenstorrent_host(bench)
-    summary = bench.run("--devices", "all", "--trials", "4", "--reset", "tt-smi -r 0", command=CRASH)
-    assert (summary["trials"], resets(bench), summary["status"]) == ([], [], 125)
-    assert "tt-smi -r $TRIAGE_DEVICE" in summary["ending"]["text"]
-
-
 def test_a_variable_that_matches_no_card_gets_a_note_and_no_reset(bench):
     tenstorrent_host(bench)
     summary = bench.run(*RESET, "--trials", "2", command=CRASH, TT_VISIBLE_DEVICES="7")

@@ -127,3 +127,17 @@ def test_tt_triage_is_not_run_when_the_inspector_is_another_process(bench, monke
             (gap,) = dump_of(bench, "tenstorrent", [psutil.Process(stuck.pid)]).gaps
     assert not (bench.folder / "asked").exists()
     assert "no process of this trial serves the Inspector" in gap
+
+
+def test_columns_are_found_by_their_headings_and_an_inlined_place_is_the_innermost(bench):
+    text = (SAMPLES / "illegal-address.txt").read_text().replace("Parent ", "").replace("      -   0", "   3")
+    inlined = text.replace("(kernels.cu:9)", "(util.cuh:12 in load inlined from main.cu:40)")
+    (bench.folder / "answer").write_text(inlined)
+    (kernel,) = kernels_in(bench, f"cat {bench.folder / 'answer'}")
+    assert (kernel.name, kernel.location) == ("ns::scatter_rows<float, 3>", "util.cuh:12")
+    assert (kernel.details["device"], kernel.details["block"]) == ("3", "(32,1,1)")
+
+
+def test_a_dump_that_fails_is_said_with_the_answer(bench):
+    summary = bench.run("--device-dump", "--vendor", "none", command=bench.script("iterate(5); block()"))
+    assert "The device dump failed: no card is in sight" in summary["conclusion"]["text"]

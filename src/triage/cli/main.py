@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import signal
@@ -26,6 +27,7 @@ def main() -> int:
         arguments = parse(sys.argv[1:])
         if "run" in arguments:
             import_lean_numpy()
+        _use_default_sessions()
         status: int = getattr(arguments, "run", _without_a_command)(arguments)
         sys.stdout.flush()
         return status
@@ -42,6 +44,16 @@ def main() -> int:
         problem = f"{error.strerror or error}{where}. Check the path, its permissions and the free space."
     print(f"triage: {one_line(problem, 2000)}", file=sys.stderr)
     return USAGE_STATUS
+
+
+def _use_default_sessions() -> None:
+    """Let every command find the sessions where the box's defaults put them."""
+    from triage.planning.defaults import read_defaults
+
+    # A broken file is reported when a plan starts, and must not keep anybody from stopping one.
+    with contextlib.suppress(UserError):
+        if not os.environ.get("TRIAGE_SESSIONS") and (folder := read_defaults().get("sessions")):
+            os.environ["TRIAGE_SESSIONS"] = folder
 
 
 def _reopen_closed_streams() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,6 @@ from triage.devices.vendors import VENDORS, survey_cards, vendor_of
 from triage.model.environment import Device
 from triage.model.plan import ALL_DEVICES, Arm, Plan
 from triage.text.errors import UserError
-from triage.text.humanize import listed
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,25 @@ def allot(plan: Plan) -> list[Allotment]:
     if not cards or (plan.devices == ALL_DEVICES and seen[0].doubt):
         why = seen[0].doubt or f"{vendor.visibility_variable} hides every card"
         raise UserError(f"--devices cannot tell which cards to use: {why}. Unset that variable.")
+    needed = vendor.variables_alone(
+        cards, plan.python or sys.executable, plan.arms[0].environment(os.environ)
+    )
+    boards = (_board_of(card, survey) if needed is None else (card,) for card in cards)
+    groups = {board[0].id: board for board in boards}
     return [
-        replace(whole, cards=(card,), env={vendor.visibility_variable: vendor.address(card)})
-        for card in cards
+        replace(
+            whole,
+            cards=own,
+            env={vendor.visibility_variable: ",".join(map(vendor.address, own)), **(needed or {})},
+        )
+        for own in groups.values()
     ]
+
+
+def _board_of(card: Device, survey: Survey) -> tuple[Device, ...]:
+    return tuple(
+        chip for chip in survey.devices if chip is card or (card.serial and chip.serial == card.serial)
+    )
 
 
 def _given_by_slurm() -> str | None:
@@ -101,23 +116,3 @@ def warnings_about(plan: Plan, allotment: Allotment) -> Iterator[str]:
             yield f"It is not sure which card a trial has, so no reset will be run: {doubt}."
     if plan.device and plan.device.isdecimal() and allotment.ids(allotment.cards) != plan.device:
         yield f"--device {plan.device} is taken to mean {allotment.cards[0].title}."
-    if wrong := wrong_reset(plan, allotment):
-        yield wrong
-
-
-def wrong_reset(plan: Plan, allotment: Allotment) -> str | None:
-    """Says so if a hook names a card that the trial does not have."""
-    vendor, machine = allotment.vendor, allotment.survey.devices
-    if vendor is None:
-        return None
-    for hook, command in plan.hooks.items():
-        for arm in plan.arms:
-            ours = allotment.of_arm(arm).cards
-            hit = vendor.reset_by(command, machine, arm.environment(os.environ)) or ()
-            if others := [card for card in hit if card not in ours]:
-                return (
-                    f"The {hook} hook resets {listed(card.title for card in others)}, but the trial has "
-                    f"{listed(card.title for card in ours) or 'no card'}. "
-                    f"Write `{vendor.reset_command} $TRIAGE_DEVICE`."
-                )
-    return None

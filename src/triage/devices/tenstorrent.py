@@ -20,7 +20,8 @@ from triage.model.environment import Device
 
 VISIBILITY = "TT_VISIBLE_DEVICES"
 
-_RESET = re.compile(r"tt-smi\s+(?:-r|--reset)\b=?([^;&|>\n)]*)")
+_RESET = re.compile(r"tt-smi\s(?:[^;&|\n]*?\s)?(?:-r|--reset)\b=?([^;&|>\n)#]*)(>?)")
+_GALAXY_RESET = re.compile(r"tt-smi\s[^;&|\n]*-(?:glx_reset|galaxy_6u_trays_reset)")
 _LITERAL = re.compile(r"[\w\s,:./'\"-]*")
 _TOOL = "tt-smi"
 _TOOL_SECONDS = 20.0
@@ -30,6 +31,10 @@ _CLASS, _DEV = "/sys/class/tenstorrent", "/dev/tenstorrent"
 _TAKES_PATHS = (4, 2)
 _CHIPS = ("wormhole", "blackhole")
 _COUNTERS = {"clock": "tt_aiclk", "heartbeat": "tt_heartbeat"}
+_LINKED = ("n300", "p300", "galaxy")
+_MESH = "TT_MESH_GRAPH_DESC_PATH"
+_ONE_CHIP = "tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
+_FIND_WHEEL = "import importlib.util as u; print(u.find_spec('ttnn').submodule_search_locations[0])"
 # Each with what its value is divided by.
 _SENSORS = {
     "temperature": ("temp1_input", 1e3),
@@ -52,16 +57,20 @@ def visible(cards: Sequence[Device], variables: Variables) -> Visible:
 
 def reset_by(command: str, cards: Sequence[Device], variables: Variables) -> tuple[Device, ...] | None:
     """tt-smi skips an id that is out of range, and with none left resets every card that it sees."""
-    found = _RESET.search(command)
-    if found is None or not _LITERAL.fullmatch(found[1]) or f"{VISIBILITY}=" in command:
+    if _GALAXY_RESET.search(command):
+        return tuple(cards)
+    resets = [found for found in _RESET.findall(command) if _LITERAL.fullmatch(found[0])]
+    if not resets or f"{VISIBILITY}=" in command:
         return None
     seen = visible(cards, variables).cards
     numbered = {str(position): card for position, card in enumerate(seen)}
-    # A number before `>` is a redirection's.
-    arguments = re.sub(r"\s\d$", "", found[1]) if command[found.end() :].startswith(">") else found[1]
-    names = re.findall(r"[\w:./]+", arguments)
-    named = [numbered.get(name) if name.isdecimal() else card_named(name, cards) for name in names]
-    return tuple(card for card in cards if card in named) or seen
+    hit: list[Device] = []
+    for arguments, redirection in resets:
+        # A number before `>` is a redirection's.
+        names = re.findall(r"[\w:./]+", re.sub(r"\s\d$", "", arguments) if redirection else arguments)
+        named = [numbered.get(name) if name.isdecimal() else card_named(name, cards) for name in names]
+        hit += list(filter(None, named)) or seen
+    return tuple(card for card in cards if card in hit)
 
 
 def _nodes() -> list[Path]:
@@ -212,6 +221,24 @@ def _check_alive(card: Device) -> None:
         time.sleep(0.05)
 
 
+def _link_group(card: Device) -> str | None:
+    """Name a kind of board that is linked to its like. The driver does not show cables, so assume them."""
+    return next((kind for kind in _LINKED if kind in (card.name or "")), None)
+
+
+def _variables_alone(cards: Sequence[Device], python: str, variables: Variables) -> dict[str, str] | None:
+    """Give a p300's chip the mesh descriptor of a p150, since ttnn does not open half a board without one."""
+    if _MESH in variables or "p300" not in map(_link_group, cards):
+        return {}
+    roots = [variables.get("TT_METAL_RUNTIME_ROOT"), variables.get("TT_METAL_HOME"), os.getcwd()]
+    with contextlib.suppress(ProbeError):
+        roots.append(run_probe([python, "-c", _FIND_WHEEL], _TOOL_SECONDS, variables).strip())
+    for root in filter(None, roots):
+        if os.path.isfile(path := os.path.join(root, _ONE_CHIP)):
+            return {_MESH: os.path.abspath(path)}
+    return None
+
+
 TENSTORRENT = Vendor(
     name="tenstorrent",
     variable_prefixes=("TT_", "TTNN_", "ARCH_NAME", "WH_ARCH_YAML", "MESH_DEVICE"),
@@ -234,4 +261,6 @@ TENSTORRENT = Vendor(
     read_telemetry=_read_telemetry,
     holders=_holders,
     check_alive=_check_alive,
+    link_group=_link_group,
+    variables_alone=_variables_alone,
 )

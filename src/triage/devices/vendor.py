@@ -67,6 +67,11 @@ class Vendor:
     holders: Callable[[Device], set[int]]
     # Raises ProbeError unless the card is there and alive.
     check_alive: Callable[[Device], object]
+    # Cards with the same name here share a board or may be cabled, and are reset together.
+    link_group: Callable[[Device], str | None] = lambda _card: None
+    # What a trial needs to open one of these cards alone, given the repro's interpreter and variables.
+    # None if it must have the whole board.
+    variables_alone: Callable[[Sequence[Device], str, Variables], dict[str, str] | None] = lambda *_: {}
 
 
 def card_named(name: str, cards: Sequence[Device]) -> Device | None:

@@ -19,6 +19,7 @@ from triage.devices.vendors import VENDORS, survey_cards
 from triage.model.command import OPS_VARIABLE
 from triage.model.environment import Device
 from triage.ops.log.reader import read_logs
+from triage.planning.defaults import defaults_path, read_defaults
 from triage.planning.interpreters import (
     choose_python,
     describe_interpreter,
@@ -36,6 +37,7 @@ from triage.recorder.evidence.py_spy import dump_through_py_spy, find_py_spy
 from triage.recorder.op_marks import new_marks_path
 from triage.recorder.process.tree import ptrace_permission
 from triage.session.layout import OPS
+from triage.text.errors import UserError
 from triage.text.humanize import listed, size
 
 _FRAMEWORKS = ("numpy", "torch", "ttnn")
@@ -59,6 +61,7 @@ def check_machine(python: str | None, sessions: Path) -> Iterator[tuple[str, Ite
     yield "Stack capture", stack_capture(chosen)
     yield "Op logs", op_log(choose_python(python, ("torch",)))
     yield "Vendor variables", _variables()
+    yield "Defaults", _defaults()
     yield "Disk", _disk(sessions)
 
 
@@ -155,6 +158,17 @@ def _variables() -> Iterator[Diagnosis]:
         )
     if not present:
         yield Diagnosis("none is set that is known to change a hang")
+
+
+def _defaults() -> Iterator[Diagnosis]:
+    try:
+        keys = ", ".join(f"--{key}" for key in read_defaults())
+    except UserError as error:
+        yield Diagnosis(str(error), "No plan runs until that is mended.")
+    else:
+        yield Diagnosis(
+            f"{defaults_path()} gives every plan {keys}" if keys else f"none in {defaults_path()}"
+        )
 
 
 def _disk(sessions: Path) -> Iterator[Diagnosis]:

@@ -88,5 +88,7 @@ class Evidence:
     gaps: tuple[str, ...] = ()
     # Only with --device-dump.
     kernels: tuple[Kernel, ...] = ()
+    # Why that gave nothing.
+    dump_failure: str | None = None
     # The pid of the one process, of several, that holds up the others.
     culprit: int | None = None

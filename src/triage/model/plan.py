@@ -20,6 +20,7 @@ from triage.model.options import (
     READING,
     RUN,
     SESSION,
+    VARYING,
     option,
     options_of,
 )
@@ -48,12 +49,18 @@ class Arm:
     commit: str | None = None
     # In place of the plan's. For another `--ops` mode, set TRIAGE_OPS in `env`.
     command: tuple[str, ...] | None = None
+    # The names in `env` that --env sets for every arm, which are no factors.
+    fixed: tuple[str, ...] = ()
 
     @property
     def factors(self) -> dict[str, str]:
         return {
             **self.values,
-            **{name: UNSET if value is None else value for name, value in self.env.items()},
+            **{
+                name: UNSET if value is None else value
+                for name, value in self.env.items()
+                if name not in self.fixed
+            },
         }
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -76,10 +83,14 @@ class Plan:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # The user set `stall`, so it also applies to progress that is only inferred.
     stall_given: bool = False
+    # Says which settings came from the box's defaults.
+    defaults_note: str | None = None
 
     needs: tuple[str, ...] = option((), FILE_ONLY, "modules that the repro imports, or cuda, or nvcc")
     files: tuple[str, ...] = option((), FILE_ONLY, "files beside the script that belong in the bundle")
     simulated: bool = option(False, FILE_ONLY, "mark every view and report as simulated")
+
+    env: tuple[str, ...] = option((), VARYING, "set a variable for every arm", "NAME=VALUE")
 
     trials: int = option(
         1,
@@ -149,7 +160,7 @@ class Plan:
         "dmesg | tail",
     )
     reset: str | None = option(
-        None, HOOKS, "shell hook after a hang, a crash or a kill", "CMD", "Reset", "tt-smi -r 0"
+        None, HOOKS, "shell hook after a hang, a crash or a kill", "CMD", "Reset", "tt-smi -r $TRIAGE_DEVICE"
     )
     hook_timeout: float = option(300.0, HOOKS, "deadline of a hook (default 300)", "S")
 
@@ -183,7 +194,9 @@ class Plan:
     pattern: str | None = option(None, READING, "read heartbeats from plain lines, by named groups", "REGEX")
 
     collect: tuple[str, ...] = option((), SESSION, "keep matching files that a trial wrote", "GLOB")
-    attach: tuple[str, ...] = option((), SESSION, "put an input file in the bundle", "FILE")
+    attach: tuple[str, ...] = option(
+        (), SESSION, "put an input file, or a folder of them, in the bundle", "PATH"
+    )
     redact: tuple[str, ...] = option((), SESSION, "also remove this from the bundle and the report", "REGEX")
 
     def with_settings_since(self, before: Plan) -> Plan:

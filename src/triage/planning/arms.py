@@ -22,15 +22,16 @@ def make_arms(
     values, variables = settings.get("vary", {}), settings.get("vary-env", {})
     named, notes = _runnable(settings.get("arms", []), unmet)
     _check_factors(values, variables, len(named))
+    common = dict(assignment.split("=", 1) for assignment in settings.get("env", ()))
     arms = []
     for base, levels in itertools.product(named, itertools.product(*values.values(), *variables.values())):
         chosen = dict(zip([*values, *variables], levels, strict=True))
         name = ",".join(filter(None, [base["name"], arm_name(chosen) if chosen else ""])) or arm_name({})
         env = {**base["env"], **{key: chosen[key] for key in variables}}
         arm_values = {**base["values"], **{key: chosen[key] for key in values}}
-        arms.append(
-            Arm(name, arm_values, {key: None if value == UNSET else value for key, value in env.items()})
-        )
+        fixed = tuple(key for key in common if key not in env)
+        env = {key: None if value == UNSET else value for key, value in {**common, **env}.items()}
+        arms.append(Arm(name, arm_values, env, fixed=fixed))
     names = [arm.name for arm in arms]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UserError(f"Two arms are named {twice}. Give each its own name.")

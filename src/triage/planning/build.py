@@ -28,10 +28,12 @@ from triage.planning.script_imports import imports_of
 from triage.planning.searches import at_the_start, checked_search
 from triage.planning.settings import Settings
 from triage.planning.workers import check_workers, worker_warnings
+from triage.session.layout import HEADER, JOURNAL
 from triage.text.errors import UserError
 
 _PYTHON = re.compile(r"python[\d.]*")
 _SCRIPT_SUFFIXES = (".py", ".sh")
+_MOST_ATTACHED = 2000
 
 
 def make_plan(settings: Settings) -> Plan:
@@ -53,12 +55,33 @@ def make_plan(settings: Settings) -> Plan:
     if "search" in settings:
         fields["search"] = Search(settings["search"], settings.get("confidence", Search.confidence))
     plan = Plan(**fields, cwd=os.getcwd(), shipped=shipped, stall_given="stall" in settings)
-    plan = dataclasses.replace(plan, attach=tuple(map(os.path.expanduser, plan.attach)))
+    attach = tuple(file for name in plan.attach for file in _files_to_attach(os.path.expanduser(name)))
+    plan = dataclasses.replace(plan, attach=attach, defaults_note=typed.defaults_note)
     _check(plan)
     check_workers(plan)
     _check_placeholders(plan, settings.get("vary", {}))
     plan = checked_search(plan)
     return dataclasses.replace(plan, notes=(*notes, *plan.notes, *_warnings(plan), *worker_warnings(plan)))
+
+
+def _files_to_attach(name: str) -> list[str]:
+    """List a folder's files, but no hidden one, such as .env or .git, and no earlier session."""
+    if not os.path.isdir(name):
+        return [name]
+    found: list[str] = []
+    for folder, folders, files in os.walk(name):
+        if os.path.exists(os.path.join(folder, JOURNAL)) and os.path.exists(os.path.join(folder, HEADER)):
+            folders[:] = files[:] = []
+        folders[:] = sorted(inner for inner in folders if not inner.startswith((".", "__pycache__")))
+        paths = (os.path.join(folder, file) for file in sorted(files) if not file.startswith("."))
+        found += map(os.path.normpath, filter(os.path.isfile, paths))
+        if len(found) > _MOST_ATTACHED:
+            raise UserError(
+                f"Cannot attach {name}: it has over {_MOST_ATTACHED:,} files. Attach an archive of it."
+            )
+    if not found:
+        raise UserError(f"Cannot attach {name}: it has no files but hidden ones. Give --attach their paths.")
+    return found
 
 
 def _command_and_script(settings: Settings) -> tuple[tuple[str, ...], str | None]:
@@ -104,7 +127,9 @@ def _interpreter(settings: Settings, command: Sequence[str], script: str | None,
         if shipped and settings.get("simulated"):
             # The demo needs only what triage itself has, so it runs whatever environment is active.
             return sys.executable
-        if named := _python_behind(command[0]):
+        # Behind a wrapper, the interpreter is a later word.
+        later = (word for word in command[1:] if _PYTHON.fullmatch(Path(word).name))
+        if named := next(filter(None, map(_python_behind, (command[0], *later))), None):
             return named
     needs = settings.get("needs") or (imports_of(Path(script)).packages if script else ())
     return choose_python(settings.get("python"), needs)
@@ -137,7 +162,7 @@ def _check(plan: Plan) -> None:
     for name in plan.attach:
         if not (os.path.isfile(name) and os.access(name, os.R_OK)):
             raise UserError(
-                f"Cannot attach {name}: it is no file that can be read. Give --attach each file's path."
+                f"Cannot attach {name}: it is no file or folder that can be read. Check the path."
             )
     for flag, patterns in (("--redact", plan.redact), ("--fail-on", plan.fail_on)):
         for pattern in patterns:
@@ -182,5 +207,12 @@ def _warnings(plan: Plan) -> Iterator[str]:
         yield f"{{{name}}} is no placeholder, so it is passed as it is. --vary {name}=a,b would fill it."
     if hint := silence_hint(plan.command):
         yield f"{hint}."
+    for hook, command in plan.hooks.items():
+        for name in dict.fromkeys(
+            re.findall(r"\$\{?(?!TRIAGE_|TT_|CUDA_)([A-Z][A-Z\d_]+)\b(?![-:+=?])", command)
+        ):
+            is_set = all(name in arm.environment(os.environ) for arm in plan.arms)
+            if not is_set and not re.search(rf"(?<![$\w{{]){name}\b|\bP?PID\b|(?:^|\s)\. ", command):
+                yield f"The {hook} hook uses ${name}, which is not set, so it will fail."
     if (plan.until_fail or plan.until_decided) and plan.trials == 1:
         yield "--trials is the cap of --until-fail and --until-decided, and it is 1."

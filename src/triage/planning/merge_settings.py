@@ -1,4 +1,4 @@
-"""Lays the user's settings over those of the plan file and the script that they name."""
+"""Lays the user's settings over those of the plan file, the script that they name, and the box."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from triage.model.options import ANY_SEARCH
 from triage.planning.catalog import find_repros, is_plan_file, read_repro
+from triage.planning.defaults import defaults_for, defaults_note
 from triage.planning.options import OPTIONS
 from triage.planning.settings import Settings
 from triage.planning.workers import WORKER_KEYS
@@ -22,12 +23,22 @@ OF_ONE_KIND_OF_PLAN = ("trials", *(option.key for option in OPTIONS if option.on
 class MergedSettings(dict[str, Any]):
     """Settings with nothing left beneath them. `repro`, if present, is a script's path."""
 
+    defaults_note: str | None = None
 
-def gather(settings: Settings) -> Settings:
+
+def gather(settings: Settings) -> MergedSettings:
     if isinstance(settings, MergedSettings):
         return settings
+    own = _with_the_files(settings)
+    defaults = defaults_for(own)
+    merged = MergedSettings(_overlay(defaults, own))
+    merged.defaults_note = defaults_note([key for key in defaults if merged.get(key) != own.get(key)])
+    return merged
+
+
+def _with_the_files(settings: Settings) -> Settings:
     if "repro" not in settings:
-        return MergedSettings(settings)
+        return settings
     path = _locate(settings["repro"], Path())
     if is_plan_file(path):
         written = (
@@ -37,11 +48,11 @@ def gather(settings: Settings) -> Settings:
         )
         settings = _overlay(written, {key: value for key, value in settings.items() if key != "repro"})
         if "repro" not in settings:
-            return MergedSettings(settings)
+            return settings
         plan_file, path = path, _locate(settings["repro"], path.parent)
         if is_plan_file(path):
             raise UserError(f"{plan_file}: 'repro' names another plan. Name a script or a shipped repro.")
-    return MergedSettings(_overlay(read_repro(path).settings, settings), repro=os.path.abspath(path))
+    return {**_overlay(read_repro(path).settings, settings), "repro": os.path.abspath(path)}
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -79,6 +90,9 @@ def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
     merged = {**lower, **upper}
     if "args" in lower and "args" in upper:
         merged["args"] = [*lower["args"], *upper["args"]]
+    for key in ("env", "redact", "allow-holder"):
+        if key in lower and key in upper:
+            merged[key] = [*(value for value in lower[key] if value not in upper[key]), *upper[key]]
     for key in ("vary", "vary-env"):
         if key in lower and key in upper:
             merged[key] = {**lower[key], **upper[key]}

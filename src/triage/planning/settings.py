@@ -150,6 +150,8 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
             return shlex.join(_texts(value))
         case "text":
             return _text(value) if isinstance(value, str) else None
+        case "texts" if option.key == "env":
+            return _assignments(value, origin)
         case "texts":
             return [_text(value)] if isinstance(value, str) else _texts(value)
         case "words":
@@ -180,6 +182,19 @@ def _texts(values: Any) -> list[str]:
     if not isinstance(values, list):
         raise TypeError
     return [_text(value) for value in values]
+
+
+def _assignments(value: Any, origin: str) -> list[str]:
+    if isinstance(value, dict):
+        value = [f"{name}={_text(text)}" for name, text in value.items()]
+    assignments = _texts([value] if isinstance(value, str) else value)
+    for assignment in assignments:
+        if not re.match(r"[A-Za-z_]\w*=", assignment):
+            name = re.split(r"[=\s]", assignment)[0]
+            raise UserError(
+                f"{origin}: the 'env' entry {name!r} is no assignment. Write NAME=VALUE, with no spaces."
+            )
+    return assignments
 
 
 def _seconds(value: Any, zero_allowed: bool) -> float | None:

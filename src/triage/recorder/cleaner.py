@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 from triage.devices.messages import MessageKind
 from triage.devices.probe import ProbeError
+from triage.devices.resets import cards_hit, is_reset_shared, with_linked
+from triage.model.environment import Device
 from triage.model.journal import DeviceCleaned
 from triage.recorder.context import Halt, NeedsReset, WorkerContext
 from triage.recorder.device.locks import holder_of
-from triage.recorder.device.monitor import Cards, UnsureCard, allowing, is_allowed, name_holders
+from triage.recorder.device.monitor import Cards, UnsureCard, allowing, is_allowed, lock_name, name_holders
 from triage.recorder.hooks import failure_of, run_hook
+from triage.recorder.messages import ResetWanted
 from triage.recorder.process.sampling import name_processes
 from triage.session.model import Trial
 
 _PROBE_INTERVAL = 0.5
 _LONGEST_COMEBACK = 60.0
+_NOT_RESET = "It was not reset"
 
 
 class Cleaner:
@@ -85,17 +91,75 @@ class Cleaner:
         return True
 
     def _reset_if_dirty(self) -> None:
-        context = self._context
-        if (
-            not self._is_dirty
-            or context.plan.reset is None
-            or not self._await_free(set(), "It was not reset")
-        ):
+        context, cards = self._context, self._cards
+        if not self._is_dirty or not context.plan.reset or not self._await_free(set(), _NOT_RESET):
             return
+        if is_reset_shared(context.plan, cards.allotment, context.arm):
+            try:
+                self._reset_with_the_others()
+            finally:
+                cards.host_locks.release()
+        else:
+            self._run_reset()
+            self._mark_clean("hook")
+
+    def _reset_with_the_others(self) -> None:
+        """Wait until nothing runs on this host's cards, and reset them unless another worker has by then."""
+        context, orders, allotment = self._context, self._context.requests, self._cards.allotment
+        hit = cards_hit(context.plan.reset or "", allotment, context.arm)
+        is_covered = not (hit and context.plan.spreads_over_cards) or any(
+            card in hit for card in allotment.cards
+        )
+        orders.reset_turn = None
+        context.send(ResetWanted(is_covered))
+        text = "The reset may reach other cards, so it waits for the running trials."
+        with context.journal.waiting("hook", text) if context.plan.is_parallel else contextlib.nullcontext():
+            orders.wait(lambda: orders.reset_turn or not self._is_dirty or orders.must_leave)
+        if not self._is_dirty:
+            self._check_comeback("the reset.log of another trial")
+        elif (turn := orders.reset_turn) and self._await_other_cards():
+            # The only worker may have cards that this trial did not see.
+            dirty = turn.dirty if context.plan.spreads_over_cards else allotment.of_arm(context.arm).cards
+            names = {lock_name(card) for card in dirty}
+            named = [card for card in allotment.survey.devices if lock_name(card) in names]
+            self._run_reset(with_linked(named, allotment))
+            if not is_covered:
+                raise NeedsReset(
+                    f"The reset hook does not reset {self._cards.name}. "
+                    f"Reset it{self._cards.reset_hint(context.arm)}, "
+                    "and write $TRIAGE_DEVICE in the hook next time."
+                )
+            self._mark_clean("hook")
+
+    def _await_other_cards(self) -> bool:
+        """Lock the cards that are not this session's, and wait until no process holds any card."""
+        context, orders, machine = self._context, self._context.requests, self._cards.allotment.survey.devices
+
+        def busy_lock() -> Path | None:
+            ours = [lock_name(card) for card in orders.reset_turn.locked] if orders.reset_turn else []
+            others = [name for name in map(lock_name, machine) if name not in ours]
+            return self._cards.host_locks.take(ours, others) if machine and not context.plan.no_lock else None
+
+        if busy := busy_lock():
+            why = f"may reach a card that is locked by {holder_of(busy)}"
+            with context.journal.waiting("hook", f"The reset {why}, so it waits."):
+                while busy and not (context.session.schedule.stopped or orders.must_leave):
+                    orders.sleep()
+                    busy = busy_lock()
+            if busy:
+                raise NeedsReset(
+                    f"Trial {self._trial.number} ended dirty, and no reset was run, since it {why}."
+                )
+        return self._await_free(set(), _NOT_RESET, machine)
+
+    def _run_reset(self, shared: Sequence[Device] | None = None) -> None:
+        context = self._context
         # A reset that is cut short can leave the card worse off, so it takes a second stop.
         stops = max(context.requests.counts["stop"], 1)
         try:
-            ran = run_hook(context, "reset", self._cards, lambda: context.requests.counts["stop"] > stops)
+            ran = run_hook(
+                context, "reset", self._cards, lambda: context.requests.counts["stop"] > stops, shared
+            )
         except UnsureCard as doubt:
             raise NeedsReset(
                 f"Trial {self._trial.number} ended dirty, and no reset was run, since it is not sure which "
@@ -103,10 +167,12 @@ class Cleaner:
             ) from None
         if failure := failure_of(ran, context.plan.hook_timeout):
             raise Halt(f"The device may still be dirty: {failure}.")
+        self._check_comeback(ran.log)
+
+    def _check_comeback(self, log: str) -> None:
         if trouble := self._await_comeback():
-            raise Halt(f"The reset exited 0, but the card did not come back: {trouble} (see {ran.log}).")
+            raise Halt(f"The reset exited 0, but the card did not come back: {trouble} (see {log}).")
         self._was_just_reset = True
-        self._mark_clean("hook")
 
     def _await_users_reset(self) -> bool:
         context, trial = self._context, self._trial
@@ -129,15 +195,16 @@ class Cleaner:
     def _mark_clean(self, by: Literal["hook", "user"]) -> None:
         self._context.journal.write(DeviceCleaned(time.time(), by, self._trial.card))
 
-    def _await_free(self, tolerated: set[int], consequence: str) -> bool:
+    def _await_free(self, tolerated: set[int], consequence: str, cards: Sequence[Device] = ()) -> bool:
         """A workload can outlive the client that we stopped, as in a container."""
         context, stopped = self._context, self._watch_stop()
-        if not (holders := self._holders() - tolerated):
+        if not (holders := self._holders(cards) - tolerated):
             return True
-        text = f"{self._cards.name.capitalize()} is still held by {name_holders(holders)}"
+        which = "A card that the reset may reach" if cards else self._cards.name.capitalize()
+        text = f"{which} is still held by {name_holders(holders)}"
         with context.journal.waiting("device", f"{text}."):
             is_free = self._probe_until(
-                lambda: not self._holders() - tolerated, context.plan.allowance("teardown")
+                lambda: not self._holders(cards) - tolerated, context.plan.allowance("teardown")
             )
         if not is_free and not stopped():
             raise Halt(f"{text}. {consequence}: end that process, or next time give {allowing(holders)}.")
@@ -172,10 +239,10 @@ class Cleaner:
         stops = orders.watch("stop")
         return lambda: stops() > 0 or orders.must_leave
 
-    def _holders(self) -> set[int]:
+    def _holders(self, cards: Sequence[Device] = ()) -> set[int]:
         plan = self._context.plan
         try:
-            holders = set() if plan.no_lock else self._cards.holders()
+            holders = set() if plan.no_lock else self._cards.holders(cards or self._cards.devices)
         except ProbeError as error:
             self._context.journal.note(f"Who holds the device could not be checked: {error}.")
             return set()

@@ -7,12 +7,13 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
 
 from triage.devices.probe import is_helper, kill_helper, spawn_helper
+from triage.model.environment import Device
 from triage.model.journal import HookRan
 from triage.model.plan import Arm, Hook, fill_shell
 from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
@@ -30,16 +31,24 @@ _REAP_SECONDS = 1.0
 _NAMES_THE_CARD = re.compile(r"TRIAGE_DEVICE|\{device\}")
 
 
-def run_hook(context: WorkerContext, hook: Hook, cards: Cards, give_up: Callable[[], bool]) -> HookRan:
-    """For the worker's latest trial. `give_up` is asked at every look, so it can also keep watch.
+def run_hook(
+    context: WorkerContext,
+    hook: Hook,
+    cards: Cards,
+    give_up: Callable[[], bool],
+    shared: Sequence[Device] | None = None,
+) -> HookRan:
+    """Run a hook for the worker's latest trial. `give_up` is asked at every look, so it can also keep watch.
 
+    A reset that others have waited for is told the `shared` cards too, and is not kept to the worker's own.
     Raises UnsureCard, and runs nothing, where the hook could hit a card that the trial did not have.
     """
     plan, arm, trial = context.plan, context.arm, context.session.trials[-1]
-    device = _device_for(hook, plan.hooks[hook], cards, arm)
+    device = _device_for(hook, plan.hooks[hook], cards, arm, shared or ())
     folder = context.folder / trial_member(trial.number)
     command = fill_shell(plan.hooks[hook], placeholders(plan, arm, trial.start.index, folder, device))
     variables = {
+        **(cards.allotment.env if shared is None else {}),
         HOOK_MARKER: str(trial.child.pid) if trial.child else "",
         "TRIAGE_PIDS": " ".join(map(str, _stuck_pids(context))) if hook == "on-stall" else "",
         "TRIAGE_ARM": arm.name,
@@ -56,7 +65,8 @@ def run_hook(context: WorkerContext, hook: Hook, cards: Cards, give_up: Callable
             with log.open("ab") as output:
                 earlier = set(psutil.Process().children())
                 env = environment_with({**arm.env, **variables})
-                pid = spawn_helper(["/bin/sh", "-c", command], output.fileno(), output.fileno(), env)
+                # An unset variable is an error: `tt-smi -r $TYPO` would reset every card.
+                pid = spawn_helper(["/bin/sh", "-uc", command], output.fileno(), output.fileno(), env)
             status = _await_exit(context, pid, give_up, earlier)
             said = next((line for line in reversed(last_lines(FileSource(log), 20)) if line.strip()), "")
         except OSError as error:
@@ -76,10 +86,10 @@ def _stuck_pids(context: WorkerContext) -> list[int]:
     return pids
 
 
-def _device_for(hook: Hook, command: str, cards: Cards, arm: Arm) -> str:
+def _device_for(hook: Hook, command: str, cards: Cards, arm: Arm, also: Sequence[Device]) -> str:
     names_the_card = _NAMES_THE_CARD.search(command) is not None
     try:
-        device = cards.tool_ids(arm)
+        device = cards.tool_ids(arm, also)
     except UnsureCard:
         if hook == "reset" or names_the_card:
             raise

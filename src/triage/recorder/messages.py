@@ -82,6 +82,23 @@ class Idle:
 
 
 @dataclass(frozen=True)
+class ResetWanted:
+    """The worker's card is dirty, and the reset may reach other cards of its host."""
+
+    # False if the hook is known to miss this card, which another worker's reset then does not clean.
+    is_covered: bool
+
+
+@dataclass(frozen=True)
+class ResetTurn:
+    """No trial of the session runs on the worker's host, and none starts until its reset has ended."""
+
+    # The cards that the session's workers have locked, and those of them that wait for this reset.
+    locked: tuple[Device, ...]
+    dirty: tuple[Device, ...]
+
+
+@dataclass(frozen=True)
 class Flush:
     """The recorder sends it back once all that came before it is in the journal."""
 
@@ -98,5 +115,5 @@ class Dismissal:
 
 Message = (
     Record | Briefing | Hello | Prepare | Ready | Assignment | Observed | Idle | Flush | Pulse | Dismissal
-)
+) | (ResetWanted | ResetTurn)
 MESSAGE_TYPES: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}

@@ -14,7 +14,7 @@ from triage.model.journal import PlanSettled, Record, Requested
 from triage.model.requests import Action, Request
 from triage.recorder.channel import Channel, Wakeup
 from triage.recorder.journal import Journal
-from triage.recorder.messages import Assignment, Briefing, Dismissal, Flush, Message, Prepare
+from triage.recorder.messages import Assignment, Briefing, Dismissal, Flush, Message, Prepare, ResetTurn
 from triage.recorder.scheduler import other_arm
 from triage.session.inbox import take_requests
 from triage.session.liveness import PULSE_SECONDS
@@ -90,6 +90,7 @@ class Orders(RequestQueue):
         self._is_dismissed = False
         self.attended = False
         self.flushes = 0
+        self.reset_turn: ResetTurn | None = None
         # Whether --until-fail or --until-decided has got its answer during the present task.
         self.is_settled = False
         # Why this worker must go at once, such as a time limit. Set in a signal handler.
@@ -127,6 +128,8 @@ class Orders(RequestQueue):
                 self._task = order
             case Flush():
                 self.flushes += 1
+            case ResetTurn():
+                self.reset_turn = order
             case Dismissal():
                 self._is_dismissed = True
             case PlanSettled():

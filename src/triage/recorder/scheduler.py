@@ -9,10 +9,13 @@ from typing import Protocol
 from triage.analysis.arms.pairwise import widest_pair
 from triage.analysis.arms.tally import tallies_of
 from triage.analysis.cards.bits import cards_difference
+from triage.analysis.cards.rates import worse_cards
 from triage.analysis.trial.digests import arm_digests, digest_values, disagreement
 from triage.model.plan import Arm
 from triage.session.model import Session, Trial
 from triage.session.schedule_state import QueuedTrial, ScheduleState
+
+_DROP_P = 0.001
 
 
 class ArmChooser(Protocol):
@@ -79,6 +82,19 @@ def _is_due(schedule: ScheduleState, arm: str, card: int, cards: Sequence[int]) 
     # The spare trials of all arms go to the same cards, since arms are compared only within a card.
     ahead = {each for (each, _), count in schedule.taken.items() if count > share and each in counts}
     return card in ahead or len(ahead) < spare
+
+
+def is_known_bad(session: Session, card: int, failures: int) -> bool:
+    """Say whether more trials on a card would tell nothing new, now that it has failed so many times."""
+    # Few looks keep both the cost and the chance of a false alarm small.
+    is_due = failures in range(4, 8) or (failures >= 8 and failures.bit_count() == 1)
+    if not is_due or session.plan.search or not session.plan.spreads_over_cards:
+        return False
+    tallies = tallies_of(session)
+    rates = [tally.rates_by_card.get(card) for tally in tallies]
+    # If some arm mostly passes on it, this may be the only card that can tell the arms apart.
+    fails_in_every_arm = len(rates) == 1 or all(rate and 2 * rate.failed > rate.valid for rate in rates)
+    return fails_in_every_arm and worse_cards(tallies).get(card, 1.0) <= _DROP_P
 
 
 def other_arm(session: Session) -> str:

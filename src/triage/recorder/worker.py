@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 
 from triage.devices.allotment import Allotment, allot, warnings_about
+from triage.devices.resets import wrong_resets
 from triage.model.journal import WorkerEnded, WorkerEndReason
 from triage.recorder.cleaner import Cleaner
 from triage.recorder.context import Halt, NeedsReset, WorkerContext
@@ -68,7 +69,8 @@ def _work(context: WorkerContext, allotment: Allotment) -> None:
     host = (os.environ.get("SLURMD_NODENAME") if plan.slurm else None) or platform.node()
     gaps, facts = (*allotment.survey.gaps, *allotment.survey.unchecked), host_facts(context.folder)
     context.send(Hello(host, os.getpid(), allotment.ids(allotment.cards), allotment.cards, gaps, facts))
-    for warning in warnings_about(plan, allotment):
+    wrong = [text for _, text in wrong_resets(plan, allotment)]
+    for warning in filter(None, [plan.defaults_note, *warnings_about(plan, allotment), *wrong[:1]]):
         context.journal.note(warning)
     enter_working_directory(context.plan.cwd)
     cards = Cards(plan, allotment, host)

@@ -126,7 +126,7 @@ def _with_arms(typed: Settings, arms: Sequence[Arm], block: Settings) -> dict[st
 
 
 def _levels(arms: Sequence[Arm], field: str) -> dict[str, list[str]]:
-    names = dict.fromkeys(name for arm in arms for name in getattr(arm, field))
+    names = dict.fromkeys(name for arm in arms for name in getattr(arm, field) if name in arm.factors)
     levels = {name: dict.fromkeys(arm.factors.get(name, UNSET) for arm in arms) for name in names}
     # An empty value is only read as meant if it comes first.
     return {name: sorted(values, key=bool) for name, values in levels.items()}

@@ -9,6 +9,7 @@ from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.repro_findings import findings_text
 from triage.analysis.arms.failure_rates import ConclusionKind, FailureRates, failure_rates
 from triage.analysis.arms.pairwise import Test
+from triage.analysis.cards.table import ODD_CARD_REMEDY
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import ANSWER, CAUSE, DETAIL, SYMPTOM
 from triage.session.model import Session
@@ -94,6 +95,8 @@ def _with_failures(seen: Observations, rates: FailureRates) -> list[str | None]:
         answer = [failure, *(f"Also, {clause}" for clause in _bits(seen))]
     cards = seen.cards
     if cards.worse:
+        # More trials would not tell apart arms that fail for the card's sake.
+        statistics = statistics if rates.kind == "differ" else ODD_CARD_REMEDY
         return [capitalised(_standing_out(cards.worse, cards.failures)), *answer, findings, statistics]
     return [*answer, findings, capitalised(cards.failures or ""), statistics]
 
@@ -167,6 +170,9 @@ def _caveats(seen: Observations) -> Iterator[str]:
     unstarted = sum(trial.verdict == "setup" for trial in session.trials)
     if unstarted and not session.plan.search and all(tally.outcomes for tally in seen.tallies):
         yield f"{plural(unstarted, 'more trial')} could not start"
+    evidence = (group.evidence for group in seen.failures if group.evidence)
+    if why := next(filter(None, (taken.dump_failure for taken in evidence)), None):
+        yield f"the device dump failed: {why}"
     if unreset := sum(trial.start.after_dirty for trial in session.trials):
         yield f"{plural(unreset, 'trial')} ran after a dirty ending with no reset and may be tainted"
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.repro_findings import findings_text
 from triage.analysis.answer.search import search_findings
+from triage.analysis.cards.table import ODD_CARD_REMEDY
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.sentence import who_is_where
@@ -51,7 +52,7 @@ def _of_failures(groups: Iterable[FailureGroup]) -> Iterator[Finding]:
 def _of_bits_and_cards(seen: Observations) -> Iterator[Finding]:
     cards = seen.cards
     if cards.worse and cards.failures:
-        yield Finding("odd-card", cards.failures, CAUSE, is_failure=True)
+        yield Finding("odd-card", cards.failures, CAUSE, is_failure=True, remedy=f"{ODD_CARD_REMEDY}.")
     if cards.bits and cards.bits.text != seen.digests_failure:
         yield Finding("card-bits", cards.bits.text, REMARK)
     if seen.digests_failure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -86,8 +87,13 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
     elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
         yield _hash(_NAME_THE_OP, session)
+    odd = ",".join(card.id for card in seen.cards.cards if card.odd and card.id) if plan.devices else ""
     if first and (step := _look_at_the_card(seen, first, worst)):
-        yield step
+        yield replace(step, changes={**step.changes, "devices": odd}) if odd else step
+    if odd:
+        yield NextStep("Try that card alone, once it has been reset", "run", {"devices": odd})
+        if others := ",".join(card.id for card in seen.cards.cards if card.id and not card.odd):
+            yield NextStep("Run it without that card", "run", {"devices": others})
     if any(card.odd for card in seen.cards.cards) or (first and _is_plain_bug(seen, first)):
         return
     if _has_other_cards(seen) and not (first and _is_on_the_host(first)):

@@ -18,6 +18,10 @@ from triage.model.environment import Device
 from triage.session.model import Session, Trial
 from triage.text.humanize import listed
 
+ODD_CARD_REMEDY = (
+    "Suspect that card before the script: reset it, compare its firmware, or move it to another slot"
+)
+
 
 @dataclass(frozen=True)
 class CardSummary:

@@ -125,6 +125,7 @@ def _for_this_machine(restaged: Restaged, arguments: Namespace) -> Plan:
 
 def _placed(plan: Plan, arguments: Namespace) -> Plan:
     """As recorded, unless an option says where the trials run or this machine has no Slurm."""
+    from triage.planning.defaults import with_this_box
     from triage.planning.workers import WORKER_KEYS, check_workers
 
     given = {key: getattr(arguments, key) for key in WORKER_KEYS}
@@ -136,6 +137,7 @@ def _placed(plan: Plan, arguments: Namespace) -> Plan:
         )
         plan = replace(plan, slurm=None, sbatch=None, notes=(*plan.notes, note))
     plan = replace(plan, sbatch=arguments.sbatch or plan.sbatch)
+    plan = with_this_box(plan)
     check_workers(plan)
     return plan
 
@@ -174,6 +176,7 @@ def _disclosure(path: Path, plan: Plan) -> Iterator[str]:
         "workers": [plan.jobs and str(plan.jobs)],
         "submits": [plan.slurm and f"{plural(plan.slurm, 'job')} with: sbatch {plan.sbatch or ''}"],
         "allows holders": plan.allow_holder,
+        "sets": plan.env,
         "locks": [plan.lock_file],
         "collects": plan.collect,
         "attaches": plan.attach,

@@ -7,7 +7,7 @@ import fcntl
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from triage.text.errors import UserError
@@ -49,6 +49,46 @@ class DeviceLocks:
     def release(self) -> None:
         while self._held:
             os.close(self._held.pop())
+
+
+class HostLocks:
+    """Keeps other sessions off a host's cards during a reset that may reach them all.
+
+    Two sessions that both wait for such a reset would wait for each other. So each marks its cards as idle,
+    and the one that gets the host's reset lock goes ahead. The other stays idle until it has had that lock.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._idle = DeviceLocks(())
+        self._held: list[DeviceLocks] = []
+
+    def take(self, ours: Sequence[str], others: Sequence[str]) -> Path | None:
+        """Take the locks of the other cards, all or none, and return one that is busy."""
+        self._idle.release()
+        self._idle = DeviceLocks(self._path(name, ".idle") for name in ours)
+        busy = self._idle.take() or self._hold(self._path("all", ".reset"))
+        for name in others:
+            if not busy and self._hold(self._path(name)) and not self._hold(self._path(name, ".idle")):
+                busy = self._path(name)
+        if busy:
+            self._release_held()
+        return busy
+
+    def release(self) -> None:
+        self._idle.release()
+        self._release_held()
+
+    def _path(self, name: str, suffix: str = ".lock") -> Path:
+        return lock_path(self._prefix + name).with_suffix(suffix)
+
+    def _hold(self, path: Path) -> Path | None:
+        self._held.append(DeviceLocks([path]))
+        return self._held[-1].take()
+
+    def _release_held(self) -> None:
+        while self._held:
+            self._held.pop().release()
 
 
 def holder_of(path: Path) -> str:

@@ -11,12 +11,13 @@ from typing import TypeVar
 
 from triage.devices.allotment import Allotment
 from triage.devices.probe import Background, ProbeError, ProbeTimeout
+from triage.devices.resets import with_linked
 from triage.devices.system import read_value
 from triage.devices.vendor import CardFault, Vendor
 from triage.model.environment import Device
 from triage.model.evidence import Telemetry
 from triage.model.plan import Arm, Plan
-from triage.recorder.device.locks import DeviceLocks, lock_path
+from triage.recorder.device.locks import DeviceLocks, HostLocks, lock_path
 from triage.recorder.process.sampling import name_processes
 from triage.text.humanize import listed
 
@@ -38,7 +39,10 @@ class UnsureCard(Exception):
 
 class Cards:
     def __init__(self, plan: Plan, allotment: Allotment, host: str) -> None:
-        self._plan, self._allotment, self._host = plan, allotment, host
+        self._plan, self.allotment = plan, allotment
+        # A cluster's nodes may share the folder of locks, and have the same bus addresses.
+        self._prefix = f"{host}-" if plan.slurm else ""
+        self.host_locks = HostLocks(self._prefix)
         self._vendor, self.devices = allotment.vendor, allotment.cards
         self.locks = DeviceLocks(self._lock_paths())
         # What a card has said of itself, from a poll until it is found well again.
@@ -48,24 +52,25 @@ class Cards:
 
     @property
     def name(self) -> str:
-        ids = self._allotment.ids(self.devices)
+        ids = self.allotment.ids(self.devices)
         return f"card {ids}" if ids and self._plan.spreads_over_cards else "the device"
 
     @property
     def can_wedge(self) -> bool:
         return bool(self._vendor and self.devices and (self._vendor.wedges or self.fault))
 
-    def tool_ids(self, arm: Arm) -> str:
-        """The arm's cards, as the vendor's tool would name them in a hook right now. Raises UnsureCard."""
-        plan, vendor, had = self._plan, self._vendor, self._allotment.of_arm(arm)
+    def tool_ids(self, arm: Arm, also: Sequence[Device] = ()) -> str:
+        """Name the arm's cards, and `also` those, as the vendor's tool would now. Raises UnsureCard."""
+        plan, vendor, had = self._plan, self._vendor, self.allotment.of_arm(arm)
         if had.doubt:
             raise UnsureCard(had.doubt)
         if vendor is None or not had.cards:
-            return self._allotment.unseen or ""
-        if plan.device == ",".join(card.bus or "" for card in had.cards):
+            return self.allotment.unseen or ""
+        cards = [*had.cards, *(card for card in also if card not in had.cards)]
+        if plan.device == ",".join(card.bus or "" for card in cards):
             return plan.device
         variables = arm.environment(os.environ)
-        naming = Background(lambda: vendor.tool_ids(had.cards, variables, plan.spreads_over_cards))
+        naming = Background(lambda: vendor.tool_ids(cards, variables, plan.spreads_over_cards))
         try:
             return ",".join(naming.result("the driver", _NAMING_SECONDS))
         except ProbeError as error:
@@ -73,11 +78,14 @@ class Cards:
 
     def reset_hint(self, arm: Arm) -> str:
         """The command to type, in brackets; nothing where that is not sure."""
+        ours = self.allotment.of_arm(arm).cards
+        linked = with_linked(ours, self.allotment)
         try:
-            ids = self.tool_ids(arm)
+            ids = self.tool_ids(arm, linked)
         except UnsureCard:
             return ""
-        return f" ({self._vendor.reset_command} {ids})" if ids and self._vendor else ""
+        when = ", once none of these linked cards is in use" if len(linked) > len(ours) else ""
+        return f" ({self._vendor.reset_command} {ids}{when})" if ids and self._vendor else ""
 
     @property
     def is_polling(self) -> bool:
@@ -97,9 +105,9 @@ class Cards:
         poll, self._poll = self._poll, None
         return poll.result("telemetry", 0)
 
-    def holders(self) -> set[int]:
+    def holders(self, cards: Sequence[Device]) -> set[int]:
         """Raises ProbeError when it is not known."""
-        pids = (self._ask(lambda vendor: vendor.holders, card) for card in self.devices)
+        pids = (self._ask(lambda vendor: vendor.holders, card) for card in cards)
         return set[int]().union(*pids) - {os.getpid()}
 
     def trouble(self) -> str | None:
@@ -136,12 +144,14 @@ class Cards:
 
     def _lock_paths(self) -> list[Path]:
         plan = self._plan
-        names = [card.bus or f"{card.vendor}-{card.id}" for card in self.devices]
+        names = [lock_name(card) for card in self.devices]
         # A card that cannot be seen from here, as from outside a container, is locked by the name given.
-        names = names or [name.strip() for name in (self._allotment.unseen or "").split(",") if name]
-        # A cluster's nodes may share the folder of locks, and have the same bus addresses.
-        prefix = f"{self._host}-" if plan.slurm else ""
-        return [] if plan.no_lock else [lock_path(prefix + name) for name in names]
+        names = names or [name.strip() for name in (self.allotment.unseen or "").split(",") if name]
+        return [] if plan.no_lock else [lock_path(self._prefix + name) for name in names]
+
+
+def lock_name(card: Device) -> str:
+    return card.bus or f"{card.vendor}-{card.id}"
 
 
 def name_holders(pids: Collection[int]) -> str:

@@ -113,8 +113,9 @@ def _with_kernels(
         gaps.append("the device dump shows nothing running on the card")
     if len(pids) > _MOST_PROCESSES:
         gaps.append(f"a device dump was asked of only {_MOST_PROCESSES} of {len(pids)} processes")
-    return replace(evidence, kernels=tuple(kernels), gaps=(*evidence.gaps, *gaps))
+    failure = None if kernels else next(iter(failures.values()), None)
+    return replace(evidence, kernels=tuple(kernels), gaps=(*evidence.gaps, *gaps), dump_failure=failure)
 
 
 def _with_gap(evidence: Evidence, why: str) -> Evidence:
-    return replace(evidence, gaps=(*evidence.gaps, f"no device dump: {why}"))
+    return replace(evidence, gaps=(*evidence.gaps, f"no device dump: {why}"), dump_failure=why)

@@ -47,6 +47,7 @@ class Dispatcher:
             while pool.members:
                 self._context.requests.sleep(_POLL_SECONDS)
                 pool.relay()
+                pool.grant_resets()
                 self._update_search()
                 if not (has_run_out or self._trouble):
                     self._dispatch()
@@ -59,7 +60,8 @@ class Dispatcher:
 
     @property
     def _is_busy(self) -> bool:
-        return any(member.state == "running" for member in self._pool.members.values())
+        members = self._pool.members.values()
+        return any(member.state == "running" or member.reset_wanted for member in members)
 
     def _update_search(self) -> None:
         """Once it has its answer, the trials that still run are not needed."""
@@ -99,6 +101,8 @@ class Dispatcher:
         if self._search:
             return self._search.next_arm()
         cards = {each.card for each in self._pool.members.values() if self._takes_a_share(each)}
+        if member.is_dropped and cards:
+            return None
         return next_trial(self._context.session, member.card, sorted({member.card, *cards}))
 
     def _takes_a_share(self, member: PoolWorker) -> bool:
@@ -106,10 +110,11 @@ class Dispatcher:
         session = self._context.session
         wait = session.waits.get(member.number)
         is_locked_out = wait is not None and wait.why == "device" and member.ready is None
-        return member.state not in ("starting", "leaving") and not is_locked_out
+        return member.state not in ("starting", "leaving") and not (is_locked_out or member.is_dropped)
 
     def _order_for(self, member: PoolWorker, may_start: bool) -> Prepare | Assignment | None:
-        wanted = self._next_for(member) if may_start else None
+        awaits_reset = any(other.reset_wanted for other in self._pool.on_host_of(member))
+        wanted = self._next_for(member) if may_start and not awaits_reset else None
         if wanted is None:
             # A check of the card does not keep, so one that is ready prepares again later.
             member.state = "idle"

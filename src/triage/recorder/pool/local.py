@@ -8,7 +8,8 @@ import os
 import signal
 from collections.abc import Mapping
 
-from triage.devices.allotment import Allotment, allot, wrong_reset
+from triage.devices.allotment import Allotment, allot
+from triage.devices.resets import wrong_resets
 from triage.recorder.channel import Channel, Wakeup
 from triage.recorder.context import Halt, RecorderContext, WorkerContext
 from triage.recorder.process.tree import run_in_fork, signal_name
@@ -62,9 +63,11 @@ class LocalLauncher:
         return worker
 
     def _refuse_wrong_reset(self) -> None:
+        """Refuse a reset in a hook that runs beside other trials. Only the reset hook waits for them."""
         for allotment in self._unused:
-            if wrong := wrong_reset(self._context.plan, allotment):
-                raise Halt(f"No trial was started, since a reset would hit a card in use. {wrong}")
+            for hook, wrong in wrong_resets(self._context.plan, allotment):
+                if hook != "reset":
+                    raise Halt(f"No trial was started, since a reset would hit a card in use. {wrong}")
 
     def _start(self, worker: int, own: Wakeup) -> int:
         folder, recorder = self._context.folder, self._context.requests.wakeup

@@ -5,19 +5,34 @@ from __future__ import annotations
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from triage.analysis.cards.names import card_names
 from triage.model import journal
+from triage.model.environment import Device
 from triage.recorder.channel import Channel, worker_folder
 from triage.recorder.context import Halt, RecorderContext
-from triage.recorder.messages import Briefing, Dismissal, Flush, Hello, Idle, Message, Observed, Pulse, Ready
+from triage.recorder.messages import (
+    Briefing,
+    Dismissal,
+    Flush,
+    Hello,
+    Idle,
+    Message,
+    Observed,
+    Pulse,
+    Ready,
+    ResetTurn,
+    ResetWanted,
+)
 from triage.recorder.op_comparison import Comparer
 from triage.recorder.pool.local import LocalLauncher
 from triage.recorder.pool.recovery import close_trials, copy_record
 from triage.recorder.pool.slurm import SlurmLauncher
 from triage.recorder.provenance.store import ProvenanceStore
+from triage.recorder.scheduler import is_known_bad
 from triage.session.liveness import PULSE_SECONDS
 from triage.session.model import Session
 
@@ -35,10 +50,20 @@ class PoolWorker:
     card: int = 0
     ready: Ready | None = None
     is_new: bool = True
+    # Its request for a reset that may reach other cards, until its card is clean, and the answer.
+    reset_wanted: ResetWanted | None = None
+    reset_turn: ResetTurn | None = None
+    failures: int = 0
+    # Its card is known to fail more than the rest, so the others take its share.
+    is_dropped: bool = False
     # Its messages from a trial's end on, while that trial's op logs are being compared.
     unheard: deque[Message] = field(default_factory=deque)
     # How its process ended.
     gone: str | None = None
+
+    @property
+    def host(self) -> str | None:
+        return self.hello.host if self.hello else None
 
 
 @dataclass
@@ -123,8 +148,11 @@ class Pool:
                 pass
             case Ready():
                 member.state, member.ready = "ready", message
+                member.reset_wanted = member.reset_turn = None
             case Idle():
-                member.state = "idle"
+                member.state, member.reset_wanted, member.reset_turn = "idle", None, None
+            case ResetWanted():
+                member.reset_wanted = message
             case Observed():
                 self.provenance.add(message)
             case Flush():
@@ -147,10 +175,55 @@ class Pool:
         if isinstance(record, journal.TrialEnded):
             member.deaths_before = 0
             self.context.disk.note_trial(record.trial)
+            self._drop_if_bad(member, record.trial)
+        if isinstance(record, journal.DeviceCleaned) and member.reset_turn:
+            self._share_reset(member, member.reset_turn, record)
         if isinstance(record, journal.WorkerEnded):
             member.state = "leaving"
         if self.context.session.schedule.stopped and not was_stopped:
             self.broadcast(journal.PlanSettled(time.time(), ""))
+
+    def on_host_of(self, member: PoolWorker) -> list[PoolWorker]:
+        return [other for other in self.members.values() if other.host == member.host]
+
+    def grant_resets(self) -> None:
+        """Let one worker a host run the reset that it waits for, once no trial runs there."""
+        for member in [member for member in self.members.values() if member.reset_wanted]:
+            host = self.on_host_of(member)
+            if any(other.reset_turn for other in host if other is not member):
+                continue
+            if any(other.state == "running" and not other.reset_wanted for other in host):
+                continue
+            turn = ResetTurn(
+                _devices_of(other for other in host if other.ready or other.reset_wanted),
+                _devices_of(other for other in host if other.reset_wanted),
+            )
+            # A worker may get its card's lock later, and the reset must not wait for that one.
+            if turn.locked != (member.reset_turn and member.reset_turn.locked):
+                member.reset_turn = replace(member.reset_turn or turn, locked=turn.locked)
+                self.send(member, member.reset_turn)
+
+    def _share_reset(self, member: PoolWorker, turn: ResetTurn, cleaned: journal.DeviceCleaned) -> None:
+        """Mark every card clean that has waited for the same reset."""
+        member.reset_wanted = member.reset_turn = None
+        for other in self.on_host_of(member):
+            was_named = all(device in turn.dirty for device in _devices_of([other]))
+            if other.reset_wanted and other.reset_wanted.is_covered and was_named:
+                other.reset_wanted, record = None, replace(cleaned, card=other.card)
+                self.context.journal.write(record)
+                self.send(other, record)
+
+    def _drop_if_bad(self, member: PoolWorker, number: int) -> None:
+        session = self.context.session
+        trial = session.trial(number)
+        if trial and trial.failed and not member.is_dropped:
+            member.failures += 1
+            if is_known_bad(session, member.card, member.failures):
+                member.is_dropped = True
+                self.context.journal.note(
+                    f"After trial {number}, {card_names(session)[member.card]} was known to fail more than "
+                    "the rest, so the other cards took over its share."
+                )
 
     def _bury(self, member: PoolWorker, how: str) -> None:
         """Only its running trial is lost. On this machine, a new worker takes its place."""
@@ -185,6 +258,10 @@ class Pool:
         self.endings.append(ending)
         del self.members[member.number]
         shutil.rmtree(worker_folder(self.context.folder, member.number), ignore_errors=True)
+
+
+def _devices_of(members: Iterable[PoolWorker]) -> tuple[Device, ...]:
+    return tuple(device for member in members if member.hello for device in member.hello.devices)
 
 
 def _card_of(session: Session, hello: Hello) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from triage.session.layout import INPUTS
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural
 from triage.text.shell import shell_line
+
+_OF_A_CARD = ("TT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH")
 
 
 def steps(report: ReportData) -> Iterator[Block]:
@@ -67,17 +70,25 @@ def _telling_arms(session: Session, plan: Plan) -> tuple[Arm, ...]:
     return tuple(sorted(plan.arms, key=lambda arm: arm.name not in failed)[:MOST_LEADING])
 
 
+def _telling_trial(session: Session, arm: str) -> Trial | None:
+    """Return an arm's first failure on the card that failed most, or else its first trial there."""
+    failures = Counter(trial.card for trial in session.trials if trial.failed)
+    trials = (trial for trial in session.trials if trial.arm == arm)
+    return min(trials, key=lambda trial: (not trial.failed, -failures[trial.card]), default=None)
+
+
 def _inherited(session: Session, arm: Arm) -> dict[str, str]:
     return {name: value for name, value in inherited_and_read(session, arm.name).items() if value is not None}
 
 
 def as_it_ran(session: Session) -> Iterator[Block]:
     names = {arm.name for arm in _telling_arms(session, session.plan)}
-    firsts = {
-        trial.arm: trial for trial in reversed(session.trials) if trial.start.command and trial.arm in names
-    }
+    tellers = (_telling_trial(session, name) for name in names)
+    firsts = {trial.arm: trial for trial in tellers if trial and trial.start.command}
     if firsts:
-        yield Paragraph("The first trial of an arm, with all that triage changed in its environment:")
+        yield Paragraph(
+            "A trial of each arm, a failed one if any, with all that triage changed in its environment:"
+        )
         yield commands(session, sorted(firsts.values(), key=lambda trial: trial.number))
 
 
@@ -94,16 +105,19 @@ def _comment(text: str) -> str:
 
 def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
     common = {"python": "python3", "script": plan.script or "", "jsonl": "heartbeats.jsonl", "trial_dir": "."}
-    card = {"device": plan.device or "0"} if plan.spreads_over_cards or plan.device else {}
     if any(file.role == "loaded" and file.stored for file in session.inputs):
         yield f"cp -R {INPUTS}/loaded/. ."
     for arm in plan.arms:
-        failed = (trial.start.index for trial in session.trials if trial.arm == arm.name and trial.failed)
-        values = {**common, **card, "trial": str(next(failed, 0)), **arm.values}
+        trial = _telling_trial(session, arm.name)
+        values = {**common, "trial": str(trial.start.index if trial and trial.failed else 0), **arm.values}
+        if plan.spreads_over_cards or plan.device:
+            values = {"device": plan.device or (trial and trial.start.device) or "0", **values}
+        changed = trial.start.env if trial and plan.devices else {}
+        card = {name: changed[name] for name in _OF_A_CARD if name in changed}
         yield _comment(arm.name)
         yield from _other_versions(session, arm)
         yield shell_line(
-            fill_command(arm.command or plan.command, values), {**_inherited(session, arm), **arm.env}
+            fill_command(arm.command or plan.command, values), {**_inherited(session, arm), **arm.env, **card}
         )
     when = {"before": "before each trial", "on-stall": "at a stall", "reset": "after a hang or a crash"}
     for hook, name, command in plan.hook_commands(common):
@@ -113,8 +127,7 @@ def _by_hand(plan: Plan, session: Session) -> Iterator[str]:
 def _other_versions(session: Session, arm: Arm) -> Iterator[str]:
     """The first version of each file lies where the others would be looked for."""
     firsts = {(file.role, file.path): file for file in reversed(session.inputs)}
-    trials = [trial for trial in session.trials if trial.arm == arm.name]
-    trial = min(trials, key=lambda trial: not trial.failed, default=None)
+    trial = _telling_trial(session, arm.name)
     for file in session.provenance_of(trial).files if trial else ():
         first = firsts.get((file.role, file.path), file)
         if file.stored and first.stored and file.stored != first.stored:

@@ -30,7 +30,7 @@ class ShrinkDriver(Driver[Values]):
                 env[factor.name] = None if value == UNSET else value
             else:
                 values[factor.name] = value
-        return Arm(self._name(setting), values, env)
+        return Arm(self._name(setting), values, env, fixed=self.start.fixed)
 
     def setting_of(self, arm: Arm) -> Values:
         values = arm.factors
