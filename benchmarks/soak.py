@@ -79,8 +79,8 @@ def soak(folder: Path, trials: int, seed: int, jobs: int, wrapper: list[str], ha
         time.sleep(0.3)
     found = [(trial["verdict"], trial["phase"]) for trial in summary_of(viewer)["trials"]]
     wrong = [(fault, each) for fault, each in zip(faults, found, strict=False) if expected[fault] != each]
-    early = [sample for sample in samples if 0.1 * trials <= sample[0] <= 0.2 * trials]
-    late = [sample for sample in samples if sample[0] >= 0.9 * trials]
+    early = [sample for sample in samples if 0.1 * trials <= sample[0] <= 0.2 * trials] or samples[:1]
+    late = [sample for sample in samples if sample[0] >= 0.9 * trials] or samples[-1:]
     # The least of each process, the recorder's first.
     descriptors, memory = (
         [np.min([each[column] for each in part], axis=0) for part in (early, late)] for column in (1, 2)
