@@ -59,10 +59,20 @@ def stall_delay(folder: Path, rounds: int) -> bool:
     return verdict(text, 0 <= min(delays) <= max(delays) < 0.5)
 
 
+def witnesses_of(folder: Path) -> list[psutil.Process]:
+    """Return the recorder, its worker, and the copier of the running trial's output."""
+    recorder, worker = recorder_and_workers(folder)
+    return [
+        recorder,
+        worker,
+        *(child for child in worker.children() if "copier.py" in " ".join(child.cmdline())),
+    ]
+
+
 def recorder_cost(folder: Path, _rounds: int) -> bool:
     viewer = start(folder, "run", "--", sys.executable, "-c", STEADY)
     until(lambda: journal(folder, "child-started"))
-    processes = recorder_and_workers(folder)
+    processes = witnesses_of(folder)
     time.sleep(2)
     cpu, began = cpu_seconds(processes), time.monotonic()
     time.sleep(20)
@@ -93,7 +103,7 @@ def watched_over_bare(folder: Path) -> float:
         server.listen()
         with subprocess.Popen(command, stdout=output), server.accept()[0] as bare:
             viewer = start(folder, "run", "--", *command)
-            witnesses = (*recorder_and_workers(folder), psutil.Process(viewer.pid))
+            witnesses = (*witnesses_of(folder), psutil.Process(viewer.pid))
             with server.accept()[0] as watched:
                 for _ in range(TURNS):
                     take_turn(watched)

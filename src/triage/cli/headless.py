@@ -76,7 +76,10 @@ class _ProgressPrinter:
         self._reading[1].poll(1 << 62)
         iterations = self._reading[1].snapshot().iterations
         where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
-        stalled = ", now stalled" if trial.open_stall else ""
+        silent = (
+            f", silent for {duration(int(time.time() - trial.silent_since))}" if trial.silent_since else ""
+        )
+        stalled = ", now stalled" if trial.open_stall else silent
         elapsed = duration(max(time.time() - trial.start.t, 0))
         count = len(session.running_trials)
         others = f"; {count} trials are running" if count > 1 else ""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from triage.model.stacks import Stack
 
+EvidenceCause = Literal["stall", "silence", "request", "exit"]
 Activity = Literal["spinning", "polling", "blocked", "uninterruptible", "suspended", "exited"]
 # Why a trial's ops came to a stop. It decides which of them can be blamed.
 StopCause = Literal["stall", "device-error", "crash"]
@@ -78,7 +79,7 @@ class Kernel:
 @dataclass(frozen=True)
 class Evidence:
     t: float
-    cause: Literal["stall", "request", "exit"]
+    cause: EvidenceCause
     # The process that is most likely the stuck one comes first.
     stacks: tuple[Stack, ...] = ()
     processes: tuple[ProcessState, ...] = ()

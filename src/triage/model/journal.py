@@ -194,6 +194,16 @@ class StallFlagged:
 
 
 @dataclass(frozen=True, slots=True)
+class SilenceChanged:
+    """The trial has been silent for far longer than any of its iterations, or no longer is."""
+
+    t: float
+    trial: int
+    # The time of the last progress. None ends the silence.
+    since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class StallRecovered:
     t: float
     trial: int
@@ -326,6 +336,7 @@ Record = (
     | TrialStarted
     | ChildStarted
     | StallFlagged
+    | SilenceChanged
     | StallRecovered
     | EvidenceTaken
     | TelemetryRead

@@ -16,6 +16,7 @@ Action = Literal[
     "no-hold",
     "release",  # end a hold, or confirm a reset by hand
     "dump",  # capture stacks now
+    "hung",  # take the running trial for hung, without waiting for its allowance
     "add-value",  # `text` is NAME=value
     "set-trials",  # `number` trials per arm
     "set-stall",  # `number` seconds
@@ -30,7 +31,7 @@ class Request:
     trial: int | None = None
     number: float | None = None
     text: str | None = None
-    # The only worker that a `release` or a `dump` is for.
+    # The only worker that a `release`, a `dump` or a `hung` is for.
     worker: int | None = None
 
     def describe(self, is_search: bool = False) -> str:
@@ -46,6 +47,7 @@ class Request:
             "no-hold": "turned hold off",
             "release": "released the device",
             "dump": "asked for stacks",
+            "hung": "called the running trial hung",
             "add-value": f"added {self.text}",
             "set-trials": f"set the trials {scope} to {number}",
             "set-stall": f"set the stall allowance to {number} s",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from triage.analysis.answer.summary import summarise
@@ -20,7 +21,9 @@ from triage.recorder.pool.local import LocalLauncher
 from triage.recorder.pool.recovery import recover_session
 from triage.recorder.pool.slurm import SlurmLauncher
 from triage.recorder.pool.workers import Pool
+from triage.recorder.process.file_locks import is_same_file, own_lock_text
 from triage.recorder.scheduler import ArmChooser, has_trials_left
+from triage.recorder.trial.shims import script_text
 from triage.recorder.worker import enter_working_directory
 from triage.session import layout
 from triage.session.listing import remember_conclusion
@@ -111,10 +114,21 @@ def _run_workers(
                 Dispatcher(Pool(context, launcher, attended), reset_by_user, search).run()
 
 
+def _is_locked_by(command: Sequence[str], lock_file: str) -> bool:
+    """Tell whether the command, or a script in it, plainly calls `flock` on this file."""
+    text = "\n".join([" ".join(command), *map(script_text, command)])
+    words = re.findall(r"[^\s\"'<>=;()]+", text)
+    return "flock" in map(os.path.basename, words) and any(
+        is_same_file(word, lock_file) for word in words if "\0" not in word
+    )
+
+
 @contextlib.contextmanager
 def _lock_file(context: RecorderContext) -> Iterator[None]:
     """--lock-file is one for all workers. It is waited for until there is no trial left to run."""
     plan = context.plan
+    if plan.lock_file and not plan.no_lock and _is_locked_by(plan.command, plan.lock_file):
+        raise Halt(own_lock_text(plan.lock_file))
     locks = DeviceLocks([Path(plan.lock_file)] if plan.lock_file and not plan.no_lock else [])
     if busy := locks.take():
         with context.journal.waiting(

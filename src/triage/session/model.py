@@ -64,7 +64,9 @@ class Trial:
     child: ChildStarted | None = None
     end: TrialEnded | None = None
     stalls: tuple[Stall, ...] = ()
-    # Evidence from outside any stall: asked for by the user, or left by a crash.
+    # The time of its last progress, while it is silent for far longer than any of its iterations.
+    silent_since: float | None = None
+    # Evidence from outside any stall: taken at a silence, asked for by the user, or left by a crash.
     dumps: tuple[Evidence, ...] = ()
     telemetry: tuple[Telemetry, ...] = ()
     hooks: tuple[HookRan, ...] = ()

@@ -171,6 +171,8 @@ def _changes(trial: Trial, record: Record) -> dict[str, Any]:
             return {"telemetry": (*trial.telemetry, record.telemetry)}
         case journal.StallFlagged() | journal.StallRecovered():
             return {"stalls": stalls_after(trial.stalls, record)}
+        case journal.SilenceChanged():
+            return {"silent_since": record.since}
         case journal.EvidenceTaken():
             return _with_evidence(trial, record.evidence)
     return {}
@@ -181,6 +183,8 @@ def _with_evidence(trial: Trial, evidence: Evidence) -> dict[str, Any]:
     stall = trial.stalls[-1] if trial.stalls and evidence.cause == "stall" else trial.open_stall
     if stall is None or evidence.cause == "exit":
         return {"dumps": (*trial.dumps, evidence)}
-    # A look is recorded again once native frames or kernels have been added to it.
+    # A look is recorded again once native frames or kernels have been added to it,
+    # and once the silence that it was taken in has turned out to be a hang.
     earlier = (each for each in stall.evidence if each.t != evidence.t)
-    return {"stalls": (*trial.stalls[:-1], replace(stall, evidence=(*earlier, evidence)))}
+    dumps = tuple(dump for dump in trial.dumps if dump.t != evidence.t)
+    return {"stalls": (*trial.stalls[:-1], replace(stall, evidence=(*earlier, evidence))), "dumps": dumps}

@@ -11,6 +11,10 @@ from triage.model.plan import Plan
 
 # A lock is often had at once, and that is no wait worth showing.
 _LOCK_WAIT_SECONDS = 1.0
+# A silence is this many times the longest pause so far, and too long to be the host's scheduler.
+_SILENCE_RATIO, _SHORTEST_SILENCE = 10, 2.0
+# A wrapper that ends a script often says so, and that is no sign of life.
+_LAST_WORDS_SECONDS = 1.0
 
 
 class StallDetector:
@@ -21,7 +25,11 @@ class StallDetector:
         self.stall: StallFlagged | None = None
         # The last progress before the latest stall.
         self.stalled_since = now
+        # Nothing can end the stall any more.
+        self.is_final = False
         self._trial = trial
+        self._pause = self._longest_pause = 0.0
+        self._silent_until = -math.inf
         self._last_op = -math.inf
         self._started = self._last_output = now
 
@@ -32,11 +40,34 @@ class StallDetector:
     def observe(self, heartbeats: Heartbeats, has_output: bool, now: float) -> bool:
         """Says whether there was progress. Until the first heartbeat, any output is."""
         moved = self.progress.observe(heartbeats, now)
+        if moved:
+            self._longest_pause, self._pause = max(self._longest_pause, self._pause), 0.0
+            self._silent_until = -math.inf
+        elif heartbeats.series:
+            self._pause = now - self.progress.latest
         if has_output:
             self._last_output = now
+        if has_output and heartbeats.basis != "declared":
+            self._silent_until = min(self._silent_until, now + _LAST_WORDS_SECONDS)
         if has_output and not self.progress.has_heartbeats:
             moved = self.progress.restart(now)
         return moved
+
+    def leave_out(self, seconds: float, now: float) -> None:
+        """Take a wait that was not the trial's doing off its clocks."""
+        self._started += seconds
+        self._last_output, self._pause, self._silent_until = now, 0.0, -math.inf
+        self.progress.restart(now)
+
+    def is_silent(self, now: float) -> bool:
+        """Tell whether it has been silent for far longer than any of its iterations took."""
+        heartbeats, since = self.progress.heartbeats, self.progress.latest
+        if heartbeats.basis != "declared":
+            since = max(since, self._last_output)
+        usual = max(_SILENCE_RATIO * self._longest_pause, _SHORTEST_SILENCE)
+        if heartbeats.iterations > 1 and now >= since + usual:
+            self._silent_until = math.inf
+        return now < self._silent_until
 
     def observe_op(self, plan: Plan, at: float) -> None:
         """An op has finished. Those of the iteration that then got stuck are no sign of life."""
@@ -67,7 +98,7 @@ class StallDetector:
 
     def recovery(self, plan: Plan, now: float, t: float) -> StallRecovered | None:
         """Ends the stall, if there has been progress since it began."""
-        if self.stall is None or self.is_timed_out(plan, now):
+        if self.stall is None or self.is_final or self.is_timed_out(plan, now):
             return None
         lag = self.progress.lag(plan)
         if lag.since <= self.stalled_since or lag.deadline <= now:

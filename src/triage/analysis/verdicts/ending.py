@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from triage.analysis.output.exceptions import Raised, cause_in
 from triage.analysis.output.launchers import job_failure_in
@@ -15,6 +16,8 @@ from triage.model.finding import Finding
 from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged
 from triage.model.stacks import Frame, Stack, parse_dumps
+
+EndedBy = Literal["user", "time-limit", "kill"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Ending:
     stall: StallFlagged | None = None
     stalled_seconds: float = 0.0
     stuck_at: Frame | None = None
+    # What made that stall a hang, if not its length.
+    ended_by: EndedBy | None = None
+    # The lock outside the trial that it waited for, and never got.
+    missed_lock: str | None = None
     # The latest look at that stall, or what the card said of a crash.
     evidence: Evidence | None = None
     # Where its ops stood, if they were logged.

@@ -28,6 +28,8 @@ _USAGE_STATUS = 2
 
 
 def setup_reason(ending: Ending) -> str | None:
+    if ending.missed_lock:
+        return f"it did not get {ending.missed_lock}"
     if ending.stall and ending.stall.waiting:
         return f"{waiting_text(ending.stall.waiting)}: {ending.stall.waiting}"
     if ending.has_iterated or ending.signals_sent:

@@ -21,6 +21,11 @@ from triage.text.humanize import duration
 from triage.text.sanitize import one_line
 
 _SEVERE = re.compile(r"(?i)critical|fatal|error|TT_THROW|\[[EF]\d* ")
+_ENDED_BY = {
+    "user": "the user called it hung",
+    "time-limit": "its wrapper's time limit ended it",
+    "kill": "it did not leave on SIGINT and was killed",
+}
 
 
 def hang_of(ending: Ending) -> Fault | None:
@@ -74,6 +79,7 @@ def _stall_reason(ending: Ending, stall: StallFlagged) -> str:
         if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
         else None,
         "ended by the user" if ending.stopped_by_user else None,
+        _ENDED_BY.get(ending.ended_by or ""),
         None if _is_blocked_in_own_c(ending.evidence) else ending.silence_hint,
     ]
     return "; ".join(filter(None, [text + in_test(ending, "hang") + at_frame(_place(ending)), *remarks]))

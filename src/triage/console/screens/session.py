@@ -71,6 +71,8 @@ class SessionScreen(NextStepActions, SharingActions):
             "toggle_arm": has_arms,
             "alternate": has_arms and (state.live or state.session.schedule.pinned is not None),
             "stop": state.live,
+            "hung": state.live
+            and any(trial.silent_since or trial.open_stall for trial in state.session.running_trials),
             "dump": state.live,
             "hold": state.live or state.awaits_release,
             "next_step(0)": state.steerable and bool(state.next_commands),

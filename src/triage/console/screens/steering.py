@@ -14,6 +14,7 @@ from triage.console.screens.viewing import ViewingActions
 from triage.console.view_state import Selection, ViewState
 from triage.model.plan import Plan
 from triage.model.requests import Request
+from triage.session.model import Trial
 from triage.session.schedule_state import arms_with_value
 from triage.text.errors import UserError
 from triage.text.humanize import capitalised
@@ -99,11 +100,20 @@ class SteeringActions(ViewingActions):
 
     @_if_steerable
     def action_dump(self, state: ViewState) -> None:
-        if state.live and (running := state.session.running):
-            trial = state.trial if state.trial and state.trial.end is None else running
+        if trial := _running_trial(state):
             self.send(Request("dump", worker=trial.start.worker))
         else:
             self.tell("No trial is running, so there is no stack to dump.")
+
+    @_if_steerable
+    def action_hung(self, state: ViewState) -> None:
+        trial = _running_trial(state)
+        if trial is None:
+            self.tell("No trial is running.")
+        elif (wait := state.session.waits.get(trial.start.worker)) and wait.why == "device":
+            self.tell("It waits for a lock, which is no hang. x stops it.")
+        else:
+            self._request(Request("hung", worker=trial.start.worker), f"Trial {trial.number} counts as hung.")
 
     @_if_steerable
     def action_pause(self, state: ViewState) -> None:
@@ -163,6 +173,13 @@ class SteeringActions(ViewingActions):
     def _request(self, request: Request, message: str) -> None:
         self.tell(message)
         self.send(request)
+
+
+def _running_trial(state: ViewState) -> Trial | None:
+    """Return the selected trial if it runs, else the one most worth a look."""
+    if not state.live:
+        return None
+    return state.trial if state.trial and state.trial.end is None else state.session.running
 
 
 def _new_value(plan: Plan, factors: list[str], text: str) -> Request:

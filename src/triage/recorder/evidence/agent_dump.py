@@ -60,6 +60,10 @@ def _rank_in(answer: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
+def without_agent(pids: list[int], folder: Path) -> set[int]:
+    return set(pids) - {agent.pid for agent in _agents_of(pids, folder)}
+
+
 def release_last_thread(pid: int, folder: Path) -> None:
     """Lets a process end whose main thread has exited, if only the agent's is left."""
     fields = FileSource(f"/proc/{pid}/stat").read(0, 4096).rpartition(b")")[2].split()

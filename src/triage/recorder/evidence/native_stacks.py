@@ -17,7 +17,7 @@ from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import NativeFrame, Stack, ThreadStack
 from triage.recorder.evidence.debuggers import Debugger, NativeThreads, find_debuggers, kernel_thread_id
 from triage.recorder.process.sampling import name_processes
-from triage.recorder.process.tree import WRAPPERS
+from triage.recorder.process.wrappers import is_wrapper
 from triage.text.sanitize import one_line
 
 NATIVE_SECONDS = 10.0
@@ -71,8 +71,7 @@ def processes_to_attach(evidence: Evidence) -> list[int]:
 
 
 def _only_waits(state: ProcessState) -> bool:
-    name = read_value(Path(f"/proc/{state.pid}/comm"))
-    return name is None or name in WRAPPERS
+    return is_wrapper(state.pid) or not Path(f"/proc/{state.pid}").exists()
 
 
 def _attach(

@@ -46,7 +46,7 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     gaps = _fill_in_with_py_spy(target, stacks)
     gaps += _recover_main_threads(stacks)
     evidence = replace(_with_stacks(evidence, stacks, states, target), gaps=tuple(gaps))
-    if evidence.cause != "stall" or target.agent_folder is None:
+    if evidence.cause not in ("stall", "silence") or target.agent_folder is None:
         return most_telling_first(evidence)
     evidence = most_telling_first(replace(evidence, culprit=_lasting_culprit(evidence, target)))
     with contextlib.suppress(OSError):
@@ -103,7 +103,7 @@ def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> lis
     if target.agent_folder is None:
         return ["stack capture is off (--no-stacks)"]
     pythons = [
-        process.pid for process in target.processes if process.pid not in stacks and _is_python(process)
+        process.pid for process in target.processes if process.pid not in stacks and is_python(process)
     ]
     gaps = [f"pid {pid}: {_NO_AGENT}" for pid in pythons[_MOST_PY_SPY_DUMPS:]]
     for pid in pythons[:_MOST_PY_SPY_DUMPS]:
@@ -114,7 +114,7 @@ def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> lis
     return gaps if pythons or stacks else ["no stack: the trial has no Python process"]
 
 
-def _is_python(process: psutil.Process) -> bool:
+def is_python(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return "python" in Path(process.exe()).name
     return False

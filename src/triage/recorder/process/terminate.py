@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import signal
 from collections.abc import Callable
 
 import psutil
 
 from triage.model.plan import Plan
+from triage.recorder.process.wrappers import to_interrupt
 
 # Waits until the condition holds or the seconds have passed, and says which.
 Wait = Callable[[Callable[[], bool], float], bool]
@@ -27,11 +27,16 @@ class Stopper:
         self._tree, self._wait = tree, wait
         self.sent: set[str] = set()
 
-    def interrupt(self, group: int, seconds: float, give_up: Callable[[], bool]) -> None:
-        """As Ctrl-C would: a launcher passes it on, and a second one would cut a `finally` short."""
-        members = [process for process in self._tree() if _group_of(process) == group]
+    def interrupt(self, child: int, seconds: float, give_up: Callable[[], bool]) -> bool:
+        """Send the script one SIGINT, since a second would cut a `finally` short. Say whether it has left."""
+        members = to_interrupt(self._tree(), child)
         self._send(members, signal.SIGINT)
-        self._wait(lambda: give_up() or not set(members) & set(self._tree()), seconds)
+
+        def has_left() -> bool:
+            return not any(process in members or process.pid == child for process in self._tree())
+
+        self._wait(lambda: give_up() or has_left(), seconds)
+        return has_left()
 
     def interrupt_the_rest(self, seconds: float) -> None:
         self._send(self._tree(), signal.SIGINT)
@@ -55,9 +60,3 @@ class Stopper:
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(each)
         return bool(processes)
-
-
-def _group_of(process: psutil.Process) -> int | None:
-    with contextlib.suppress(OSError):
-        return os.getpgid(process.pid)
-    return None

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import functools
 import itertools
 import os
 import resource
 import signal
 import subprocess
+import sys
+import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,12 +21,12 @@ import psutil
 
 from triage.devices.probe import is_helper
 from triage.devices.system import read_value, system_path
+from triage.recorder.process import copier
 from triage.session.layout import STDERR, STDOUT
 
-# Programs that only start a repro and wait for it.
-WRAPPERS = ("sh", "bash", "dash", "zsh", "timeout", "tee", "time", "env", "uv", "make")
-
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_PTRACER = 1, 36, 0x59616D61
+# A process that could not be killed keeps its pipes open for ever.
+_DRAIN_SECONDS = 5.0
 
 
 def adopt_orphans() -> None:
@@ -52,10 +55,10 @@ class Child:
     def __init__(self, command: Sequence[str], env: Mapping[str, str], folder: Path, traceable: bool) -> None:
         """Raises OSError if it cannot be started."""
         variables, before_exec = ptrace_permission() if traceable else ({}, None)
-        # Such as a server that a hook left running on purpose.
-        self._bystanders = set(psutil.Process().children())
-        # Files, never pipes: a pipe that nobody reads would stall the child.
-        with (folder / STDOUT).open("ab") as stdout, (folder / STDERR).open("ab") as stderr:
+        with contextlib.ExitStack() as opened:
+            self._copier, (stdout, stderr) = _start_copier(folder, opened)
+            # The copier, and such as a server that a hook left running on purpose.
+            self._bystanders = set(psutil.Process().children())
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -83,6 +86,16 @@ class Child:
                     return
                 self._reap(dead.si_pid)
 
+    def drain(self) -> OSError | None:
+        """Wait until the logs are whole, once its processes are gone. Return the error if some was lost."""
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._copier.returncode is None and time.monotonic() < deadline:
+            time.sleep(0.001)
+            self._reap(self._copier.pid)
+        if not (status := self._copier.returncode):
+            return None
+        return OSError(status, os.strerror(status) if status > 0 else "the copier of its output was killed")
+
     def tree(self) -> list[psutil.Process]:
         """Its living processes."""
         found = []
@@ -94,11 +107,27 @@ class Child:
 
     def _reap(self, pid: int) -> None:
         reaped, status, usage = os.wait4(pid, os.WNOHANG)
-        if reaped == self.pid:
-            self._process.returncode = os.waitstatus_to_exitcode(status)
+        for process in (self._process, self._copier):
+            if reaped == process.pid:
+                process.returncode = os.waitstatus_to_exitcode(status)
         # The kernel's figure starts from our own, which the child had until its exec.
         if reaped and usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
             self.peak_memory_bytes = max(self.peak_memory_bytes or 0, usage.ru_maxrss * 1024)
+
+
+def _start_copier(folder: Path, opened: contextlib.ExitStack) -> tuple[subprocess.Popen[bytes], list[int]]:
+    """Return the copier, and the pipes that lead through it to the two logs."""
+    given, pipes = [], []
+    for name in (STDOUT, STDERR):
+        reading, writing = os.pipe()
+        opened.callback(os.close, reading)
+        opened.callback(os.close, writing)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, copier.PIPE_BYTES)
+        given += [reading, opened.enter_context((folder / name).open("ab")).fileno()]
+        pipes.append(writing)
+    words = [sys.executable, "-I", "-S", copier.__file__, *map(str, given)]
+    return subprocess.Popen(words, pass_fds=given, cwd="/", start_new_session=True), pipes
 
 
 def is_living(process: psutil.Process) -> bool:

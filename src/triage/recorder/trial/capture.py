@@ -7,21 +7,23 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+
+import psutil
 
 from triage.devices.cuda_dump import dumped
 from triage.devices.probe import Background, ProbeError
 from triage.devices.tool_log import Deadline
-from triage.model.evidence import Evidence
+from triage.model.evidence import Evidence, EvidenceCause
 from triage.model.journal import EvidenceTaken
 from triage.model.stacks import Frame, Stack, parse_dumps
 from triage.recorder.command import dump_folder
 from triage.recorder.context import WorkerContext
 from triage.recorder.disk import sync_files
-from triage.recorder.evidence.agent_dump import release_last_thread
+from triage.recorder.evidence.agent_dump import release_last_thread, without_agent
 from triage.recorder.evidence.device_dump import DUMP_SECONDS, DeviceDump
 from triage.recorder.evidence.native_stacks import NATIVE_SECONDS, with_native_stacks
-from triage.recorder.evidence.snapshot import CaptureTarget, examine, with_sources
+from triage.recorder.evidence.py_spy import find_py_spy
+from triage.recorder.evidence.snapshot import CaptureTarget, examine, is_python, with_sources
 from triage.recorder.process.tree import Child
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT, trial_member
@@ -36,6 +38,10 @@ _FRESH_SECONDS = 2.0
 # For work that has reached its deadline to hand in what it has.
 _WIND_UP_SECONDS = 2.5
 _ABORTED_BY_DUMP = "The device dump aborts the process, so an abort at the end of its output is no finding."
+_NO_AGENT = (
+    "The agent did not reach one of the trial's Python processes, so its stacks {}, and it logs no ops. "
+    "Leave out python's -I, -E and -S, and let the wrapper keep the path: PYTHONPATH=$PYTHONPATH:FOLDER."
+)
 
 _Step = Callable[[Evidence, Deadline], Evidence]
 
@@ -54,8 +60,10 @@ class EvidenceCapture:
         # Of the latest stall.
         self.stuck_at: Frame | None = None
         self.latest: Evidence | None = None
+        self.at_silence: Evidence | None = None
+        self._lacked_agent: set[int] = set()
 
-    def examine(self, child: Child, cause: Literal["stall", "request"], look: Callable[[], object]) -> None:
+    def examine(self, child: Child, cause: EvidenceCause, look: Callable[[], object]) -> None:
         """`look` keeps watch meanwhile."""
         stall = self._watchdog.stall
         target = CaptureTarget(
@@ -76,7 +84,34 @@ class EvidenceCapture:
         if cause == "stall":
             self.stuck_at = evidence.stacks[0].place if evidence.stacks else None
             self.latest = evidence
+        elif cause == "silence":
+            self.at_silence = evidence
         self._keep(evidence)
+
+    def adopt_silence(self) -> None:
+        """Make the look at a silence that of the stall which the silence has turned out to be."""
+        if self.at_silence:
+            self.latest = replace(self.at_silence, cause="stall")
+            self.stuck_at = self.latest.stacks[0].place if self.latest.stacks else None
+            self._record(self.latest)
+
+    def check_agents(self, child: Child) -> None:
+        """Say so if a Python process has no agent at two looks in a row. One may catch it while it starts."""
+        if self._agents is None:
+            return
+        pythons = [process for process in child.tree() if is_python(process)]
+        lacking = without_agent([process.pid for process in pythons], self._agents)
+        for process in pythons:
+            with contextlib.suppress(psutil.Error):
+                is_fork = (
+                    (parent := process.parent()) in pythons
+                    and parent
+                    and parent.cmdline() == process.cmdline()
+                )
+                if process.pid in lacking & self._lacked_agent and not is_fork:
+                    fallback = "come from py-spy" if find_py_spy() else "need py-spy (pip install py-spy)"
+                    self._context.journal.note(_NO_AGENT.format(fallback))
+        self._lacked_agent = lacking
 
     def look_inside(self, child: Child, gives_up: Callable[[], bool]) -> None:
         """Takes what would disturb a trial that could still recover."""
@@ -161,7 +196,7 @@ class EvidenceCapture:
     def _with_sources(self, stack: Stack) -> Stack:
         return with_sources(stack, Path.cwd(), self._source_copies)
 
-    def _from_output(self, cause: Literal["stall", "request", "exit"]) -> Evidence:
+    def _from_output(self, cause: EvidenceCause) -> Evidence:
         streams = (FileSource(self._watchdog.folder / name) for name in (STDOUT, STDERR))
         lines = tuple(line[:_LONGEST_LINE] for source in streams for line in last_lines(source, _LAST_LINES))
         return Evidence(time.time(), cause, last_lines=lines, warnings=self._watchdog.output.scanner.warnings)

@@ -31,7 +31,7 @@ _LONGEST_PAUSE = 0.5
 _BUSY_SECONDS = 1.5
 _NO_LOG = (
     "No op was logged. The log needs a Python process that calls torch or ttnn, "
-    "runs without -I, -E or -S, and keeps PYTHONPATH."
+    "and that the agent reaches: no -I, -E or -S, and no script that replaces PYTHONPATH and then starts it."
 )
 
 

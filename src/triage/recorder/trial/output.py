@@ -34,8 +34,6 @@ class TrialOutput:
         self._ends: dict[str, int] = {}
         # How much of each stream is known to have come before the last progress.
         self._before_read, self._before_progress = dict(self._scanned), dict(self._scanned)
-        # The stream that became shorter, as after `> /dev/stdout` in a shell.
-        self.truncated: str | None = None
 
     @property
     def heartbeats(self) -> Heartbeats:
@@ -139,8 +137,6 @@ class TrialOutput:
         for stream in STREAMS:
             source, earlier = self._sources[stream], self._sizes[stream]
             size = self._sizes[stream] = source.size()
-            if size < earlier and stream != HEARTBEATS:
-                self.truncated = stream
             while stream != HEARTBEATS and self._scanned[stream] < size:
                 data = source.read(self._scanned[stream], min(_PIECE, size - self._scanned[stream]))
                 self._scanned[stream] += len(data)

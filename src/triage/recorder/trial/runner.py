@@ -22,7 +22,8 @@ from triage.model.plan import Plan, fill
 from triage.recorder.command import dump_folder, environment_with, placeholders
 from triage.recorder.disk import free_bytes, sync_files
 from triage.recorder.process.terminate import Stopper, patience
-from triage.recorder.process.tree import Child
+from triage.recorder.process.tree import Child, ptrace_permission
+from triage.recorder.trial.shims import through_wrappers
 from triage.recorder.trial.state import TrialState
 from triage.recorder.trial.stopping import bring_to_an_end, completed
 from triage.recorder.trial.watching import Watch
@@ -51,7 +52,10 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
         return _unstarted(trial, "stopped by the user before it started", "stopped")
     if failure:
         return _unstarted(trial, failure)
-    collector, memory_kills = ArtifactCollector(context.plan, trial.start, folder), out_of_memory_kills()
+    collector, trial.memory_kills = (
+        ArtifactCollector(context.plan, trial.start, folder),
+        out_of_memory_kills(),
+    )
     try:
         child = _launch(trial)
     except OSError as error:
@@ -61,7 +65,7 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
     stopper = Stopper(child.tree, trial.wait)
     ending, survivors = _see_to_its_end(trial, child, stopper)
     ending = replace(
-        ending, sends_heartbeats=sends_heartbeats, out_of_memory=out_of_memory_kills() > memory_kills
+        ending, sends_heartbeats=sends_heartbeats, out_of_memory=out_of_memory_kills() > trial.memory_kills
     )
     trial.observer.report_loaded()
     for problem in collector.collect():
@@ -80,9 +84,13 @@ def _launch(trial: TrialState) -> Child:
     context = trial.context
     shutil.rmtree(context.agent_folder, ignore_errors=True)
     dump_folder(context.agent_folder).mkdir(parents=True, exist_ok=True)
+    command, env = trial.start.command, trial.start.env
+    if trial.ops or not context.plan.no_stacks:
+        ours = {**env, **({} if context.plan.no_stacks else ptrace_permission()[0])}
+        command = tuple(through_wrappers(command, ours, context.agent_folder / "shims"))
     child = trial.child = Child(
-        trial.start.command,
-        environment_with(trial.start.env),
+        command,
+        environment_with(env),
         trial.watchdog.folder,
         traceable=not context.plan.no_stacks,
     )
@@ -99,6 +107,8 @@ def _see_to_its_end(trial: TrialState, child: Child, stopper: Stopper) -> tuple[
         ending = bring_to_an_end(trial, child, stopper)
     finally:
         survivors = tuple(process.pid for process in stopper.kill(patience(trial.context.plan)))
+    if error := child.drain():
+        trial.context.disk.note_refused_write(error)
     left_by_itself = ending.exit_code is not None or ending.signal is not None
     signals_sent = frozenset(() if left_by_itself else stopper.sent)
     ending = replace(completed(trial, ending, child), signals_sent=signals_sent)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from triage.analysis.stacks.culprit import stuck_pids
+from triage.analysis.verdicts.ending import EndedBy
 from triage.model.command import op_log_mode
 from triage.model.journal import TelemetryRead, TrialStarted
 from triage.model.plan import Hook
@@ -34,6 +35,11 @@ class TrialState:
         self.evidence = EvidenceCapture(context, start.trial, self.watchdog, observer.source_copies)
         self.child: Child | None = None
         self.is_stopping = self.has_hung = False
+        # How many the host had counted before the launch.
+        self.memory_kills = 0
+        self.missed_lock: str | None = None
+        # When a wrapper's `timeout` will end the processes that are silent.
+        self.time_limit: float | None = None
 
     @property
     def is_interrupted(self) -> bool:
@@ -47,6 +53,16 @@ class TrialState:
         """The pids that may be at fault, the likeliest first."""
         stuck = stuck_pids(self.evidence.latest) if self.evidence.latest else []
         return [*stuck, *([self.child.pid] if self.child else [])]
+
+    @property
+    def may_be_hung(self) -> bool:
+        stall = self.watchdog.stall
+        return not stall.waiting if stall else self.watchdog.is_silent
+
+    def call_hung(self, ended_by: EndedBy) -> None:
+        """Make its silence a hang, with the evidence that was taken when that began."""
+        if self.watchdog.ended_by is None and self.watchdog.call_hung(ended_by):
+            self.evidence.adopt_silence()
 
     def note(self, text: str) -> None:
         self.context.journal.note(text, self.number)
@@ -78,6 +94,9 @@ class TrialState:
             self.child.reap()
             # What it writes once it has been signalled is no recovery.
             if not self.is_stopping:
+                # Before the read, since the wrapper may go on to print, and to exit with 0.
+                if self.time_limit and self.may_be_hung and time.monotonic() >= self.time_limit:
+                    self.call_hung("time-limit")
                 self.watchdog.read()
         for telemetry in self.cards.finished_poll():
             self.context.journal.write(TelemetryRead(time.time(), self.number, telemetry))

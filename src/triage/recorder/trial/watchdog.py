@@ -14,12 +14,13 @@ import psutil
 from triage.analysis.output.scanner import ScanResult
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.analysis.trial.stalls import StallDetector
-from triage.analysis.verdicts.ending import Ending
+from triage.analysis.verdicts.ending import EndedBy, Ending
 from triage.analysis.verdicts.hangs import lock_holder
 from triage.devices.messages import MessageKind
-from triage.model.journal import StallFlagged
+from triage.model.journal import SilenceChanged, StallFlagged
 from triage.recorder.context import WorkerContext
-from triage.recorder.process.tree import WRAPPERS, Child
+from triage.recorder.process.tree import Child
+from triage.recorder.process.wrappers import is_wrapper
 from triage.recorder.trial.output import TrialOutput
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.source import FileSource
@@ -45,6 +46,9 @@ class Watchdog:
         # How much had been written when the trial first looked hung.
         self._written_when_due: int | None = None
         self._next_count = 0.0
+        self.is_silent, self._silent_for = False, 0.0
+        # What has made the stall a hang, if not its length.
+        self.ended_by: EndedBy | None = None
         self._messages_before_stop: dict[MessageKind, str] | None = None
 
     @property
@@ -63,6 +67,8 @@ class Watchdog:
     def is_hung(self) -> bool:
         """A heartbeat may lie behind a burst of output, so all that was written in time is read first."""
         plan, now = self._context.plan, time.monotonic()
+        if self.ended_by == "user":
+            return True
         if not self._detector.is_hung(plan, now):
             self._written_when_due = None
             return False
@@ -95,6 +101,33 @@ class Watchdog:
         elif self.stall:
             self._explain_long_stall(now)
 
+    def notice_silence(self) -> bool:
+        """Record a silence's start or end, and say whether one has just begun."""
+        was_silent, self.is_silent = self.is_silent, self._detector.is_silent(time.monotonic())
+        if self.is_silent != was_silent:
+            since = time.time() - self.silent_seconds if self.is_silent else None
+            self._context.journal.write(SilenceChanged(time.time(), self._trial, since))
+        return self.is_silent and not was_silent
+
+    def call_hung(self, ended_by: EndedBy) -> bool:
+        """Make it a hang, whatever follows. Say whether that has flagged a new stall."""
+        self.ended_by, self._detector.is_final, is_new = ended_by, True, self.stall is None
+        if is_new:
+            self._context.journal.write(
+                self._detector.flag(self._context.plan, time.monotonic(), time.time())
+            )
+        self._silent_for = time.monotonic() - self._detector.stalled_since
+        return is_new
+
+    def leave_out(self, seconds: float) -> None:
+        self._detector.leave_out(seconds, time.monotonic())
+        self.read()
+        self.notice_silence()
+
+    @property
+    def is_due(self) -> bool:
+        return self._detector.is_due(self._context.plan, time.monotonic())
+
     def flag_stall(self) -> bool:
         """Says whether one has just begun."""
         plan, now = self._context.plan, time.monotonic()
@@ -120,6 +153,11 @@ class Watchdog:
             self.output.heartbeats, stall=stall, stalled_seconds=now - detector.stalled_since, timeout=timeout
         )
 
+    def with_final_stall(self, ending: Ending) -> Ending:
+        if self.ended_by is None:
+            return ending
+        return replace(ending, stall=self.stall, stalled_seconds=self._silent_for, ended_by=self.ended_by)
+
     def finish(self, ending: Ending) -> Ending:
         plan, output = self._context.plan, self.output
         output.finish()
@@ -129,12 +167,6 @@ class Watchdog:
             dirty, messages = messages.get("dirty"), self._messages_before_stop
             if dirty:
                 messages["dirty"] = dirty
-        if output.truncated:
-            self._context.journal.note(
-                f"It truncated its own {output.truncated}, as `> /dev/{output.truncated}` does, so "
-                "some output is lost and was not checked. Write `>&1` or `>&2` there.",
-                self._trial,
-            )
         script = (
             FileSource(plan.script or "").read(0, _LARGEST_SCRIPT).decode(errors="replace")
             if ending.exit_code
@@ -182,7 +214,7 @@ class Watchdog:
             self._next_count = time.monotonic() + min(self._context.plan.stall / 4, 5.0)
             with contextlib.suppress(psutil.Error):
                 progress.has_several_processes = (
-                    sum(each.name() not in WRAPPERS for each in self._child.tree()) > 1
+                    sum(not is_wrapper(process.pid) for process in self._child.tree()) > 1
                 )
 
     def _follow_ops(self) -> None:

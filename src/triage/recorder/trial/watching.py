@@ -5,12 +5,20 @@ from __future__ import annotations
 import math
 import time
 
+from triage.analysis.stacks.culprit import stuck_pids
 from triage.analysis.verdicts.hangs import waiting_text
+from triage.model.evidence import Evidence
+from triage.recorder.process.file_locks import LockWait, is_same_file, outside_lock, own_lock_text
 from triage.recorder.process.tree import Child
+from triage.recorder.process.wrappers import is_wrapper, time_limit
 from triage.recorder.trial.state import TrialState
+from triage.text.humanize import duration
 
 _LINGER_SECONDS = 2.0
 _PAUSE, _STEADY_PAUSE = 0.1, 0.25
+# In seconds since the launch. Each look comes twice as late as the one before.
+_FIRST_AGENT_LOOK, _LAST_AGENT_LOOK = 1.0, 64.0
+_LOCK_LOOK_SECONDS = 0.5
 
 
 class Watch:
@@ -18,14 +26,21 @@ class Watch:
         self._trial, self._child = trial, child
         self._context, self._watchdog = trial.context, trial.watchdog
         self._releases = self._context.requests.watch("release")
-        self._exited_at = math.inf
+        self._calls_of_hung = self._context.requests.watch("hung")
+        self._exited_at, self._next_lock_look = math.inf, 0.0
 
     def run(self) -> None:
         trial, child, context, watchdog = self._trial, self._child, self._context, self._watchdog
-        began = time.monotonic()
+        began, agent_look = time.monotonic(), _FIRST_AGENT_LOOK
         while not (self._has_ended() or trial.is_interrupted or context.disk.failure()):
-            if child.status is None and watchdog.flag_stall():
+            if child.status is None and (lock := self._outside_lock()):
+                if not self._wait_for(lock):
+                    return
+            elif child.status is None and (watchdog.flag_stall() or self._is_called_hung()):
                 self._attend_to_stall()
+            elif child.status is None and watchdog.notice_silence() and watchdog.stall is None:
+                trial.evidence.examine(child, "silence", trial.look)
+                self._find_time_limit(trial.evidence.at_silence)
             elif trial.dumps_requested():
                 self._take_asked_dump()
             elif child.status is None and watchdog.is_hung:
@@ -39,6 +54,11 @@ class Watch:
                 trial.observer.sample(child)
                 trial.look()
                 trial.evidence.release_idle_agent(child)
+                if not (watchdog.stall or watchdog.is_silent):
+                    trial.time_limit = None
+                if agent_look <= _LAST_AGENT_LOOK and time.monotonic() - began >= agent_look:
+                    agent_look *= 2
+                    trial.evidence.check_agents(child)
 
     def _pause(self, elapsed: float) -> float:
         """A short trial is seen to end at once. Steady output is read less often, which saves CPU."""
@@ -57,6 +77,58 @@ class Watch:
         quiet_since = max(self._exited_at, self._watchdog.last_heartbeat)
         return not self._child.tree() or now - quiet_since >= min(_LINGER_SECONDS, self._context.plan.stall)
 
+    def _is_called_hung(self) -> bool:
+        """Obey the user's word that it is hung, and say whether that has flagged a new stall."""
+        if not self._calls_of_hung():
+            return False
+        self._calls_of_hung, stall = self._context.requests.watch("hung"), self._watchdog.stall
+        return not (stall and stall.waiting) and self._watchdog.call_hung("user")
+
+    def _find_time_limit(self, evidence: Evidence | None) -> None:
+        stuck = [pid for pid in stuck_pids(evidence) if not is_wrapper(pid)] if evidence else []
+        self._trial.time_limit = time_limit(
+            self._child.tree(), stuck[:1] if evidence and evidence.stacks else stuck
+        )
+
+    def _outside_lock(self) -> LockWait | None:
+        """Look only while nothing moves, ever less often, and always before a stall is flagged."""
+        watchdog, now = self._watchdog, time.monotonic()
+        silent = watchdog.silent_seconds
+        is_idle = watchdog.is_silent if watchdog.last_heartbeat else silent >= _LOCK_LOOK_SECONDS
+        is_time = is_idle and now >= self._next_lock_look
+        if watchdog.ended_by or not (is_time or watchdog.is_due or watchdog.is_hung or self._calls_of_hung()):
+            return None
+        self._next_lock_look = now + max(_LOCK_LOOK_SECONDS, silent / 4)
+        return outside_lock(self._child.tree, may_poll=not watchdog.last_heartbeat)
+
+    def _wait_for(self, lock: LockWait) -> bool:
+        """Stop the clocks while it waits. Return False if the lock is our own, which it can never get."""
+        trial, child, context, watchdog = self._trial, self._child, self._context, self._watchdog
+        if (ours := context.plan.lock_file) and not context.plan.no_lock and is_same_file(ours, lock.path):
+            trial.missed_lock = f"its lock. {own_lock_text(ours)}"
+            return False
+        name, heartbeat = lock.describe(), watchdog.last_heartbeat
+        began = time.monotonic() - watchdog.silent_seconds
+        trial.time_limit = None
+
+        def is_over() -> bool:
+            return child.status is not None or trial.is_interrupted or watchdog.last_heartbeat != heartbeat
+
+        with context.journal.waiting(
+            "device", f"Trial {trial.number} waits for {name}. Its clocks are stopped."
+        ):
+            while not trial.wait(is_over, _LOCK_LOOK_SECONDS) and outside_lock(child.tree, not heartbeat):
+                if trial.dumps_requested():
+                    self._take_asked_dump()
+        self._calls_of_hung = context.requests.watch("hung")
+        waited = time.monotonic() - began
+        trial.note(f"It waited {duration(waited)} for {name}.")
+        # As after `flock -w`. The wrapper may still have a line to print.
+        if lock.is_still_held and trial.wait(is_over, _LOCK_LOOK_SECONDS) and not trial.is_interrupted:
+            trial.missed_lock = name if watchdog.last_heartbeat == heartbeat else None
+        watchdog.leave_out(waited)
+        return True
+
     def _attend_to_stall(self) -> None:
         trial, stall = self._trial, self._watchdog.stall
         self._releases = self._context.requests.watch("release")
@@ -64,6 +136,7 @@ class Watch:
         if trial.ops:
             trial.ops.read_at_stall(self._child, trial.suspects)
         trial.evidence.examine(self._child, "stall", trial.look)
+        self._find_time_limit(trial.evidence.latest)
         if stall and stall.waiting:
             trial.note(f"It was {waiting_text(stall.waiting)}.")
             return

@@ -17,7 +17,6 @@ from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration
 
 _HEADLINE_READINGS = ("temperature", "clock", "power", "utilization")
-_QUIET_SHOWN_AFTER = 2.0
 _CONCLUSION_STYLES = {"digests-vary": "bold changed"}
 # In lines.
 _LONGEST_ANSWER = 5
@@ -103,12 +102,12 @@ def _running(state: ViewState, trial: Trial) -> str:
         return f"{text}, when this was saved"
     if state.session.kind != "file":
         text += f", {duration(max(int(state.now - trial.start.t), 0))} since launch"
-    latest = max((each.columns.t[-1] for each in trial.heartbeats.series if len(each.columns.t)), default=0)
-    # A repro's `t` need not be this host's Unix time.
-    if phase == "loop" and trial.start.t <= latest < state.now - _QUIET_SHOWN_AFTER:
-        text += (
-            f"; quiet for {duration(int(state.now - latest))} of {duration(state.session.plan.stall)} allowed"
+    if trial.silent_since:
+        silent, allowed = (
+            duration(max(int(state.now - trial.silent_since), 0)),
+            state.session.plan.allowance(phase),
         )
+        text += f"; silent for {silent} of {duration(allowed)} allowed"
     return text
 
 

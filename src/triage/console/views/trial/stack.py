@@ -39,7 +39,12 @@ ABOUT = (
     "▶ is the innermost frame of your own code; the frames under it go from the innermost outward. "
     "↳ is a C or C++ frame. Equal stacks are shown once, and y copies every frame."
 )
-_CAUSES = {"stall": "at the stall", "request": "on request", "exit": "as it ended"}
+_CAUSES = {
+    "stall": "at the stall",
+    "silence": "when it fell silent",
+    "request": "on request",
+    "exit": "as it ended",
+}
 _TWO_COLUMNS_FROM = 130
 _MOST_CAPTURES = 5
 _MOST_THREADS = 40
