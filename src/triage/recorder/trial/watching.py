@@ -124,7 +124,7 @@ class Watch:
         waited = time.monotonic() - began
         trial.note(f"It waited {duration(waited)} for {name}.")
         # As after `flock -w`. The wrapper may still have a line to print.
-        if lock.is_still_held and trial.wait(is_over, _LOCK_LOOK_SECONDS) and not trial.is_interrupted:
+        if trial.wait(is_over, _LOCK_LOOK_SECONDS) and not trial.is_interrupted and lock.is_still_held:
             trial.missed_lock = name if watchdog.last_heartbeat == heartbeat else None
         watchdog.leave_out(waited)
         return True
