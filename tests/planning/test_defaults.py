@@ -1,5 +1,6 @@
 """A box's defaults, --env, and a folder for --attach."""
 
+import sys
 import zipfile
 
 import pytest
@@ -31,6 +32,11 @@ def test_flags_lie_over_the_defaults_and_variables_add_up(defaults):
     assert [arm.env for arm in plan.arms] == [{"ARCH": value, "LEVEL": "a=b,c"} for value in ("x", None)]
     assert plan.arms[0].factors == {"ARCH": "x"}
     assert plan.defaults_note.endswith("gave --reset, --lock-file, --env.")
+
+
+def test_the_interpreter_behind_a_wrapper_is_the_plans(defaults):
+    (python := defaults.with_name("python3")).symlink_to(sys.executable)
+    assert planned(command=["timeout", "9", str(python), "-c", "pass"]).python == str(python)
 
 
 def test_no_default_reset_runs_for_work_that_has_no_card(defaults):

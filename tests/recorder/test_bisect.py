@@ -98,6 +98,7 @@ def test_a_flaky_commit_is_found_behind_a_merge_and_a_broken_build_also_after_a_
 
     summary = bench.json("resume", folder)
     assert (summary["status"], summary["search"]["found"]) == (0, culprit)
+    assert not any("environment changed" in note for note in summary["notes"])
     assert f'{culprit[:10]} "Drop the lock"' in summary["conclusion"]["text"]
     assert (repository.branch, repository.git("status", "--short", "-uno")) == ("main", "")
     trials = [trial for trial in read_summary(folder).session.trials if trial.valid]
