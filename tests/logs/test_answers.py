@@ -34,6 +34,12 @@ LOGS = {
     ),
     "usual trouble is no news": (USUAL + "saving\n", None, ["its last line: saving."]),
     "open test": (GTEST, None, ["stops in A.c"]),
+    "open test in CI": ("2026-02-27T14:44:34.89Z t.py::test_a[3] \n", None, ["stops in t.py::test_a[3]"]),
+    "a handler's lines are no cause": (
+        "access fault at 0x17\n[pc:21] Signal: Aborted (6)\n",
+        "crash",
+        ["at 0x17"],
+    ),
     "open bar": (loop("Epoch 3: 10%|#  | {n}/50 [00:01<00:09, 5.00it/s]"), None, ["`Epoch 3` at 11/50"]),
     "Ctrl-C": (loop() + raised("KeyboardInterrupt"), None, ["job.py:9"]),
     "clean-up follows": (loop() + raised("OSError: gone") + "Total time: 3 s\n", "error", ["OSError: gone"]),
@@ -63,6 +69,19 @@ LOGS = {
     "nan far from the end": (turning(3001, numbers=range(40_000)), "mismatch", ["from iteration 3001 on"]),
     "never finite": (turning(0, "train_loss", value="inf"), "mismatch", ["`train_loss` is inf"]),
     "another value": (turning(6, "reward"), "mismatch", ["`reward` is nan"]),
+    "a table's column": (
+        loop("{n}/99 3.2G {x} 640", x=lambda n: "nan" if n > 5 else 0.1),
+        "mismatch",
+        ["nan"],
+    ),
+    "beside the loop": (turning(99) + loop("layer iou {x}", x=lambda n: "nan" if n else 1), None, ["stops"]),
+    "what it was doing": (loop() + "Writing the checkpoint\nKilled\n", "crash", ["Writing the checkpoint"]),
+    "the process that failed first": (
+        raised("OSError: gone", "web-1  | (Core pid=4) ERROR 10:00 ")
+        + raised("DeadError: see above", "web-1  | (Api pid=3) "),
+        "error",
+        ["trial: Core: OSError: gone"],
+    ),
     "a skipped step": (turning(11, "grad_norm", value="inf"), None, ["stops after"]),
     "a nan that passes": (turning(3, numbers=range(5)) + loop(numbers=range(5, 9)), None, ["stops after"]),
     "not yet set": (loop("step {n} loss 0.5 val_loss nan best inf auc nan"), None, ["stops after"]),

@@ -11,10 +11,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from triage.heartbeats.parse.counters import QUOTED_CODE
-from triage.heartbeats.parse.plain_text import LONGEST_PLAIN_LINE, match_plain
+from triage.heartbeats.parse.plain_text import LONGEST_PLAIN_LINE
 from triage.model.heartbeats import Heartbeats, PrintedValue
 from triage.text.sanitize import one_line
 from triage.text.source import Source
@@ -29,7 +27,8 @@ _PAIR = re.compile(
     r"|inf(?:inity)?)\b(?![ ]\w+ed\b))",
     re.IGNORECASE,
 )
-_LOSS = re.compile(r"(?i)loss(?![_ ]?scale|less)|^(?:trl|nll|cost)$")
+_LOSS = re.compile(r"(?i)loss(?![_ ]?scale|less)|\b(?:trl|nll)\b")
+_UNNAMED = re.compile(r"(?i)\d[a-z]?[:,|]? ([-+]?(?:nan|inf))\b")
 # These start as inf or nan on purpose.
 _UNSET = re.compile(r"(?i)best|min|max|prev|eta|remain|/s$|speed|rate")
 
@@ -53,45 +52,66 @@ def with_printed_values(
     losses: tuple[PrintedValue, ...] = ()
     not_finite = None
     for stream, source in sources.items():
-        stop = source.size() if end is None else end
-        last = _values_in(source, max(start, stop - _WINDOW), stop, rb"(?i)loss|trl|nan|inf(?!o)")
-        first = (
-            last if stop - start <= _WINDOW else _values_in(source, start, start + _WINDOW, rb"(?i)loss|trl")
-        )
+        stop, output = source.size() if end is None else end, _Output(heartbeats, stream, source)
+        first = last = output.values(max(start, stop - _WINDOW), stop, rb"(?i)loss|trl|nan|inf(?!o)")
+        if stop - start > _WINDOW:
+            first = output.values(start, start + _WINDOW, rb"(?i)loss|trl")
         for name in _lasting(last) if not_finite is None else ():
-            began = _first_of_the_last(source, name, last[name], start)
+            began = _first_of_the_last(output, name, last[name], start)
             if began or _is_never_finite(name, last):
-                not_finite = _printed(heartbeats, stream, name, began or first.get(name, last[name])[0])
+                not_finite = output.printed(name, began or first.get(name, last[name])[0])
                 break
         if not losses and (loss := _main_loss(first)):
-            kept = first[loss][:_LOSSES_KEPT]
-            losses = tuple(_printed(heartbeats, stream, loss, seen) for seen in kept)
+            losses = tuple(output.printed(loss, seen) for seen in first[loss][:_LOSSES_KEPT])
     return replace(heartbeats, losses=losses, not_finite=not_finite)
 
 
-def _values_in(source: Source, start: int, stop: int, hint: bytes) -> dict[str, list[_Seen]]:
-    """Reads the pairs of a stretch, by name, if it holds `hint` at all."""
-    data, values = source.read(start, stop - start), defaultdict[str, list[_Seen]](list)
-    for raw in re.finditer(rb"[^\r\n]+", data) if re.search(hint, data) else ():
-        line = one_line(raw[0][:LONGEST_PLAIN_LINE].decode(errors="replace"), LONGEST_PLAIN_LINE)
-        if line.startswith("{") or not QUOTED_CODE.search(raw[0][:200].decode(errors="replace")):
-            for name, value in _PAIR.findall(line):
-                values[name].append(_Seen(start + raw.start(), value.lower(), line))
-    return dict(values)
+class _Output:
+    """One stream, with the rows of the loop that lie in it."""
+
+    def __init__(self, heartbeats: Heartbeats, stream: str, source: Source) -> None:
+        self._source = source
+        self._columns = [series.columns for series in heartbeats.series if series.stream == stream]
+
+    def values(self, start: int, stop: int, hint: bytes = b"") -> dict[str, list[_Seen]]:
+        """Reads the values of the loop's lines and of those with a loss, if `hint` is there at all."""
+        data, values = self._source.read(start, stop - start), defaultdict[str, list[_Seen]](list)
+        if not re.search(hint, data):
+            return {}
+        spans = ((rows.offset, rows.offset.searchsorted((start, stop))) for rows in self._columns)
+        loop = {offset for offsets, (low, high) in spans for offset in offsets[low:high].tolist()}
+        for raw in re.finditer(rb"[^\r\n]+", data):
+            offset, text = start + raw.start(), raw[0][:LONGEST_PLAIN_LINE].decode(errors="replace")
+            is_loss = _LOSS.search(text) and (text.startswith("{") or not QUOTED_CODE.search(text))
+            if offset not in loop and not is_loss:
+                continue
+            line = one_line(text, LONGEST_PLAIN_LINE)
+            pairs = _PAIR.findall(line)
+            if offset in loop:
+                # A table's row has its names only in the heading.
+                unnamed = _UNNAMED.search(line)
+                pairs.append(("", unnamed[1] if unnamed else "0"))
+            for name, value in pairs:
+                values[name].append(_Seen(offset, value.lower(), line))
+        return dict(values)
+
+    def printed(self, name: str, seen: _Seen) -> PrintedValue:
+        """Adds the iteration of the loop's line that holds the value, or comes just before it."""
+        places = ((rows, int(rows.offset.searchsorted(seen.offset, "right")) - 1) for rows in self._columns)
+        before = [(int(rows.offset[row]), int(rows.i[row])) for rows, row in places if row >= 0]
+        line = "" if seen.is_finite else one_line(seen.line, 160)
+        return PrintedValue(name, seen.value, max(before)[1] if before else None, line)
 
 
 def _lasting(values: Mapping[str, list[_Seen]]) -> Iterator[str]:
-    """Yields the names whose last values are not finite, losses first."""
-    for name in sorted(values, key=lambda name: (not _LOSS.search(name), -len(values[name]))):
-        seen, is_loss = values[name], _LOSS.search(name)
-        is_on_progress_line = bool(match_plain(seen[-1].line, infers=True))
-        if _UNSET.search(name) or not (is_on_progress_line or (is_loss and len(seen) > 1)):
-            continue
-        if not any(one.is_finite for one in seen[-1 if is_loss else -_FEWEST_TO_LAST :]):
+    """Yields the names whose last values are not finite, the most often printed loss first."""
+    for name in sorted(values, key=lambda name: (not _LOSS.search(name), -len(values[name]), len(name))):
+        last = values[name][-1 if _LOSS.search(name) else -_FEWEST_TO_LAST :]
+        if len(values[name]) > 1 and not _UNSET.search(name) and not any(seen.is_finite for seen in last):
             yield name
 
 
-def _first_of_the_last(source: Source, name: str, latest: list[_Seen], start: int) -> _Seen | None:
+def _first_of_the_last(output: _Output, name: str, latest: list[_Seen], start: int) -> _Seen | None:
     """Finds the value after the last finite one, if any was finite, by halving the output before `latest`."""
     low, high, seen = start, latest[0].offset, latest
     has_been_finite = False
@@ -106,7 +126,7 @@ def _first_of_the_last(source: Source, name: str, latest: list[_Seen], start: in
         if high <= low:
             return latest[0] if has_been_finite else None
         middle = max(low, (low + high - _WINDOW) // 2)
-        seen = _values_in(source, middle, min(middle + _WINDOW, high), b"").get(name, [])
+        seen = output.values(middle, min(middle + _WINDOW, high)).get(name, [])
         if seen and seen[-1].is_finite:
             low = min(middle + _WINDOW, high)
         else:
@@ -122,15 +142,3 @@ def _is_never_finite(name: str, values: Mapping[str, list[_Seen]]) -> bool:
 def _main_loss(values: Mapping[str, list[_Seen]]) -> str | None:
     names = (name for name in values if _LOSS.search(name) and not _UNSET.search(name))
     return max(names, key=lambda name: len(values[name]), default=None)
-
-
-def _printed(heartbeats: Heartbeats, stream: str, name: str, seen: _Seen) -> PrintedValue:
-    """Adds the iteration of the loop's line that holds the value, or comes just before it."""
-    rows = (
-        (int(series.columns.offset[row]), int(series.columns.i[row]))
-        for series in heartbeats.series
-        if series.stream == stream
-        and (row := int(np.searchsorted(series.columns.offset, seen.offset, "right")) - 1) >= 0
-    )
-    iteration = max(rows, default=(0, None))[1]
-    return PrintedValue(name, seen.value, iteration, "" if seen.is_finite else one_line(seen.line, 160))

@@ -119,6 +119,8 @@ def _summed_up(ending: Ending, test: str | None, lines: list[str], known: str) -
         text += f", with the bar {f'`{bar[1].strip()}` ' if bar[1].strip() else ''}at {bar[2]}"
     text += ", and does not show how the run ended"
     quote = most_telling(ending.after_progress, ending.before_silence, known)
+    if (nan := stats.suspect_lines.get("nan")) and not (quote and quote.weight):
+        return f"{text}; on the way it printed: {nan}"
     return f"{text}; its last {'odd ' if quote.weight else ''}line: {quote.text}" if quote else text
 
 

@@ -8,6 +8,8 @@ from triage.text.sanitize import ESCAPE_SEQUENCE
 
 _MARGIN = re.compile(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z(?: |$))?"  # a CI job's or a container's timestamp
+    # docker compose, and the system's journal
+    r"(?:[a-z]\w*(?:[-_]\w+)+ +\| |[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d \S+ \S+\[\d+\]: )?"
     # torchrun, Open MPI, srun and MPICH
     r"(?:\[default(\d+)\]:|\[\d+,(\d+)\]<std(?:out|err)>:| {0,5}(\d{1,5}):(?: |$)|\[(\d{1,5})\](?: |$))?"
     r"(?:\[rank(\d+)\]:(?: (?=\S|  ))?)?"  # torch.distributed adds a space to its tag, and torchrun does not

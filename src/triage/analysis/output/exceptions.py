@@ -28,7 +28,8 @@ _VICTIM = re.compile(
 )
 _CHATTER = re.compile(r"\[?[WI]\d{3,4} |.*\| (?:DEBUG|INFO|info|debug) +\|")
 _WARNING = re.compile(r"\bWARN(?:ING)?\b|^\[?W\d{4} ")
-_IN_WORKER = re.compile(r"Caught \w+ in (DataLoader worker) process")
+# Who raised it: as a DataLoader says, or by the tag that vLLM and Ray put before a process's lines.
+_PROCESS = re.compile(r"Caught \w+ in (DataLoader worker) process|\(([\w .]{1,40}) pid=\d+[^)]*\)[^(]*$")
 _MORE_LINES = 3
 _PROGRESS = re.compile(r"(?i)\b(?:iter|step|epoch)|it/s")
 _LINES_BETWEEN_RANKS = 12
@@ -74,7 +75,9 @@ def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
         key=lambda each: each.start,
     )
     own = [each for each in every if not _WRAPPER.match(each.message)]
-    is_job = has_ranks or len(own) < len(every) or any(each.rank or each.is_victim for each in own)
+    is_job = (
+        has_ranks or len(own) < len(every) or any(one.rank or one.process or one.is_victim for one in own)
+    )
     if len(own) < 2 or not is_job:
         return next(reversed(own or every), None)
     tagged = {each.rank: each for each in own if each.rank is not None}
@@ -131,10 +134,13 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
             if end is not None and not any(
                 line.startswith(_CHAINED) for line in following[end + 1 : end + 4]
             ):
+                # Behind a logger's prefix, a line that lacks it is another message.
+                raw = zip(following[end : end + 2 + _MORE_LINES], texts[at + 1 + end :], strict=False)
+                message = [line for line, whole in raw if line != whole or text == _TRACEBACK] or [""]
                 found = filter(None, map(_FRAME.fullmatch, reversed(following[:end])))
                 frames = [Frame(frame[1], int(frame[2]), frame[3]) for frame in found]
                 before = " ".join(texts[max(at - 1, 0) : at + 1])
-                worker = _IN_WORKER.search(before)
+                who = _PROCESS.search(before.removesuffix(_TRACEBACK))
                 yield Raised(
                     message_of(following[end : end + 3]),
                     rank,
@@ -142,9 +148,9 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
                     lines[at + 1 + end].number,
                     next((frame for frame in frames if frame.own), None),
                     next(iter(frames), None),
-                    _further_lines(following[end : end + 2 + _MORE_LINES]),
+                    _further_lines(message),
                     _WARNING.search(before) is not None,
-                    worker and worker[1],
+                    who and (who[1] or who[2]),
                 )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from triage.analysis.output.exceptions import message_of
+from triage.text.margins import without_margin
 from triage.text.sanitize import one_line, printable
 
 _GTEST = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)")
@@ -81,7 +82,7 @@ def pytest_error(text: str) -> str | None:
 
 def last_pytest_test(text: str) -> str | None:
     """As `-v` names each test before it runs."""
-    named = _PYTEST_VERBOSE.findall(printable(text))
+    named = _PYTEST_VERBOSE.findall("\n".join(map(without_margin, printable(text).split("\n"))))
     return one_line(named[-1], 300) if named and not pytest_summary(text) else None
 
 

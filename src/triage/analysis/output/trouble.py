@@ -14,7 +14,7 @@ from triage.text.sanitize import one_line, printable
 
 _QUOTED = 300
 _LINES_LOOKED_AT, _MOST_LINES = 2000, 4
-# A line's weight is the sum of those of the kinds of word that it has.
+# A line's weight is the sum of those of the kinds of word that it has. Two of a kind count a half more.
 _WORDS = {
     # What ran out, or was found broken.
     3.0: r"out of (?:\w+ )?(?:memory|resources|range|bounds)|\boom\b|no space|not enough|insufficient"
@@ -29,7 +29,7 @@ _WORDS = {
     r"|missing"
     r"|\blost\b|killed|\bdied\b|\bdead\b|unsupported|not (?:supported|implemented|available)|\bh[au]ng"
     r"|stuck|\bstall"
-    r"|\bbad\b|broken|wrong|incompatible|\bmust\b|abort|violat|did ?n[o']t|does ?n[o']t"
+    r"|\bbad\b|broken|wrong|incompatible|\bmust\b|abort|\bfault\b|violat|did ?n[o']t|does ?n[o']t"
     r"|\bno \w+ (?:\w+ ){0,3}(?:found|available|for)",
     1.5: r"fatal|critical|panic|\bemerg",
     1.0: r"warn|retry|skipp|waiting|\bstill\b|giving up|exiting|ignor",
@@ -45,14 +45,16 @@ _NO_TROUBLE = re.compile(
 # Frames, source lines, advice and wrap-up, which every failure of a kind has.
 NOISE = re.compile(
     r"\s*(?:--- |backtrace:|nanobind: | ?- leaked|- \.\.\. skipped|See https://nanobind|Extension modules:"
-    r"|File \"|Thread 0x|Current thread|Timeout \(|Stack \(|Config\{|[-=~^*+_. ]+$|\{.*\}$|Fatal Python error"
+    r"|File \"|Thread 0x|Current thread|Timeout \(|Stack \(|Config\{|[-=~^*+_. ]+$|\{.*\}$"
+    r"|\[[\w.-]+:\d+\] (?:\*\*\*|Signal|Failing at|\[ ?\d)"
     r"|srun: |slurmstepd|wandb: |Primary job|a non-zero exit|mpirun |the job to be term|Process name:"
     r"|Exit code:"
     r"|CUDA kernel errors|For debugging consider|Compile with `TORCH|Search for `cuda|Exception (?:ignored"
     r"|raised from)"
     r"|frame #|#\d+ |@ +0x|terminate called|During handling of|The above exception|make(?:\[\d+\])?: \*\*\*"
     r"|KeyboardInterrupt)"
-    r"|.*(?:\d%\||\[launch\.py:|Traceback \(most recent|(?:Future|Deprecation|Syntax)Warning|resource_tracker"
+    r"|.*(?:Fatal Python error|\d%\||\[launch\.py:|Traceback \(most recent|(?:Future|Deprecation"
+    r"|Syntax)Warning|resource_tracker"
     r"|destroy_process_group|closing signal|[Tt]erminating process|exit(?:ed with)? (?:code"
     r"|status):? \d+\.?$)"
 )
@@ -82,7 +84,7 @@ def most_telling(after: str, usual: str, known: str = "") -> Quote | None:
     if not weights:
         return None
     best = max(weights, key=weights.__getitem__)
-    if weights[best] < 1:
+    if weights[best] < TROUBLE:
         return Quote(one_line(_STAMP.sub("", lines[max(weights)]), _QUOTED), 0)
     return Quote(one_line(_STAMP.sub("", " ".join(_whole_message(lines, best))), _QUOTED), weights[best])
 
@@ -111,7 +113,8 @@ def _is_known(line: str, known: str) -> bool:
 
 def _weight(line: str) -> float:
     words = _NO_TROUBLE.sub(" ", line)
-    weight = sum(weight for pattern, weight in _WEIGHTS.items() if pattern.search(words))
+    counts = ((len(set(pattern.findall(words.lower()))), weight) for pattern, weight in _WEIGHTS.items())
+    weight = sum(weight * (1 + (count > 1) / 2) for count, weight in counts if count)
     # Libraries warn of much in a healthy run too.
     return weight - 2 * bool(re.search(r"\w+Warning: |\b(?:INFO|DEBUG|info|debug)\b", line))
 

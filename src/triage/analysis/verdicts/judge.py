@@ -86,7 +86,9 @@ def _said(ending: Ending, failure: Failure, known: str) -> str | None:
     if failure.verdict not in ("hang", "crash", "error") or tests.pytest_summary(ending.stdout):
         return None
     quote = most_telling(ending.after_progress, ending.before_silence, known)
-    return quote.text if quote and quote.weight >= (GRAVE if failure.message else TROUBLE) else None
+    # Of a signal with no word of trouble, what it was doing is all there is to know.
+    least = GRAVE if failure.message else 0 if failure.signal and not failure.frame else TROUBLE
+    return quote.text if quote and quote.weight >= least else None
 
 
 def _phase(ending: Ending, verdict: Verdict | None) -> Phase:
@@ -130,7 +132,7 @@ def _mismatch(ending: Ending) -> Fault | None:
         return fault("mismatch", f"--fail-on matches: {ending.failing_line}")
     if value := ending.heartbeats.not_finite:
         at = "" if value.iteration is None else f" from iteration {value.iteration} on"
-        text = f"`{value.name}` is {value.value}{at}"
+        text = f"{f'`{value.name}`' if value.name else 'a value in its progress line'} is {value.value}{at}"
         return Fault(f"{text}: {value.line}", Failure("mismatch", message=value.line, text=text))
     changes = (
         change_within(
