@@ -13,7 +13,7 @@ import sys
 
 PIPE_BYTES = 1 << 20
 # After a small read it pauses, so that a line costs the child no wake-up and this process no CPU.
-_SMALL_READ, _PAUSE_MS = 16 << 10, 20
+_SMALL_READ, _PAUSE_MS = 16 << 10, 100
 
 
 def copy(logs: dict[int, int]) -> int:

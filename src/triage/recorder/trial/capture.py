@@ -95,10 +95,10 @@ class EvidenceCapture:
             self.stuck_at = self.latest.stacks[0].place if self.latest.stacks else None
             self._record(self.latest)
 
-    def check_agents(self, child: Child) -> None:
-        """Say so if a Python process has no agent at two looks in a row. One may catch it while it starts."""
+    def check_agents(self, child: Child) -> bool:
+        """Return whether every Python process has an agent. One that lacks it twice in a row gets a note."""
         if self._agents is None:
-            return
+            return True
         pythons = [process for process in child.tree() if is_python(process)]
         lacking = without_agent([process.pid for process in pythons], self._agents)
         for process in pythons:
@@ -112,6 +112,7 @@ class EvidenceCapture:
                     fallback = "come from py-spy" if find_py_spy() else "need py-spy (pip install py-spy)"
                     self._context.journal.note(_NO_AGENT.format(fallback))
         self._lacked_agent = lacking
+        return not lacking
 
     def look_inside(self, child: Child, gives_up: Callable[[], bool]) -> None:
         """Takes what would disturb a trial that could still recover."""

@@ -57,8 +57,8 @@ class Watch:
                 if not (watchdog.stall or watchdog.is_silent):
                     trial.time_limit = None
                 if agent_look <= _LAST_AGENT_LOOK and time.monotonic() - began >= agent_look:
-                    agent_look *= 2
-                    trial.evidence.check_agents(child)
+                    is_settled = trial.evidence.check_agents(child) and watchdog.last_heartbeat
+                    agent_look = math.inf if is_settled else 2 * agent_look
 
     def _pause(self, elapsed: float) -> float:
         """A short trial is seen to end at once. Steady output is read less often, which saves CPU."""
