@@ -14,7 +14,7 @@ from triage.report.next_commands import next_commands
 from triage.report.plain_text import text_lines
 from triage.report.sections.topics import topics
 from triage.report.summary_json import summary_text
-from triage.report.wording import MOST_LEADING, card_remark
+from triage.report.wording import MOST_LEADING, card_remark, patch_lines
 from triage.session.layout import bundle_path
 from triage.text.humanize import milliseconds, plural
 from triage.text.sanitize import one_line
@@ -47,6 +47,7 @@ def _lines(summary: Summary) -> Iterator[str]:
     for position, step in enumerate(next_commands(summary)):
         yield f"{'Or' if position else 'Next,'} {step.purpose[0].lower()}{step.purpose[1:]}:"
         yield from text_lines([Code(step.line)], _MOST_ROWS)
+    yield from patch_lines(session)
     yield f"Session: {path}"
     if bundle_path(session.path).is_file():
         yield f"Bundle:  {path}.zip"

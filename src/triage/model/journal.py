@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
@@ -18,7 +18,10 @@ from triage.model.provenance import Interpreter, Provenance
 from triage.model.requests import Request
 from triage.model.search import SearchState
 from triage.model.serialization import DecodeError, decode, encode
+from triage.model.shared_frames import MANY_FRAMES, frame_count, restore_frames, share_frames
 from triage.model.trial_stats import TrialStats
+
+T = TypeVar("T")
 
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
 EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
@@ -359,7 +362,21 @@ _LATEST_TIME = 1e11
 
 
 def record_line(record: Record) -> bytes:
-    return json.dumps({"ev": _TAGS[type(record)], **encode(record)}).encode() + b"\n"
+    return json.dumps({"ev": _TAGS[type(record)], **stored_fields(record)}).encode() + b"\n"
+
+
+def stored_fields(record: object) -> dict[str, Any]:
+    if isinstance(record, EvidenceTaken) and frame_count(record.evidence.stacks) > MANY_FRAMES:
+        evidence, tables = share_frames(record.evidence)
+        return {**encode(replace(record, evidence=evidence)), "shared": tables}
+    return dict(encode(record))
+
+
+def from_stored_fields(kind: type[T], fields: Any) -> T:
+    record: Any = decode(kind, fields)
+    if kind is EvidenceTaken and "shared" in fields:
+        record = replace(record, evidence=restore_frames(record.evidence, fields["shared"]))
+    return cast(T, record)
 
 
 def parse_record(line: bytes) -> Record | None:
@@ -371,7 +388,7 @@ def parse_record(line: bytes) -> Record | None:
         raise DecodeError("not a journal record") from None
     if kind is None:
         return None
-    record: Record = decode(kind, data)
+    record: Record = from_stored_fields(kind, data)
     if not 0 <= record.t < _LATEST_TIME:
         raise DecodeError("the record's time is no time")
     return record

@@ -18,7 +18,7 @@ class Interpreter:
 class Provenance:
     # None outside a repository.
     commit: str | None = None
-    # The patch from that commit to the tracked files, if they differ.
+    # The patch from that commit to the tracked files that the trial used, or could have built from.
     changes: InputFile | None = None
     # Their numbers in the session.
     interpreters: tuple[int, ...] = ()
@@ -27,3 +27,6 @@ class Provenance:
     variables: Mapping[str, str | None] = field(default_factory=dict)
     # Of torch and ttnn, those that it imported.
     frameworks: tuple[str, ...] = ()
+    # The files in that patch, and how many other tracked files had changes.
+    patched: tuple[str, ...] = ()
+    other_changes: int = 0

@@ -8,7 +8,7 @@ import os
 import select
 from pathlib import Path
 
-from triage.model.serialization import decode, encode
+from triage.model.journal import from_stored_fields, stored_fields
 from triage.recorder.messages import MESSAGE_TYPES, Message
 from triage.session.journal_file import JournalWriter
 from triage.session.layout import WORKERS
@@ -64,7 +64,7 @@ class Channel:
 
     def append(self, message: Message) -> None:
         with contextlib.closing(JournalWriter(self._outgoing)) as writer:
-            writer.append_line(json.dumps([type(message).__name__, encode(message)]).encode() + b"\n")
+            writer.append_line(json.dumps([type(message).__name__, stored_fields(message)]).encode() + b"\n")
         if self.peer:
             self.peer.wake()
 
@@ -84,5 +84,5 @@ class Channel:
             # A full disk or a power cut leaves half a line.
             with contextlib.suppress(ValueError, KeyError):
                 name, fields = json.loads(line)
-                messages.append(decode(MESSAGE_TYPES[name], fields))
+                messages.append(from_stored_fields(MESSAGE_TYPES[name], fields))
         return messages

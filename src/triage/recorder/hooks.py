@@ -16,11 +16,13 @@ from triage.devices.probe import is_helper, kill_helper, spawn_helper
 from triage.model.environment import Device
 from triage.model.journal import HookRan
 from triage.model.plan import Arm, Hook, fill_shell
+from triage.recorder.channel import worker_folder
 from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.recorder.context import WorkerContext
 from triage.recorder.device.monitor import Cards, UnsureCard
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.snapshot import read_stuck_pids
+from triage.session.git_guard import sparing_git
 from triage.session.layout import trial_member
 from triage.session.line_index import last_lines
 from triage.text.humanize import duration
@@ -65,6 +67,8 @@ def run_hook(
             with log.open("ab") as output:
                 earlier = set(psutil.Process().children())
                 env = environment_with({**arm.env, **variables})
+                shims = worker_folder(context.folder, context.worker) / "hook-shims"
+                env["PATH"] = sparing_git(context.folder, shims, env.get("PATH", os.defpath))
                 # An unset variable is an error: `tt-smi -r $TYPO` would reset every card.
                 pid = spawn_helper(["/bin/sh", "-uc", command], output.fileno(), output.fileno(), env)
             status = _await_exit(context, pid, give_up, earlier)

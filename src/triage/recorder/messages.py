@@ -74,6 +74,8 @@ class Observed:
     # Attachments and arguments, which belong to the whole session.
     data: tuple[InputFile, ...] = ()
     frameworks: tuple[str, ...] = ()
+    patched: tuple[str, ...] = ()
+    other_changes: int = 0
 
 
 @dataclass(frozen=True)

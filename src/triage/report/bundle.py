@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +16,10 @@ from typing import TYPE_CHECKING, BinaryIO
 from triage.analysis.answer.summary import summarise
 from triage.analysis.trial.stats import stats_of
 from triage.model.command import op_log_mode
-from triage.model.journal import NoteAdded, record_line
-from triage.model.serialization import DecodeError, encode
+from triage.model.journal import NoteAdded
+from triage.model.serialization import encode
 from triage.report.markdown import markdown
+from triage.report.packing.journal import journal_lines
 from triage.report.packing.members import list_members
 from triage.report.packing.raw_files import pack_op_logs, pack_raw_files, share_room
 from triage.report.packing.writer import ZipWriter, remove_abandoned, replacing
@@ -28,13 +30,12 @@ from triage.report.redaction.sources import known_only_here, remember
 from triage.report.report_data import Privacy, ReportData, replacements, report_of
 from triage.report.summary_json import summary_json
 from triage.report.templates import full_report
+from triage.report.wording import patch_lines
 from triage.session import layout
-from triage.session.journal_file import records_in
 from triage.session.model import Session
 from triage.session.reader import SessionReader
-from triage.session.unzip import Manifest, Omission
+from triage.session.unzip import MOST_MIB, Manifest, Omission, checked_members
 from triage.text.errors import UserError
-from triage.text.source import FileSource
 
 if TYPE_CHECKING:
     from triage.report.packing.op_logs import LogMember
@@ -67,9 +68,10 @@ def write_bundle(
             with replacing(target, 0o666 if privacy.redact else 0o600) as file:
                 session = reader.read_all()
                 manifest, redactor = _write_to_fit(file, reader, session, privacy, most_bytes)
+                _require_readable(file, folder)
                 # Before the zip is in place, so that a kill cannot leave it with its patterns forgotten.
                 warnings = _remember(folder, session, privacy, redactor)
-            return Bundled(target, target.stat().st_size, manifest, warnings)
+            return Bundled(target, target.stat().st_size, manifest, (*warnings, *patch_lines(session)))
     except OSError as error:
         raise UserError(
             f"Cannot write {target}: {error.strerror}. Try `triage bundle {folder} -o FILE`."
@@ -167,19 +169,23 @@ def _add_records(writer: ZipWriter, reader: SessionReader, session: Session, rec
     # An older session's records are written in today's format.
     writer.add(layout.HEADER, [_json(records.clean(replace(session.header, format=layout.FORMAT)))])
     # Only as far as the session was read, so that the journal and the figures tell of the same moment.
-    journal = FileSource(reader.folder / layout.JOURNAL).read(0, reader.journal_bytes)
-    writer.add(layout.JOURNAL, (_journal_line(line, records) for line in journal.split(b"\n") if line))
+    writer.add(layout.JOURNAL, journal_lines(reader.folder / layout.JOURNAL, reader.journal_bytes, records))
     for trial in session.trials:
         stats = json.dumps(encode(records.clean(stats_of(trial))))
         writer.add(f"{layout.trial_member(trial.number)}/{layout.TRIAL_STATS}", [stats.encode() + b"\n"])
 
 
-def _journal_line(line: bytes, records: Records) -> bytes:
+def _require_readable(file: BinaryIO, folder: Path) -> None:
+    """Refuse to hand over a bundle that its reader would refuse."""
+    file.flush()
     try:
-        read = records_in(line)
-    except DecodeError:
-        return b"damaged record\n"
-    return b"".join(record_line(records.clean(record)) for record in read)
+        with zipfile.ZipFile(file) as archive:
+            checked_members(archive, folder)
+    except UserError:
+        raise UserError(
+            f"{folder} is too large for a bundle that triage could open. Try a smaller --max-size, "
+            "or share `triage report` of it."
+        ) from None
 
 
 def _as_bundled(report: ReportData, manifest: Manifest, top: str) -> ReportData:
@@ -196,7 +202,12 @@ def _as_bundled(report: ReportData, manifest: Manifest, top: str) -> ReportData:
 
 
 def _add_reports(writer: ZipWriter, report: ReportData) -> None:
-    writer.add(layout.SUMMARY, [_json(summary_json(report.summary))])
+    summary = summary_json(report.summary)
+    if len(json.dumps(summary)) > MOST_MIB[layout.SUMMARY] << 18:
+        # Indented, it could pass its limit. The journal has these too.
+        bulky: dict[str, object] = {"stalls": [], "dumps": [], "telemetry": [], "tests": []}
+        summary = {**summary, "trials": [trial | bulky for trial in summary["trials"]], "shortened": True}
+    writer.add(layout.SUMMARY, [_json(summary)])
     writer.add(MARKDOWN, [markdown(full_report(report)).encode()])
     writer.add(PAGE, [page(report).encode()])
 

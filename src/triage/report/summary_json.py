@@ -21,6 +21,8 @@ from triage.model.op_findings import FIRST_NAN, IN_FLIGHT
 from triage.model.ops import Op
 from triage.model.search import SearchState
 from triage.model.serialization import encode
+from triage.model.shared_frames import MANY_FRAMES, frame_count
+from triage.model.stacks import Stack
 from triage.model.trial_stats import SeriesStats
 from triage.report.next_commands import next_commands
 from triage.report.wording import worker_state
@@ -232,7 +234,21 @@ def _culprit(trial: Trial) -> Json | None:
 
 def _evidence(evidence: Evidence) -> Json:
     kernels = [{**kernel.details, **_fields(kernel, "name", "file", "line")} for kernel in evidence.kernels]
-    return {**_fields(evidence, "stacks", "processes", "last_lines", "warnings", "gaps"), "kernels": kernels}
+    rest = _fields(evidence, "processes", "last_lines", "warnings", "gaps")
+    return {"stacks": [_stack(stack) for stack in evidence.stacks], **rest, "kernels": kernels}
+
+
+def _stack(stack: Stack) -> Stack | Json:
+    """Of a large stack, a thread that repeats an earlier one has that one's position in place of frames."""
+    if frame_count((stack,)) <= MANY_FRAMES:
+        return stack
+    firsts: dict[object, int] = {}
+    threads: list[object] = []
+    for position, thread in enumerate(stack.threads):
+        first = firsts.setdefault((thread.frames, thread.native_frames), position)
+        repeated = {**vars(thread), "frames": (), "native_frames": (), "same_as": first}
+        threads.append(thread if first == position else repeated)
+    return {**vars(stack), "threads": threads}
 
 
 def _first_call(findings: Iterable[Finding]) -> Op | None:

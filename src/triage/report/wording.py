@@ -9,7 +9,8 @@ from triage.model.evidence import Evidence, Kernel, ProcessState
 from triage.model.plan import Plan
 from triage.model.stacks import ThreadStack
 from triage.session.model import Session, Trial, Worker
-from triage.text.humanize import capitalised
+from triage.text.humanize import capitalised, listed
+from triage.text.sanitize import one_line
 
 # A fact that could not be read, and a value that one session of a comparison does not have.
 UNKNOWN, ABSENT = "unknown", "(none)"
@@ -124,3 +125,10 @@ def thread_lines(thread: ThreadStack) -> Iterator[str]:
             yield f"    {frame.source.strip()}"
     if thread.truncated:
         yield "  ..."
+
+
+def patch_lines(session: Session) -> list[str]:
+    """Return a sentence on whose local changes the bundle holds, if it holds any."""
+    patches = (ran for ran in session.provenances.values() if ran.changes and ran.changes.stored)
+    names = sorted({name for ran in patches for name in ran.patched})
+    return [one_line(f"The bundle holds your local changes to {listed(names, 20)}.", 2000)] if names else []

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from triage.model.plan import Plan
 from triage.model.serialization import decode, encode
+from triage.session.git_guard import ignore_session
 from triage.session.migrations.settings import with_settings
 from triage.text.errors import UserError
 
@@ -88,6 +89,7 @@ def create_session(sessions: Path, plan: Plan, version: str) -> Path:
     try:
         sessions.mkdir(parents=True, exist_ok=True)
         folder = _new_folder(sessions, f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{name}")
+        ignore_session(folder)
         (folder / REQUESTS).mkdir(parents=True)
         header = json.dumps(encode(Header(FORMAT, now, version, plan)), indent=1)
         write_atomically(folder / HEADER, header.encode())

@@ -106,7 +106,8 @@ def unpack(path: Path, into: Path) -> None:
         ) from None
 
 
-def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
+def checked_members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]:
+    """Return a bundle's members by name, or refuse it if they pass a limit."""
     members = _members(archive, path)
     if MANIFEST not in members:
         raise _refusal(path, f"it has no {MANIFEST} of triage's")
@@ -114,6 +115,11 @@ def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
         most = MOST_MIB.get(re.sub(rf"^{layout.TRIALS}/\d+/(?={layout.TRIAL_STATS})", "", name))
         if most and member.file_size > most << 20:
             raise _refusal(path, f"{name!r} unpacks past its limit of {most} MiB")
+    return members
+
+
+def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
+    members = checked_members(archive, path)
     _copy(archive, members.pop(MANIFEST), into / MANIFEST)
     data = (into / MANIFEST).read_bytes()
     manifest = read_manifest(data, path)

@@ -39,6 +39,7 @@ _ATTRIBUTES = """
     stdin template timeout ttl type uri url user username var version
 """
 _OWNER_WORDS, _TERM_WORDS, _ATTRIBUTE_WORDS = (set(each.split()) for each in (_OWNERS, _TERMS, _ATTRIBUTES))
+_PIN_OWNERS = _OWNER_WORDS | {"card", "hsm", "key", "sim", "token", "unlock", "yubikey"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Words that are run together: `PGPASSWORD`, `SSHPASS`, `apikey`.
 _JOINED = re.compile(
@@ -57,6 +58,9 @@ def name_certainty(name: str) -> Certainty | None:
         return None
     is_upper = name.rpartition(".")[2].isupper()
     words = [part for word in _WORD.findall(name) for part in _parts(word.lower())]
+    # Most pins are of memory, cores or versions.
+    if name == "PIN" or (words[-1:] == ["pin"] and _PIN_OWNERS.intersection(words[-2:-1])):
+        return "certain"
     if words[-2:] in (["session", "id"], ["webhook", "url"]):
         return "possible"
     position = max((at for at, word in enumerate(words) if word in _NOUNS), default=None)

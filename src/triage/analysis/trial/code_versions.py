@@ -17,6 +17,7 @@ class CodeVersion:
     interpreters: tuple[Interpreter, ...]
     # Only those of which the session has several versions.
     files: tuple[InputFile, ...]
+    other_changes: int
 
 
 def code_versions(session: Session) -> list[CodeVersion]:
@@ -28,7 +29,7 @@ def code_versions(session: Session) -> list[CodeVersion]:
         ran = session.provenance_of(trials[0])
         interpreters = tuple(filter(None, map(session.interpreters.get, ran.interpreters)))
         files = tuple(file for file in ran.files if versions[file.role, file.path] > 1)
-        return CodeVersion(tuple(trials), ran.commit, ran.changes, interpreters, files)
+        return CodeVersion(tuple(trials), ran.commit, ran.changes, interpreters, files, ran.other_changes)
 
     for trial in session.trials:
         if trial.provenance and trial.child and trial.end:

@@ -16,14 +16,18 @@ from triage.recorder.context import WorkerContext
 from triage.recorder.messages import Observed, PythonSeen
 from triage.recorder.process.tree import Child
 from triage.recorder.provenance import own_files
-from triage.recorder.provenance.environment import read_checkout
+from triage.recorder.provenance.environment import GitState, read_checkout
 from triage.recorder.provenance.own_files import Copies, NamedFile
 from triage.recorder.provenance.sightings import Sightings, names_in_file, names_in_shell, variables_read
+from triage.recorder.provenance.tracked_files import changes_by_file, may_be_built_from, named_in
 from triage.text.humanize import listed
 
 _FIRST_SAMPLE_SECONDS = 0.05
 _SAMPLE_DEADLINE = 1.0
 _MOST_LOADED = 2000
+# Other data that the code names is only hashed, so that a rerun can say that it is missing.
+_LARGEST_DATA = 256 << 10
+_PRIVATE_DATA = re.compile(r"(?i)^\.|secret|credential|\.(?:env|pem|key|p12|pfx)$")
 
 
 class Observer:
@@ -37,6 +41,8 @@ class Observer:
         self._sample: Background[None] | None = None
         self._launched = self._next_sample = 0.0
         self._files: dict[Path, InputFile] = {}
+        self._checkout: GitState | None = None
+        self._began_ns = 0
         # Where each source's copy lies, for the lines of a stack.
         self.source_copies: dict[Path, Path] = {}
 
@@ -51,11 +57,9 @@ class Observer:
         observed = replace(self._sent, files=tuple(self._files.values()), data=tuple(self._copied(data)))
         if checkout := read_checkout(self._roots):
             self._roots.append(checkout.top)
-            observed = replace(observed, commit=checkout.commit)
-            with contextlib.suppress(OSError):
-                if checkout.patch:
-                    observed = replace(observed, changes=self._copies.of_patch(checkout.patch))
-        self._send(observed)
+            self._checkout, observed = checkout, replace(observed, commit=checkout.commit)
+        self._send(self._with_patch(observed, with_python=False))
+        self._began_ns = time.time_ns()
         self._sightings.add_command(self._start.command, os.getcwd())
         self._roots += [Path(path).parent for path in self._sightings.files if not _is_installed(path)]
         self._launched = time.monotonic()
@@ -90,10 +94,47 @@ class Observer:
                 f"{listed(edited)} changed while it ran, so the copy may not be what it loaded.",
                 self._start.trial,
             )
+        self._keep_named_data()
         files = tuple(self._files.values())
         pythons = tuple(seen.pythons.values()) or self._python_of_the_command()
         observed = replace(self._sent, files=files, data=(), pythons=pythons, variables=self._variables())
+        # A hook may have installed the checkout's modules, and without the agent any may have been loaded.
+        observed = self._with_patch(observed, bool(context.plan.before or (pythons and not seen.pythons)))
         self._send(replace(observed, frameworks=tuple(sorted(seen.frameworks))))
+
+    def _with_patch(self, observed: Observed, with_python: bool) -> Observed:
+        """Add the local changes, as they were at the launch, of the files that bear on the trial."""
+        checkout, plan = self._checkout, self._context.plan
+        if checkout is None or not checkout.patch:
+            return observed
+        words = (*self._start.command, *(plan.before or "").split(), *plan.attach)
+        named = (name for word in words for name in (word, word.partition("=")[2]))
+        used = {*map(str, self._files), *map(os.path.abspath, named), *self._sightings.files.copy()}
+        changes = changes_by_file(checkout.patch)
+        kept = {
+            name: change
+            for name, change in changes.items()
+            if str(checkout.top / name) in used
+            or may_be_built_from(name, change)
+            or (with_python and name.endswith(".py"))
+        }
+        observed = replace(observed, patched=tuple(kept), other_changes=len(changes) - len(kept))
+        with contextlib.suppress(OSError):
+            return replace(observed, changes=self._copies.of_patch("".join(kept.values())) if kept else None)
+        return observed
+
+    def _keep_named_data(self) -> None:
+        """Keep the tracked files that the code names, but not those that the trial has written."""
+        context, checkout = self._context, self._checkout
+        for source in list(self.source_copies.values()) if checkout else ():
+            assert checkout
+            for path in named_in(source, checkout.top, checkout.commit):
+                file = own_files.loaded_file(path, context.plan, self._roots, context.folder)
+                is_input = (_changed_at(path) or self._began_ns) < self._began_ns
+                if file and is_input and path not in self._files and not path.is_symlink():
+                    if _PRIVATE_DATA.search(path.name) or path.stat().st_size > _LARGEST_DATA:
+                        file = NamedFile("argument", os.path.relpath(path), path)
+                    self._keep([file], is_loaded=True)
 
     def _loaded(self) -> Iterator[tuple[NamedFile, int]]:
         context, count = self._context, len(self._files)

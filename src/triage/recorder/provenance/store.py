@@ -42,6 +42,8 @@ class ProvenanceStore:
             tuple(files),
             observed.variables,
             observed.frameworks,
+            observed.patched,
+            observed.other_changes,
         )
         number = _number_in(context.session.provenances, provenance)
         if number not in context.session.provenances:

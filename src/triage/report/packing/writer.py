@@ -39,7 +39,7 @@ class ZipWriter:
 def replacing(target: Path, mode: int) -> Iterator[BinaryIO]:
     partial, descriptor = _new_partial(target.parent, mode)
     try:
-        with open(descriptor, "wb") as file:
+        with open(descriptor, "w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -63,7 +63,7 @@ def remove_abandoned(folder: Path) -> None:
 def _new_partial(folder: Path, mode: int) -> tuple[Path, int]:
     while True:
         partial = folder / f".bundle-{os.urandom(6).hex()}.partial"
-        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
         with contextlib.suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         # Until it was locked, another process could take it for abandoned.

@@ -23,6 +23,7 @@ _STEMS = {
     b"cookie": b"",
     b"webhook": b"",
     b"pat": rb"(?![a-z])",
+    b"pin": rb"(?![a-z_])",
     b"dsn": b"",
     b"sig": rb"(?:nature|(?![a-z]))",
     b"sess": b"",

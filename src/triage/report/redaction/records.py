@@ -44,6 +44,8 @@ class Records:
         self.redactor = redactor
         self._members: dict[str, str] = {}
         self._taken: set[str] = set()
+        # The threads of a large job repeat a few frames many thousand times.
+        self._frames: dict[Frame, Frame] = {}
 
     def session(self, session: Session) -> Session:
         """All but its path, which the user named and may need again."""
@@ -69,6 +71,8 @@ class Records:
         """Redact every string in the value, at any depth, but the `fixed` words."""
         if isinstance(value, str):
             return value if value in fixed else self.redactor.text(value, key)
+        if isinstance(value, Frame):
+            return self._frames.get(value) or self._frames.setdefault(value, self._record(value))
         if isinstance(value, Path):
             return Path(self.redactor.text(str(value)))
         if isinstance(value, (tuple, list, set, frozenset)):

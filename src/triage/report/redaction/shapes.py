@@ -34,6 +34,11 @@ _PRIVATE_KEY = (
     rb"((?:(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+)(?:\s|\\+[nr])*)+"
     rb"(?:[A-Za-z0-9+/=]+(?=(?:\s|\\+[nr])*-----END))?)"
 )
+# A patch may show the middle of a key, in its lines and in a hunk's heading.
+_KEY_IN_A_PATCH = (
+    rb"""(?m)^(?:[-+ ]|@@ .* @@ )[ \t"']*((?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{60,76}={0,2}(?=[\\n"',\r]*$)"""
+    rb"|[A-Za-z0-9+/=]+(?=\s+-----END))"
+)
 # The password may hold an @ of its own. A name with no password is private only if it may be a token.
 # `$NAME` and `{name}` only stand for one.
 _URL = rb"""://(?![^\s/@]*(?:\$\{?[A-Z_]+\}?|\{[\w.]*\}|%s)@)(?:([^\s/:@"'\\]{0,256}:[^\s/"'\\]{1,1024})|([\w.~%-]{16,1024}))@"""
@@ -50,6 +55,7 @@ def shape_finders() -> list[Finder]:
     return [
         *tokens,
         Finder("private keys", "secret", by_regex(b"PRIVATE KEY", _PRIVATE_KEY)),
+        Finder("private keys", "secret", by_regex(b"@@ -", _KEY_IN_A_PATCH)),
         Finder("credentials in URLs", "secret", by_regex(b"://", _URL)),
         Finder("authorization headers", "guess", by_regex(b"bearer ", _BEARER, any_case=True)),
         Finder("values labelled as a password, token or key", "guess", _search_labels),
@@ -59,6 +65,14 @@ def shape_finders() -> list[Finder]:
 def labelled_secrets(block: SearchBlock) -> Iterator[Labelled]:
     yield from labelled_values(block)
     yield from tool_passwords(block)
+
+
+def credentials_in(block: SearchBlock) -> Iterator[tuple[str, bytes]]:
+    """Yield the secrets that only a URL or a header around them gives away."""
+    for _, start, end in by_regex(b"://", _URL)(block):
+        yield "a URL's password", block.data[start:end].split(b":", 1)[-1]
+    for _, start, end in by_regex(b"bearer ", _BEARER, any_case=True)(block):
+        yield "an authorization header", block.data[start:end]
 
 
 def _search_labels(block: SearchBlock) -> Iterator[Found]:

@@ -11,11 +11,12 @@ from pathlib import Path
 from triage.analysis.trial.digests import named_hashes
 from triage.analysis.trial.stats import stats_of
 from triage.model.serialization import decode, encode
+from triage.report.packing.members import list_members
 from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import DESCRIPTIONS, identity_finders, local_host, stand_in
-from triage.report.redaction.redactor import Redactor
-from triage.report.redaction.search_block import SearchBlock
+from triage.report.redaction.redactor import OVERLAP, Redactor
+from triage.report.redaction.search_block import SearchBlock, Uncoloured
 from triage.report.redaction.secret_values import is_ordinary
 from triage.report.redaction.secrets import (
     Named,
@@ -24,17 +25,21 @@ from triage.report.redaction.secrets import (
     secret_finders,
     secrets_in_variables,
 )
-from triage.report.redaction.shapes import labelled_secrets, shape_finders
+from triage.report.redaction.shapes import credentials_in, labelled_secrets, shape_finders
 from triage.report.redaction.source_code import syntax_of
 from triage.session import layout
 from triage.session.model import Session
 from triage.text.errors import UserError
+from triage.text.secret_names import name_certainty
 from triage.text.source import FileSource
 
 _DIGEST = re.compile(r"[0-9a-fA-F]{8,128}")
 _LONGEST_INPUT_READ = 1 << 20
 # Each one costs a search of every file. The others are still replaced beside their labels.
 _MOST_SECRETS_A_FILE = 50
+_MOST_SECRETS_OF_OUTPUT = 200
+# Of each end of a long log. Settings and logins are printed early, and a failure comes last.
+_OUTPUT_SEARCHED, _BLOCK = 16 << 20, 1 << 20
 _HOST_VARIABLES = {"name": "HOSTNAME", "user": "USER", "home": "HOME"}
 FILE = f"{layout.PRIVATE}/redaction.json"
 
@@ -48,6 +53,7 @@ def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] 
         *_secrets_in_session(session),
         *(secret for each in environments for secret in _secrets_in_environment(each)),
         *(secret for block in inputs for secret in _secrets_in_file(block)),
+        *_secrets_in_output(session, folder),
     ]
     hosts = [*_recorded_hosts(session), local_host(), *map(_host_in, environments)]
     patterns = list(dict.fromkeys([*session.plan.redact, *remembered.patterns, *patterns]))
@@ -134,12 +140,44 @@ def _secrets_in_environment(environment: Mapping[str, str]) -> Iterator[Named]:
 
 def _secrets_in_file(block: SearchBlock) -> Iterator[Named]:
     """A file has many more labels than a command has, so a plain word from it is only a guess."""
-    found = ((label, value) for label, value in _labelled(block) if not _is_plain(value))
+    found = ((label, value) for label, value in _labelled(block) if _is_telling(label, value))
     return islice(found, _MOST_SECRETS_A_FILE)
 
 
-def _is_plain(value: str) -> bool:
-    return len(value) < 20 and is_ordinary(value)
+def _secrets_in_output(session: Session, folder: Path | None) -> list[Named]:
+    """Return what is labelled as a secret in the patches, and in all that the trials and hooks wrote."""
+    labels: dict[str, str] = {}
+    for block in _output_blocks(session, folder):
+        credentials = ((label, os.fsdecode(value)) for label, value in credentials_in(block))
+        for label, value in (*_secrets_in_file(block), *credentials):
+            if _is_telling(label, value):
+                labels.setdefault(value, label)
+        if len(labels) >= _MOST_SECRETS_OF_OUTPUT:
+            break
+    return [(label, value) for value, label in labels.items()]
+
+
+def _output_blocks(session: Session, folder: Path | None) -> Iterator[SearchBlock]:
+    members = list_members(folder, session)[0] if folder else []
+    read = {file.stored for file in session.inputs}
+    sources = [
+        member.source for member in members if member.size and member.name not in read and member.is_text
+    ]
+    if folder is None and session.path.is_file():
+        sources.append(FileSource(session.path))
+    for source in sources:
+        size = source.size()
+        for start in range(0, size, _BLOCK):
+            if not _OUTPUT_SEARCHED <= start < size - _OUTPUT_SEARCHED:
+                data = source.read(start, _BLOCK + OVERLAP)
+                # Half a line could give half a secret.
+                whole = data if start + len(data) >= size else data.rpartition(b"\n")[0]
+                yield Uncoloured(SearchBlock(whole)) if b"\x1b" in whole else SearchBlock(whole)
+
+
+def _is_telling(label: str, value: str) -> bool:
+    is_pin = value.isdigit() and name_certainty(label) == "certain"
+    return is_pin or len(value) >= 20 or not is_ordinary(value)
 
 
 def _labelled(block: SearchBlock) -> Iterator[Named]:

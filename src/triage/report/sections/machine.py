@@ -13,7 +13,7 @@ from triage.model.provenance import Interpreter
 from triage.report.report_data import ReportData
 from triage.report.wording import UNKNOWN
 from triage.session.model import Session, Trial
-from triage.text.humanize import as_sentence, duration, listed, size
+from triage.text.humanize import as_sentence, duration, listed, plural, size
 
 
 def main_hardware(session: Session) -> str:
@@ -78,12 +78,14 @@ def software(session: Session) -> Iterator[Block]:
 
 
 def _git_facts(version: CodeVersion) -> dict[str, str | None]:
-    changes = {"changes": _patch_text(version)} if version.changes else {}
-    return {"commit": version.commit, "dirty": "yes" if version.changes else "no", **changes}
+    changes = {"changes": _patch_text(version)} if version.changes or version.other_changes else {}
+    return {"commit": version.commit, "dirty": "yes" if changes else "no", **changes}
 
 
 def _patch_text(version: CodeVersion) -> str:
-    return (version.changes.stored or "too large to keep") if version.changes else ""
+    patch = version.changes and (version.changes.stored or "too large to keep")
+    others = version.other_changes and f"{plural(version.other_changes, 'unrelated file')} left out"
+    return "; ".join(part for part in (patch, others) if isinstance(part, str))
 
 
 def _versions(versions: Sequence[CodeVersion]) -> Table:
