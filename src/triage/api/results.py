@@ -150,13 +150,14 @@ class Result:
 def result_of(summary: Summary, maps: tuple[str, ...] = (), pattern: str | None = None) -> Result:
     """Made from the summary JSON, so that the two cannot disagree."""
     data = summary_json(summary, lambda path: str(path.absolute()))
+    firsts = (parts[0] for parts in summary.session.whole_trials.values())
     return Result(
         conclusion=_from_json(Conclusion, data["conclusion"]),
         exit_status=summary.exit_status,
         path=Path(data["session"]),
         bundle=data["bundle"] and Path(data["bundle"]),
         arms=tuple(_from_json(Arm, arm) for arm in data["arms"]),
-        trials=tuple(map(_trial, data["trials"], summary.session.trials)),
+        trials=tuple(map(_trial, data["trials"], firsts)),
         first_difference=_op(data["first_difference"]),
         first_nan=_op(data["first_nan"]),
         search=data["search"] and _from_json(Search, data["search"]),

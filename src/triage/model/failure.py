@@ -1,4 +1,4 @@
-"""How a trial ended, what its failure was, and the one test of whether two failures are the same."""
+"""How a trial or a test ended, what its failure was, and the one test of whether two failures are the same."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ from triage.text.sanitize import one_line
 Verdict = Literal["pass", "mismatch", "hang", "crash", "error", "setup", "stopped", "interrupted"]
 FAILED: frozenset[Verdict | None] = frozenset({"mismatch", "hang", "crash", "error"})
 VALID: frozenset[Verdict | None] = FAILED | {"pass"}
+# The first six are pytest's. A test is "stopped" if its trial ended under it, through no fault of its own.
+TestOutcome = Literal[
+    "passed", "failed", "error", "skipped", "xfailed", "xpassed", "hung", "crashed", "stopped"
+]
 
 # What differs between two occurrences of one message: quoted names, paths, ids and numbers.
 _VARYING = re.compile(r"""(?<!\w)(['"]).*?\1|(?<!\S)(?=\S*(?:[\d/]|\w\.\w))\S+|\b(?i:nan|inf)\b""")
@@ -80,6 +84,30 @@ class Failure:
     @property
     def _test_name(self) -> str | None:
         return self.test and re.sub(r"^[^:\[]*/", "", self.test)
+
+
+@dataclass(frozen=True, slots=True)
+class TestResult:
+    __test__ = False
+
+    id: str
+    outcome: TestOutcome
+    # The exception's class and words, or why it was skipped.
+    type: str | None = None
+    message: str | None = None
+    seconds: float | None = None
+    # The user's own frame of that exception.
+    frame: Frame | None = None
+    # The one in its message, or else the lowest that it printed. A nan is 0.
+    pcc: float | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome in ("failed", "error", "hung", "crashed")
+
+    @property
+    def said(self) -> str:
+        return ": ".join(filter(None, [self.type, self.message]))
 
 
 def split_exception(line: str) -> tuple[str | None, str | None]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar, cast, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
 
 from triage.model.environment import Device, Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
-from triage.model.failure import Failure, Verdict
+from triage.model.failure import Failure, TestResult, Verdict
 from triage.model.finding import Finding
 from triage.model.ops import TrialOps
 from triage.model.plan import Arm, Hook, Phase
@@ -18,10 +18,7 @@ from triage.model.provenance import Interpreter, Provenance
 from triage.model.requests import Request
 from triage.model.search import SearchState
 from triage.model.serialization import DecodeError, decode, encode
-from triage.model.shared_frames import MANY_FRAMES, frame_count, restore_frames, share_frames
 from triage.model.trial_stats import TrialStats
-
-T = TypeVar("T")
 
 WaitReason = Literal["hold", "reset", "device", "pause", "hook", "stopping"]
 EndReason = Literal["finished", "stopped", "halted", "needs-reset"]
@@ -172,6 +169,8 @@ class TrialStarted:
     device: str | None = None
     # In a bisect, the `before` hook has already built this commit.
     skips_before: bool = False
+    # The trial that hung or crashed in a test, and whose remaining tests this one runs.
+    continues: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,6 +256,20 @@ class TrialMeasured:
 
 
 @dataclass(frozen=True, slots=True)
+class TestsRan:
+    """Written before the trial's end. A large suite takes several."""
+
+    __test__ = False
+
+    t: float
+    trial: int
+    results: tuple[TestResult, ...]
+    # pytest's arguments that name tests, and the folder that ids start from, as its command would name it.
+    paths: tuple[str, ...] = ()
+    root: str = "."
+
+
+@dataclass(frozen=True, slots=True)
 class OpsRead:
     """Written before the trial's end."""
 
@@ -313,6 +326,9 @@ class TrialEnded:
     lines_after_signal: Mapping[str, int] = field(default_factory=dict)
     # Of a trial that failed or could not start.
     failure: Failure | None = None
+    # How many of pytest's tests never started, and whether another trial is to run them.
+    tests_left: int = 0
+    goes_on: bool = False
 
     @property
     def is_cut_short(self) -> bool:
@@ -346,6 +362,7 @@ Record = (
     | HookRan
     | DeviceCleaned
     | TrialMeasured
+    | TestsRan
     | OpsRead
     | Found
     | ArmAdded
@@ -361,25 +378,11 @@ RECORD_TYPES: dict[str, type[Record]] = {tag: kind for kind, tag in _TAGS.items(
 _LATEST_TIME = 1e11
 
 
-def record_line(record: Record) -> bytes:
-    return json.dumps({"ev": _TAGS[type(record)], **stored_fields(record)}).encode() + b"\n"
+def record_line(record: Record, encoded: Callable[[Record], dict[str, Any]] = encode) -> bytes:
+    return json.dumps({"ev": _TAGS[type(record)], **encoded(record)}).encode() + b"\n"
 
 
-def stored_fields(record: object) -> dict[str, Any]:
-    if isinstance(record, EvidenceTaken) and frame_count(record.evidence.stacks) > MANY_FRAMES:
-        evidence, tables = share_frames(record.evidence)
-        return {**encode(replace(record, evidence=evidence)), "shared": tables}
-    return dict(encode(record))
-
-
-def from_stored_fields(kind: type[T], fields: Any) -> T:
-    record: Any = decode(kind, fields)
-    if kind is EvidenceTaken and "shared" in fields:
-        record = replace(record, evidence=restore_frames(record.evidence, fields["shared"]))
-    return cast(T, record)
-
-
-def parse_record(line: bytes) -> Record | None:
+def parse_record(line: bytes, decoded: Callable[..., Record] = decode) -> Record | None:
     """None for a record of a kind that this version does not know; DecodeError for a damaged one."""
     try:
         data = json.loads(line)
@@ -388,7 +391,7 @@ def parse_record(line: bytes) -> Record | None:
         raise DecodeError("not a journal record") from None
     if kind is None:
         return None
-    record: Record = from_stored_fields(kind, data)
+    record: Record = decoded(kind, data)
     if not 0 <= record.t < _LATEST_TIME:
         raise DecodeError("the record's time is no time")
     return record

@@ -8,10 +8,10 @@ import os
 import select
 from pathlib import Path
 
-from triage.model.journal import from_stored_fields, stored_fields
 from triage.recorder.messages import MESSAGE_TYPES, Message
 from triage.session.journal_file import JournalWriter
 from triage.session.layout import WORKERS
+from triage.session.shared_frames import from_stored_fields, stored_fields
 
 _ORDERS, _REPORTS = "orders.jsonl", "reports.jsonl"
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from triage.model.plan import Arm, Plan
 from triage.recorder.channel import worker_folder
 from triage.recorder.messages import Ready
 from triage.recorder.op_marks import MARKS_VARIABLE, new_marks_path
-from triage.session.layout import HEARTBEATS, trial_member
+from triage.session.layout import HEARTBEATS, TESTS, trial_member
 from triage.session.model import Session
 from triage.session.schedule_state import QueuedTrial
 
@@ -24,9 +24,11 @@ TRIAL_MARKER = "TRIAGE_TRIAL_DIR"
 # Only a hook has it, which tells what a hook started from a trial's processes.
 HOOK_MARKER = "TRIAGE_PID"
 TTNN_LOGS = "TT_METAL_LOGS_PATH"
+# Names the files, from the trial's folder, that choose its tests. See the agent's pytest plugin.
+TESTS_VARIABLE = "TRIAGE_TESTS"
 _STACKS_VARIABLE = "TRIAGE_STACKS"
 # Set if triage itself runs inside a trial or a hook.
-_NEVER_INHERITED = (HOOK_MARKER, _STACKS_VARIABLE, OPS_VARIABLE, MARKS_VARIABLE)
+_NEVER_INHERITED = (HOOK_MARKER, _STACKS_VARIABLE, OPS_VARIABLE, MARKS_VARIABLE, TESTS_VARIABLE)
 
 
 def agent_folder(session_folder: Path, worker: int) -> Path:
@@ -67,10 +69,21 @@ def describe_trial(
     number = session.trials[-1].number + 1 if session.trials else 1
     index, device = session.schedule.started.get(arm.name, 0), ready.device_by_arm.get(arm.name)
     folder = session_folder / trial_member(number)
-    command = fill_command(arm.command or plan.command, placeholders(plan, arm, index, folder, device))
     env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
+    if earlier := list(_continued(session, queued.continues)):
+        index = earlier[0].index
+        env[TESTS_VARIABLE] = ":".join(f"../../{trial_member(start.trial)}/{TESTS}" for start in earlier)
+    command = fill_command(arm.command or plan.command, placeholders(plan, arm, index, folder, device))
     start = TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, ready.after_dirty)
+    start = replace(start, continues=queued.continues)
     return replace(start, worker=worker.worker, host=worker.host, card=worker.card, device=device)
+
+
+def _continued(session: Session, number: int | None) -> Iterator[TrialStarted]:
+    """Yield the trials whose tests are not to run again."""
+    while number and (trial := session.trial(number)):
+        yield trial.start
+        number = trial.start.continues
 
 
 def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:

@@ -20,7 +20,7 @@ from triage.session.model import Session
 from triage.session.replay import apply
 
 # Only readers need these, and a night's worth would add up.
-_NOT_REMEMBERED = (journal.EvidenceTaken, journal.TelemetryRead, journal.HookRan)
+_NOT_REMEMBERED = (journal.EvidenceTaken, journal.TelemetryRead, journal.HookRan, journal.TestsRan)
 # A sync in mid-trial can delay the child's own writes, so only what must outlive a power cut gets one.
 _SYNCED = (
     journal.TrialStarted,

@@ -57,7 +57,7 @@ class Comparer:
             return True
         if record.trial not in self._jobs:
             trial = self._context.session.trial(record.trial)
-            if trial is None or not ops_of(trial).digest:
+            if trial is None or trial.start.continues or not ops_of(trial).digest:
                 return True
             trial = replace(trial, end=record)
             self._jobs[trial.number] = _Job(trial, dict(self._choose_references(trial)))
@@ -77,6 +77,8 @@ class Comparer:
 
     def _becomes_reference(self, trial: Trial) -> bool:
         key = (trial.arm, trial.card)
+        if trial.start.continues:
+            return False
         if is_better := reference_trial([self._references.get(key, trial), trial]) is trial:
             self._references[key] = trial
         return is_better

@@ -27,6 +27,8 @@ from triage.text.sanitize import one_line, printable
 MOST_BYTES = 64_000
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<!\S)#")
+# A name, or an option to paste. In a table, a pipe in that would end the cell.
+_AS_CODE = re.compile(r"(?<!`)(`[\w.:]+`|`--[a-z-]+ [^`]*[^`\\]`)(?!`)")
 _BLOCK_START = re.compile(r"^(\d{1,9}(?=[.)](?: |$))|(?=[-+=]))")
 # A tracker would notify the account of that name, whatever the escapes.
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
@@ -108,7 +110,8 @@ def _details(title: str, text: str) -> str:
 
 def _table(table: Table, limits: Limits) -> str:
     def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(_escaped(cell, limits.line) for cell in cells[: limits.columns]) + " |"
+        texts = (_escaped(cell, limits.line, in_table=True) for cell in cells[: limits.columns])
+        return "| " + " | ".join(texts) + " |"
 
     rows = [
         line([f"{table.mark} {cells[0]}", *cells[1:]] if position in table.failing else cells)
@@ -134,8 +137,8 @@ def _opening(text: str, limit: int) -> str:
     return _BLOCK_START.sub(r"\1\\", _escaped(text, limit))
 
 
-def _escaped(text: str, limit: int) -> str:
-    pieces = NAME_AS_CODE.split(one_line(text, limit))
+def _escaped(text: str, limit: int, in_table: bool = False) -> str:
+    pieces = (NAME_AS_CODE if in_table else _AS_CODE).split(one_line(text, limit))
     return "".join(piece if at % 2 else _as_text(piece) for at, piece in enumerate(pieces))
 
 

@@ -21,13 +21,13 @@ from triage.model.op_findings import FIRST_NAN, IN_FLIGHT
 from triage.model.ops import Op
 from triage.model.search import SearchState
 from triage.model.serialization import encode
-from triage.model.shared_frames import MANY_FRAMES, frame_count
 from triage.model.stacks import Stack
 from triage.model.trial_stats import SeriesStats
 from triage.report.next_commands import next_commands
 from triage.report.wording import worker_state
 from triage.session.layout import JSON_FORMAT, bundle_path
 from triage.session.model import Session, Stall, Trial, Worker
+from triage.session.shared_frames import MANY_FRAMES, frame_count
 
 Json = dict[str, Any]
 _RATE = ("valid", "failed", "interval")
@@ -71,7 +71,7 @@ def summary_json(summary: Summary, show: Callable[[Path], str] = str) -> Json:
             {"frame": place.frame, "trials": [trial.number for trial in place.trials]}
             for place in summary.places
         ],
-        "trials": [_trial(trial, session, same_places.get(trial.number)) for trial in session.trials],
+        "trials": [_whole_trial(parts, session, same_places) for parts in session.whole_trials.values()],
         "changes": [{"t": each.t, "text": each.request.describe()} for each in session.requests],
         "environment": session.environment,
         "inputs": session.inputs,
@@ -150,6 +150,18 @@ def _worker(worker: Worker, session: Session) -> Json:
         **_fields(worker.start, "host", "device", "pid"),
         "job": worker.queued and worker.queued.job,
     }
+
+
+def _whole_trial(parts: list[Trial], session: Session, same_places: Mapping[int, str | None]) -> Json:
+    """Return a trial with all its tests, also those that ran after one had hung."""
+    first, *rest = (_trial(part, session, same_places.get(part.number)) for part in parts)
+    tests = [
+        {**_fields(test, "id", "outcome", "type", "message", "seconds", "pcc"), "trial": part.number}
+        | _fields(test.frame, "file", "line")
+        for part in parts
+        for test in part.tests
+    ]
+    return {**first, "tests": tests, "continuations": rest}
 
 
 def _trial(trial: Trial, session: Session, same_place: str | None) -> Json:

@@ -1,5 +1,6 @@
 """Which parts each kind of report has, and in what order."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -17,11 +18,13 @@ from triage.model.blocks import (
     with_content,
     with_folds_in,
 )
+from triage.model.op_findings import IN_FLIGHT
 from triage.report.report_data import ReportData
 from triage.report.sections import evidence, findings, machine, measures, process, reproduction
 from triage.report.sections.topics import topics
 from triage.session.model import Session
 from triage.text.humanize import listed, plural
+from triage.text.sanitize import one_line
 
 RATES, LATENCY, DIGESTS, RESULTS = "Failure rates", "Latency", "Digests", "Results"
 _DETAILS, _REPRODUCE = "Details", "How to reproduce"
@@ -72,6 +75,7 @@ def tt_metal_report(report: ReportData) -> Document:
     logs = chain(_attachment(report), findings.notes(summary), _bits(summary), _logs(report), _about(report))
     whole = document(
         "",
+        ("Title", [Paragraph(_title(summary))]),
         ("Component / Area", [Paragraph(_component(summary))]),
         ("Issue Type", [Paragraph(_issue_type(summary))]),
         ("Observed", chain(findings.lead(summary), _cause(report))),
@@ -113,6 +117,8 @@ TEMPLATES: dict[str, Callable[[ReportData], Document]] = {
 
 # In lines. Anything longer is folded.
 _LONGEST_OPEN = 20
+_LONGEST_TITLE = 160
+_WRONG_VALUES = re.compile(r"(?i)pcc|allclose|not (?:close|equal)|mismatch|[ar]tol|\bulp")
 _EXPECTED = "Every trial runs to its end and exits with 0, and equal inputs give equal bits."
 
 
@@ -198,10 +204,24 @@ def _example(report: ReportData) -> Iterator[Block]:
             yield from (Paragraph(f"{title}:"), code)
 
 
+def _title(summary: Summary) -> str:
+    if not summary.failures:
+        return one_line(summary.conclusion.headline, _LONGEST_TITLE)
+    failure = summary.failures[0].failure
+    said = failure.message if failure.verdict == "error" else None
+    text = f"{failure.test}: {said}" if failure.test and said else summary.failures[0].cause
+    return one_line(
+        text if failure.verdict == "error" else f"{failure.verdict.title()}: {text}", _LONGEST_TITLE
+    )
+
+
 def _component(summary: Summary) -> str:
     frames = [place.frame for place in summary.places if place.frame]
     calls = dict.fromkeys((frame.source or frame.function).strip() for frame in frames)
-    return f"{summary.session.plan.name}" + (f"; stuck in {listed(calls, 3)}" if calls else "")
+    in_flight = (found.op for found in summary.findings if found.is_failure or found.kind == IN_FLIGHT)
+    tests = (group.failure.test for group in summary.failures)
+    part = listed(dict.fromkeys(filter(None, chain(in_flight, tests))), 3)
+    return (part or summary.session.plan.name) + (f"; stuck in {listed(calls, 3)}" if calls else "")
 
 
 def _issue_type(summary: Summary) -> str:
@@ -215,7 +235,14 @@ def _issue_type(summary: Summary) -> str:
             return "Non-Deterministic Hang"
         return "Other: a hang, in too few trials to tell whether it is deterministic"
     has_other_bits = summary.conclusion.kind == "digests-vary" or any(trial.differs_from for trial in trials)
-    if "mismatch" in verdicts or has_other_bits:
+    first = summary.failures[0].failure if summary.failures else None
+    checks = (test for trial in trials for test in trial.tests if first and test.id == first.test)
+    is_inaccurate = (
+        first
+        and first.type == "AssertionError"
+        and (_WRONG_VALUES.search(first.message or "") or any(test.pcc is not None for test in checks))
+    )
+    if "mismatch" in verdicts or has_other_bits or is_inaccurate:
         return "Bad Outputs"
     said = " ".join(f"{group.failure.type} {group.failure.message}".lower() for group in summary.failures)
     if "out of memory" in said or "memoryerror" in said:

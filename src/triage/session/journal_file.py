@@ -7,6 +7,7 @@ from pathlib import Path
 from triage.model.journal import Record, parse_record, record_line
 from triage.model.serialization import DecodeError
 from triage.session.migrations.ops import migrated_ops
+from triage.session.shared_frames import from_stored_fields, stored_fields
 from triage.text.source import FileSource
 
 _PIECE = 1 << 16
@@ -17,7 +18,7 @@ class JournalWriter:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 
     def append(self, record: Record) -> None:
-        self.append_line(record_line(record))
+        self.append_line(record_line(record, stored_fields))
 
     def append_line(self, line: bytes) -> None:
         data = (b"" if self._ends_with_newline() else b"\n") + line
@@ -63,4 +64,4 @@ class JournalReader:
 
 def records_in(line: bytes) -> list[Record]:
     """Return a line as today's records. One of an unknown kind gives none, and a damaged one raises."""
-    return [record] if (record := parse_record(line)) else migrated_ops(line)
+    return [record] if (record := parse_record(line, from_stored_fields)) else migrated_ops(line)

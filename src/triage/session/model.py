@@ -11,7 +11,7 @@ from typing import Literal
 
 from triage.model.environment import Environment, InputFile
 from triage.model.evidence import Evidence, Telemetry
-from triage.model.failure import FAILED, VALID, Verdict
+from triage.model.failure import FAILED, VALID, TestResult, Verdict
 from triage.model.finding import Finding
 from triage.model.heartbeats import Heartbeats
 from triage.model.journal import (
@@ -22,6 +22,7 @@ from triage.model.journal import (
     RecorderEnded,
     Requested,
     StallFlagged,
+    TestsRan,
     TrialEnded,
     TrialStarted,
     WaitBegan,
@@ -78,6 +79,12 @@ class Trial:
     ops: TrialOps | None = None
     # The latest record of each source.
     found: tuple[Found, ...] = ()
+    # With the results of all such records.
+    test_run: TestsRan | None = None
+
+    @property
+    def tests(self) -> tuple[TestResult, ...]:
+        return self.test_run.results if self.test_run else ()
 
     @property
     def findings(self) -> list[Finding]:
@@ -188,6 +195,16 @@ class Session:
     def running(self) -> Trial | None:
         """The one most worth a look: one that has stalled, or else the oldest."""
         return min(self.running_trials, key=lambda trial: trial.open_stall is None, default=None)
+
+    @cached_property
+    def whole_trials(self) -> dict[int, list[Trial]]:
+        """Return each trial that ran the command from its start, and those that went on with its tests."""
+        firsts: dict[int | None, int] = {}
+        parts: dict[int, list[Trial]] = {}
+        for trial in self.trials:
+            first = firsts[trial.number] = firsts.get(trial.start.continues, trial.number)
+            parts.setdefault(first, []).append(trial)
+        return parts
 
     @property
     def living_workers(self) -> list[Worker]:

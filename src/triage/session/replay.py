@@ -12,7 +12,7 @@ from triage.model.finding import Finding
 from triage.model.journal import Record
 from triage.session.migrations.failures import failure_in_reason
 from triage.session.model import Session, Stall, Trial, Worker
-from triage.session.schedule_state import after_request, after_start, with_taken
+from triage.session.schedule_state import QueuedTrial, after_request, after_start, with_taken
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -103,6 +103,9 @@ def _with_ending(session: Session, end: journal.TrialEnded) -> Session:
         return session
     if end.is_cut_short and trial.end is None:
         session = replace(session, schedule=with_taken(session.schedule, trial.start, -1))
+    if end.goes_on and trial.end is None and not session.schedule.stopped:
+        queued = (*session.schedule.queued, QueuedTrial(trial.arm, extra=True, continues=trial.number))
+        session = replace(session, schedule=replace(session.schedule, queued=queued))
     if end.dirty:
         session = replace(session, dirty={**session.dirty, trial.card: trial.number})
     if session.plan.search:
@@ -161,6 +164,8 @@ def _changes(trial: Trial, record: Record) -> dict[str, Any]:
             return {"provenance": record.provenance}
         case journal.TrialMeasured():
             return {"stored_stats": record.stats}
+        case journal.TestsRan():
+            return {"test_run": replace(record, results=(*trial.tests, *record.results))}
         case journal.OpsRead():
             return {"ops": record.ops}
         case journal.Found():

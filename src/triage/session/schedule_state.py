@@ -10,10 +10,11 @@ from triage.model.requests import Request
 
 @dataclass(frozen=True)
 class QueuedTrial:
-    """A trial that the user asked for by name."""
+    """A trial that the user asked for by name, or the rest of a trial's tests."""
 
     arm: str
     extra: bool
+    continues: int | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def after_start(schedule: ScheduleState, start: TrialStarted) -> ScheduleState:
     return replace(
         with_taken(schedule, start, 1),
         queued=schedule.queued[1:] if is_queued else schedule.queued,
-        started={**schedule.started, start.arm: schedule.started.get(start.arm, 0) + 1},
+        started={**schedule.started, start.arm: schedule.started.get(start.arm, 0) + (not start.continues)},
     )
 
 

@@ -49,6 +49,8 @@ def conclude(seen: Observations) -> Conclusion:
         )
     else:
         kind, answer = rates.kind, _without_failures(seen, rates)
+    if seen.tests and seen.tests.priority > DETAIL:
+        answer.insert(1, seen.tests.text)
     if _leads_with_unseen(seen):
         answer.insert(0, capitalised(seen.unseen or ""))
     headline, *rest = _sentences(session, [*answer, *map(capitalised, _caveats(seen))])

@@ -23,6 +23,7 @@ def all_findings(seen: Observations) -> tuple[Finding, ...]:
         *seen.findings,
         *_of_failures(seen.failures),
         *_of_bits_and_cards(seen),
+        *filter(None, [seen.tests]),
     ]
     if text := findings_text(seen.tallies):
         every.append(Finding("repro", text, REMARK))

@@ -12,6 +12,7 @@ from typing import Any
 from triage.analysis.answer.conclusion import Conclusion
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.search import reader_of
+from triage.analysis.answer.tests import only_that_test
 from triage.analysis.answer.trends import LOSSES_DIFFER
 from triage.analysis.arms.tally import Tally
 from triage.analysis.failures.causes import FailureGroup
@@ -83,6 +84,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     first = seen.failures[0] if seen.failures else None
     worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
     is_about_bits = first is None or first.verdict == "mismatch"
+    if first and (alone := only_that_test(session, first.example)):
+        yield alone
     if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):
         yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
     elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):

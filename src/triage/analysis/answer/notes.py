@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from triage.analysis.answer.trends import CLEARLY
 from triage.analysis.arms.latency import SHORTEST_MS
 from triage.analysis.trial.pytest_hint import silence_hint
@@ -19,18 +21,37 @@ _SUSPICIONS = {"nan": ("a nan or inf", r"'(?i)\b(nan|inf)\b'"), "FAILED": ("FAIL
 
 
 def trial_notes(trial: Trial, session: Session) -> list[str]:
+    typed = (record.request.text for record in session.requests if record.request.trial == trial.number)
+    return [
+        *(one_line(f"Note: {text}", 600) for text in typed),
+        *_noticed(trial, session, f"Trial {trial.number}"),
+    ]
+
+
+def untold_notes(trial: Trial, session: Session, told: Container[str]) -> list[str]:
+    """Return what was noticed in a trial beyond the notes `told`, worded to follow the trial's name."""
+    notes = zip(
+        _noticed(trial, session, f"Trial {trial.number}"), _noticed(trial, session, "It"), strict=True
+    )
+    return [unnamed for named, unnamed in notes if named not in told]
+
+
+def _noticed(trial: Trial, session: Session, subject: str) -> list[str]:
     stats = stats_of(trial)
     notes = [
-        *(f"Note: {each.request.text}" for each in session.requests if each.request.trial == trial.number),
         *(notice.text for notice in session.notices if notice.trial == trial.number),
         *(_recovery(stall, stall.recovered_at) for stall in trial.stalls if stall.recovered_at is not None),
     ]
+    if trial.start.continues:
+        notes.append(
+            f"It ran the tests that trial {trial.start.continues} did not reach, and counts in no rate."
+        )
     if trial.start.after_dirty:
         notes.append("It ran after a dirty ending with no reset.")
     notes += [
         *_own_note(stats),
         *inference_note(stats),
-        *_suspect_notes(trial, session),
+        *_suspect_notes(trial, session, subject),
         *_spike_note(stats),
     ]
     if (
@@ -86,12 +107,12 @@ def inference_note(stats: TrialStats) -> list[str]:
     ]
 
 
-def _suspect_notes(trial: Trial, session: Session) -> list[str]:
+def _suspect_notes(trial: Trial, session: Session, subject: str = "") -> list[str]:
     if trial.verdict == "mismatch" and session.plan.fail_on:
         return []
-    lines = stats_of(trial).suspect_lines
+    lines, subject = stats_of(trial).suspect_lines, subject or f"Trial {trial.number}"
     return [
-        f"Trial {trial.number} printed {what}: {lines[kind]} (`--fail-on {pattern}` makes that a mismatch)."
+        f"{subject} printed {what}: {lines[kind]} (`--fail-on {pattern}` makes that a mismatch)."
         for kind, (what, pattern) in _SUSPICIONS.items()
         if kind in lines and (trial.verdict != "mismatch" if kind == "nan" else not trial.failed)
     ]

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from triage.analysis.answer.op_findings import op_findings
+from triage.analysis.answer.tests import tests_finding
 from triage.analysis.answer.trends import trend_findings
 from triage.analysis.arms.latency import LatencyRatio, Samples, latency_ratios, samples_of
 from triage.analysis.arms.tally import Tally, ran_as_written, tallies_of
@@ -50,6 +51,10 @@ class Observations:
     def comparison(self) -> Finding | None:
         """Return the leading comparison of two trials' op logs."""
         return next((finding for finding in self.findings if finding.pair), None)
+
+    @cached_property
+    def tests(self) -> Finding | None:
+        return tests_finding(self.session, self.failures[0].failure.test if self.failures else None)
 
     @cached_property
     def unseen(self) -> str | None:

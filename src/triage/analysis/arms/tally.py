@@ -70,7 +70,9 @@ class FactorRate:
 def tallies_of(session: Session) -> tuple[Tally, ...]:
     by_arm: dict[str, list[Trial]] = defaultdict(list)
     for trial in session.trials:
-        by_arm[trial.arm].append(trial)
+        # The rest of a suite is part of a trial that has been counted as failed.
+        if not trial.start.continues:
+            by_arm[trial.arm].append(trial)
     plan = session.plan
     return tuple(
         Tally(arm, arm.name if plan.search else plan.label(arm.name), tuple(by_arm[arm.name]))

@@ -51,6 +51,8 @@ class Raised(NamedTuple):
     is_warning: bool = False
     # The role of the process that raised it, if another one passed it on.
     process: str | None = None
+    # The innermost first.
+    frames: tuple[Frame, ...] = ()
 
     @property
     def is_victim(self) -> bool:
@@ -151,6 +153,7 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
                     _further_lines(message),
                     _WARNING.search(before) is not None,
                     who and (who[1] or who[2]),
+                    tuple(frames),
                 )
 
 

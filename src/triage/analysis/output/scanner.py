@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from triage.analysis.output.tests import TestProgress
+from triage.analysis.output.tests_log import TestProgress
 from triage.devices.messages import MESSAGES, MessageKind
 from triage.text.sanitize import one_line
 

@@ -1,4 +1,4 @@
-"""Which pytest or gtest test is running, and which has failed."""
+"""What pytest's and gtest's own output says of their tests, where the plugin has not told it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from triage.analysis.output.exceptions import message_of
 from triage.text.margins import without_margin
 from triage.text.sanitize import one_line, printable
 
-_GTEST = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([\w/]+\.[\w/]+)")
 _GTEST_END = re.compile(r"\[  PASSED  \] \d+ tests?\.\s*$")
 _NODE = r"[^\s:]+\.py::[^\s\[]+(?:\[.*?\](?=\s|$))?"
 _PYTEST_FAILURE = re.compile(rf"(?m)^(?:FAILED|ERROR) ({_NODE})(?: - (.*))?$")
@@ -16,48 +15,6 @@ _PYTEST_VERBOSE = re.compile(rf"(?m)^({_NODE})(?: |$)")
 _PYTEST_ERROR = re.compile(r"(?m)^E {3,}(\S.*)$")
 _PYTEST_COLLECTING = re.compile(r"(?m)^_+ (ERROR collecting .*?) _+\n(.*)")
 _PYTEST_SUMMARY = re.compile(r"(?m)^=* ?((?:\d+ \w+(?:, )?)+|no tests ran) in \d[\d.]*s\b.*$")
-_GTEST_EVENTS = {"RUN": "started", "FAILED": "failed"}
-
-
-class TestProgress:
-    """Fed by the agent's pytest plugin, in `pytest_plugin.py`, and by gtest's own lines."""
-
-    __test__ = False
-
-    def __init__(self) -> None:
-        self.starts = 0
-        self.is_finished = False
-        self.failed: str | None = None
-        self.timed_out: str | None = None
-        # Several under xdist, the oldest first.
-        self._running: dict[str, None] = {}
-
-    @property
-    def running(self) -> str | None:
-        return next(iter(self._running), None)
-
-    def feed_plugin(self, lines: str) -> None:
-        for line in lines.splitlines():
-            event, _, test = line.partition(" ")
-            self._take(event, one_line(test, 300))
-
-    def feed_output(self, lines: str) -> None:
-        for word, test in _GTEST.findall(printable(lines)):
-            self._running.clear()
-            self._take(_GTEST_EVENTS.get(word, "ended"), test)
-            self.is_finished = word != "RUN"
-
-    def _take(self, event: str, test: str) -> None:
-        self.is_finished = event == "finished"
-        if event == "started":
-            self.starts += 1
-            self._running[test] = None
-        elif event == "ended":
-            self._running.pop(test, None)
-        elif event == "failed":
-            self.failed = self.failed or test
-        elif event == "timed-out":
-            self.timed_out = self.timed_out or test
 
 
 def pytest_failure(text: str, wanted: str = "") -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from triage.analysis.output.exceptions import Raised, cause_in
 from triage.analysis.output.launchers import job_failure_in
-from triage.analysis.output.tests import TestProgress
+from triage.analysis.output.tests_log import TestProgress
 from triage.devices.messages import MessageKind
 from triage.model.evidence import Evidence
 from triage.model.finding import Finding

@@ -15,6 +15,7 @@ from triage.analysis.verdicts.wording import Fault, after_progress, at_frame, fa
 from triage.devices.messages import MessageKind
 from triage.model.failure import Failure, split_exception
 from triage.model.heartbeats import Heartbeats
+from triage.model.stacks import Stack, ThreadStack
 
 _NOT_INSTALLED = re.compile(
     r"No module named|(?:^|: |- )ImportError|can't open file|error while loading shared libraries"
@@ -78,7 +79,16 @@ def _cause(ending: Ending) -> str | None:
     return str(wrapper) if is_telling else last_telling_line(stderr, ending.stdout) or ending.job_failure
 
 
+def error_stack(ending: Ending) -> Stack | None:
+    """Return the traceback of a failed test, or of the exception that ended the trial."""
+    if ending.tests.failed or not ((raised := _exception(ending)) and raised.frames):
+        return ending.tests.stack(ending.tests.failed)
+    return Stack((ThreadStack(raised.frames, main=True),), header=raised.message, rank=raised.rank)
+
+
 def _failed_test(ending: Ending) -> str | None:
+    if (result := ending.tests.result(ending.tests.failed)) and result.said:
+        return f"FAILED {result.id} - {result.said}"
     if failure := tests.pytest_failure(ending.stdout):
         return f"FAILED {ending.tests.failed or failure[0]}" + (f" - {failure[1]}" if failure[1] else "")
     error = tests.pytest_error(ending.stdout)
@@ -101,6 +111,8 @@ def error_of(ending: Ending) -> Fault | None:
         failure = replace(
             failure, type=kind, message=message, frame=raised.place, rank=raised.rank, process=raised.process
         )
+    elif (result := ending.tests.result(ending.tests.failed)) and result.said:
+        failure = replace(failure, type=result.type, message=result.message, frame=result.frame)
     elif test := tests.pytest_failure(ending.stdout):
         kind, message = split_exception(test[1])
         failure = replace(failure, type=kind, message=message)

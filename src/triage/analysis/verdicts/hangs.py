@@ -46,7 +46,8 @@ def _hang_reason(ending: Ending) -> str | None:
     if reported := reported_hang(ending):
         place = _place(ending) or (ending.dump.place if ending.dump else None)
         return "; ".join([f"the runtime reported{where}{at_frame(place)}: {reported}", *_causes(ending)])
-    if ending.exit_code != 0 and (said := ending.messages.get("test-timeout")):
+    said = ending.messages.get("test-timeout") or ending.tests.timed_out
+    if ending.exit_code != 0 and said and not (stall and ending.tests.running):
         dump = timeout_dump(ending)
         limit = re.search(r"Timeout \(?>[\d.]+s\)?", f"{ending.stdout} {said}")
         what = limit[0] if limit else "a Timeout"
@@ -138,7 +139,9 @@ def _has_opened(ending: Ending) -> bool:
 
 
 def timeout_dump(ending: Ending) -> Stack | None:
-    return pytest_timeout_dump(ending.stdout or ending.stderr) if "test-timeout" in ending.messages else None
+    has_printed = "test-timeout" in ending.messages
+    printed = pytest_timeout_dump(ending.stdout or ending.stderr) if has_printed else None
+    return printed or ending.tests.stack(ending.tests.timed_out)
 
 
 def waiting_text(line: str) -> str:

@@ -12,7 +12,7 @@ from triage.analysis.trial.results import ENVELOPE, ResultRow, cell_text, is_fai
 from triage.analysis.trial.stats import findings_in
 from triage.analysis.verdicts.crashes import FATAL_SIGNALS, crash_of
 from triage.analysis.verdicts.ending import Ending
-from triage.analysis.verdicts.errors import error_of, setup_reason
+from triage.analysis.verdicts.errors import error_of, error_stack, setup_reason
 from triage.analysis.verdicts.hangs import hang_of, timeout_dump
 from triage.analysis.verdicts.ops import ops_text
 from triage.analysis.verdicts.wording import Fault, after_progress, fault, test_of
@@ -32,7 +32,7 @@ class Judgement:
     reason: str
     dirty: bool = False
     test: str | None = None
-    # Printed by the repro, and decisive: a crash's, or that of a test runner's timeout.
+    # Printed by the repro, and decisive: an exception's, a crash's, or that of a test runner's timeout.
     stack: Stack | None = None
     runs_again: bool = True
 
@@ -66,7 +66,9 @@ def judge(ending: Ending) -> Judgement:
         or not ending.messages.keys().isdisjoint(("dirty", "timeout"))
         or ((ending.was_killed or ending.signal in FATAL_SIGNALS) and not waited)
     )
-    stack = timeout_dump(ending) or ending.fatal_stack
+    stack = (
+        timeout_dump(ending) or ending.fatal_stack or (error_stack(ending) if verdict == "error" else None)
+    )
     test = test_of(ending, verdict)
     return Judgement(
         verdict,

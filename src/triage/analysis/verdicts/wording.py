@@ -29,11 +29,14 @@ def test_of(ending: Ending, verdict: Verdict | None) -> str | None:
         return progress.timed_out or failure[0]
     if verdict in ("error", "mismatch", "setup") and (failure := tests.pytest_failure(ending.stdout)):
         return progress.failed or failure[0]
+    if verdict == "hang" and ending.stall and progress.running:
+        return progress.running
     failed = progress.failed if verdict in ("error", "mismatch") else None
     return (
         progress.timed_out
         or failed
         or progress.running
+        or (progress.crashed if verdict == "crash" else None)
         or (None if progress.starts else tests.last_pytest_test(ending.stdout))
     )
 

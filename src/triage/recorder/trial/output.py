@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from triage.analysis.output.scanner import OutputScanner, ScanResult
@@ -81,6 +81,13 @@ class TrialOutput:
         end = self._ends.get(stream, self._sources[stream].size())
         start = max(end - _TAIL_BYTES, 0)
         return self._sources[stream].read(start, end - start).decode(errors="replace")
+
+    def between(self, starts: Sequence[int], ends: Sequence[int]) -> str:
+        """Return the end of what stdout and stderr hold between two offsets each."""
+        ranges = zip((STDOUT, STDERR), starts, ends, strict=False)
+        tails = ((name, max(start, end - _TAIL_BYTES, 0), end) for name, start, end in ranges if start < end)
+        data = b"\n".join(self._sources[name].read(start, end - start) for name, start, end in tails)
+        return data.decode(errors="replace")
 
     def mark_progress(self) -> None:
         """Notes that the latest `read` brought progress."""

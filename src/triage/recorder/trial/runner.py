@@ -17,7 +17,7 @@ from triage.analysis.verdicts.ops import stop_cause
 from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model.failure import FAILED, Verdict
-from triage.model.journal import ChildStarted, TrialMeasured, TrialStarted
+from triage.model.journal import ChildStarted, TestsRan, TrialMeasured, TrialStarted
 from triage.model.plan import Plan, fill
 from triage.recorder.command import dump_folder, environment_with, placeholders
 from triage.recorder.disk import free_bytes, sync_files
@@ -31,6 +31,7 @@ from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
 from triage.text.humanize import size
 
+_TESTS_A_RECORD = 1000
 _CANNOT_ENCODE = "this locale cannot encode a character of the command or its variables. Set LC_ALL=C.UTF-8"
 
 
@@ -132,6 +133,7 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
     sync_files(context.folder / trial_member(trial.number))
     stats = replace(measure(ending.heartbeats), results=(), objects=())
     context.journal.write(TrialMeasured(time.time(), trial.number, stats))
+    _record_tests(trial, ending, judgement.verdict)
     end = replace(
         judgement.record(time.time(), trial.number),
         exit_code=ending.exit_code,
@@ -140,8 +142,24 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         peak_memory_bytes=ending.peak_memory_bytes,
         sent_heartbeats=ending.sent_heartbeats,
         lines_after_signal=trial.watchdog.output.lines_after_end(),
+        tests_left=ending.tests.left,
+        goes_on=judgement.verdict in ("hang", "crash") and _may_go_on(trial, ending),
     )
     context.journal.write(end)
+
+
+def _record_tests(trial: TrialState, ending: Ending, verdict: Verdict | None) -> None:
+    results, invoked = ending.tests.results(verdict, trial.watchdog.output.between), ending.tests.invoked
+    for start in range(0, len(results), _TESTS_A_RECORD):
+        some = tuple(results[start : start + _TESTS_A_RECORD])
+        trial.context.journal.write(TestsRan(time.time(), trial.number, some, invoked.paths, invoked.root))
+
+
+def _may_go_on(trial: TrialState, ending: Ending) -> bool:
+    """Say whether the tests after the one that ended this trial are still wanted."""
+    plan, tests = trial.context.plan, ending.tests
+    is_over = plan.search or plan.until_fail or tests.invoked.stops_early or ending.timeout is not None
+    return bool(tests.running and tests.left and not (is_over or trial.is_interrupted))
 
 
 def _by_cause(trial: TrialState, judgement: Judgement) -> Judgement:

@@ -8,10 +8,11 @@ from triage.model.serialization import DecodeError
 from triage.report.redaction.records import Records
 from triage.session import layout, unzip
 from triage.session.journal_file import records_in
+from triage.session.shared_frames import stored_fields
 from triage.text.humanize import plural
 
 # No verdict or rate rests on these. They may fill half of a limit, which leaves the rest to the others.
-_DETAILS = (journal.EvidenceTaken, journal.TelemetryRead)
+_DETAILS = (journal.EvidenceTaken, journal.TelemetryRead, journal.TestsRan)
 
 
 def journal_lines(path: Path, length: int, records: Records) -> Iterator[bytes]:
@@ -24,7 +25,7 @@ def journal_lines(path: Path, length: int, records: Records) -> Iterator[bytes]:
             yield b"damaged record\n"
             continue
         for record in read:
-            line, latest = journal.record_line(records.clean(record)), record.t
+            line, latest = journal.record_line(records.clean(record), stored_fields), record.t
             is_detail = isinstance(record, _DETAILS)
             if len(line) > unzip.MOST_RECORD_MIB << 20 or (is_detail and (len(line) > room or count <= 0)):
                 left_out += 1

@@ -36,8 +36,8 @@ _PRIVATE_KEY = (
 )
 # A patch may show the middle of a key, in its lines and in a hunk's heading.
 _KEY_IN_A_PATCH = (
-    rb"""(?m)^(?:[-+ ]|@@ .* @@ )[ \t"']*((?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{60,76}={0,2}(?=[\\n"',\r]*$)"""
-    rb"|[A-Za-z0-9+/=]+(?=\s+-----END))"
+    rb"""(?m)^(?:[-+ ]|@@ .* @@ )[ \t"']*((?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{60,76}={0,2}"""
+    rb"""(?=[\\n"',\r]*$)|[A-Za-z0-9+/=]+(?=\s+-----END))"""
 )
 # The password may hold an @ of its own. A name with no password is private only if it may be a token.
 # `$NAME` and `{name}` only stand for one.

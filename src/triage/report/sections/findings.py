@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from triage.analysis.answer.notes import trial_notes
+from triage.analysis.answer.notes import untold_notes
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.names import card_labels
 from triage.analysis.cards.table import CardSummary
@@ -112,13 +112,9 @@ def notes(summary: Summary) -> Iterator[Block]:
     session = summary.session
     numbers: dict[str, list[str]] = {}
     for trial in session.trials:
-        for note in trial_notes(trial, session):
+        for note in untold_notes(trial, session, summary.notes):
             numbers.setdefault(note, []).append(str(trial.number))
-    of_trials = [
-        _with_trials(note, which)
-        for note, which in numbers.items()
-        if note not in summary.notes and not note.startswith("Note: ")
-    ]
+    of_trials = [f"Trial{'s' * (len(which) > 1)} {listed(which)}: {note}" for note, which in numbers.items()]
     changes = [
         f"At {_utc(each.t)} the user {each.request.describe(session.plan.search is not None)}"
         for each in session.requests
@@ -127,12 +123,6 @@ def notes(summary: Summary) -> Iterator[Block]:
     every = [*waiting, *summary.notes, *changes, *of_trials]
     yield Bullets(every[:_MOST_NOTES])
     yield Folded("More notes", [Bullets(every[_MOST_NOTES:])])
-
-
-def _with_trials(note: str, numbers: list[str]) -> str:
-    """Puts the trials before a note, unless it names its own."""
-    whose = f"{'Trials' if len(numbers) > 1 else 'Trial'} {listed(numbers)}"
-    return note if note.startswith(f"{whose} ") else f"{whose}: {note}"
 
 
 def provenance(session: Session) -> str:

@@ -1,11 +1,14 @@
 """The stored form of a large look at a trial's stacks, in which equal frames and equal stacks occur once."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from triage.model.evidence import Evidence
+from triage.model.journal import EvidenceTaken
 from triage.model.serialization import DecodeError, decode, encode
 from triage.model.stacks import Frame, NativeFrame, Stack
+
+T = TypeVar("T")
 
 # A smaller look is stored as it is, for whoever reads the journal by eye.
 MANY_FRAMES = 1000
@@ -20,8 +23,23 @@ def frame_count(stacks: tuple[Stack, ...]) -> int:
     return sum(len(thread.frames) + len(thread.native_frames) for stack in stacks for thread in stack.threads)
 
 
-def share_frames(evidence: Evidence) -> tuple[Evidence, dict[str, Any]]:
-    """Return the evidence without its frames, and the tables from which `restore_frames` puts them back."""
+def stored_fields(record: object) -> dict[str, Any]:
+    """Return a record or a message as JSON data."""
+    if isinstance(record, EvidenceTaken) and frame_count(record.evidence.stacks) > MANY_FRAMES:
+        evidence, tables = _share_frames(record.evidence)
+        return {**encode(replace(record, evidence=evidence)), "shared": tables}
+    return dict(encode(record))
+
+
+def from_stored_fields(kind: type[T], fields: Any) -> T:
+    record: Any = decode(kind, fields)
+    if kind is EvidenceTaken and "shared" in fields:
+        record = replace(record, evidence=_restore_frames(record.evidence, fields["shared"]))
+    return cast(T, record)
+
+
+def _share_frames(evidence: Evidence) -> tuple[Evidence, dict[str, Any]]:
+    """Return the evidence without its frames, and the tables from which `_restore_frames` puts them back."""
     threads = [thread for stack in evidence.stacks for thread in stack.threads]
     tables = {}
     for field in _KINDS:
@@ -41,7 +59,7 @@ def share_frames(evidence: Evidence) -> tuple[Evidence, dict[str, Any]]:
     return replace(evidence, stacks=tuple(bare)), tables
 
 
-def restore_frames(evidence: Evidence, tables: Any) -> Evidence:
+def _restore_frames(evidence: Evidence, tables: Any) -> Evidence:
     try:
         columns = {}
         for field, kind in _KINDS.items():
