@@ -1,4 +1,4 @@
-"""How a trial or a test ended, what its failure was, and the one test of whether two failures are the same."""
+"""How a trial or a test ended, what its failure was, and whether two failures are the same."""
 
 from __future__ import annotations
 

@@ -264,9 +264,10 @@ class TestsRan:
     t: float
     trial: int
     results: tuple[TestResult, ...]
-    # pytest's arguments that name tests, and the folder that ids start from, as its command would name it.
+    # pytest's arguments that name tests, the folder that ids start from, and the one that it ran in.
     paths: tuple[str, ...] = ()
     root: str = "."
+    cwd: str = "."
 
 
 @dataclass(frozen=True, slots=True)

@@ -145,10 +145,9 @@ def record_timeout(test: str) -> None:
 
 @never_raises
 def record_invocation(config: "Any") -> None:
-    root = os.path.relpath(config.rootdir)
     if is_reporting:
-        facts = {"paths": list(config.args), "root": root, "stops_early": bool(config.option.maxfail)}
-        record_fact("invoked", "", facts)
+        facts = {"paths": list(config.args), "root": str(config.rootdir), "cwd": os.getcwd()}
+        record_fact("invoked", "", {**facts, "stops_early": bool(config.option.maxfail)})
 
 
 @never_raises

@@ -34,15 +34,17 @@ def tests_finding(session: Session, named: str | None) -> Finding | None:
     if not rows or session.plan.search:
         return None
     failed = {result.id: result for results in rows.values() for result in results if result.has_failed}
+    # A script may run a failed test again, or expect it to fail, so its exit status decides.
+    is_failure = bool(failed) and any(trial.failed for trial in session.trials)
     blocks = tuple(_blocks(session, rows))
     if not (others := [result for result in failed.values() if result.id != named]):
         text = f"{len(failed) or 'none'} of {plural(len({name for name, _, _ in rows}), 'test')} failed"
-        return Finding(TESTS, text, DETAIL, bool(failed), topic="Tests", blocks=blocks)
+        return Finding(TESTS, text, DETAIL, is_failure, topic="Tests", blocks=blocks)
     causes = (
         f"{result.id.split('::', 1)[-1]} ({one_line(result.said, 90) or result.outcome})" for result in others
     )
     text = f"{plural(len(others), 'other test' if named else 'test')} failed: {listed(causes, _MOST_NAMED)}"
-    return Finding(TESTS, text, SYMPTOM, True, topic="Tests", blocks=blocks)
+    return Finding(TESTS, text, SYMPTOM, is_failure, topic="Tests", blocks=blocks)
 
 
 def only_that_test(session: Session, trial: Trial) -> NextStep | None:
@@ -53,7 +55,7 @@ def only_that_test(session: Session, trial: Trial) -> NextStep | None:
     ):
         return None
     file, mark, name = end.test.partition("::")
-    test = os.path.normpath(os.path.join(run.root, file)) + mark + name
+    test = os.path.relpath(os.path.join("/", run.root, file), os.path.join("/", run.cwd)) + mark + name
     words = _with_only(session.plan.command, test, run.paths)
     return NextStep("Run only that test", "run", words=words) if words else None
 
@@ -62,7 +64,7 @@ def _with_only(words: Sequence[str], test: str, paths: Sequence[str]) -> tuple[s
     """Put the test in the place of pytest's paths, also in the plain line of a `sh -c`."""
     start = next((at + 1 for at, word in enumerate(words) if _PYTEST.search(word)), None)
     if start is None and len(words) > 1 and re.fullmatch(r"-\w*c", words[-2]):
-        line = re.fullmatch(r"(.*\bpytest)((?: +[\w./:=,-]+)*) *", words[-1])
+        line = re.fullmatch(r"((?:(?!pytest).)*\bpytest)((?: +[\w./:=,-]+)*) *", words[-1])
         rest = line and _with_only(["pytest", *line[2].split()], test, paths)
         return (*words[:-1], f"{line[1]} {shlex.join(rest[1:])}") if line and rest else None
     # A wrapper that starts pytest itself shows that it passes paths on only if it was given some.

@@ -50,6 +50,7 @@ class _Fact:
     count: int = 0
     paths: tuple[str, ...] = ()
     root: str = "."
+    cwd: str = "."
     stops_early: bool = False
 
 
@@ -77,16 +78,24 @@ class TestProgress:
         self.invoked, self._collected, self._starts_before = _Fact(), 0, 0
         # Several under xdist, the oldest first.
         self._running: dict[str, None] = {}
+        # A test that was still running when another pytest began, and how many its own had left.
+        self._outlived: dict[str, int] = {}
         self._tests: dict[str, _Test] = {}
 
     @property
     def running(self) -> str | None:
-        return next(iter(self._running), None)
+        return next(iter(self._running or self._outlived), None)
+
+    @property
+    def abandoned(self) -> str | None:
+        """Return the test in the middle of which a pytest has gone."""
+        is_cut = self.invoked.paths and not self.is_finished
+        return self.running if self._outlived or is_cut else None
 
     @property
     def left(self) -> int:
         """Return how many of the collected tests have not started."""
-        return max(self._collected - (self.starts - self._starts_before), 0)
+        return max(self._collected - (self.starts - self._starts_before), 0) + sum(self._outlived.values())
 
     def feed_plugin(self, lines: str) -> None:
         for line in lines.splitlines():
@@ -114,7 +123,7 @@ class TestProgress:
         outcome, cause = test.outcome or _CUT_SHORT.get(verdict, "stopped"), test.cause or _Fact()
         if name in self._running and outcome == "passed":
             outcome = _CUT_SHORT.get(verdict, outcome)
-        message = one_line(message_of((cause.message or "").split("\n")[:3]), 300) or None
+        message = one_line(message_of((cause.message or "").strip().split("\n")[:3]), 300) or None
         # The line that calls `assert_with_pcc` says more than the line inside it.
         frame = min(cause.frames, key=lambda frame: bool(_IS_A_CHECK.match(frame.function)), default=None)
         # tt-metal's own check has no word before the number.
@@ -148,6 +157,7 @@ class TestProgress:
             self._tests.setdefault(name, _Test())
         elif event == "ended":
             self._running.pop(name, None)
+            self._outlived.pop(name, None)
         elif event == "failed":
             self.failed = self.failed or name
         elif event == "timed-out":
@@ -156,6 +166,9 @@ class TestProgress:
 
     def _take_fact(self, event: str, fact: _Fact) -> None:
         if event == "invoked":
+            if self._running and not self.is_finished:
+                self._outlived[next(iter(self._running))] = self.left
+            self._running.clear()
             self.invoked, self._collected, self._starts_before = fact, 0, self.starts
         elif event == "collected":
             self._collected = fact.count

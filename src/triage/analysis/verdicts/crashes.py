@@ -32,6 +32,9 @@ _ENDING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
 
 def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
     death, stack = death_of(ending), ending.fatal_stack
+    if ending.exit_code == 0 and not is_explained and not ending.signals_sent and ending.tests.abandoned:
+        text = f"pytest ended in the middle of {ending.tests.abandoned}, though the command exited with 0"
+        return Fault(text, Failure("crash", frame=stack.place if stack else None, text=text))
     if ending.exit_code == 0 or (is_explained and death and death.signal in _ENDING_SIGNALS):
         return None
     # A collective's watchdog aborts the process that it has found stuck.

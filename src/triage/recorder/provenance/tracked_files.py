@@ -32,8 +32,9 @@ def named_in(source: Path, top: Path, commit: str) -> Iterator[Path]:
     """Yield the tracked files that a script names. Watching its every `open` would disturb it."""
     for name in _names(source):
         tracked, base = _tracked(top, commit), os.path.basename(name)
-        bases = fnmatch.filter(tracked, base) if "*" in base else [base]
-        paths = (path for found in bases for path in tracked.get(found, ()))
+        folder = os.path.basename(os.path.dirname(name))
+        bases = fnmatch.filter(tracked, base) if "*" in base and not folder else [base]
+        paths = [path for found in bases for path in tracked.get(found, ())] or tracked.get(f"{folder}/", [])
         matches = [path for path in paths if fnmatch.fnmatchcase(f"/{path}", f"*/{name}")]
         yield from (top / path for path in matches if len(matches) <= _MOST_MATCHES)
 
@@ -59,15 +60,22 @@ def _names(copy: Path) -> frozenset[str]:
     is_shell = re.match(r"#!.*sh\b", text)
     names = (_WORD if is_shell else _QUOTED_NAME).findall(re.sub(r"(?m)^\s*#.*", "", text))
     patterns = (re.sub(r"^(?:[.*]*/)+", "", _PLACEHOLDER.sub("*", name)) for name in names)
-    # `*.json` would be any file of its kind.
-    return frozenset(name for name in patterns if not name.startswith("*.") and not name.endswith(".py"))
+    # `*.json` would be any file of its kind, so it counts only in a folder that the source names too.
+    folders = set(re.findall(r"""["'](?:[\w.-]*/)*(\w[\w-]*)/?["']""", text))
+    return frozenset(
+        f"{folder}/{name}".lstrip("/")
+        for name in set(patterns)
+        for folder in (folders if name.startswith("*.") else [""])
+        if not name.endswith(".py")
+    )
 
 
 @lru_cache(maxsize=1)
 def _tracked(top: Path, commit: str) -> dict[str, list[str]]:
-    """Return the tracked files by their base names."""
+    """Return the tracked files by their base names, and by their folders' with a slash."""
     files = defaultdict(list)
     with contextlib.suppress(ProbeError):
         for path in run_probe(["git", "-C", str(top), "ls-files", "-z"], 10).split("\0"):
             files[os.path.basename(path)].append(path)
+            files[f"{os.path.basename(os.path.dirname(path))}/"].append(path)
     return dict(files)

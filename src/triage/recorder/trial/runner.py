@@ -152,7 +152,8 @@ def _record_tests(trial: TrialState, ending: Ending, verdict: Verdict | None) ->
     results, invoked = ending.tests.results(verdict, trial.watchdog.output.between), ending.tests.invoked
     for start in range(0, len(results), _TESTS_A_RECORD):
         some = tuple(results[start : start + _TESTS_A_RECORD])
-        trial.context.journal.write(TestsRan(time.time(), trial.number, some, invoked.paths, invoked.root))
+        record = TestsRan(time.time(), trial.number, some, invoked.paths, invoked.root, invoked.cwd)
+        trial.context.journal.write(record)
 
 
 def _may_go_on(trial: TrialState, ending: Ending) -> bool:
