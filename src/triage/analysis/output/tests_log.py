@@ -87,6 +87,10 @@ class TestProgress:
         return next(iter(self._running or self._outlived), None)
 
     @property
+    def has_run(self) -> bool:
+        return any(test.outcome in ("passed", "failed") for test in self._tests.values())
+
+    @property
     def abandoned(self) -> str | None:
         """Return the test in the middle of which a pytest has gone."""
         is_cut = self.invoked.paths and not self.is_finished

@@ -35,7 +35,7 @@ def setup_reason(ending: Ending) -> str | None:
         return f"{waiting_text(ending.stall.waiting)}: {ending.stall.waiting}"
     if ending.has_iterated or ending.signals_sent:
         return None
-    if summary := tests.pytest_ran_nothing(ending.stdout):
+    if not ending.tests.has_run and (summary := tests.pytest_ran_nothing(ending.stdout)):
         return f"nothing ran: pytest says {summary}"
     if ending.exit_code == 0 or death_of(ending):
         return None
