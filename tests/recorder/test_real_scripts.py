@@ -122,7 +122,9 @@ def test_pytest_names_the_test_that_fails_and_prints_what_it_does_bare(bench):
     summary = bench.run("--stall", "60", command=[*PYTEST, "-W", "error"], **NO_PLUGINS)
     (trial,) = summary["trials"]
     assert (trial["verdict"], trial["test"]) == ("error", "test_card.py::test_kernel[fp 32]")
-    assert trial["reason"].endswith("[fp 32] - assert 0.71 > 0.99")
+    assert trial["reason"].endswith(
+        "[fp 32] - AssertionError: assert 0.71 > 0.99, at test_card.py:12 in test_kernel"
+    )
     again = subprocess.run(
         [*PYTEST, "--co"], cwd=bench.folder, env=NO_PLUGINS, capture_output=True, text=True
     )

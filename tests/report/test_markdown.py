@@ -149,7 +149,7 @@ def test_the_templates_have_their_trackers_fields(tmp_path):
     tt_metal, pytorch = sections(report_of(folder, "tt-metal")), sections(report_of(folder, "pytorch"))
 
     assert "; ".join(tt_metal) == (
-        "Component / Area; Issue Type; Observed; Expected; Steps (exact commands); Input data; Frequency; "
+        "Title; Component / Area; Issue Type; Observed; Expected; Steps (exact commands); Input data; Frequency; "
         "Software Versions; Hardware Details; Logs & Diagnostics"
     )
     assert "7 of 10" in tt_metal["Frequency"] and "before the first failure: 3" in tt_metal["Frequency"]
@@ -235,4 +235,6 @@ def test_a_note_that_names_its_trial_names_it_once(tmp_path):
         made.trial(files={"stdout": "step 1 loss=nan\n"}, beats=[])
 
     report = report_of(made.end())
-    assert "- Trial 2 printed" in report and "Trial 2: Trial 2" not in report
+    assert report.count("printed a nan") == 2 and "- Trial 1 printed" in report
+    assert "- Trial 2: It printed" in report
+    assert r"`--fail-on '(?i)\b(nan|inf)\b'`" in report

@@ -120,7 +120,9 @@ def _captured(trial: Trial) -> Iterator[Block]:
     yield Bullets(kernels)
     for first in taken[:1]:
         yield process_tree(first.processes[:_MOST_PROCESSES])
-        warnings = [f"The runtime warned: {warning}" for warning in first.warnings]
+        # A suite's output has every failed test's error, which the table of tests puts with its own test.
+        is_told = any(test.has_failed and test.message for test in trial.tests)
+        warnings = [f"The runtime warned: {warning}" for warning in first.warnings if not is_told]
         yield Bullets([*warnings, *(f"Not captured: {gap}" for gap in first.gaps)])
     yield from readings(trial)
 
