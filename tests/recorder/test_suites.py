@@ -28,7 +28,7 @@ def test_a_suite_goes_on_after_its_hung_test_and_keeps_every_outcome(bench):
     assert [(test["outcome"], test["pcc"], test["line"]) for test in trial["tests"]] == [
         ("passed", 0.9995, None),
         ("failed", 0.81, 8),
-        ("hung", None, None),
+        ("hung", None, 11),
         ("passed", None, None),
     ]
     assert (trial["verdict"], [part["verdict"] for part in trial["continuations"]]) == ("hang", ["pass"])

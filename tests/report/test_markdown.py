@@ -149,8 +149,8 @@ def test_the_templates_have_their_trackers_fields(tmp_path):
     tt_metal, pytorch = sections(report_of(folder, "tt-metal")), sections(report_of(folder, "pytorch"))
 
     assert "; ".join(tt_metal) == (
-        "Title; Component / Area; Issue Type; Observed; Expected; Steps (exact commands); Input data; Frequency; "
-        "Software Versions; Hardware Details; Logs & Diagnostics"
+        "Title; Component / Area; Issue Type; Observed; Expected; Steps (exact commands); Input data; "
+        "Frequency; Software Versions; Hardware Details; Logs & Diagnostics"
     )
     assert "7 of 10" in tt_metal["Frequency"] and "before the first failure: 3" in tt_metal["Frequency"]
     assert "TT_METAL_WATCHER=5" in tt_metal["Steps (exact commands)"]

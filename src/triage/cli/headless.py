@@ -110,8 +110,11 @@ def _line(record: journal.Record, session: Session) -> str | None:
 
 def _title(session: Session, number: int) -> str:
     plan, trial = session.plan, session.trial(number)
+    if trial and trial.start.continues:
+        return f"[{number}, the rest of {trial.start.continues}'s tests]"
+    rests = sum(trial.start.continues is not None for trial in session.trials)
     # A search ends when it has its answer, mostly far below its cap.
-    planned = "" if plan.search else f"/{max(plan.trials * len(plan.arms), number)}"
+    planned = "" if plan.search else f"/{max(plan.trials * len(plan.arms) + rests, number)}"
     arm = f" {trial.arm}" if trial and (plan.search or len(plan.arms) > 1) else ""
     card = f" on {card_names(session).get(trial.card)}" if trial and trial.card else ""
     return f"[{number}{planned}]{arm}{card}" + (" (simulated)" if plan.simulated else "")

@@ -97,10 +97,10 @@ def thread_group_name(group: ThreadGroup) -> str:
 
 def group_name(group: StackGroup, evidence: Evidence) -> str:
     """Such as `rank 1, pid 4242, the culprit`."""
-    pid = group.stack.pid
+    pid, is_traceback = group.stack.pid, group.stack.header and not group.stack.raw
     names = [
         group.name,
-        "the repro's own dump" if pid is None else "",
+        "" if pid is not None else "the traceback" if is_traceback else "the repro's own dump",
         f"pid {pid}" if pid and group.count == 1 and "pid" not in group.name else "",
         "the culprit" if pid and pid == evidence.culprit else "",
     ]

@@ -133,7 +133,7 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
     sync_files(context.folder / trial_member(trial.number))
     stats = replace(measure(ending.heartbeats), results=(), objects=())
     context.journal.write(TrialMeasured(time.time(), trial.number, stats))
-    _record_tests(trial, ending, judgement.verdict)
+    _record_tests(trial, ending, judgement)
     end = replace(
         judgement.record(time.time(), trial.number),
         exit_code=ending.exit_code,
@@ -148,8 +148,12 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
     context.journal.write(end)
 
 
-def _record_tests(trial: TrialState, ending: Ending, verdict: Verdict | None) -> None:
-    results, invoked = ending.tests.results(verdict, trial.watchdog.output.between), ending.tests.invoked
+def _record_tests(trial: TrialState, ending: Ending, judgement: Judgement) -> None:
+    invoked, place = ending.tests.invoked, judgement.failure.frame if judgement.failure else None
+    results = [
+        replace(result, frame=result.frame or place) if result.id == judgement.test else result
+        for result in ending.tests.results(judgement.verdict, trial.watchdog.output.between)
+    ]
     for start in range(0, len(results), _TESTS_A_RECORD):
         some = tuple(results[start : start + _TESTS_A_RECORD])
         record = TestsRan(time.time(), trial.number, some, invoked.paths, invoked.root, invoked.cwd)
