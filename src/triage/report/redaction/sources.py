@@ -11,7 +11,6 @@ from pathlib import Path
 from triage.analysis.trial.digests import named_hashes
 from triage.analysis.trial.stats import stats_of
 from triage.model.serialization import decode, encode
-from triage.report.packing.members import list_members
 from triage.report.redaction.command_line import CommandLine
 from triage.report.redaction.finders import Finder, by_regex, pattern_finder
 from triage.report.redaction.identity import DESCRIPTIONS, identity_finders, local_host, stand_in
@@ -157,15 +156,20 @@ def _secrets_in_output(session: Session, folder: Path | None) -> list[Named]:
     return [(label, value) for value, label in labels.items()]
 
 
+def _output_files(session: Session, folder: Path | None) -> Iterator[Path]:
+    if folder is None:
+        yield session.path
+        return
+    for top in (layout.TRIALS, f"{layout.INPUTS}/changes"):
+        for parent, folders, names in os.walk(folder / top):
+            # These hold code and numbers, and are large.
+            folders[:] = sorted(set(folders) - {layout.OPS, "stacks"})
+            yield from (Path(parent, name) for name in sorted(names) if not Path(parent, name).is_symlink())
+
+
 def _output_blocks(session: Session, folder: Path | None) -> Iterator[SearchBlock]:
-    members = list_members(folder, session)[0] if folder else []
-    read = {file.stored for file in session.inputs}
-    sources = [
-        member.source for member in members if member.size and member.name not in read and member.is_text
-    ]
-    if folder is None and session.path.is_file():
-        sources.append(FileSource(session.path))
-    for source in sources:
+    sources = (FileSource(path) for path in _output_files(session, folder) if os.path.isfile(path))
+    for source in (source for source in sources if b"\0" not in source.read(0, 4096).lstrip(b"\0")):
         size = source.size()
         for start in range(0, size, _BLOCK):
             if not _OUTPUT_SEARCHED <= start < size - _OUTPUT_SEARCHED:
