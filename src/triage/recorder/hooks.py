@@ -16,7 +16,6 @@ from triage.devices.probe import is_helper, kill_helper, spawn_helper
 from triage.model.environment import Device
 from triage.model.journal import HookRan
 from triage.model.plan import Arm, Hook, fill_shell
-from triage.recorder.channel import worker_folder
 from triage.recorder.command import HOOK_MARKER, TRIAL_MARKER, TTNN_LOGS, environment_with, placeholders
 from triage.recorder.context import WorkerContext
 from triage.recorder.device.monitor import Cards, UnsureCard
@@ -67,8 +66,7 @@ def run_hook(
             with log.open("ab") as output:
                 earlier = set(psutil.Process().children())
                 env = environment_with({**arm.env, **variables})
-                shims = worker_folder(context.folder, context.worker) / "hook-shims"
-                env["PATH"] = sparing_git(context.folder, shims, env.get("PATH", os.defpath))
+                env["PATH"] = sparing_git(context.folder, command, env.get("PATH", os.defpath))
                 # An unset variable is an error: `tt-smi -r $TYPO` would reset every card.
                 pid = spawn_helper(["/bin/sh", "-uc", command], output.fileno(), output.fileno(), env)
             status = _await_exit(context, pid, give_up, earlier)

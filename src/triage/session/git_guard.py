@@ -7,8 +7,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+from triage.text.source import FileSource
+
 # All that triage puts into the sessions folder, which may hold the user's own files too.
-_OURS = (f"{'[0-9]' * 8}-{'[0-9]' * 6}-*", ".reruns", ".gitignore")
+_OURS = (f"{'[0-9]' * 8}-{'[0-9]' * 6}-*", ".reruns", ".shims", ".gitignore")
 # `git clean -x` disregards every file of settings, and heeds only -e. With -X it removes what -e names.
 _GIT = """#!/bin/sh
 state=options only_ignored=
@@ -38,19 +40,34 @@ def ignore_session(folder: Path) -> None:
             file.write("".join(f"/{pattern}\n" for pattern in _OURS))
 
 
-def sparing_git(folder: Path, shims: Path, path: str) -> str:
-    """Return a PATH whose `git clean` spares the sessions beside `folder`. That `git` goes into `shims`."""
+def sparing_git(folder: Path, hook: str, path: str) -> str:
+    """Return a PATH for a hook, whose `git clean` spares the sessions beside `folder`.
+
+    CMake remembers where it found git, so only a hook that may clean gets ours, which outlives the session.
+    """
     sessions, git = folder.resolve().parent, shutil.which("git", path=path)
-    if git is None or (top := _checkout_of(sessions)) is None:
+    shims, top = sessions / ".shims", _checkout_of(sessions)
+    if git is None or top is None or Path(git).parent == shims or not _may_clean(hook, path):
         return path
     inside = re.sub(r"[][*?\\]", r"\\\g<0>", str("/" / sessions.relative_to(top))).rstrip("/")
     patterns = [f"{inside}/{name}{below}" for name in _OURS for below in ("", "/**")]
     excluded, negated = (shlex.join(f"--exclude={sign}{text}" for text in patterns) for sign in ("", "!"))
     with contextlib.suppress(OSError):
         shims.mkdir(parents=True, exist_ok=True)
-        (shims / "git").write_text(_GIT.format(git=shlex.quote(git), excluded=excluded, negated=negated))
-        (shims / "git").chmod(0o700)
+        # Another worker may be running it.
+        partial = shims / f"git-{os.urandom(4).hex()}"
+        partial.write_text(_GIT.format(git=shlex.quote(git), excluded=excluded, negated=negated))
+        partial.chmod(0o755)
+        partial.replace(shims / "git")
     return f"{shims}{os.pathsep}{path}"
+
+
+def _may_clean(hook: str, path: str) -> bool:
+    """Say whether a hook speaks of cleaning, or runs a script, which may run any other."""
+    words = re.findall(r"[\w./~+-]+", hook)
+    programs = filter(None, (shutil.which(os.path.expanduser(word), path=path) for word in words))
+    is_script = any(word.endswith((".sh", ".py")) or word == "make" for word in words)
+    return "clean" in hook or is_script or any(FileSource(Path(one)).read(0, 2) == b"#!" for one in programs)
 
 
 def _checkout_of(folder: Path) -> Path | None:
