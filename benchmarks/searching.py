@@ -2,14 +2,15 @@
 
     python benchmarks/searching.py [--searches 500] [--sessions 2000] [PART ...]
 
-The parts are bisect, shrink, shapes, speed and false-alarms. git_bayesect runs beside bisect if it can be
-imported. The exit status is 1 when a target is missed.
+The parts are bisect, shrink, assumptions, shapes, speed and false-alarms. git_bayesect runs beside bisect
+if it can be imported. The exit status is 1 when a target is missed.
 """
 
 from __future__ import annotations
 
 import argparse
 import importlib.util
+import itertools
 import random
 import statistics
 import sys
@@ -25,7 +26,7 @@ sys.path.insert(0, str(FIXTURES.parent))
 import simulated_searches as simulated
 
 RATES = (1.0, 0.5, 0.2, 0.1)
-BISECT_TRIALS, SHRINK_TRIALS = (22, 55, 150, 300), (28, 75, 200, 400)
+BISECT_TRIALS, SHRINK_TRIALS = (22, 70, 189, 396), (36, 85, 220, 430)
 RIGHT = 0.93
 COMMITS = 1024
 
@@ -78,6 +79,32 @@ def bisect(options: argparse.Namespace) -> bool:
 
 def shrink(options: argparse.Namespace) -> bool:
     return table_row("shrink, 1..64 and 2 flags of 6", simulated.shrink_once, SHRINK_TRIALS, options.searches)
+
+
+def assumptions(options: argparse.Namespace) -> bool:
+    """Counts how often a search that gives a probability is right, where its simplest model is wrong."""
+    bisect_in = partial(partial, simulated.bisect_once, parents=simulated.line(COMMITS))
+    divisible = partial(partial, simulated.divisible_once)
+    problems = {
+        "bisect, good commits fail a fifth as often": partial(bisect_in, good_share=0.2),
+        "bisect, 3 trials in 10 fail in another way": partial(bisect_in, other_share=0.3),
+        "shrink, 3 trials in 10 fail in another way": partial(
+            partial, simulated.shrink_once, other_share=0.3
+        ),
+        "shrink, multiples of a number pass": partial(divisible, fails_on_multiples=False),
+        "shrink, only multiples of a number fail": partial(divisible, fails_on_multiples=True),
+    }
+    met = []
+    for (name, problem), rate in itertools.product(problems.items(), RATES[:3]):
+        draw = random.Random(17)
+        runs = [problem(rate=rate)(draw) for _ in range(options.searches)]
+        sure = [is_right for run, is_right in runs if run.state.status == "found" and run.state.confidence]
+        trials = statistics.fmean(len(run.trials) for run, _ in runs)
+        # An answer without a probability claims nothing, so it is not a wrong one.
+        wrong, right = len(sure) - sum(sure), sum(is_right for _, is_right in runs)
+        text = f"{name}, {rate:.0%}: {trials:.0f} trials, {right} right, {wrong} wrong of {len(sure)} sure"
+        met.append(verdict(text, wrong <= (1 - RIGHT) * len(sure)))
+    return all(met)
 
 
 def shapes(options: argparse.Namespace) -> bool:
@@ -156,7 +183,14 @@ def false_alarms(options: argparse.Namespace) -> bool:
     return all(met)
 
 
-PARTS = {"bisect": bisect, "shrink": shrink, "shapes": shapes, "speed": speed, "false-alarms": false_alarms}
+PARTS = {
+    "bisect": bisect,
+    "shrink": shrink,
+    "assumptions": assumptions,
+    "shapes": shapes,
+    "speed": speed,
+    "false-alarms": false_alarms,
+}
 
 
 def main() -> int:

@@ -82,15 +82,31 @@ def suspects_of(count):
     return Suspects([SuspectResult(f"s{number}", f"S{number}=1", "open") for number in range(count)])
 
 
-def bisect_once(draw, rate, parents, **options):
-    """The run, and whether it named the right commit."""
+def with_others(behaviour, share, draw):
+    """A share of the trials ends in an unrelated failure."""
+    return lambda setting: "other" if share and draw.random() < share else behaviour(setting)
+
+
+def bisect_once(draw, rate, parents, good_share=0.0, other_share=0.0, **options):
+    """The run, and whether it named the right commit. Good commits fail `good_share` as often as bad ones."""
     first = draw.choice(list(parents))
     bad = descendants(parents, first)
-    run = simulate(bisect_of(parents), lambda commit: rate * (commit in bad), draw, **options)
+    behaviour = with_others(lambda commit: rate * (1 if commit in bad else good_share), other_share, draw)
+    run = simulate(bisect_of(parents), behaviour, draw, **options)
     return run, run.state.status == "found" and run.state.commit == first
 
 
-def shrink_once(draw, rate, sizes=(64,), flag_count=6, needed=2, **options):
+def divisible_once(draw, rate, fails_on_multiples, **options):
+    """From some size on, either the multiples of a number fail, or all others do."""
+    divisor = draw.choice([2, 3, 4, 7, 8, 16, 32])
+    least = draw.randrange(2, 500)
+    failing = [size for size in range(least, 1024) if (size % divisor == 0) == fails_on_multiples]
+    factor, rates = Factor("n", (f"1..{failing[-1]}",)), dict.fromkeys(failing, rate)
+    run = simulate(Shrink([factor]), lambda values: rates.get(int(values[0]), 0), draw, **options)
+    return run, run.state.status == "found" and run.state.values == {"n": str(failing[0])}
+
+
+def shrink_once(draw, rate, sizes=(64,), flag_count=6, needed=2, other_share=0.0, **options):
     """With a threshold in each range, and some needed flags: the run, and whether its answer was right."""
     factors = [Factor(f"n{at}", (f"1..{size}",)) for at, size in enumerate(sizes)] + flags(flag_count)
     chosen = draw.sample(range(flag_count), needed)
@@ -99,7 +115,7 @@ def shrink_once(draw, rate, sizes=(64,), flag_count=6, needed=2, **options):
     def behaviour(values):
         return rate * all(f.level(value) >= at for f, value, at in zip(factors, values, least, strict=True))
 
-    run = simulate(Shrink(factors), behaviour, draw, **options)
+    run = simulate(Shrink(factors), with_others(behaviour, other_share, draw), draw, **options)
     answer = {factor.name: factor.value(at) for factor, at in zip(factors, least, strict=True)}
     return run, run.state.status == "found" and run.state.values == answer
 

@@ -36,7 +36,14 @@ def test_a_failure_that_comes_one_time_in_two():
     draw, parents = random.Random(1), line(1024)
     runs = [bisect_once(draw, 0.5, parents) for _ in range(15)]
     assert sum(is_right for _, is_right in runs) >= 13
-    assert sum(len(run.trials) for run, _ in runs) / 15 < 62
+    assert sum(len(run.trials) for run, _ in runs) / 15 < 72
+
+
+def test_good_commits_that_fail_less_often_do_not_mislead_it():
+    draw, parents = random.Random(1), line(256)
+    runs = [bisect_once(draw, 0.9, parents, good_share=0.2, other_share=0.2) for _ in range(15)]
+    assert sum(is_right for _, is_right in runs) >= 14
+    assert "Commits without it fail too, but less often: " in runs[0][0].state.text
 
 
 def test_a_fault_that_entered_two_branches_is_found_on_one():
@@ -86,7 +93,7 @@ def test_a_slow_build_is_done_less_often():
 
 
 def test_the_picture_narrows_and_the_time_left_falls():
-    early, late = (bisected(line(1000), lambda commit: commit >= 700, cap=cap).state for cap in (2, 10))
+    early, late = (bisected(line(1000), lambda commit: commit >= 700, cap=cap).state for cap in (2, 13))
     assert early.status == late.status == "capped"
     assert len(late.beliefs[0].probabilities) == 64
     assert max(early.beliefs[0].probabilities) < 0.1 < 0.5 < late.beliefs[0].probabilities[44]

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from simulated_searches import flags, shrink_once, simulate
+from simulated_searches import divisible_once, flags, shrink_once, simulate
 
 from triage.model.search import Factor
 from triage.searches.shrink.engine import Shrink
@@ -94,6 +94,33 @@ def test_says_what_contradicts_its_model(factors, behaviour, words):
     assert (state.status, state.confidence) == ("found", None)
     assert state.text.startswith("The smallest setting seen to fail")
     assert words in state.text
+
+
+@pytest.mark.parametrize(("multiple", "rate"), [(8, 1), (32, 1), (2, 1), (8, 0.5)])
+def test_names_a_rule_of_divisibility(multiple, rate):
+    size = Factor("n", ("1..1001",))
+    state = shrunk([size], lambda n: rate * (int(n) > multiple and int(n) % multiple > 0)).state
+    assert (state.values, state.confidence) == ({"n": str(multiple + 1)}, None)
+    assert state.text.endswith(f"it fails only if n is not a multiple of {multiple}.")
+
+
+def test_offers_steps_if_only_multiples_fail():
+    state = shrunk([BATCH], lambda batch: int(batch) % 8 == 0).state
+    assert state.notes[0].endswith("Every batch that failed is a multiple of 8: try batch=8..64:8.")
+
+
+@pytest.mark.parametrize("fails_on_multiples", [True, False])
+def test_is_not_sure_and_wrong_where_sizes_fail_by_divisibility(fails_on_multiples):
+    draw = random.Random(1)
+    runs = [divisible_once(draw, 1, fails_on_multiples) for _ in range(8)]
+    assert all(is_right or run.state.confidence is None for run, is_right in runs)
+
+
+def test_a_range_in_steps_tries_only_its_own_values():
+    run = shrunk([Factor("h", ("32..1024:32",))], lambda height: int(height) >= 650)
+    assert run.state.values == {"h": "672"}
+    assert run.state.confidence >= 0.95
+    assert all(int(height) % 32 == 0 for (height,), _ in run.trials)
 
 
 def test_an_original_that_never_fails_rules_out_a_rate():

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar, get_type_hints
 
 T = TypeVar("T")
-OptionKind = Literal["switch", "text", "texts", "words", "count", "seconds", "probability", "factors", "arms"]
+OptionKind = Literal[
+    "switch", "text", "texts", "words", "count", "seconds", "probability", "ratio", "factors", "arms"
+]
 RUN, ANY_SEARCH = "run", "search"
 _KINDS: dict[object, OptionKind] = {bool: "switch", str | None: "text", tuple[str, ...]: "texts"}
 _KINDS |= {int: "count", int | None: "count", float: "seconds", float | None: "seconds"}

@@ -9,7 +9,7 @@ from typing import Any, Literal
 # "none" is a search that ended with nothing to name, and "capped" one that ran out of trials.
 SearchStatus = Literal["searching", "confirming", "found", "none", "capped", "cannot-run"]
 
-_RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})")
+_RANGE = re.compile(r"(-?\d{1,15})\.\.(-?\d{1,15})(?::(-?\d{1,15}))?")
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Factor:
     """What `shrink` may lower. Level 0 is its simplest value."""
 
     name: str
-    # As typed: `A..B` stands for the integers from A to B, which may be too many to list.
+    # As typed: `A..B` or `A..B:STEP` stands for integers from A to B, which may be too many to list.
     values: tuple[str, ...]
     is_variable: bool = False
 
@@ -35,7 +35,7 @@ class Factor:
     def level(self, value: str) -> int:
         passed = 0
         for run in self._runs:
-            wanted = int(value) if isinstance(run, range) and _RANGE.fullmatch(f"0..{value}") else value
+            wanted = int(value) if isinstance(run, range) and re.fullmatch(r"-?\d{1,15}", value) else value
             if isinstance(wanted, int) == isinstance(run, range) and wanted in run:
                 return passed + run.index(wanted)
             passed += len(run)
@@ -49,8 +49,8 @@ class Factor:
 def integers_in(text: str) -> range | None:
     if not (found := _RANGE.fullmatch(text)):
         return None
-    first, last = int(found[1]), int(found[2])
-    return range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    first, last, step = int(found[1]), int(found[2]), abs(int(found[3] or 1)) or 1
+    return range(first, last + 1, step) if first <= last else range(first, last - 1, -step)
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class Search:
     # Of bisect: the full hashes of the two ends.
     good: str | None = None
     bad: str | None = None
+    # Of bisect: a commit is bad if it takes so many times as long as the good end.
+    slower: float | None = None
     # Of suspects: the names of those to try.
     suspects: tuple[str, ...] = ()
     # Of any other kind: what its planning has worked out, as JSON.

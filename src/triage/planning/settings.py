@@ -40,6 +40,7 @@ _EXPECTED = {
     "count": "a whole number, 1 or more",
     "seconds": "a number of seconds above 0",
     "probability": "a number from 0.5 to below 1, such as 0.99",
+    "ratio": "a number above 1, such as 1.2",
     "factors": 'a table such as {dispatch = ["eth", "worker"]}',
     "arms": "a list of tables, each with a name",
 }
@@ -164,6 +165,8 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
             return _seconds(value, zero_allowed=option.key == "grace")
         case "probability":
             return _probability(_text(value))
+        case "ratio":
+            return ratio if 1 < (ratio := float(_text(value).removesuffix("x"))) < math.inf else None
         case "factors":
             return _factors(value, origin)
         case "arms":

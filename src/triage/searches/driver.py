@@ -38,6 +38,10 @@ class Driver(ABC, Generic[Setting]):
     def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
         """Adds what the engine cannot know, such as the answer's command line."""
 
+    def left_out(self) -> tuple[str, ...]:
+        """Returns the arms that have proved pointless. If they change, the engine starts anew."""
+        return ()
+
     def choose(self, engine: Engine[Setting], running: list[Setting]) -> Setting | None:
         """Returns the next setting, or None if no trial may start now."""
         return engine.choose(running)

@@ -64,6 +64,8 @@ class Mean:
 class Engine(ABC, Generic[Setting]):
     """Only `observe` changes it, so a search that is given the same trials again goes on the same way."""
 
+    most_clean_trials = MOST_CLEAN_TRIALS
+
     def __init__(self, start: Setting, confidence: float) -> None:
         self.start = start
         self.confidence = confidence
@@ -135,7 +137,7 @@ class Engine(ABC, Generic[Setting]):
 
     def _ending_without_failure(self) -> SearchState | None:
         count, name = self.count(self.start), self._start_name()
-        if count.passed >= MOST_CLEAN_TRIALS:
+        if count.passed >= self.most_clean_trials:
             return SearchState("none", f"{self._clean_text()}, so there is nothing to search for.")
         if not self.is_passed_over(self.start):
             return None

@@ -8,12 +8,15 @@ from typing import Literal
 
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.trial.digests import digest_values
+from triage.analysis.trial.stats import stats_of
 from triage.model.failure import Failure
 from triage.model.plan import Plan
 from triage.searches.engine import Outcome
 from triage.session.model import Session, Trial
 
 Digests = frozenset[tuple[str, str]]
+# With --slower, the faster of so many trials of the good end is the measure. The first may fill a cache.
+TIMED_AT_GOOD_END = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,14 @@ class Observation:
     commit: str | None
     # Of one that passed, against the earlier trials of its setting. None if it reported no bits.
     bits: Literal["first", "same", "different"] | None
+
+    @property
+    def ms(self) -> float:
+        """Returns the time of a steady iteration, or else of the whole run."""
+        trial = self.trial
+        if latency := stats_of(trial).latency:
+            return latency.steady
+        return 1000 * (trial.end.t - trial.child.t) if trial.end and trial.child else 0.0
 
 
 class Hunt:
@@ -48,9 +59,12 @@ class Hunt:
         self._at_start: Counter[Failure | None] = Counter()
         self._digests: dict[object, Counter[Digests]] = defaultdict(Counter)
         self._good_digests: Digests | None = None
+        self.good_times: list[float] = []
 
     @property
     def description(self) -> str | None:
+        if self._search.slower:
+            return f"taking at least {self._search.slower:g} times as long as the good end"
         if self.hunted is None or self.hunted.failure:
             return str(self.hunted.failure) if self.hunted else None
         return f"bits that differ {'from the good end' if self._good_digests else 'between trials'}"
@@ -80,6 +94,11 @@ class Hunt:
         hunted = self.hunted
         if not seen.trial.valid:
             return "cannot-run" if seen.trial.verdict == "setup" else "other"
+        if ratio := self._search.slower:
+            if seen.failure or not self.good_times:
+                return "other"
+            is_slower = seen.commit != self._search.good and seen.ms >= ratio * min(self.good_times)
+            return "failed" if is_slower else "passed"
         if seen.failure:
             return "failed" if hunted and self._is_like(hunted, seen) else "other"
         if hunted is None or hunted.failure:
@@ -91,6 +110,11 @@ class Hunt:
         arm = session.plan.arm(trial.arm)
         seen = Observation(trial, failure_of(trial), arm.commit if arm else None, bits)
         self.observations.append(seen)
+        if self._search.slower:
+            is_measure = seen.commit == self._search.good and len(self.good_times) < TIMED_AT_GOOD_END
+            if is_measure and trial.verdict == "pass":
+                self.good_times.append(seen.ms)
+            return
         if not (trial.failed or bits == "different"):
             return
         if trial.arm == self._start:

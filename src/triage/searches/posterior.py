@@ -1,4 +1,4 @@
-"""The probability of each answer and each failure rate, and how much a trial would tell.
+"""The probability of each boundary of a `shrink` and each failure rate, and how much a trial would tell.
 
 An answer is a boundary: trials at or past it fail at one unknown rate, and trials before it never do. So a
 failure rules out every later boundary, and a pass multiplies each earlier one by one minus the rate. Given
@@ -6,7 +6,7 @@ the rate, the boundaries of several factors are independent, so their combinatio
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +16,6 @@ from triage.searches.engine import Count
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-# For each candidate, the sum of a quantity over the boundaries at which a trial of that candidate can fail.
-SumBelow = Callable[[Floats], Floats]
 
 RATES = np.concatenate([np.geomspace(0.02, 0.5, 13), [0.6, 0.7, 0.8, 0.9, 0.97, 1.0]])
 _MOST_PASSES = 2047
@@ -46,7 +44,7 @@ def updated_rates(weights: Floats, count: Count) -> Floats:
 
 @dataclass(frozen=True)
 class Axis:
-    """The candidates for one boundary: of one factor, or among the commits."""
+    """The candidates for the boundary of one factor."""
 
     prior: Floats
     # The passes at or past each candidate, but for those at or past a failure.
@@ -82,37 +80,23 @@ class Posterior:
     def probabilities(self, axis: int) -> Floats:
         return self._spread(axis, self._by_passes(axis, 1.0))
 
-    def gains(
-        self, axis: int, sum_below: SumBelow, seconds: tuple[float, float], repeats: int = 1
-    ) -> tuple[Floats, Floats]:
-        """For each candidate, the bits that its trials tell about the boundary, and their seconds.
+    def gains(self, axis: int, seconds: tuple[float, float]) -> tuple[Floats, Floats]:
+        """Returns, for each candidate, the bits that a trial tells about the boundary, and its seconds.
 
-        It is run `repeats` times or until it fails. `seconds` are those of a failure and of a pass.
+        `seconds` are those of a failure and of a pass.
         """
-        chances = 1 - (1 - RATES) ** repeats
-        weights, failing = self._by_passes(axis, 1.0), self._by_passes(axis, chances)
-        fails = sum_below(self._spread(axis, failing))
-        noise = sum_below(self._spread(axis, weights * _coin_bits(failing / weights)))
-        trials: Floats | float = 1.0
-        if repeats > 1:
-            saved = self._by_passes(axis, repeats - chances / RATES)
-            trials = repeats - sum_below(self._spread(axis, saved))
-        return np.maximum(_coin_bits(fails) - noise, _TINY), fails * seconds[0] + (trials - fails) * seconds[
-            1
-        ]
+        weights, failing = self._by_passes(axis, 1.0), self._by_passes(axis, RATES)
+        fails = self._spread(axis, failing).cumsum()
+        noise = self._spread(axis, weights * coin_bits(failing / weights)).cumsum()
+        return np.maximum(coin_bits(fails) - noise, _TINY), fails * seconds[0] + (1 - fails) * seconds[1]
 
     def trials_left(self, confidence: float) -> float:
-        """Roughly: the open bits over what a trial can carry, or the passes that prove a boundary."""
-        rate = min(self.rate, 0.999)
-        capacity = np.log2(1 + rate * (1 - rate) ** ((1 - rate) / rate))
-        trials = 0.0
-        for index, axis in enumerate(self._axes):
-            chances = self.probabilities(index)
-            bits = -chances @ np.log2(chances + _TINY)
-            doubt = (1 - chances[axis.smallest]) * len(self._axes) / (1 - confidence)
-            proof = np.log(max(doubt, 1.0)) / -np.log1p(-rate)
-            trials += max(1.3 * bits / capacity, proof)
-        return trials
+        return sum(
+            trials_to_settle(
+                self.probabilities(at), axis.smallest, self.rate, (1 - confidence) / len(self._axes)
+            )
+            for at, axis in enumerate(self._axes)
+        )
 
     def _by_passes(self, axis: int, values: Floats | float) -> Floats:
         """For each number of passes, the probability of a candidate per unit of prior, times `values`."""
@@ -120,6 +104,15 @@ class Posterior:
 
     def _spread(self, axis: int, by_passes: Floats) -> Floats:
         return self._axes[axis].prior * by_passes[self._passes[axis]]
+
+
+def trials_to_settle(chances: Floats, best: int, rate: float, risk: float) -> float:
+    """Estimates the trials left: the open bits over what a trial carries, or the passes that prove `best`."""
+    rate = min(rate, 0.999)
+    capacity = np.log2(1 + rate * (1 - rate) ** ((1 - rate) / rate))
+    bits = -chances @ np.log2(chances + _TINY)
+    proof = np.log(max((1 - chances[best]) / risk, 1.0)) / -np.log1p(-rate)
+    return float(max(1.3 * bits / capacity, proof))
 
 
 def chance_to_run(positions: Integers, ran: Sequence[int], passed_over: Sequence[int]) -> Floats:
@@ -140,7 +133,7 @@ def binned(positions: Integers, probabilities: Floats, count: int) -> tuple[floa
     return tuple(np.diff(below).round(4).tolist())
 
 
-def _coin_bits(chances: Floats) -> Floats:
+def coin_bits(chances: Floats) -> Floats:
     heads = np.minimum(np.maximum(chances, 1e-15), 1 - 1e-15)
     return np.asarray(-heads * np.log2(heads) - (1 - heads) * np.log2(1 - heads))
 

@@ -26,6 +26,7 @@ class SearchScheduler:
         self._hunt = Hunt(driver.context.plan, driver.moves_failure)
         self._engine = self._driver.new_engine()
         self._basis: object = None
+        self._left_out: tuple[str, ...] | None = None
         self._unrecorded: SearchState | None = None
         self._next_record = 0.0
         resumes = (asked.t for asked in driver.context.session.requests if asked.request.action == "resume")
@@ -65,10 +66,12 @@ class SearchScheduler:
     def _learn(self) -> None:
         hunted = self._hunt.hunted
         new = self._hunt.catch_up(self._context.session)
-        if self._hunt.hunted is not hunted:
-            self._engine, new = self._driver.new_engine(), self._hunt.observations
+        left_out = self._driver.left_out()
+        if self._hunt.hunted is not hunted or left_out != self._left_out:
+            self._engine, new, self._left_out = self._driver.new_engine(), self._hunt.observations, left_out
         for seen in new:
-            self._observe(seen)
+            if seen.trial.arm not in left_out:
+                self._observe(seen)
 
     def _setting(self, arm_name: str) -> Any:
         arm = self._context.plan.arm(arm_name)

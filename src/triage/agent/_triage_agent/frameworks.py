@@ -12,6 +12,19 @@ def install() -> None:
         after_import("ttnn", log_ttnn)
     if os.environ.get("TRIAGE_DETERMINISTIC") == "1":
         after_import("torch", lambda torch: torch.use_deterministic_algorithms(True))
+    if os.environ.get("TRIAGE_NO_LOADER_WORKERS") == "1":
+        after_import("torch", load_in_process)
+
+
+def load_in_process(torch: object) -> None:
+    loader = vars(torch)["utils"].data.DataLoader
+    get_iterator = loader._get_iterator
+
+    def without_workers(self: object) -> object:
+        vars(self).update(num_workers=0, timeout=0)
+        return get_iterator(self)
+
+    loader._get_iterator = without_workers
 
 
 def log_torch(_: object) -> None:

@@ -37,6 +37,11 @@ class History:
             found[start:end] = True
         return found
 
+    def relatives(self, number: int) -> NDArray[np.bool_]:
+        """Marks the ancestors and the descendants of a commit."""
+        itself = (np.arange(len(self.commits)) == number).astype(float)
+        return self.ancestors(number) | (self.sum_over_ancestors(itself) > 0)
+
     def ancestors_of_any(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         spans = np.repeat(chosen, np.diff(self._first_spans, append=len(self._starts)))
         size = len(self.commits) + 1

@@ -23,9 +23,11 @@ def _start(settings: Settings) -> Settings:
 def _checked(plan: Plan, search: Search) -> Plan:
     good, bad = _ends(f"{search.good}..{search.bad}" if search.bad else plan.settings.get("commits", ""))
     _require_one_worker(plan)
+    if plan.same_digests and "slower" in plan.settings:
+        raise UserError("--slower and --same-digests each say which commits are bad. Leave out one of them.")
     return replace(
         plan,
-        search=replace(search, good=good, bad=bad),
+        search=replace(search, good=good, bad=bad, slower=plan.settings.get("slower")),
         # A name such as HEAD would mean another commit later, or in another clone.
         settings={**plan.settings, "commits": f"{good}..{bad}"},
         arms=(replace(plan.arms[0], name=bad[:SHORT_HASH], commit=bad),),

@@ -8,7 +8,8 @@ import numpy as np
 from triage.model.search import Factor, SearchState
 from triage.searches.engine import MOST_CLEAN_TRIALS, Count, Engine, Outcome
 from triage.searches.shrink.grid import LIST_SIZE
-from triage.searches.shrink.progress import ShrinkProgress, is_rarer, is_unlike, looks_rarer
+from triage.searches.shrink.multiples import is_unlike, sizes_of
+from triage.searches.shrink.progress import ShrinkProgress, is_rarer, looks_rarer
 from triage.searches.shrink.standing import Point, Standing, Trials, moved
 
 # The values as text, in the order of the factors.
@@ -56,11 +57,21 @@ class Shrink(Engine[Values]):
 
     def _standing(self) -> Standing:
         if self._cached is None:
-            counts = self._counts.values()
+            counts, by_point = self._counts.values(), self._by_point()
+            points, spared = np.array(list(self._points.values())), dict[int, int]()
+            passed = np.array([count.passed for count in counts])
+            for factor in range(len(self.factors)):
+                sizes = sizes_of(self.factors, factor, self._smallest, by_point)
+                if sizes and (rule := sizes.spared_multiple()):
+                    spared[factor] = rule[0]
+                    # These passes say nothing of the boundary or the rate.
+                    passed[
+                        ((points[:, factor] + sizes.numbers.first) % rule[0] == 0) & (points[:, factor] > 0)
+                    ] = 0
             trials = Trials(
-                np.array(list(self._points.values())),
+                points,
                 np.array([count.failed for count in counts]),
-                np.array([count.passed for count in counts]),
+                passed,
                 np.array(
                     [
                         count.lost > 0 and self.is_passed_over(setting)
@@ -68,7 +79,7 @@ class Shrink(Engine[Values]):
                     ]
                 ),
             )
-            self._cached = Standing(self.factors, self._smallest, trials)
+            self._cached = Standing(self.factors, self._smallest, trials, spared)
         return self._cached
 
     def _is_settled(self) -> bool:
@@ -99,9 +110,8 @@ class Shrink(Engine[Values]):
         if running or base != standing.base:
             # Counted as passes, their likeliest outcome, so that the next worker asks something else.
             others = [point for point in running if point != base]
-            standing = Standing(
-                self.factors, base, standing.trials.with_passes(others) if others else standing.trials
-            )
+            trials = standing.trials.with_passes(others) if others else standing.trials
+            standing = Standing(self.factors, base, trials, standing.spared)
         step = standing.best_step(self._trial_seconds())
         if step is None:
             return base
@@ -148,6 +158,7 @@ class Shrink(Engine[Values]):
                 yield point
         for axis, factor in enumerate(standing.open):
             yield from self._untried_below(standing, axis)
+            yield from self._owed_to_multiples(standing, factor)
             # A failure here shows that larger values of the other factors can stand in for this one.
             if (below := standing.next_below(axis)) is not None:
                 wide = moved(self._original, factor, below)
@@ -169,11 +180,31 @@ class Shrink(Engine[Values]):
             if standing.valid_at(axis, level) < trials and self._can_run(point):
                 yield point
 
+    def _owed_to_multiples(self, standing: Standing, factor: int) -> Iterator[Point]:
+        sizes = sizes_of(self.factors, factor, standing.base, self._by_point())
+        if sizes is None:
+            return
+        for level, passes in sizes.owed_below(standing.posterior.rate):
+            point = moved(standing.base, factor, level)
+            if sizes.counts.get(level, Count()).valid < passes and self._may_run(point):
+                yield point
+        if (spared := sizes.spared_multiple()) and spared[1] is not None:
+            point = moved(standing.base, factor, spared[1])
+            if self._can_run(point):
+                yield point
+
+    def _may_run(self, point: Point) -> bool:
+        """A spot check is not worth the trials that prove a setting unable to run."""
+        count = self._count_at(point)
+        return not count.never_ran and count.lost_in_a_row < (4 if count.valid else 2)
+
+    def _by_point(self) -> dict[Point, Count]:
+        return {self._points[setting]: count for setting, count in self._counts.items()}
+
     def _state(self) -> SearchState:
         standing = self._standing()
         posterior = standing.posterior
-        counts = {self._points[setting]: count for setting, count in self._counts.items()}
-        progress = ShrinkProgress(self.factors, self._original, counts, standing)
+        progress = ShrinkProgress(self.factors, self._original, self._by_point(), standing)
         if self._is_settled():
             checks = len(list(self._checks()))
             return progress.state("confirming" if checks else "found", math.ceil(checks / posterior.rate))

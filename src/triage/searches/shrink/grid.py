@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from triage.model.search import Factor
+from triage.model.search import Factor, integers_in
 from triage.searches.posterior import Floats, Integers
 
 # A factor with at most so many values is a list, of which every value is as likely to run.
@@ -16,6 +16,25 @@ _PER_FACTOR_OF_TWO = 1.025
 
 
 @dataclass(frozen=True)
+class Numbers:
+    """Values that count up evenly, in units of their step. So 32..1024:32 counts from 1 to 32."""
+
+    first: int
+    unit: int = 1
+
+    def at(self, level: int) -> int:
+        return self.first + level
+
+
+def numbers_of(factor: Factor) -> Numbers | None:
+    """Returns None unless the values end in a rising range, and are too many for a list."""
+    last = integers_in(factor.values[-1])
+    if factor.size <= LIST_SIZE or last is None or last.step < 0 or last[-1] % last.step:
+        return None
+    return Numbers(last[-1] // last.step - (factor.size - 1), last.step)
+
+
+@dataclass(frozen=True)
 class Grid:
     """Levels up to one that fails. Each stands for those after the one before it, up to itself."""
 
@@ -23,18 +42,22 @@ class Grid:
     # The chance of each being the boundary, if the factor matters. The first is 0.
     prior: Floats
     preference: Floats
-    # The number that level 0 would be, if the values are many numbers that count up by one.
+    # The number that level 0 would be, in steps, if the values are many numbers that count up.
     first: int | None
 
 
 @lru_cache(maxsize=256)
-def grid(factor: Factor, top: int) -> Grid:
-    """Every level just below `top`, and ever fewer further down, where passes have less left to rule out."""
-    size, value = factor.size, factor.value(top)
-    is_counted = size > LIST_SIZE and value.isdecimal() and len(value) < 19
-    first = int(value) - top if is_counted else 0
+def grid(factor: Factor, top: int, spared: int | None = None) -> Grid:
+    """Every level just below `top`, and ever fewer further down, where passes have less left to rule out.
+
+    The multiples of `spared` never fail, so the next larger level takes their place.
+    """
+    size, counted = factor.size, numbers_of(factor)
+    is_counted, first = counted is not None, counted.first if counted else 0
     steps = 2 ** np.arange(top.bit_length() + 1)[:, None]
     multiples = ((first + top) // steps - np.arange(min(_STEPS_PER_SCALE, top + 1))) * steps - first
+    if spared:
+        multiples += (multiples + first) % spared == 0
     levels = np.array(sorted({0, *np.clip(multiples, 0, top).ravel().tolist()}))
     # A boundary is as likely to be spread evenly as on a log scale.
     below = (levels / (size - 1) + np.log1p(levels) / np.log(size)) / 2

@@ -38,6 +38,8 @@ def _factors(settings: Settings) -> tuple[Factor, ...]:
         for name, values in settings.get(key, {}).items()
     ]
     for factor in given:
+        for text in factor.values:
+            _require_whole_steps(factor.name, text)
         if any(_overlap(*pair) for pair in combinations(factor.values, 2)):
             raise UserError(f"The values of {factor.name} overlap. List each once, the simplest first.")
     factors = tuple(factor for factor in given if factor.size > 1)
@@ -49,9 +51,27 @@ def _factors(settings: Settings) -> tuple[Factor, ...]:
     return factors
 
 
+def _require_whole_steps(name: str, text: str) -> None:
+    """The last value is the one that fails, so the steps must reach it."""
+    numbers, (ends, _, step) = integers_in(text), text.partition(":")
+    if numbers is None or not step:
+        return
+    if not int(step):
+        raise UserError(f"{name}={text} has a step of 0. Write a step of 1 or more, as in 32..1024:32.")
+    last = int(ends.partition("..")[2])
+    if numbers[-1] != last:
+        first = last - (len(numbers) - 1) * numbers.step
+        raise UserError(
+            f"The steps of {name}={text} end at {numbers[-1]}, and miss {last}, the value that should fail. "
+            f"Write {first}..{last}:{step}, or {numbers[0]}..{numbers[-1]}:{step}."
+        )
+
+
 def _overlap(first: str, second: str) -> bool:
     ours, theirs = (integers_in(text) or integers_in(f"{text}..{text}") for text in (first, second))
-    return bool(ours and theirs and (ours[0] in theirs or ours[-1] in theirs or theirs[0] in ours))
+    if not (ours and theirs):
+        return False
+    return ours[0] in theirs or ours[-1] in theirs or theirs[0] in ours or theirs[-1] in ours
 
 
 def _last(name: str, values: list[str]) -> str:

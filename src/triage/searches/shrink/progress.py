@@ -1,22 +1,19 @@
 """Where a `shrink` stands, in words and as a picture."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from triage.analysis.stats.distributions import log_beta
 from triage.analysis.stats.proportions import ALPHA, Rate, fisher_p, percent
 from triage.model.search import Belief, Factor, SearchState, SearchStatus
 from triage.searches.engine import Count
 from triage.searches.posterior import MOST_BINS, binned
+from triage.searches.shrink.multiples import is_unlike, sizes_of
 from triage.searches.shrink.standing import Point, Standing
 from triage.text.humanize import listed, plural
 from triage.text.settings import setting_words, with_and_without
 
-# Low, because every setting above the answer gets this test.
-_BY_CHANCE = 0.002
 # Low, because the rates are compared again after each trial.
 _RATES_BY_CHANCE = 0.01
 
@@ -28,15 +25,6 @@ def looks_rarer(answer: Count, original: Count) -> bool:
 def is_rarer(answer: Count, original: Count) -> bool:
     rates = Rate(answer.failed, answer.valid), Rate(original.failed, original.valid)
     return looks_rarer(answer, original) and fisher_p(*rates) <= _RATES_BY_CHANCE
-
-
-def is_unlike(clean: Count, failing: Count) -> bool:
-    """Whether a setting has only passed, and too often for it to have the other's rate."""
-    failed, passed = failing.failed, failing.passed + 0.5
-    return (
-        not clean.failed
-        and math.exp(log_beta(failed, passed + clean.passed) - log_beta(failed, passed)) < _BY_CHANCE
-    )
 
 
 def _value_words(factor: Factor, level: int) -> str:
@@ -109,13 +97,16 @@ class ShrinkProgress:
         answer = self.standing.base
         own, original = self.counts[answer], self.counts[self.original]
         is_above = {point: all(a >= b for a, b in zip(point, answer, strict=True)) for point in self.counts}
-        if clean := [
+        if rules := list(self._rules()):
+            yield from rules
+        elif clean := [
             point for point, count in self.counts.items() if is_above[point] and is_unlike(count, own)
         ]:
             yield (
                 "the failure is not monotone",
                 f"The failure is not monotone: the same setting {self._change(clean[0], answer)} is larger, "
-                f"yet failed in {self.counts[clean[0]].in_trials}. An untried smaller one may fail too.",
+                f"yet failed in {self.counts[clean[0]].in_trials}. An untried smaller one may fail too."
+                f"{''.join(self._steps_to_try(clean[0]))}",
             )
         beside = [point for point, count in self.counts.items() if count.failed and not is_above[point]]
         if beside := [point for point in beside if self._passed_when_lowered(point)]:
@@ -133,6 +124,28 @@ class ShrinkProgress:
                 "Smaller settings may still fail, too rarely to be seen, "
                 "and a larger one shows the failure sooner.",
             )
+
+    def _rules(self) -> Iterator[tuple[str, str]]:
+        for position, factor in enumerate(self.factors):
+            sizes = sizes_of(self.factors, position, self.standing.base, self.counts)
+            if sizes and (spared := sizes.spared_multiple()) and spared[1] is None:
+                multiple = spared[0] * sizes.numbers.unit
+                yield (
+                    f"it fails only if {factor.name} is not a multiple of {multiple}",
+                    f"Larger values of {factor.name} that are multiples of {multiple} never failed. "
+                    "Look at how the code handles a remainder, such as the last tile or shard.",
+                )
+
+    def _steps_to_try(self, clean: Point) -> Iterator[str]:
+        answer = self.standing.base
+        for position, factor in enumerate(self.factors):
+            sizes = sizes_of(self.factors, position, answer, self.counts)
+            if sizes and clean[position] != answer[position] and sizes.common_divisor() > 1:
+                step, last = sizes.common_divisor() * sizes.numbers.unit, factor.value(factor.size - 1)
+                yield (
+                    f" Every {factor.name} that failed is a multiple of {step}: "
+                    f"try {factor.name}={step}..{last}:{step}."
+                )
 
     def _passed_when_lowered(self, other: Point) -> bool:
         """Whether the answer needs a factor that `other` does without. Until then, it may only be lagging."""

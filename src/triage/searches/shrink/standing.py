@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,10 +62,13 @@ class Standing:
     Lowering several at once would tell little more while failures are rare, and this way it is exact.
     """
 
-    def __init__(self, factors: Sequence[Factor], base: Point, trials: Trials) -> None:
-        self.base, self.trials = base, trials
+    def __init__(
+        self, factors: Sequence[Factor], base: Point, trials: Trials, spared: Mapping[int, int]
+    ) -> None:
+        """`spared` has, by factor, a number whose multiples seem never to fail."""
+        self.base, self.trials, self.spared = base, trials, spared
         self.open = [factor for factor, level in enumerate(base) if level]
-        self.grids = [grid(factors[factor], base[factor]) for factor in self.open]
+        self.grids = [grid(factors[factor], base[factor], spared.get(factor)) for factor in self.open]
         self._lower = trials.points < base
         lowered = self._lower.sum(axis=1)
         self._at_base_otherwise = ~(trials.points > base).any(axis=1)
@@ -87,7 +90,7 @@ class Standing:
         """The axis to lower, and to which level. None if the base itself tells most, through the rate."""
         best, best_score = None, 0.0
         for axis, axis_grid in enumerate(self.grids):
-            bits, cost = self.posterior.gains(axis, np.cumsum, seconds)
+            bits, cost = self.posterior.gains(axis, seconds)
             scores = bits / cost * axis_grid.preference * np.sqrt(self.chances_to_run[axis])
             at = int(scores.argmax())
             if scores[at] > best_score:

@@ -7,7 +7,7 @@ from triage.devices.vendors import vendor_of
 from triage.model.plan import Plan
 from triage.model.search import Search
 from triage.planning.searches import Planner
-from triage.searches.suspects.switches import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS, Suspect
+from triage.searches.suspects.switches import BY_THE_AGENT, CPU_LOAD, SUSPECT_BY_NAME, SUSPECTS, Suspect
 
 
 def _with_suspects(plan: Plan, search: Search) -> Plan:
@@ -29,7 +29,7 @@ def _with_suspects(plan: Plan, search: Search) -> Plan:
 def _why_left_out(suspect: Suspect, plan: Plan) -> str | None:
     if suspect is CPU_LOAD:
         return "the trials run on other hosts" if plan.slurm else None
-    if suspect is DETERMINISTIC and plan.no_stacks and not plan.ops:
+    if suspect in BY_THE_AGENT and plan.no_stacks and not plan.ops:
         return "--no-stacks keeps triage's agent, which switches it on, out of the repro"
     inherited = plan.arms[0].environment(os.environ)
     is_on = all(inherited.get(name) == value for name, value in suspect.env.items())

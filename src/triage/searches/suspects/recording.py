@@ -13,7 +13,8 @@ from triage.searches.hunt import Hunt
 from triage.searches.scheduler import SearchScheduler
 from triage.searches.suspects.engine import BASELINE, Suspects
 from triage.searches.suspects.load import CpuLoad
-from triage.searches.suspects.switches import CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS
+from triage.searches.suspects.switches import BY_THE_AGENT, CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS
+from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 
 _REFUSAL = re.compile(r"([^: ][^:]*?) does not have a deterministic implementation")
@@ -29,9 +30,31 @@ class SuspectsDriver(Driver[str]):
         self._places_under_load = 0
 
     def new_engine(self) -> Suspects:
-        known = filter(None, map(SUSPECT_BY_NAME.get, self.search.suspects))
+        left_out = self.left_out()
+        known = filter(
+            None, (SUSPECT_BY_NAME.get(name) for name in self.search.suspects if name not in left_out)
+        )
         rows = [SuspectResult(suspect.name, suspect.switch, "open") for suspect in known]
         return Suspects(rows, self.search.confidence)
+
+    def left_out(self) -> tuple[str, ...]:
+        """The agent must have watched a whole run of the baseline, which imported no torch."""
+        session = self.context.session
+        seen = session.provenances.values()
+        first = next(
+            (trial for trial in session.trials if trial.arm == self.start.name and trial.valid), None
+        )
+        if (
+            not first
+            or not any(each.interpreters for each in seen)
+            or any("torch" in each.frameworks for each in seen)
+        ):
+            return ()
+        return tuple(
+            suspect.name
+            for suspect in SUSPECTS
+            if suspect.needs_torch and suspect.name in self.search.suspects
+        )
 
     def arm_of(self, setting: str) -> Arm:
         if setting == BASELINE:
@@ -67,6 +90,9 @@ class SuspectsDriver(Driver[str]):
     def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
         rows = tuple(replace(row, implies=_implication(row, hunt)) for row in state.suspects)
         state = _with_refusal(replace(state, suspects=rows), hunt)
+        if left_out := self.left_out():
+            note = f"Left out, since the program does not import torch: {listed(left_out)}."
+            state = replace(state, notes=(*state.notes, note))
         first = next((row for row in state.suspects if row.matters), None)
         if first is None:
             return state
@@ -76,7 +102,7 @@ class SuspectsDriver(Driver[str]):
         """What no variable does is done by triage, or by the shell."""
         plan = self.context.plan
         line = command_by_hand(plan, arm, hunt)
-        if arm.name == DETERMINISTIC.name:
+        if SUSPECT_BY_NAME[arm.name] in BY_THE_AGENT:
             return f"triage run -- sh -c {shlex.quote(line)}" if plan.before else f"triage run -- {line}"
         if arm.name == CPU_LOAD.name:
             busy = "for _ in $(seq $(nproc)); do (while kill -0 $$; do :; done) 2>/dev/null & done"

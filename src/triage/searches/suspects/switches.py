@@ -19,6 +19,8 @@ class Suspect:
     )
     # Whether the same failure may show at another line.
     moves_failure: bool = False
+    # It is left out once the program is seen to do without torch.
+    needs_torch: bool = False
     # What to do by hand, where the variables do not say it.
     by_hand: str = ""
 
@@ -35,8 +37,21 @@ DETERMINISTIC = Suspect(
     "which this mode fills. `--ops hash` names the op.",
     if_more_frequent="This mode fills torch.empty with nan and chooses other kernels, so look for a read of "
     "memory that was never written.",
+    needs_torch=True,
     by_hand="torch.use_deterministic_algorithms(True)",
 )
+NO_LOADER_WORKERS = Suspect(
+    "DataLoader workers off",
+    {"TRIAGE_NO_LOADER_WORKERS": "1"},
+    if_vanishes="It needs the loader's worker processes. Look for a lock, a thread or a device that was in "
+    "use when they were forked, for a small /dev/shm, or for a seed that each worker does not set.",
+    if_more_frequent="It is in the dataset's own code, or needs the time that loading now takes.",
+    moves_failure=True,
+    needs_torch=True,
+    by_hand="DataLoader(..., num_workers=0)",
+)
+# The agent switches these on, since no variable does.
+BY_THE_AGENT = (DETERMINISTIC, NO_LOADER_WORKERS)
 CPU_LOAD = Suspect(
     "CPU load",
     if_vanishes="A slower host hides it, so it needs work to be issued quickly. A race is likely.",
@@ -62,6 +77,7 @@ SUSPECTS = (
         "Tensors no longer share large blocks, so look for an access out of bounds or after a free. "
         "compute-sanitizer finds those with this switch on.",
         moves_failure=True,
+        needs_torch=True,
     ),
     Suspect(
         "the watcher",
@@ -85,8 +101,17 @@ SUSPECTS = (
         "find the stage.",
         if_more_frequent="Eager ops fail more often than compiled code, so the compiler is not the cause.",
         moves_failure=True,
+        needs_torch=True,
     ),
-    DETERMINISTIC,
+    *BY_THE_AGENT,
+    Suspect(
+        "PYTHONHASHSEED=0",
+        {"PYTHONHASHSEED": "0"},
+        if_vanishes="It depends on the hashes of strings, which differ in each process. Look for a loop "
+        "over a set, or a call of hash(), and sort the set.",
+        if_more_frequent="It depends on the hashes of strings, and this seed gives an order that fails. Look "
+        "for a loop over a set, or a call of hash().",
+    ),
     Suspect(
         "OMP_NUM_THREADS=1",
         {"OMP_NUM_THREADS": "1"},
