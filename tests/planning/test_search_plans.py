@@ -69,6 +69,10 @@ def test_each_vendor_has_its_own_suspects():
     [
         ({"search": "shrink", "vary": ["n=4"]}, "nothing to shrink"),
         ({"search": "shrink", "vary": ["n=1..8,4"]}, "overlap"),
+        ({"search": "shrink", "vary": ["n=1..64:8"]}, "Write 8..64:8, or 1..57:8"),
+        ({"search": "shrink", "vary": ["n=8..64:0"]}, "a step of 0"),
+        ({"search": "bisect", "slower": 0.2}, "a number above 1"),
+        ({"slower": 2}, "belongs to `triage bisect`"),
         ({"search": "suspects", "vary": ["n=1,2"]}, "as in --vary n=1"),
         ({"search": "suspects", "until_fail": True}, "Leave out --until-fail"),
         ({"search": "suspects", "confidence": 95}, "such as 0.99"),

@@ -131,6 +131,17 @@ def test_same_digests_finds_where_the_bits_changed_and_an_edit_on_the_way_is_kep
     assert bench.json("resume", halted["session"])["search"]["found"] == commits[2]
 
 
+def test_slower_finds_the_commit_from_which_iterations_take_longer(bench, repository):
+    commits = repository.count_to(3)
+    script = """for i in 0 1 2 3; do echo '{"iter": '$i', "ms": '$((10 + $(cat n) * $(cat n)))'}'; done"""
+    found = bench.json("bisect", f"{commits[0]}..", "--slower", "1.3", "--", "sh", "-c", script)
+    assert (found["status"], found["search"]["found"]) == (0, commits[2])
+    assert "takes 14.0 ms at that commit, and 10.0 ms at the good end" in found["conclusion"]["text"]
+    none = bench.json("bisect", f"{commits[0]}..", "--slower", "2", "--", "sh", "-c", script)
+    assert (none["status"], len(none["trials"])) == (1, 7)
+    assert none["conclusion"]["text"].startswith("The bad end is not 2 times as slow")
+
+
 def test_a_stop_puts_the_checkout_back(bench, repository):
     good = repository.count_to(4)[0]
     command = ["sh", "-c", "test $(cat n) = 4 || exec sleep 600; exit 1"]

@@ -97,13 +97,21 @@ def test_suspects_names_what_matters_and_keeps_its_load_away_from_other_trials(b
     folder = bench.folder / summary["session"]
     session = read_summary(folder).session
     effects = [row.effect for row in session.search.suspects]
-    assert effects == ["cannot-run", "vanishes", "changes", "more-frequent", "dropped"]
+    assert effects == ["cannot-run", "vanishes", "changes", "dropped", "dropped", "more-frequent", "dropped"]
     assert "di/dt" in session.search.suspects[1].implies
     for trial in filter(lambda trial: trial.valid, session.trials):
         printed = (folder / f"trials/{trial.number:04d}/stdout").read_text().split()
         busy = [int(word) for word in printed if word.isdecimal()]
         assert len(busy) == (len(os.sched_getaffinity(0)) if trial.arm == "CPU load" else 0)
         assert all(map(is_gone, busy))
+
+
+def test_suspects_finds_the_order_of_a_set_and_leaves_out_torchs_switches(bench):
+    command = bench.script("assert sys.flags.hash_randomization == 0")
+    summary = bench.json("suspects", "--vendor", "none", "--", *command, PYTHONHASHSEED="random")
+    assert summary["search"]["found"] == ["PYTHONHASHSEED=0"]
+    assert "does not import torch: no torch.compile, deterministic" in summary["search"]["notes"][-1]
+    assert "DataLoader workers off" not in {trial["arm"] for trial in summary["trials"]}
 
 
 def test_the_load_dies_with_its_recorder():

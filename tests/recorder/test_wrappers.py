@@ -6,9 +6,10 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from workbench import FAULTY, functions_of, iterating, session_when, waiting
+from workbench import FAULTY, functions_of, iterating, session_when, until, waiting
 
 from triage.model.requests import Request
 from triage.recorder.client import submit
@@ -117,6 +118,25 @@ def test_a_colleagues_lock_stops_the_clocks_and_a_stop_leaves_time_to_close(benc
     (trial,) = bench.finish(process)["trials"]
     assert (trial["verdict"], trial["dirty"], trial["stalls"]) == ("stopped", False, [])
     assert "closed" in (folder / "trials/0001/stdout").read_text()
+
+
+@pytest.mark.parametrize("reset", ["./is_locked", "devrun 9 ./is_locked"])
+def test_a_reset_waits_for_the_colleague_who_got_the_wrappers_lock(bench, reset):
+    bench.tool("devrun", DEVRUN)
+    (bench.folder / "is_locked").write_text("#!/bin/sh\n! flock -n box.lock true && touch was_reset\n")
+    (bench.folder / "is_locked").chmod(0o755)
+    command = ["devrun", "900", *bench.script("iterate(3)\ntime.sleep(600)")]
+    process, folder = bench.start(
+        "--stall", "0.3", "--grace", "0", "--hold", "--reset", reset, command=command
+    )
+    waiting(folder, "hold")
+    with subprocess.Popen(["flock", "box.lock", "cat"], cwd=bench.folder, stdin=subprocess.PIPE) as colleague:
+        until(lambda: f"-> FLOCK  ADVISORY  WRITE {colleague.pid} " in Path("/proc/locks").read_text())
+        submit(folder, Request("release"))
+        assert "The reset waits for" in waiting(folder, "device").waiting.text
+        assert not (bench.folder / "was_reset").exists()
+    assert bench.finish(process)["trials"][0]["verdict"] == "hang"
+    assert (bench.folder / "was_reset").exists()
 
 
 def test_a_wrapper_that_gives_up_on_a_lock_is_no_failure(bench):

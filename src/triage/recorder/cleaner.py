@@ -19,6 +19,7 @@ from triage.recorder.device.monitor import Cards, UnsureCard, allowing, is_allow
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.messages import ResetWanted
 from triage.recorder.process.sampling import name_processes
+from triage.recorder.wrapper_locks import WrapperLocks
 from triage.session.model import Trial
 
 _PROBE_INTERVAL = 0.5
@@ -29,6 +30,7 @@ _NOT_RESET = "It was not reset"
 class Cleaner:
     def __init__(self, context: WorkerContext, cards: Cards) -> None:
         self._context, self._cards = context, cards
+        self.wrapper_locks = WrapperLocks(context)
         self._is_locked = self._was_just_reset = False
         # Such as a monitoring daemon. They stop a reset, but no trial.
         self._holders_at_start: set[int] = set()
@@ -92,8 +94,12 @@ class Cleaner:
 
     def _reset_if_dirty(self) -> None:
         context, cards = self._context, self._cards
-        if not self._is_dirty or not context.plan.reset or not self._await_free(set(), _NOT_RESET):
+        if not self._is_dirty or not context.plan.reset:
             return
+        # Not held throughout, since a shared reset waits for trials that need these locks.
+        with self.wrapper_locks.held():
+            if not self._await_free(set(), _NOT_RESET):
+                return
         if is_reset_shared(context.plan, cards.allotment, context.arm):
             try:
                 self._reset_with_the_others()
@@ -156,10 +162,14 @@ class Cleaner:
         context = self._context
         # A reset that is cut short can leave the card worse off, so it takes a second stop.
         stops = max(context.requests.counts["stop"], 1)
+
+        def is_stopped() -> bool:
+            self.wrapper_locks.yield_to_the_hook()
+            return context.requests.counts["stop"] > stops
+
         try:
-            ran = run_hook(
-                context, "reset", self._cards, lambda: context.requests.counts["stop"] > stops, shared
-            )
+            with self.wrapper_locks.held():
+                ran = run_hook(context, "reset", self._cards, is_stopped, shared)
         except UnsureCard as doubt:
             raise NeedsReset(
                 f"Trial {self._trial.number} ended dirty, and no reset was run, since it is not sure which "

@@ -89,21 +89,22 @@ class Journal:
         if isinstance(record, journal.Found) and record.trial:
             record = replace(record, findings=tuple(replace(found, blocks=()) for found in record.findings))
         if isinstance(record, journal.TrialMeasured):
-            record = replace(record, stats=self._digests_only(record.stats))
+            record = replace(record, stats=self._deciding_only(record.stats))
         if isinstance(record, journal.EvidenceTaken) and self.session.plan.search:
             self.session = apply(self.session, replace(record, evidence=_place_only(record.evidence)))
         elif not isinstance(record, _NOT_REMEMBERED):
             self.session = apply(self.session, record)
 
-    def _digests_only(self, stats: TrialStats) -> TrialStats:
-        """No other figure decides anything. Most trials have the same digests, and share one copy."""
+    def _deciding_only(self, stats: TrialStats) -> TrialStats:
+        """Keeps the figures that decide something. Most trials have the same digests, and share one copy."""
         series = (
             SeriesStats(
                 each.case, each.rank, 0, 0, None, each.digests, each.distinct_digests, 0, each.mismatch
             )
             for each in stats.series
         )
-        kept = TrialStats(series=tuple(series))
+        search = self.session.plan.search
+        kept = TrialStats(series=tuple(series), latency=stats.latency if search and search.slower else None)
         if kept not in self._recent_stats:
             self._recent_stats.append(kept)
         return self._recent_stats[self._recent_stats.index(kept)]

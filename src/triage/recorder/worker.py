@@ -108,11 +108,13 @@ def _run_assignment(
     observer = Observer(context, copies, order.start, order.is_first)
     make_marks(order.start)
     try:
-        outcome = run_trial(TrialState(context, cards, order.start, observer), order.sends_heartbeats)
+        trial = TrialState(context, cards, order.start, observer)
+        outcome = run_trial(trial, order.sends_heartbeats)
     finally:
         remove_marks(order.start)
     if context.requests.eviction:
         return
+    cleaner.wrapper_locks.paths |= trial.wrapper_locks
     cleaner.after_trial(outcome.survivors, outcome.messages)
     if context.disk.failure():
         raise Halt(context.disk.trouble())

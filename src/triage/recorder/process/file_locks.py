@@ -1,4 +1,4 @@
-"""Finds the file lock that a trial waits for, if a process outside the trial holds it."""
+"""Finds the file locks that a trial's wrappers hold, and the one that it waits for."""
 
 from __future__ import annotations
 
@@ -64,6 +64,11 @@ def outside_lock(tree: Callable[[], list[psutil.Process]], may_poll: bool) -> Lo
     return None
 
 
+def held_by_wrappers(tree: Iterable[psutil.Process]) -> set[str]:
+    wrappers = [process.pid for process in tree if is_wrapper(process.pid)]
+    return {path for pid in wrappers for path, inode in _open_files(pid) if _holders([pid], inode)}
+
+
 def is_same_file(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
@@ -71,7 +76,7 @@ def is_same_file(one: str, other: str) -> bool:
 def own_lock_text(lock_file: str) -> str:
     return (
         f"The command locks {lock_file} itself, and would wait for ever for --lock-file to let go of it. "
-        f"Leave out --lock-file, and start a --reset with `flock {lock_file}`."
+        "Leave out --lock-file: a --reset takes the command's lock by itself."
     )
 
 

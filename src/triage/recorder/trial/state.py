@@ -38,6 +38,7 @@ class TrialState:
         # How many the host had counted before the launch.
         self.memory_kills = 0
         self.missed_lock: str | None = None
+        self.wrapper_locks: set[str] = set()
         # When a wrapper's `timeout` will end the processes that are silent.
         self.time_limit: float | None = None
 

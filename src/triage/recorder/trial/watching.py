@@ -8,7 +8,13 @@ import time
 from triage.analysis.stacks.culprit import stuck_pids
 from triage.analysis.verdicts.hangs import waiting_text
 from triage.model.evidence import Evidence
-from triage.recorder.process.file_locks import LockWait, is_same_file, outside_lock, own_lock_text
+from triage.recorder.process.file_locks import (
+    LockWait,
+    held_by_wrappers,
+    is_same_file,
+    outside_lock,
+    own_lock_text,
+)
 from triage.recorder.process.tree import Child
 from triage.recorder.process.wrappers import is_wrapper, time_limit
 from triage.recorder.trial.state import TrialState
@@ -40,7 +46,7 @@ class Watch:
                 self._attend_to_stall()
             elif child.status is None and watchdog.notice_silence() and watchdog.stall is None:
                 trial.evidence.examine(child, "silence", trial.look)
-                self._find_time_limit(trial.evidence.at_silence)
+                self._look_at_wrappers(trial.evidence.at_silence)
             elif trial.dumps_requested():
                 self._take_asked_dump()
             elif child.status is None and watchdog.is_hung:
@@ -57,6 +63,7 @@ class Watch:
                 if not (watchdog.stall or watchdog.is_silent):
                     trial.time_limit = None
                 if agent_look <= _LAST_AGENT_LOOK and time.monotonic() - began >= agent_look:
+                    trial.wrapper_locks |= held_by_wrappers(child.tree())
                     is_settled = trial.evidence.check_agents(child) and watchdog.last_heartbeat
                     agent_look = math.inf if is_settled else 2 * agent_look
 
@@ -84,7 +91,8 @@ class Watch:
         self._calls_of_hung, stall = self._context.requests.watch("hung"), self._watchdog.stall
         return not (stall and stall.waiting) and self._watchdog.call_hung("user")
 
-    def _find_time_limit(self, evidence: Evidence | None) -> None:
+    def _look_at_wrappers(self, evidence: Evidence | None) -> None:
+        self._trial.wrapper_locks |= held_by_wrappers(self._child.tree())
         stuck = [pid for pid in stuck_pids(evidence) if not is_wrapper(pid)] if evidence else []
         self._trial.time_limit = time_limit(
             self._child.tree(), stuck[:1] if evidence and evidence.stacks else stuck
@@ -127,6 +135,7 @@ class Watch:
         if trial.wait(is_over, _LOCK_LOOK_SECONDS) and not trial.is_interrupted and lock.is_still_held:
             trial.missed_lock = name if watchdog.last_heartbeat == heartbeat else None
         watchdog.leave_out(waited)
+        trial.wrapper_locks |= held_by_wrappers(child.tree())
         return True
 
     def _attend_to_stall(self) -> None:
@@ -136,7 +145,7 @@ class Watch:
         if trial.ops:
             trial.ops.read_at_stall(self._child, trial.suspects)
         trial.evidence.examine(self._child, "stall", trial.look)
-        self._find_time_limit(trial.evidence.latest)
+        self._look_at_wrappers(trial.evidence.latest)
         if stall and stall.waiting:
             trial.note(f"It was {waiting_text(stall.waiting)}.")
             return
