@@ -136,7 +136,7 @@ def test_slower_finds_the_commit_from_which_iterations_take_longer(bench, reposi
     script = """for i in 0 1 2 3; do echo '{"iter": '$i', "ms": '$((10 + $(cat n) * $(cat n)))'}'; done"""
     found = bench.json("bisect", f"{commits[0]}..", "--slower", "1.3", "--", "sh", "-c", script)
     assert (found["status"], found["search"]["found"]) == (0, commits[2])
-    assert "takes 14.0 ms at that commit, and 10.0 ms at the good end" in found["conclusion"]["text"]
+    assert "takes 14 ms at that commit, and 10 ms at the good end" in found["conclusion"]["text"]
     none = bench.json("bisect", f"{commits[0]}..", "--slower", "2", "--", "sh", "-c", script)
     assert (none["status"], len(none["trials"])) == (1, 7)
     assert none["conclusion"]["text"].startswith("The bad end is not 2 times as slow")

@@ -114,8 +114,8 @@ class BisectDriver(Driver[str]):
         good, ms = min(hunt.good_times), statistics.median(seen.ms for seen in own)
         what = "An iteration" if stats_of(own[0].trial).latency else "With no iterations to time, a whole run"
         times = (
-            f"{what} takes {milliseconds(ms)} at {'that commit' if state.commit else 'the bad end'}, "
-            f"and {milliseconds(good)} at the good end."
+            f"{what} takes {milliseconds(ms)} ms at {'that commit' if state.commit else 'the bad end'}, "
+            f"and {milliseconds(good)} ms at the good end."
         )
         if not any(hunt.outcome(seen) == "failed" for seen in hunt.observations):
             return replace(state, text=f"The bad end is not {self.search.slower:g} times as slow. {times}")

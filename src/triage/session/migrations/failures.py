@@ -25,6 +25,8 @@ def failure_in_reason(end: TrialEnded, stuck_at: Frame | None, op_text: str | No
     kind, message = split_exception(said) if said else (None, reason.partition("; ")[2] if death else reason)
     named = place and Frame(place["file"], int(place["line"]), place["function"] or "<module>")
     who = status or death
+    # A hang's reason was all our own words.
+    message = None if end.verdict == "hang" else message
     return Failure(
         end.verdict,
         kind,
