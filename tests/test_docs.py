@@ -102,6 +102,10 @@ def test_the_commands_of_a_page_run(bench, page):
             assert re.match(r"The search stopped at its cap|The good end, \w+, fails too", done.stdout), done
             assert done.returncode == 1 and "\nBundle: " in done.stdout, (command, done)
             continue
+        if "--ops" in command and done.returncode == 125:
+            # These scripts do without torch, which takes seconds to import.
+            assert "no output of a torch or ttnn op" in done.stdout.lower(), done
+            continue
         # `open` has read its input by the time that it asks for a terminal.
         assert done.returncode == 0 or "The console needs a terminal" in done.stderr, (command, done.stderr)
 

@@ -6,6 +6,7 @@ from triage.analysis.answer.notes import inference_note
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.cards.table import CardSummary
 from triage.analysis.failures.causes import frame_place
+from triage.analysis.failures.hang_sites import stall_evidence
 from triage.analysis.stats.proportions import Rate
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Code
@@ -14,7 +15,7 @@ from triage.report.next_commands import next_commands
 from triage.report.plain_text import text_lines
 from triage.report.sections.topics import topics
 from triage.report.summary_json import summary_text
-from triage.report.wording import MOST_LEADING, card_remark, patch_lines
+from triage.report.wording import MOST_LEADING, card_remark, patch_lines, variables_text
 from triage.session.layout import bundle_path
 from triage.text.humanize import milliseconds, plural
 from triage.text.sanitize import one_line
@@ -96,6 +97,9 @@ def _cause_lines(summary: Summary) -> Iterator[str]:
                 yield one_line(f"{plural(len(place.trials), 'hang')} {frame_place(frame)}{source}")
             elif source:
                 yield f"  {one_line(frame.location + source)}"
+                stall = place.trials[0].open_stall
+                if stall and (variables := variables_text(stall_evidence(stall))):
+                    yield f"    with {variables}"
     for group in summary.failures[1:_MOST_CAUSES]:
         if group.verdict != "hang":
             yield f"{plural(len(group.trials), group.verdict)}: {group.cause}"

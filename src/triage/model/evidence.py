@@ -93,3 +93,5 @@ class Evidence:
     dump_failure: str | None = None
     # The pid of the one process, of several, that holds up the others.
     culprit: int | None = None
+    # The simple variables at the first stack's place. They are the user's data, so no bundle has them.
+    variables: Mapping[str, str] = field(default_factory=dict)

@@ -48,6 +48,8 @@ class Failure:
     text: str = ""
     # The most telling other words of the program, after its last progress.
     said: str | None = None
+    # Of a hang: a clause on the death of another of its processes.
+    earlier: str | None = None
 
     def __str__(self) -> str:
         cause = self.signal or self.type or (self.exit_code and f"exit {self.exit_code}")

@@ -306,6 +306,15 @@ class SearchUpdated:
 
 
 @dataclass(frozen=True, slots=True)
+class MemorySample:
+    # How many the trial had done by then.
+    iterations: int
+    # The resident memory of all its processes.
+    bytes: int
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
 class TrialEnded:
     t: float
     trial: int
@@ -330,6 +339,7 @@ class TrialEnded:
     # How many of pytest's tests never started, and whether another trial is to run them.
     tests_left: int = 0
     goes_on: bool = False
+    memory: tuple[MemorySample, ...] = ()
 
     @property
     def is_cut_short(self) -> bool:

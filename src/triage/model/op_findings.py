@@ -25,11 +25,16 @@ def op_finding(kind: str, op: Op | None, priority: int = CAUSE, **fields: Any) -
         place = {"file": op.file, "line": op.line, "op": op.op, "module": op.module, "rank": op.rank}
         fields = {
             "text": op.text,
-            "blocks": (table(_COLUMNS, [_cells(op)], [0], "▶", _OPTIONAL),),
+            "blocks": (ops_table([op]),),
             **place,
             **fields,
         }
     return Finding(kind, priority=priority, topic=TOPIC, call=op, **fields)
+
+
+def ops_table(ops: Sequence[Op]) -> Table:
+    """Make a table that marks the last op."""
+    return table(_COLUMNS, map(_cells, ops), [len(ops) - 1], "▶", _OPTIONAL)
 
 
 def in_flight_finding(process: OpsInFlight) -> Finding:

@@ -104,6 +104,10 @@ class ThreadStack:
     truncated: bool = False
     # Innermost first: what the innermost Python frame has called, or all of a thread that has none.
     native_frames: tuple[NativeFrame, ...] = ()
+    # An asyncio task, which may wait for other tasks, or have died of an exception that nobody has seen.
+    is_task: bool = False
+    awaits_tasks: bool = False
+    error: str | None = None
 
     @property
     def is_agent(self) -> bool:
@@ -130,6 +134,8 @@ class ThreadStack:
         """Whether it waits for work, or is one of a native library's own threads."""
         if self.main or self.own_native_frame:
             return False
+        if self.is_task:
+            return self.own_frame is None and self.error is None
         if not self.frames:
             return all(frame.is_system or not frame.function for frame in self.native_frames)
         return _IDLE.search(f"{self.frames[0].file}:{self.frames[0].function}") is not None
@@ -137,7 +143,7 @@ class ThreadStack:
 
 @dataclass(frozen=True)
 class Stack:
-    """One process's threads, the one that matters first: the crashed one, else the main one."""
+    """One process's threads, the one that matters first: the crashed or stuck one, else the main one."""
 
     threads: tuple[ThreadStack, ...]
     pid: int | None = None

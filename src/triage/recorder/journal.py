@@ -88,6 +88,8 @@ class Journal:
             record = replace(record, command=(), env=env)
         if isinstance(record, journal.Found) and record.trial:
             record = replace(record, findings=tuple(replace(found, blocks=()) for found in record.findings))
+        if isinstance(record, journal.TrialEnded):
+            record = replace(record, memory=())
         if isinstance(record, journal.TrialMeasured):
             record = replace(record, stats=self._deciding_only(record.stats))
         if isinstance(record, journal.EvidenceTaken) and self.session.plan.search:

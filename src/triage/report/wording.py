@@ -88,7 +88,13 @@ def activity_text(process: ProcessState) -> str:
 
 
 def thread_name(thread: ThreadStack) -> str:
+    if thread.is_task:
+        return f"task {thread.name}" + (f", which died of {thread.error}" if thread.error else "")
     return "main thread" if thread.main else f"thread {thread.name or thread.id or ''}".rstrip()
+
+
+def variables_text(evidence: Evidence) -> str:
+    return one_line(", ".join(f"{name}={value}" for name, value in evidence.variables.items()), 400)
 
 
 def thread_group_name(group: ThreadGroup) -> str:

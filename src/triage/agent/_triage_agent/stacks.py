@@ -13,6 +13,7 @@ import resource
 import sys
 import time
 
+from .details import details_line
 from .rank import find_rank
 
 FOLDER = os.environ["TRIAGE_STACKS"]
@@ -96,7 +97,7 @@ def park(ready: _thread.LockType) -> None:
                     file.write(dump_of_all_threads())
                 else:
                     faulthandler.dump_traceback(file)
-                file.write(rank_line() + END_OF_DUMP)
+                file.write(rank_line() + details_line() + END_OF_DUMP)
         except Exception:
             continue
 

@@ -116,7 +116,9 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
 def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     session, plan = seen.session, seen.session.plan
     if remarks := {
-        finding.kind for finding in seen.findings if finding.priority == REMARK and not finding.topic
+        finding.kind
+        for finding in seen.findings
+        if finding.priority == REMARK and finding.topic in ("", "Memory")
     }:
         # It has shown something, which more trials would only show again.
         if LOSSES_DIFFER in remarks and _uses_ops(seen):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from triage.analysis.cards.names import card_names
+from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Bullets, with_content
 from triage.model.command import hashes_ops
 from triage.model.finding import CAUSE, DETAIL, REMARK, Finding, merged
@@ -30,7 +31,9 @@ def op_findings(session: Session) -> Iterator[Finding]:
         text = "no output of a torch or ttnn op was hashed, so no bits were compared"
         yield op_finding("not-compared", None, REMARK, text=text)
     for finding in merged(finding for finding in stored if not finding.pair):
-        yield replace(finding, text=f"{finding.text} (trial {finding.trials[0]})")
+        iteration = _iteration(finding, session.trial(finding.trials[0]))
+        when = "" if iteration is None else f", iteration {iteration}"
+        yield replace(finding, text=f"{finding.text} (trial {finding.trials[0]}{when})", iteration=iteration)
     noted: dict[str, list[int]] = {}
     for trial in session.trials:
         for note in trial.ops.notes if trial.ops else ():
@@ -38,6 +41,19 @@ def op_findings(session: Session) -> Iterator[Finding]:
     for note, numbers in noted.items():
         text = f"{'trials' if numbers[1:] else 'trial'} {listed(map(str, numbers))}: {note}"
         yield op_finding("op-log-note", None, DETAIL, text=text, trials=tuple(numbers))
+
+
+def _iteration(finding: Finding, trial: Trial | None) -> int | None:
+    """Work out the iteration from the number of the call, if each iteration makes equally many."""
+    stats = stats_of(trial) if trial else None
+    match finding.data.get("calls"):
+        case [int(call), int(calls)] if stats and stats.series and (count := stats.series[0].iterations):
+            first = stats.series[0].last_iteration - count + 1
+            # The last iteration may have ended the run before it was reported.
+            done = next((done for done in (count, count + 1) if calls and calls % done == 0), None)
+            if done and first in (0, 1):
+                return first + call * done // calls
+    return finding.iteration
 
 
 def comparison_text(pair: TrialPair, finding: Finding, sides: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ from triage.analysis.arms.tally import FactorRate, Tally, factor_rates
 from triage.analysis.cards.table import CardFindings, CardSummary
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.failures.hang_sites import HangSite, hang_sites
-from triage.analysis.trial.digests import ArmDigests, difference_across_arms
+from triage.analysis.trial.digests import ArmDigests, difference_across_arms, with_op_hashes
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import Finding
 from triage.model.next_step import NextStep
@@ -110,7 +110,11 @@ def summarise(session: Session) -> Summary:
         session=session,
         conclusion=conclusion,
         arms=tuple(
-            ArmSummary(tally, seen.digests[tally.label], arm_latency(seen.samples, tally.arm.name))
+            ArmSummary(
+                tally,
+                with_op_hashes(seen.digests[tally.label], tally.trials),
+                arm_latency(seen.samples, tally.arm.name),
+            )
             for tally in seen.tallies
         ),
         factors=factors,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from triage.analysis.answer.memory import memory_finding
 from triage.analysis.arms.latency import SHORTEST_MS, LatencyRatio
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import REMARK, Finding
@@ -23,7 +24,7 @@ def trend_findings(session: Session, ratios: Sequence[LatencyRatio]) -> Iterator
     if session.plan.search is None:
         # Op hashes say more exactly whether, and where, the bits differ.
         found = [None if session.plan.ops == "hash" else _losses(session.trials), _slowdown(session.trials)]
-        yield from filter(None, [*found, _slower_arm(session.plan, ratios)])
+        yield from filter(None, [memory_finding(session.trials), *found, _slower_arm(session.plan, ratios)])
 
 
 def _losses(trials: Sequence[Trial]) -> Finding | None:

@@ -35,6 +35,7 @@ def stall_evidence(stall: Stall) -> Evidence:
         stacks=fullest.stacks,
         processes=fullest.processes or stall.evidence[0].processes,
         culprit=fullest.culprit,
+        variables=fullest.variables,
         kernels=next((each.kernels for each in reversed(own) if each.kernels), ()),
         gaps=own[-1].gaps or own[0].gaps,
     )

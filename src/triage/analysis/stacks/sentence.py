@@ -83,6 +83,8 @@ def _where(member: Member, with_line: bool) -> str:
 def _waiting_in(member: Member) -> str:
     if member.wait is None:
         return ""
+    if member.wait.call in ("serving", "socket"):
+        return "for requests " if member.wait.call == "serving" else "on a socket "
     return "on the DataLoader " if member.waits_for("loader") else f"in `{member.wait.call}` "
 
 

@@ -31,7 +31,8 @@ _LIBRARY_WAITS: tuple[tuple[WaitKind, str | None, str], ...] = (
     ("lock", "lock", r"multiprocessing/synchronize\.py:|/filelock/"),
     ("device", "backward", r"torch/autograd/\w+\.py:(?:_engine_run_)?backward"),
     ("device", None, rf"torch/cuda/\w+\.py:synchronize|ttnn[\w/]*\.py:(?:{_DEVICE_CALLS})$"),
-    ("thread", None, r"(?:^|/)threading\.py:(?:wait|join)$"),
+    ("message", "socket", r"(?:^|/)(?:socket\.py:readinto|ssl\.py:read)$|/httpcore/|/zmq/"),
+    ("thread", None, r"(?:^|/)threading\.py:(?:wait|join|_shutdown)$"),
 )
 # For calls into C, which leave no frame: only the line shows them.
 _LINE_WAITS: tuple[tuple[WaitKind, str], ...] = (
@@ -43,6 +44,12 @@ _LINE_WAITS: tuple[tuple[WaitKind, str], ...] = (
     ("children", r"\bos\.(wait\w*)\("),
     ("device", rf"\.({_DEVICE_CALLS})\("),
 )
+# A server's or asyncio's loop that has nothing to do.
+_SERVING = re.compile(
+    r"selectors\.py:select (?:\S*socketserver\.py:serve_forever|\S*base_events\.py:_run_once)"
+)
+# The user's own function that only waits.
+_OWN_WAIT = re.compile(r"_?a?wait_(?:for|until|on)_?(?!ever)\w*")
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ def wait_of(stack: Stack, state: ProcessState | None = None) -> Wait | None:
 
 
 def _thread_wait(thread: ThreadStack) -> Wait | None:
+    if _SERVING.search(" ".join(f"{frame.file}:{frame.function}" for frame in thread.frames[:2])):
+        return Wait("message", "serving")
     outermost_first = list(takewhile(lambda frame: not frame.own, thread.live_frames))[::-1]
     for kind, call, pattern in _LIBRARY_WAITS:
         for frame in outermost_first:
@@ -78,4 +87,6 @@ def _line_wait(frame: Frame) -> Wait | None:
     for kind, pattern in _LINE_WAITS:
         if found := re.search(pattern, code):
             return Wait(kind, found[1])
-    return Wait("collective", frame.function) if re.fullmatch(_COLLECTIVES, frame.function) else None
+    if re.fullmatch(_COLLECTIVES, frame.function):
+        return Wait("collective", frame.function)
+    return Wait("message", frame.function) if _OWN_WAIT.fullmatch(frame.function) else None

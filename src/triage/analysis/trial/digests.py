@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from triage.analysis.trial.stats import stats_of
@@ -103,6 +103,21 @@ def arm_digests(trials: Sequence[Trial]) -> ArmDigests:
         )
     scope = " within their card" if not is_uniform else " within their case" if len(totals) > 1 else ""
     return ArmDigests("stable", f"all {sum(totals)} checks agree{scope}", usual)
+
+
+def with_op_hashes(digests: ArmDigests, trials: Sequence[Trial]) -> ArmDigests:
+    """Lets the comparisons of op hashes speak for an arm that has no digests to check."""
+    compared = [
+        found for trial in trials for found in trial.findings if found.pair and found.pair.scope == "trials"
+    ]
+    if digests.state != "unchecked" or digests.usual or not compared:
+        return digests
+    if any(found.call for found in compared):
+        return replace(digests, state="varies-across-trials", text="its op hashes differ between trials")
+    is_whole = all(found.pair and found.pair.compared for found in compared)
+    if is_whole and not any(trial.ops and trial.ops.has_gaps for trial in trials):
+        return replace(digests, state="stable", text="its op hashes agree between trials")
+    return digests
 
 
 def _change_across(name: str, trials_by_value: Mapping[str, list[int]]) -> str:

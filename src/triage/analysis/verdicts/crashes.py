@@ -7,6 +7,7 @@ import signal
 
 from triage.analysis.output.exceptions import cause_in, is_wrapper
 from triage.analysis.output.launchers import Death, death_in, shell_death_in
+from triage.analysis.stacks.members import LOADER_WORKER
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.hangs import reported_hang
 from triage.analysis.verdicts.wording import Fault, after_progress, at_frame, in_test
@@ -28,6 +29,11 @@ FATAL_SIGNALS = (
 _SHELL_STATUSES = {128 + getattr(signal, name): name for name in FATAL_SIGNALS}
 # A launcher sends these to the other ranks once one has failed, and a user to a job that hangs.
 _ENDING_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
+# How a parent or a client trips over a process that is gone.
+_OF_A_LOST_CHILD = re.compile(
+    r"EOFError|Broken\w+|Connection\w*Error|Connection refused|RemoteDisconnected|queue\.Empty"
+    r"|(?i:unexpectedly|abruptly|\bdied\b|\bdead\b|(?:code|status)\W*-\d)"
+)
 
 
 def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
@@ -64,16 +70,28 @@ def death_of(ending: Ending) -> Death | None:
         return Death(ending.signal)
     reported, raised = death_in(ending.output), ending.exception
     has_own_cause = raised is not None and not (
-        raised.is_victim or is_wrapper(raised) or "killed by signal" in raised.message
+        _is_of_lost_loader(ending)
+        or raised.is_victim
+        or is_wrapper(raised)
+        or "killed by signal" in raised.message
     )
     if reported and not (has_own_cause and reported.signal in _ENDING_SIGNALS):
         return reported
+    if _is_of_lost_loader(ending) or (raised and ending.deaths and _OF_A_LOST_CHILD.search(raised.message)):
+        return ending.first_death or ending.deaths[0]
     if not ending.signals_sent and (name := _SHELL_STATUSES.get(ending.exit_code or 0)):
         return None if has_own_cause and ending.job_failure else Death(name)
     if shell := shell_death_in(ending.stderr if ending.is_log else ending.stderr[-300:]):
         return shell
     is_abort = ending.is_log and not ending.fatal_stack and "terminate called " in ending.stderr
     return Death("SIGABRT") if is_abort else None
+
+
+def _is_of_lost_loader(ending: Ending) -> bool:
+    """Tells whether the exception rose in a DataLoader that has lost a worker, whatever its words."""
+    frames = ending.exception.frames if ending.exception else ()
+    has_lost = any(death.process == LOADER_WORKER for death in ending.deaths)
+    return has_lost and any(frame.file.endswith("utils/data/dataloader.py") for frame in frames)
 
 
 def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
@@ -85,7 +103,12 @@ def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
         causes.append("it came right after the script's own faulthandler dump, which may have caused it")
     # A child may log its exception, and then its parent ends the job with a signal.
     raised = ending.exception or cause_in(ending.after_progress)
-    if raised and not (is_wrapper(raised) or raised.is_victim or "DataLoader worker (pid" in raised.message):
+    is_effect = (
+        raised and ending.deaths and (_is_of_lost_loader(ending) or _OF_A_LOST_CHILD.search(raised.message))
+    )
+    if raised and not (
+        is_effect or is_wrapper(raised) or raised.is_victim or "DataLoader worker (pid" in raised.message
+    ):
         causes.append(raised.whole + at_frame(raised.place))
     return causes
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from triage.analysis.output.exceptions import Raised, cause_in
-from triage.analysis.output.launchers import job_failure_in
+from triage.analysis.output.launchers import Death, job_failure_in
 from triage.analysis.output.tests_log import TestProgress
 from triage.devices.messages import MessageKind
 from triage.model.evidence import Evidence
@@ -60,6 +60,9 @@ class Ending:
     sends_heartbeats: bool = False
     out_of_memory: bool = False
     peak_memory_bytes: int | None = None
+    # Children that their Python parents saw die before we sent any signal, and a stack that stderr lacks.
+    deaths: tuple[Death, ...] = ()
+    hidden_stack: Stack | None = None
     # Why a healthy run may look silent.
     silence_hint: str | None = None
     # The script calls something that fails in a process with the agent's thread.
@@ -100,4 +103,12 @@ class Ending:
 
     @cached_property
     def fatal_stack(self) -> Stack | None:
-        return next((stack for stack in reversed(parse_dumps(self.stderr)) if stack.fatal), None)
+        return next((stack for stack in reversed(parse_dumps(self.stderr)) if stack.fatal), self.hidden_stack)
+
+    @property
+    def first_death(self) -> Death | None:
+        """Parents send SIGKILL too, so that counts only for a loader's worker, or if memory ran out."""
+        for death in self.deaths:
+            if death.signal != "SIGKILL" or self.out_of_memory or death.process != "child process":
+                return death
+        return None

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from triage.analysis.output.dumps import pytest_timeout_dump
+from triage.analysis.output.launchers import Death
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
 from triage.analysis.stacks.sentence import has_one_place, who_is_where
+from triage.analysis.stacks.threads import threads_text
 from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.wording import Fault, after_iteration, after_progress, at_frame, in_test
@@ -36,9 +39,16 @@ def hang_of(ending: Ending) -> Fault | None:
     frame = next((stack.place for stack in stacks if stack), None) or ending.stuck_at
     message = reported_hang(ending)
     text = f"the runtime reported: {message}" if message else reason
-    return Fault(
-        reason, Failure("hang", None, message, frame, rank=culprit.rank if culprit else None, text=text)
-    )
+    failure = Failure("hang", None, message, frame, rank=culprit.rank if culprit else None, text=text)
+    # A pool or a queue waits for ever for a worker that has died.
+    if (death := ending.first_death) and ending.stall:
+        failure = replace(failure, process=death.process, earlier=death_text(death, ending.fatal_stack))
+        reason = f"{reason}; {failure.earlier}"
+    return Fault(reason, failure)
+
+
+def death_text(death: Death, stack: Stack | None) -> str:
+    return f"a {death.process} had died of {death.signal}{at_frame(stack.place if stack else None)}"
 
 
 def _hang_reason(ending: Ending) -> str | None:
@@ -108,6 +118,7 @@ def _causes(ending: Ending) -> list[str]:
     has_line = bool(evidence.stacks) and has_one_place(evidence)
     texts = [
         native_lines(evidence.stacks[0]) if has_line else None,
+        threads_text(evidence.stacks[0]) if has_line else None,
         kernels_text(evidence),
         who_is_where(evidence),
         device_wait_text(evidence)

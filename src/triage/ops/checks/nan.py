@@ -8,13 +8,14 @@ from itertools import product
 import numpy as np
 
 from triage.model.finding import Finding
-from triage.model.op_findings import FIRST_NAN, op_finding
+from triage.model.op_findings import FIRST_NAN, op_finding, ops_table
 from triage.model.ops import Op
 from triage.ops.arrays import Groups, Mask, at, marked
 from triage.ops.log.model import OpFlag, OpLog, Site, TensorState, op_in_process
 from triage.ops.tensors import Writers, input_values, only_moves
 
 _NAN, _INF = TensorState.NAN, TensorState.INF
+_OPS_BEFORE = 4
 
 # These write a value that the script chose, or only move one.
 _CHOOSES = re.compile(
@@ -43,16 +44,33 @@ class Nan:
     is_input: bool
     row: int
     op: Op = field(compare=False)
+    # False for an inf that never turns into a nan.
+    is_failure: bool = field(default=True, compare=False)
+    before: tuple[Op, ...] = field(default=(), compare=False)
+    # Which call of that op and line it was, from 0, and of how many. Empty if the log has a gap.
+    calls: tuple[int, ...] = field(default=(), compare=False)
 
 
 def check(logs: Iterable[OpLog]) -> Iterator[Finding]:
     if nan := min(filter(None, map(first_nan, logs)), default=None):
-        yield op_finding(FIRST_NAN, nan.op)
+        blocks = (ops_table([*nan.before, nan.op]),)
+        yield op_finding(
+            FIRST_NAN, nan.op, is_failure=nan.is_failure, blocks=blocks, data={"calls": list(nan.calls)}
+        )
 
 
 def first_nan(log: OpLog) -> Nan | None:
     has_any = (log.outputs.state & (_NAN | _INF)).any() or (log.inputs.state & _NAN).any()
-    return next(_Search(log).nans(), None) if has_any else None
+    nans = _Search(log).nans() if has_any else iter(())
+    if (first := next(nans, None)) is None:
+        return None
+    same = log.site == log.site[first.row]
+    return replace(
+        first,
+        is_failure=first.is_failure or any(later.is_failure for later in nans),
+        before=tuple(map(log.op, range(max(first.row - _OPS_BEFORE, 0), first.row))),
+        calls=(int(same[: first.row].sum()), int(same.sum())) if log.head == log.total else (),
+    )
 
 
 class _Search:
@@ -121,11 +139,13 @@ class _Search:
         op = log.op(row, output - int(log.outputs.start[row]))
         states = [self._input_states[each] for each in log.inputs.of(row)]
         text = f"the first {'nan' if kind == _NAN else 'inf'} comes from {op_in_process(op, log)}"
+        if (function := log.sites[log.site[row]].function) not in (None, "forward"):
+            text += f", through a library's `{function}`"
         if any(state & _INF for state in states):
             text += ", which was given an inf"
         elif states and all(state & (TensorState.KNOWN | TensorState.UNSET) for state in states):
             text += ", on finite inputs"
-        return Nan(False, self._collectives(row), False, row, replace(op, text=text))
+        return Nan(False, self._collectives(row), False, row, replace(op, text=text), kind == _NAN)
 
     def _reaches_a_later_op(
         self, outputs: list[int], kind: int, has_spread: bool = False, is_unset: bool = False

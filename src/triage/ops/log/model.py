@@ -31,6 +31,8 @@ class Site:
     forward: str | None = None
     flags: int = 0
     framework: str = "torch"
+    # The function of a library that called it.
+    function: str | None = None
 
 
 @dataclass(frozen=True)

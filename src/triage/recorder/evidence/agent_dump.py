@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import ctypes
 import platform
 import re
@@ -9,8 +11,9 @@ import signal
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from triage.model.stacks import Stack, parse_dumps
+from triage.model.stacks import Frame, Stack, ThreadStack, parse_dumps
 from triage.text.source import FileSource
 
 _END_OF_DUMP = b"\nend of dump\n"
@@ -38,8 +41,10 @@ class _DumpAnswer:
         return self._source.read(self._start, self._source.size())
 
 
-def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
-    """All are asked at once, so that their stacks show one moment."""
+def dump_through_agents(
+    pids: list[int], folder: Path, details: dict[int, dict[str, Any]] | None = None
+) -> dict[int, Stack]:
+    """Asks all at once, so that their stacks show one moment. What else each says is added to `details`."""
     answers = {agent: _DumpAnswer(folder / str(agent.pid)) for agent in _agents_of(pids, folder)}
     answers = {agent: answer for agent, answer in answers.items() if _signal_thread(agent, _DUMP_SIGNAL)}
     _await_answers(list(answers.values()))
@@ -47,12 +52,31 @@ def dump_through_agents(pids: list[int], folder: Path) -> dict[int, Stack]:
         agent.pid: answer.read() or _dump_by_handler(agent, answer, folder)
         for agent, answer in answers.items()
     }
-    dumps = {pid: parse_dumps(text.decode(errors="replace")) for pid, text in texts.items()}
-    return {
-        pid: replace(each[0], pid=pid, method="agent", rank=_rank_in(texts[pid]))
-        for pid, each in dumps.items()
-        if each and each[0].threads
-    }
+    stacks = {}
+    for pid, text in texts.items():
+        dump, _, rest = text.partition(b"\ndetails ")
+        said: dict[str, Any] = {}
+        tasks: tuple[ThreadStack, ...] = ()
+        # The script can write to that file too.
+        with contextlib.suppress(
+            SyntaxError, ValueError, TypeError, KeyError, AttributeError, RecursionError
+        ):
+            said = dict(ast.literal_eval(rest.partition(b"\n")[0].decode()))
+            tasks = tuple(map(_task, said.get("tasks", ())))
+        if (found := parse_dumps(dump.decode(errors="replace"))) and found[0].threads:
+            threads = found[0].threads + tasks
+            stacks[pid] = replace(found[0], threads=threads, pid=pid, method="agent", rank=_rank_in(dump))
+            if details is not None:
+                details[pid] = said
+    return stacks
+
+
+def _task(row: dict[str, Any]) -> ThreadStack:
+    frames = tuple(Frame(str(file), int(line or 0), str(function)) for file, line, function in row["frames"])
+    error = row["error"] and str(row["error"])
+    return ThreadStack(
+        frames, None, str(row["name"]), is_task=True, awaits_tasks=bool(row["awaits_tasks"]), error=error
+    )
 
 
 def _rank_in(answer: bytes) -> str | None:

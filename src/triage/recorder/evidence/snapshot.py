@@ -6,10 +6,12 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from triage.analysis.stacks.culprit import find_culprit, most_telling_first, stuck_pids
+from triage.analysis.stacks.threads import stuck_thread_first
 from triage.devices.probe import ProbeError
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import Frame, Stack
@@ -17,6 +19,7 @@ from triage.recorder.evidence.agent_dump import dump_through_agents
 from triage.recorder.evidence.py_spy import dump_through_py_spy
 from triage.recorder.process.sampling import ProcessSampler
 from triage.text.sanitize import one_line
+from triage.text.secret_names import is_secret_name
 from triage.text.source import FileSource
 
 _MOST_PY_SPY_DUMPS = 8
@@ -41,17 +44,26 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     """It can block on a stuck process, so call it in the background."""
     sampler = ProcessSampler(target.processes)
     pids = [process.pid for process in target.processes]
-    stacks = dump_through_agents(pids, target.agent_folder) if target.agent_folder else {}
+    details: dict[int, dict[str, Any]] = {}
+    stacks = dump_through_agents(pids, target.agent_folder, details) if target.agent_folder else {}
     states = sampler.states()
     gaps = _fill_in_with_py_spy(target, stacks)
     gaps += _recover_main_threads(stacks)
     evidence = replace(_with_stacks(evidence, stacks, states, target), gaps=tuple(gaps))
     if evidence.cause not in ("stall", "silence") or target.agent_folder is None:
-        return most_telling_first(evidence)
+        return _with_variables(most_telling_first(evidence), details)
     evidence = most_telling_first(replace(evidence, culprit=_lasting_culprit(evidence, target)))
     with contextlib.suppress(OSError):
         (target.agent_folder / _STUCK_PIDS).write_text(" ".join(map(str, stuck_pids(evidence))))
-    return evidence
+    return _with_variables(evidence, details)
+
+
+def _with_variables(evidence: Evidence, details: Mapping[int, Mapping[str, Any]]) -> Evidence:
+    stack = evidence.stacks[0] if evidence.stacks else None
+    if stack is None or (place := stack.place) is None:
+        return evidence
+    found = details.get(stack.pid or 0, {}).get("locals", {}).get(f"{place.file}:{place.line}", {})
+    return replace(evidence, variables={name: str(found[name]) for name in found if not is_secret_name(name)})
 
 
 def read_stuck_pids(agent_folder: Path) -> list[int]:
@@ -69,7 +81,9 @@ def _with_stacks(
     return replace(
         evidence,
         stacks=tuple(
-            with_sources(replace(stack, rank=ranks[pid]), target.cwd, target.source_copies)
+            stuck_thread_first(
+                with_sources(replace(stack, rank=ranks[pid]), target.cwd, target.source_copies)
+            )
             for pid, stack in stacks.items()
         ),
         processes=tuple(replace(state, rank=ranks[state.pid]) for state in states),

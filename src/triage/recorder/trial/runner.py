@@ -142,6 +142,7 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         peak_memory_bytes=ending.peak_memory_bytes,
         sent_heartbeats=ending.sent_heartbeats,
         lines_after_signal=trial.watchdog.output.lines_after_end(),
+        memory=trial.memory.samples,
         tests_left=ending.tests.left,
         goes_on=judgement.verdict in ("hang", "crash") and _may_go_on(trial, ending),
     )

@@ -17,6 +17,7 @@ from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.process.tree import Child
 from triage.recorder.provenance.observer import Observer
 from triage.recorder.trial.capture import EvidenceCapture
+from triage.recorder.trial.memory import MemorySampler
 from triage.recorder.trial.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class TrialState:
         self.ops = _op_logs(context, start)
         self.watchdog = Watchdog(context, start.trial, self.ops)
         self.evidence = EvidenceCapture(context, start.trial, self.watchdog, observer.source_copies)
+        self.memory = MemorySampler()
         self.child: Child | None = None
         self.is_stopping = self.has_hung = False
         # How many the host had counted before the launch.

@@ -9,6 +9,7 @@ from dataclasses import replace
 from triage.analysis.verdicts.ending import Ending
 from triage.devices.system import out_of_memory_kills
 from triage.model.journal import StallRecovered
+from triage.recorder.evidence.deaths import child_deaths, hidden_fatal_stack
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, signal_name
@@ -30,6 +31,11 @@ def bring_to_an_end(trial: TrialState, child: Child, stopper: Stopper) -> Ending
     if trial.may_be_hung and _has_met_time_limit(trial, child):
         trial.call_hung("time-limit")
     ending = replace(watchdog.with_final_stall(watchdog.before_stopping()), missed_lock=trial.missed_lock)
+    ending = replace(
+        ending,
+        deaths=child_deaths(context.agent_folder),
+        hidden_stack=hidden_fatal_stack(context.agent_folder),
+    )
     if child.status is not None:
         if leftovers := [process.pid for process in child.tree()]:
             trial.note(f"It left {name_processes(leftovers)} running, which triage ended.")

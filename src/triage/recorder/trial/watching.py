@@ -59,6 +59,7 @@ class Watch:
                 trial.cards.start_poll()
                 trial.observer.sample(child)
                 trial.look()
+                trial.memory.sample(child, watchdog.output.heartbeats.iterations)
                 trial.evidence.release_idle_agent(child)
                 if not (watchdog.stall or watchdog.is_silent):
                     trial.time_limit = None

@@ -12,6 +12,7 @@ from triage.analysis.trial.stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.blocks import Code
 from triage.model.environment import Environment, InputFile
+from triage.model.evidence import Evidence
 from triage.model.finding import Finding
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan, TrialStarted, WorkerStarted
@@ -111,6 +112,8 @@ class Records:
                 return {"stored": self.member(stored)}
             case Finding() if record.kind in OP_KINDS:
                 return {"kind": record.kind}
+            case Evidence():
+                return {"variables": {}}
             case HookRan():
                 return {"log": self.member(record.log)}
             case Trial():

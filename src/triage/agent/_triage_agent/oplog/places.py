@@ -15,6 +15,8 @@ class OpPlace(NamedTuple):
     backward: bool = False
     # For a backward op, the name of its forward op.
     forward: str | None = None
+    # The function of a library, such as transformers, that called it.
+    function: str | None = None
 
 
 NOWHERE = OpPlace()

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from ..aten import torch
-from ..oplog.places import OWN, file_kinds, user_line
+from ..oplog.places import LIBRARY, OWN, file_kinds, user_line
 
 MODULE_CALL = torch.nn.Module._call_impl.__code__
 BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
@@ -77,15 +77,15 @@ def claim_inner_nodes(op: str, frame: FrameType | None, starters_nodes: Nodes) -
 
 
 def _forward_caller(innermost: FrameType | None) -> tuple[Any, ...]:
-    file, line, module = _walk(innermost)
+    file, line, module, function = _walk(innermost)
     if file is None:
         file, line = user_line(innermost)[:2]
-    return file, line, module, False, None
+    return file, line, module, False, None, function
 
 
-def _walk(frame: FrameType | None) -> tuple[Any, Any, Any]:
-    """The user's file and line, and the module's path."""
-    file = line = None
+def _walk(frame: FrameType | None) -> tuple[Any, Any, Any, Any]:
+    """Returns the user's file and line, the module's path, and the library's function inside both."""
+    file = line = function = None
     while frame is not None:
         code = frame.f_code
         if code is MODULE_CALL:
@@ -94,11 +94,15 @@ def _walk(frame: FrameType | None) -> tuple[Any, Any, Any]:
             if OUTSIDE not in variables:
                 variables[OUTSIDE] = (*_walk(frame.f_back)[:2], _module_path(variables["self"], frame))
             outside: tuple[Any, Any, Any] = variables[OUTSIDE]
-            return outside if file is None else (file, line, outside[2])
-        if file is None and file_kinds[code.co_filename] == OWN:
-            file, line = code.co_filename, frame.f_lineno
+            return (*outside, function) if file is None else (file, line, outside[2], function)
+        if file is None:
+            kind = file_kinds[code.co_filename]
+            if kind == OWN:
+                file, line = code.co_filename, frame.f_lineno
+            elif kind == LIBRARY and function is None:
+                function = code.co_name
         frame = frame.f_back
-    return file, line, None
+    return file, line, None, function
 
 
 def _backward_caller(node: Any, frame: FrameType | None, starters_nodes: Nodes) -> tuple[Any, ...]:

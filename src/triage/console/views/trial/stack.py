@@ -30,6 +30,7 @@ from triage.report.wording import (
     thread_group_name,
     thread_lines,
     thread_name,
+    variables_text,
 )
 from triage.session.model import Trial
 from triage.text.humanize import as_sentence, capitalised, listed, plural
@@ -141,6 +142,8 @@ def _group(
         Span(f" {remark}" if remark else "", "warn"),
     ]
     place = _place(dump.place, width) if dump.place else []
+    if evidence.variables and dump.pid == evidence.stacks[0].pid:
+        place += wrap([Span(f"  with {variables_text(evidence)}", "dim")], width, 4)
     if advice:
         start = [*place, *bullets([capitalised(advice)], width, "warn", "!"), *wrap(heading, width)]
     else:

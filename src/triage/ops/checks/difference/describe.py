@@ -34,6 +34,8 @@ def describe(alignment: Alignment, lead: Lead) -> OpDifference:
 def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str, str | None]:
     log = alignment.left
     outside = f"{remedies.OUTSIDE} {remedies.IN_A_LOADER}" if is_loader(log) else remedies.OUTSIDE
+    if origin.cause in ("input", "arguments"):
+        outside = remedies.for_unseeded_generator(site.file for site in log.sites) or outside
     match origin.cause:
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
