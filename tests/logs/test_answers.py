@@ -151,3 +151,9 @@ def test_the_latency_is_that_of_the_lines_that_it_names():
 def test_a_time_too_long_for_one_step_is_that_of_all_since_the_last_line():
     (series,) = read(loop("iter: {n}00 loss: 3.0 time(s): 300.0 s", range(1, 9))).series
     assert set(series.columns.ms) == {3000}
+
+
+def test_no_break_spaces_in_a_traceback_change_nothing(tmp_path):
+    text = 'step 1\nTraceback (most recent call last):\n  File "a.py", line 3, in f\n    g()\nKeyError: 1\n'
+    (tmp_path / "run.log").write_text(text.replace(" ", "\xa0"))
+    assert "KeyError: 1, at a.py:3" in read_summary(tmp_path / "run.log").conclusion.text

@@ -94,7 +94,11 @@ def test_a_child_whose_stderr_is_hidden_still_leaves_its_fatal_stack(bench):
             raise RuntimeError("the engine died")
     """)
     failure = bench.trial(command=command)["failure"]
-    assert (failure["signal"], failure["process"], failure["function"]) == ("SIGABRT", "child process", "step")
+    assert (failure["signal"], failure["process"], failure["function"]) == (
+        "SIGABRT",
+        "child process",
+        "step",
+    )
 
 
 def test_a_child_that_its_parent_killed_is_not_blamed(bench):

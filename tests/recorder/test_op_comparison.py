@@ -49,6 +49,30 @@ def test_trials_that_differ_fail_and_the_op_is_named(bench):
     assert "Of 4 trials that were compared with an earlier one, 2 differed" in report
 
 
+def test_an_arm_says_whether_its_op_hashes_vary(bench):
+    ops = "5, 3 if trial > 2 and os.environ['A'] == '2' else 99"
+    summary = run(bench, ops, "--vary-env", "A=1,2", "--trials", "2")
+    assert [arm["digests"] for arm in summary["arms"]] == ["stable", "varies-across-trials"]
+
+
+def test_a_nan_that_is_read_fails_the_run_and_has_its_iteration(bench):
+    body = """
+        from _triage_agent.oplog import writer
+        from _triage_agent.oplog.layout import OpFlag, TensorState
+        from _triage_agent.oplog.places import OpPlace
+        log = writer.Log(writer.FOLDER, True)
+        kind = log.tensor_type((), "float32", "cpu")
+        for step in range(6):
+            call = log.enter(log.site("div", 0, OpPlace("model.py", 3, function="mean_loss")), [])
+            loss = log.leave(call, [(step, -1, kind, TensorState.KNOWN | TensorState.NAN * (step == 4))])
+            log.leave(log.enter(log.site("item", OpFlag.HOST_READ), [(0, loss, kind, 0)]), [])
+            send("iter", i=step)
+    """
+    summary = bench.run("--ops", "hash", command=bench.script(body))
+    assert (summary["status"], summary["findings"][0]["iteration"]) == (1, 4)
+    assert "through a library's `mean_loss` (trial 1, iteration 4)" in summary["conclusion"]["text"]
+
+
 def test_until_fail_stops_at_the_first_difference(bench):
     summary = run(bench, "5, 3 if trial == 2 else 99", "--trials", "9", "--until-fail")
     assert (summary["status"], len(summary["trials"])) == (1, 2)

@@ -61,7 +61,9 @@ def trial_of(run: LogRun, log: Source, finder: DumpFinder) -> Trial:
     tail, scanner = _scan_output(run, log, quiet_from)
     text = tail[max(len(tail) - (run.end - quiet_from), 0) :].decode(errors="replace")
     final = final or next(reversed(py_spy_dumps(text)), None)
-    judged = judge_log(heartbeats, tail.decode(errors="replace"), text, scanner, final)
+    # A log that was pasted from a web page has no-break spaces.
+    whole, text = (part.replace("\xa0", " ") for part in (tail.decode(errors="replace"), text))
+    judged = judge_log(heartbeats, whole, text, scanner, final)
     final = final or judged.stack
     has_left |= judged.verdict == "crash" or (trial.open_stall is not None and judged.verdict in _EXITS)
     if has_left or not run.may_go_on:

@@ -23,8 +23,7 @@ def printable(text: str) -> str:
     """Text that cannot move the cursor, retitle the window or reorder what is around it."""
     if text.isprintable():
         return text
-    # A log that was pasted from a web page has no-break spaces.
-    text = _INVISIBLE.sub("", ESCAPE_SEQUENCE.sub("", text)).replace("\xa0", " ")
+    text = _INVISIBLE.sub("", ESCAPE_SEQUENCE.sub("", text))
     return _UNPRINTABLE.sub("\ufffd", _with_newlines(text)).expandtabs()
 
 
