@@ -16,14 +16,14 @@ from triage.text.errors import UserError
 def add_options(parser: _ActionsContainer, *keys: str) -> None:
     """A flag that is not given is None, so that it overrides nothing."""
     for option in (OPTION_BY_KEY[key] for key in keys):
-        flag = f"--{option.key}"
+        flags = [*filter(None, [option.short]), f"--{option.key}"]
         if option.kind == "switch":
-            parser.add_argument(flag, action="store_true", default=None, help=option.help)
+            parser.add_argument(*flags, action="store_true", default=None, help=option.help)
         else:
             action = "append" if option.kind in ("texts", "factors") else "store"
             convert = {"count": count, "seconds": _seconds}.get(option.kind, str)
             metavar = "|".join(option.choices) or option.metavar
-            parser.add_argument(flag, action=action, type=convert, metavar=metavar, help=option.help)
+            parser.add_argument(*flags, action=action, type=convert, metavar=metavar, help=option.help)
 
 
 def add_run_options(parser: ArgumentParser, kind: str = RUN) -> None:

@@ -90,6 +90,9 @@ def _rest_line(noun: str, have_failed: list[bool]) -> Iterator[str]:
 
 def _cause_lines(summary: Summary) -> Iterator[str]:
     """What the first line had no room for: the source line, the other failures and the remedy."""
+    if any(arm.command for arm in summary.session.plan.arms) and summary.session.plan.search:
+        # Most failures are then of commands that the search made up and gave up.
+        return
     for place in summary.places[:_MOST_CAUSES]:
         if frame := place.frame:
             source = f": {frame.source}" if frame.source else ""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from textwrap import indent
 from typing import Any
 
-from triage.model.blocks import Block, Bullets, Folded, Table, table, with_content
+from triage.model.blocks import Block, Bullets, Code, Folded, Table, table, with_content
 from triage.model.finding import CAUSE, DETAIL, Finding
 from triage.model.ops import Op, OpComparison, OpPair, OpsInFlight, TrialPair
 
@@ -17,6 +18,7 @@ OP_KINDS = IN_FLIGHT, FIRST_NAN, EQUAL_INPUTS = "op-in-flight", "first-nan", "eq
 _COLUMNS, _OPTIONAL = ("#", "Op", "Module", "Line", "Output"), ("Output", "Module", "#", "Bits")
 _STATES = {"equal": "", "first": "first difference", "unused": "differs, unused", "differs": "differs"}
 _ROWS_AROUND = 3
+_MOST_CALLS = 4
 
 
 def op_finding(kind: str, op: Op | None, priority: int = CAUSE, **fields: Any) -> Finding:
@@ -49,7 +51,12 @@ def in_flight_finding(process: OpsInFlight) -> Finding:
     }
     rows = [(*_cells(op), state) for state, ops in states.items() for op in ops]
     stuck = range(len(process.finished), len(rows) - len(process.queued))
-    blocks = tuple(_near(table((*_COLUMNS, "State"), rows, stuck, "▶", _OPTIONAL)))
+    blocks = with_content(
+        [
+            *_near(table((*_COLUMNS, "State"), rows, stuck, "▶", _OPTIONAL)),
+            _arguments([*states["in flight"], *states["not known to have finished"]]),
+        ]
+    )
     fields = {"text": process.text, "rank": process.rank, "blocks": blocks, "data": {"pid": process.pid}}
     return op_finding(IN_FLIGHT if stuck else "no-op-in-flight", process.op, DETAIL, **fields)
 
@@ -68,6 +75,14 @@ def comparison_finding(comparison: OpComparison, sides: Sequence[str] = ()) -> F
     if pair.compared:
         return op_finding("same-bits", None, DETAIL, text="two trials gave the same bits", **fields)
     return op_finding("not-compared", None, DETAIL, text="two trials' bits were not compared", **fields)
+
+
+def _arguments(ops: Sequence[Op]) -> Code:
+    """Show the whole calls of the latest few, which are the first thing that a maintainer asks for."""
+    calls = dict.fromkeys(
+        f"{op.op}(  # {op.location}\n{indent(op.arguments, '    ')}\n)" for op in ops if op.arguments
+    )
+    return Code("\n".join([*calls][-_MOST_CALLS:]))
 
 
 def _side_by_side(pairs: Sequence[OpPair], sides: Sequence[str]) -> Table:

@@ -29,6 +29,8 @@ class Op:
     hash: str | None = None
     # For a backward op, the function whose gradient it computes.
     forward: str | None = None
+    # Of a ttnn op, one on each line: each tensor's layout and memory config, and every other config.
+    arguments: str | None = None
 
     @property
     def location(self) -> str | None:

@@ -38,6 +38,8 @@ class Option:
     choices: tuple[str, ...] = ()
     # RUN, ANY_SEARCH or a search's name, if other sessions refuse it.
     only: str | None = None
+    # Another flag, such as `-o`.
+    short: str | None = None
 
     @property
     def is_flag(self) -> bool:

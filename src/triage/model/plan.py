@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from triage.agent._triage_agent.probe_table import PROBES
+from triage.agent._triage_agent.probe_table import OFFERED_PROBES
 from triage.model.options import (
     CARDS,
     DEEPER,
@@ -35,7 +35,7 @@ BUILT_IN_PLACEHOLDERS = ("jsonl", "trial", "trial_dir", "python", "script")
 # `${NAME}` belongs to the shell.
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
 _OPS_HELP = "; ".join(
-    ["log every torch or ttnn op", *(f"{name}: {use}" for name, (_, use) in PROBES.items())]
+    ["log every torch or ttnn op", *(f"{name}: {use}" for name, use in OFFERED_PROBES.items())]
 )
 
 
@@ -137,7 +137,7 @@ class Plan:
         False, FAILING, "the digests of all arms and cards must agree too", label="Same digests"
     )
 
-    ops: str | None = option(None, DEEPER, _OPS_HELP, label="Op log", choices=("log", *PROBES))
+    ops: str | None = option(None, DEEPER, _OPS_HELP, label="Op log", choices=("log", *OFFERED_PROBES))
     device_dump: bool = option(
         False,
         DEEPER,
@@ -196,6 +196,9 @@ class Plan:
     collect: tuple[str, ...] = option((), SESSION, "keep matching files that a trial wrote", "GLOB")
     attach: tuple[str, ...] = option(
         (), SESSION, "put an input file, or a folder of them, in the bundle", "PATH"
+    )
+    with_data: bool = option(
+        False, SESSION, "let the bundle hold saved tensors, which it otherwise leaves out"
     )
     redact: tuple[str, ...] = option((), SESSION, "also remove this from the bundle and the report", "REGEX")
 

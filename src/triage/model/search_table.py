@@ -22,6 +22,7 @@ SEARCHES: tuple[str, ...] = (
     "shrink",
     "bisect",
     "suspects",
+    "extract",
 )
 
 

@@ -13,17 +13,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from triage.agent._triage_agent.probe_table import PROBES, chosen_probes
+from triage.agent._triage_agent.probe_table import OFFERED_PROBES, chosen_probes
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, PLAN_OPTIONS, Plan
 from triage.model.search import Search
+from triage.model.search_table import SEARCHES
 from triage.planning.arms import make_arms
 from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
-from triage.planning.options import STORED_KEYS
+from triage.planning.options import OPTION_BY_KEY, STORED_KEYS
 from triage.planning.script_imports import imports_of
 from triage.planning.searches import at_the_start, checked_search
 from triage.planning.settings import Settings
@@ -49,7 +50,9 @@ def make_plan(settings: Settings) -> Plan:
         for option in PLAN_OPTIONS
         if option.key in settings
     }
-    fields["settings"] = {key: value for key, value in typed.items() if key in STORED_KEYS}
+    # A search may have completed one of its own options, such as a session's name to its path.
+    own = {key: settings[key] for key in typed if OPTION_BY_KEY[key].only in SEARCHES and key in settings}
+    fields["settings"] = {key: value for key, value in {**typed, **own}.items() if key in STORED_KEYS}
     name = settings.get("name") or (repro.name if repro else Path(script or command[0]).stem)
     fields |= {"name": name, "command": command, "arms": arms, "python": python, "script": script}
     if "search" in settings:
@@ -153,7 +156,7 @@ def _check(plan: Plan) -> None:
     if plan.vendor not in (None, NO_VENDOR, *VENDORS):
         raise UserError(f"There is no vendor {plan.vendor}. Give {', '.join(VENDORS)} or {NO_VENDOR}.")
     if plan.ops is not None and chosen_probes(plan.ops) is None:
-        probes = ", or ".join(f"{name} to {purpose}" for name, (_, purpose) in PROBES.items())
+        probes = ", or ".join(f"{name} to {purpose}" for name, purpose in OFFERED_PROBES.items())
         raise UserError(f"There is no --ops {plan.ops}. Give log, or {probes}.")
     if plan.until_decided and len(plan.arms) < 2:
         raise UserError(

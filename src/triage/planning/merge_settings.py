@@ -31,7 +31,7 @@ def gather(settings: Settings) -> MergedSettings:
         return settings
     own = _with_the_files(settings)
     defaults = defaults_for(own)
-    merged = MergedSettings(_overlay(defaults, own))
+    merged = MergedSettings(overlay(defaults, own))
     merged.defaults_note = defaults_note([key for key in defaults if merged.get(key) != own.get(key)])
     return merged
 
@@ -46,13 +46,13 @@ def _with_the_files(settings: Settings) -> Settings:
             if path.stem != "plan"
             else read_repro(path).settings
         )
-        settings = _overlay(written, {key: value for key, value in settings.items() if key != "repro"})
+        settings = overlay(written, {key: value for key, value in settings.items() if key != "repro"})
         if "repro" not in settings:
             return settings
         plan_file, path = path, _locate(settings["repro"], path.parent)
         if is_plan_file(path):
             raise UserError(f"{plan_file}: 'repro' names another plan. Name a script or a shipped repro.")
-    return {**_overlay(read_repro(path).settings, settings), "repro": os.path.abspath(path)}
+    return {**overlay(read_repro(path).settings, settings), "repro": os.path.abspath(path)}
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -80,7 +80,7 @@ def _locate(name: str, folder: Path) -> Path:
     raise UserError(f"There is no script, plan or repro {name}. {remedy}")
 
 
-def _overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
+def overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
     if any(key in upper for key in WORKER_KEYS):
         # They exclude each other, so `--device 0` must replace a plan file's `devices`.
         replaced = WORKER_KEYS if "slurm" in upper else (*WORKER_KEYS, "sbatch")

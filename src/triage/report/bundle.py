@@ -123,7 +123,7 @@ def _write_to_fit(
     room = 0.96 * most_bytes
     while True:
         records = privacy.records(session, reader.folder)
-        manifest = _write(file, reader, session, records, room)
+        manifest = _write(file, reader, session, records, room, privacy.with_data or session.plan.with_data)
         if file.tell() <= most_bytes or room <= 0:
             return manifest, records.redactor
         room = room * most_bytes / file.tell() - 0.08 * most_bytes
@@ -132,15 +132,15 @@ def _write_to_fit(
 
 
 def _write(
-    file: BinaryIO, reader: SessionReader, session: Session, records: Records, room: float
+    file: BinaryIO, reader: SessionReader, session: Session, records: Records, room: float, with_data: bool
 ) -> Manifest:
-    members, skipped = list_members(reader.folder, session)
+    members, skipped = list_members(reader.folder, session, with_data)
     logs: Sequence[LogMember] = ()
     if any(op_log_mode(session.plan, arm) for arm in session.plan.arms):
         # The recorder writes a bundle too, and only a plan that logs ops pays for this code's memory.
         from triage.report.packing.op_logs import group_logs
 
-        members, logs = group_logs(members, session)
+        members, logs = group_logs(members, session, with_data)
     top = re.sub(r"[^\w.-]", "_", records.redactor.text(reader.folder.resolve().name), flags=re.ASCII)
     with contextlib.closing(ZipWriter(file, top)) as writer:
         _add_records(writer, reader, session, records)

@@ -48,7 +48,7 @@ def next_commands(summary: Summary, show: Callable[[Path], str] = str) -> tuple[
 
 def portable_line(session: Session, step: NextStep, block: Settings) -> str | None:
     """For a report's reader, who has other folders and another interpreter."""
-    settings = None if step.command == "resume" else settings_of(session, block, step)
+    settings = None if step.command in ("resume", "extract") else settings_of(session, block, step)
     return variables_prefix(session) + command_line(settings) if settings else None
 
 
@@ -87,8 +87,21 @@ def _resume(session: Session, step: NextStep, show: Callable[[Path], str]) -> Ne
     return NextCommand(step.purpose, "resume", {}, shlex.join(words), session.plan.cwd, more)
 
 
+def _of_the_session(session: Session, step: NextStep, show: Callable[[Path], str]) -> NextCommand | None:
+    """Make a search that takes its command and options from this session."""
+    if session.kind != "folder":
+        return None
+    settings = {"search": step.command, "source": str(session.path.absolute())}
+    is_usual = session.path.absolute().parent == sessions_folder().absolute()
+    beside = {} if is_usual else {"sessions": show(session.path.parent)}
+    line = command_line({**settings, "source": show(session.path), **beside})
+    return NextCommand(step.purpose, step.command, settings, line, ".")
+
+
 def _here(session: Session, step: NextStep, show: Callable[[Path], str]) -> NextCommand | None:
     plan = session.plan
+    if step.command == "extract":
+        return _of_the_session(session, step, show)
     settings = local_settings(session, step)
     if settings is None:
         return None

@@ -21,9 +21,9 @@ def text_lines(blocks: Iterable[Block], most: int) -> Iterator[str]:
             case Bullets(items):
                 yield from (f"  {one_line(item, _LONGEST_LINE)}" for item in items[:most])
                 yield from _rest(len(items) - most)
-            case Code(text):
+            case Code(text, language):
                 # Spaces and tabs stay, so that a command runs as it did.
-                yield "  " + "\t".join(map(printable, text.split("\t")))
+                yield "  " * (language != "python") + "\t".join(map(printable, text.split("\t")))
             case Table():
                 yield from _table(block, most)
             case Chart(title):

@@ -35,6 +35,8 @@ class Privacy:
     redact: bool = True
     # The user's own regular expressions, beside those that the plan and the session keep.
     patterns: Sequence[str] = ()
+    # Whether a bundle holds saved tensors, also if its plan does not say so.
+    with_data: bool = False
 
     def records(self, session: Session, folder: Path | None) -> Records:
         return Records(redactor_for(session, folder, self.patterns) if self.redact else Redactor())

@@ -23,6 +23,8 @@ HEADER = "session.json"
 JOURNAL = "journal.jsonl"
 TRIALS = "trials"
 INPUTS = "inputs"
+# The script that `extract` has written, and its data.
+REPRO = "repro"
 # Never bundled: locks, requests, the recorder's log and the whole environment, secrets included.
 PRIVATE = "private"
 LOCK = f"{PRIVATE}/recorder.lock"

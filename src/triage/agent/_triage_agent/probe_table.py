@@ -3,7 +3,10 @@
 # By its name in `--ops`, which is also its file's: its class, and what it does.
 PROBES = {
     "hash": ("Hash", "record the outputs' bits too"),
+    "capture": ("Capture", ""),
 }
+# Those with no words are for a search to set, and are not offered to users.
+OFFERED_PROBES = {name: purpose for name, (_, purpose) in PROBES.items() if purpose}
 
 
 def chosen_probes(spec: "str | None") -> "dict[str, str] | None":

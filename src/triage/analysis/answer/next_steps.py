@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from triage.analysis.answer.conclusion import Conclusion
@@ -24,7 +24,7 @@ from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.command import hashes_ops
 from triage.model.finding import REMARK
 from triage.model.next_step import NextStep
-from triage.model.op_findings import EQUAL_INPUTS
+from triage.model.op_findings import EQUAL_INPUTS, OP_KINDS
 from triage.model.plan import Arm, Plan
 from triage.model.search_table import SEARCHES
 from triage.session.model import Session
@@ -54,7 +54,16 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
         steps = _after_failure(seen, conclusion)
     else:
         steps = _after_no_failure(seen) if conclusion.kind == "no-failures" else iter(())
-    return tuple(islice(steps, _MOST_STEPS))
+    return tuple(islice(chain(_extract(seen), steps), _MOST_STEPS))
+
+
+def _extract(seen: Observations) -> Iterator[NextStep]:
+    """Once an op is at fault, a maintainer's first wish is a script that shows it."""
+    plan, found = seen.session.plan, (finding for trial in seen.session.trials for finding in trial.findings)
+    is_found = any(finding.kind in OP_KINDS and (finding.is_failure or not finding.pair) for finding in found)
+    can_run = seen.session.kind == "folder" and not plan.search
+    if is_found and can_run and not any(card.odd for card in seen.cards.cards):
+        yield NextStep("Cut out a short script that fails alone", "extract")
 
 
 def _after_search(seen: Observations) -> Iterator[NextStep]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: SESSION.zip")
     parser.add_argument("--max-size", type=float, default=25, metavar="MB", help="trim to fit (default 25)")
     add_privacy(parser)
-    add_options(parser, "sessions")
+    add_options(parser, "with-data", "sessions")
 
 
 def run(arguments: Namespace) -> int:
@@ -40,7 +41,8 @@ def run(arguments: Namespace) -> int:
         )
     most_bytes = int(arguments.max_size * 1e6)
     folder = locate(arguments.session, arguments.sessions)
-    bundled = write_bundle(folder, arguments.output, privacy_of(arguments), most_bytes)
+    privacy = replace(privacy_of(arguments), with_data=bool(arguments.with_data))
+    bundled = write_bundle(folder, arguments.output, privacy, most_bytes)
     for line in _summary_lines(bundled, most_bytes):
         print(one_line(line, 1000), file=sys.stderr)
     print(bundled.path)

@@ -143,7 +143,15 @@ class FormScreen(KeyedScreen):
 
     def _show_rows_of_kind(self) -> None:
         for field, row in self._rows.items():
-            row.display = field.applies_to(self._kind)
+            row.display = self._applies(field)
+
+    def _applies(self, field: Option) -> bool:
+        is_of_repro = field in (COMMAND, ARGUMENTS) or field.kind == "factors" or field.key == "ops"
+        return field.applies_to(self._kind) and (self._takes_repro or not is_of_repro)
+
+    @property
+    def _takes_repro(self) -> bool:
+        return self._kind == RUN or search_command(self._kind).takes_repro
 
     def _input(self, field: Option) -> Field | Choice:
         key = field.key
@@ -160,7 +168,7 @@ class FormScreen(KeyedScreen):
         settings = {key: value for key, value in self._given.items() if key not in shown}
         texts, chosen = {}, {}
         for field, widget in self._inputs.items():
-            if not field.applies_to(self._kind):
+            if not self._applies(field):
                 continue
             if field.key in self._given and widget.value == self._first_values[field]:
                 # A field holds one line of text, so it may not show the setting exactly.
@@ -170,6 +178,8 @@ class FormScreen(KeyedScreen):
             elif widget.value not in (self._own.get(field.key, False), *choices_of(field)[:1]):
                 chosen[field.key] = widget.value
         settings |= settings_from(texts, chosen)
+        if not self._takes_repro:
+            return {key: value for key, value in settings.items() if key not in ("repro", "command", "args")}
         if "repro" not in settings and "command" not in settings:
             raise UserError("Write the command that shows the fault.")
         return settings
@@ -217,7 +227,7 @@ def _save(settings: Settings, name: str) -> Path:
 def choices_of(field: Option) -> tuple[str, ...]:
     """Returns the words of which one is picked, if the field has any. The first sets nothing."""
     if field is KIND:
-        return (RUN, *(kind for kind in SEARCHES if search_command(kind).takes_repro))
+        return (RUN, *SEARCHES)
     return ("off", *field.choices) if field.choices else ()
 
 

@@ -33,6 +33,8 @@ class Site:
     framework: str = "torch"
     # The function of a library that called it.
     function: str | None = None
+    # Of a ttnn op, one on each line.
+    arguments: str | None = None
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,7 @@ class OpLog:
             number=int(number),
             rank=self.rank,
             hash=digest,
+            arguments=site.arguments,
         )
 
     def _hash(self, outputs: range) -> str | None:

@@ -85,13 +85,16 @@ def is_program(source: FileSource) -> bool:
     return source.read(0, 4).startswith((b"#!", b"\x7fELF"))
 
 
-def list_members(folder: Path, session: Session) -> tuple[list[BundleMember], list[str]]:
+def list_members(folder: Path, session: Session, with_data: bool) -> tuple[list[BundleMember], list[str]]:
     """The members, and the names of what is no plain, readable file. A link could lead anywhere."""
     members, skipped = [], []
-    tops = {layout.INPUTS: None, **{layout.trial_member(trial.number): trial for trial in session.trials}}
+    trials = {layout.trial_member(trial.number): trial for trial in session.trials}
+    tops = {layout.INPUTS: None, layout.REPRO: None, **trials}
     for top, trial in tops.items():
         for path, status in _walk(folder / top) if (folder / top).exists() else ():
             name = path.relative_to(folder).as_posix()
+            if _is_saved_data(name) and not with_data:
+                continue
             if status is None:
                 skipped.append(name)
                 continue
@@ -114,9 +117,17 @@ def _walk(top: Path) -> Iterator[tuple[Path, os.stat_result | None]]:
             yield path, None
 
 
+def _is_saved_data(name: str) -> bool:
+    return name.startswith(f"{layout.REPRO}/") and not name.endswith(".py")
+
+
 def _role(name: str, trial: Trial | None) -> MemberRole:
     if trial is None:
-        return "attachment" if name.startswith(f"{layout.INPUTS}/attached/") else "script"
+        return (
+            "attachment"
+            if name.startswith(f"{layout.INPUTS}/attached/") or _is_saved_data(name)
+            else "script"
+        )
     return "pass" if trial.verdict in ("pass", "stopped") else "failure"
 
 

@@ -20,6 +20,8 @@ from triage.session.model import Session, Trial
 _LOG_FILE = re.compile(rf"({layout.TRIALS}/(\d+)/{layout.OPS}/[\d-]+)(\.\w+)")
 # What a probe saves may be the user's data.
 _PROBE_FILE = re.compile(rf"{layout.TRIALS}/\d+/{layout.OPS}/\w+/")
+# Of these, a script has what it needs beside it.
+_CAPTURED_FILE = re.compile(rf"{layout.TRIALS}/\d+/{layout.OPS}/capture/")
 _MOST_FAILURES, _MOST_DIFFERENCES = 8, 2
 _LEAST_TABLE_BYTES = 32 << 10
 # These tell what a line of the log's text is.
@@ -79,7 +81,7 @@ class LogMember:
 
 
 def group_logs(
-    members: Sequence[BundleMember], session: Session
+    members: Sequence[BundleMember], session: Session, with_data: bool
 ) -> tuple[list[BundleMember], list[LogMember]]:
     """The other members, and the logs. One that only repeats that of an earlier trial is in neither."""
     by_log: dict[tuple[str, int], dict[str, BundleMember]] = defaultdict(dict)
@@ -96,7 +98,8 @@ def group_logs(
         if number in roles
     ]
     grouped = {file for files in whole.values() for file in files.values()}
-    return [member for member in members if not (member in grouped or _PROBE_FILE.match(member.name))], logs
+    left_out = _CAPTURED_FILE if with_data else _PROBE_FILE
+    return [member for member in members if not (member in grouped or left_out.match(member.name))], logs
 
 
 def _roles(session: Session, with_logs: dict[int, Trial]) -> dict[int, MemberRole]:

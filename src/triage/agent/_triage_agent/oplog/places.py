@@ -51,7 +51,7 @@ class FileKinds(dict):  # type: ignore[type-arg]
 file_kinds = FileKinds()
 
 
-def _user_frame(innermost: FrameType | None) -> FrameType | None:
+def user_frame(innermost: FrameType | None) -> FrameType | None:
     """The innermost frame of the user's own code or, if there is none, of a library."""
     for wanted in (OWN, LIBRARY):
         frame = innermost
@@ -63,5 +63,5 @@ def _user_frame(innermost: FrameType | None) -> FrameType | None:
 
 
 def user_line(innermost: FrameType | None) -> OpPlace:
-    frame = _user_frame(innermost)
+    frame = user_frame(innermost)
     return OpPlace(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE

@@ -20,12 +20,16 @@ class OpCall(NamedTuple):
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    # Its index in the log's `places`.
+    site: int
 
 
 class Probe:
     """Each process makes its own at its first op. If one raises, the log stops and the script goes on."""
 
     needs_hashes = False
+    # Whether it also wraps the ops that are only recorded into a ttnn trace, and do not run.
+    sees_traced_ops = False
     # A generator method. It runs once the op is in the log, and `result = yield` stands for the op's call.
     around: Callable[[OpCall], Generator[None, Any, None]]
 

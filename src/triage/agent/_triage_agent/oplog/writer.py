@@ -40,6 +40,8 @@ class Log:
         self.text = TextFile(stem)
         # Those that have code around an op's call.
         self.probes: list[Probe] = []
+        # Of each site.
+        self.places: list[OpPlace] = []
         self._lock = threading.RLock()
         self._sites: dict[object, int] = {}
         self._types: dict[object, int] = {}
@@ -55,15 +57,19 @@ class Log:
         self._ops = MappedTable(stem + OPS, OP, head, ring)
         self.tensor_type(None, None, None)
 
-    def site(self, op: str, flags: int = 0, place: OpPlace = NOWHERE, framework: str = "torch") -> int:
-        key = (op, flags, place)
+    def site(
+        self, op: str, flags: int = 0, place: OpPlace = NOWHERE, framework: str = "torch", arguments: str = ""
+    ) -> int:
+        key = (op, flags, place, arguments)
         with self._lock:
             if key not in self._sites:
                 if self.text.is_full and place != NOWHERE:
                     self.note("There were too many distinct ops to keep the lines of all.")
                     return self.site(op, flags, NOWHERE, framework)
                 self._update_identity()
-                self.text.add("site", op=op, flags=flags, framework=framework, **place._asdict())
+                more = {"arguments": arguments} if arguments else {}
+                self.text.add("site", op=op, flags=flags, framework=framework, **place._asdict(), **more)
+                self.places.append(place)
                 self._sites[key] = len(self._sites)
             return self._sites[key]
 

@@ -88,7 +88,7 @@ class TorchRecorder:
         self, entered: tuple[Any, ...], schema: OpSchema, function: Any, args: Any, kwargs: dict[str, Any]
     ) -> list[Any]:
         """Run the probes up to the call, unless the op is only being captured into a graph."""
-        call = OpCall("torch", schema.name, entered[1], entered[0][0], function, args, kwargs)
+        call = OpCall("torch", schema.name, entered[1], entered[0][0], function, args, kwargs, entered[0][2])
         return [] if entered[3] else before_call(self.probes, call)
 
     def leave(

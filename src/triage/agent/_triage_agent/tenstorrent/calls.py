@@ -11,6 +11,7 @@ from ..oplog.places import user_line
 from ..oplog.probing import OpCall, after_call, before_call
 from ..oplog.writer import NO_SOURCE, Log
 from . import kinds
+from .arguments import Arguments
 from .queues import Queue, Queues
 from .sources import Replay, Sources, Trace
 from .tensors import hash_of, storage_of, tensors_in, type_of
@@ -29,7 +30,7 @@ class TtnnRecorder:
 
     def __init__(self, ttnn: Any, log: Log) -> None:
         self.ttnn, self.log = ttnn, log
-        self.queues, self.sources = Queues(), Sources()
+        self.queues, self.sources, self.arguments = Queues(), Sources(), Arguments(ttnn)
         # By device, and by device and trace id.
         self.capturing: dict[int | None, Trace] = {}
         self.traces: dict[tuple[int | None, int], Trace] = {}
@@ -95,10 +96,10 @@ class Call:
         recorder.queues.enter(self._number)
         self._probes = []
         # An op that is being captured into a trace does not run.
-        if recorder.log.probes and not self._capture:
-            call = OpCall("ttnn", op, self._flags, self._number, function, args, kwargs)
+        if probes := [probe for probe in recorder.log.probes if probe.sees_traced_ops or not self._capture]:
+            call = OpCall("ttnn", op, self._flags, self._number, function, args, kwargs, self._entry[2])
             with _torch_paused():
-                self._probes = before_call(recorder.log.probes, call)
+                self._probes = before_call(probes, call)
 
     def returned(self, result: Any) -> None:
         recorder = self._recorder
@@ -136,7 +137,8 @@ class Call:
             kinds.digest_of_values(self._args, self._kwargs) if log.hashes and self._has_outputs else 0
         )
         seed = int(self._kwargs.get("seed") or 0) & MARK_LIMIT if self._flags & OpFlag.RANDOM else 0
-        site = log.site(op, self._flags, self._place, "ttnn")
+        text = recorder.arguments.text(self._args, self._kwargs) if self._has_outputs else ""
+        site = log.site(op, self._flags, self._place, "ttnn", text)
         return log.enter(site, inputs, arguments, seed, trace.graph if trace else 0)
 
     def _leave(self, outputs: list[tuple[int, int, int, int]], state: int) -> int:

@@ -12,6 +12,7 @@ from ..oplog.layout import OpFlag
 FUNCTIONS = (
     "open_device",
     "open_mesh_device",
+    "CreateDevice",
     "close_device",
     "close_mesh_device",
     "synchronize_device",
