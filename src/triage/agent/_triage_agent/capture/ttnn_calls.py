@@ -91,7 +91,7 @@ def opening(call: OpCall) -> dict[str, Any]:
 
 @cache
 def _arguments() -> Arguments:
-    return Arguments(ttnn)
+    return Arguments(ttnn, checks=True)
 
 
 def _shards(tensor: Any) -> list[Any]:

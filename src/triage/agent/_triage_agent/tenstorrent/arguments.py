@@ -17,11 +17,16 @@ _CONSTANT = re.compile(r"b?float\w+|u?int\d+|\w+_LAYOUT|(DRAM|L1)_MEMORY_CONFIG"
 _POSITIONAL: dict[str, Callable[[Any], list[Any]]] = {
     "Shape": lambda shape: [list(shape)],
     "MeshShape": list,
+    **dict.fromkeys(("QueueId", "SubDeviceId"), lambda number: [int(re.sub(r"\D", "", repr(number)))]),
     "CoreCoord": lambda core: [core.x, core.y],
     "CoreRange": lambda cores: [cores.start, cores.end],
     "CoreRangeSet": lambda cores: [list(cores.ranges())],
     "ShardSpec": lambda spec: [spec.grid, list(spec.shape), spec.orientation],
-    "MemoryConfig": lambda config: [config.memory_layout, config.buffer_type, config.shard_spec],
+    "MemoryConfig": lambda config: (
+        [config.buffer_type, config.nd_shard_spec]
+        if "created_with_nd_shard_spec=1" in repr(config)
+        else [config.memory_layout, config.buffer_type, config.shard_spec]
+    ),
     "UnaryWithParam": lambda unary: [unary.op_type, *unary.params],
     "Tile": lambda tile: [list(tile.tile_shape), bool(tile.transpose_of_faces)],
 }
@@ -32,8 +37,9 @@ class Unwritable(Exception):
 
 
 class Arguments:
-    def __init__(self, ttnn: Any) -> None:
-        self._ttnn = ttnn
+    def __init__(self, ttnn: Any, checks: bool = False) -> None:
+        """If it `checks`, it runs each constructor, so that nothing of a value is lost in silence."""
+        self._ttnn, self._checks = ttnn, checks
         self._constants = {name: value for name, value in vars(ttnn).items() if _CONSTANT.fullmatch(name)}
         self._texts: dict[object, str] = {}
 
@@ -58,6 +64,8 @@ class Arguments:
         if isinstance(value, (list, tuple)):
             items = ", ".join(map(self.code, value))
             return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
+        if value is Ellipsis:
+            return "..."
         if kind is slice:
             return f"slice{self.code((value.start, value.stop, value.step))}"
         if isinstance(value, self._ttnn.MeshDevice):
@@ -67,9 +75,8 @@ class Arguments:
         for name, constant in self._constants.items():
             if type(constant) is kind and repr(constant) == repr(value):
                 return f"ttnn.{name}"
-        name = (
-            f"{'ttnn' if getattr(self._ttnn, kind.__name__, 0) is kind else kind.__module__}.{kind.__name__}"
-        )
+        is_exported = getattr(self._ttnn, kind.__name__, None) is kind
+        name = f"ttnn.{kind.__name__}" if is_exported else f"{kind.__module__}.{kind.__qualname__}"
         if not name.startswith("ttnn."):
             if kind.__name__ == "dtype" and str(value).startswith("torch."):
                 return str(value)
@@ -87,12 +94,11 @@ class Arguments:
         return ", ".join(f"{name}={self.code(value)}" for name, value in keywords.items())
 
     def _constructed(self, name: str, value: Any) -> str:
-        """Each way is tried out, so that nothing of the value is lost in silence."""
-        for write in (self._by_constructor, _by_json):
-            with suppress(Exception):
-                code = name + write(value)
-                if self._key(eval(code, {"ttnn": self._ttnn})) == self._key(value):
-                    return code
+        """`from_json` is no way out: on some of ttnn's own JSON, it aborts the process."""
+        with suppress(Exception):
+            code = name + self._by_constructor(value)
+            if not self._checks or self._key(eval(code, {"ttnn": self._ttnn})) == self._key(value):
+                return code
         raise Unwritable(type(value).__name__)
 
     def _by_constructor(self, value: Any) -> str:
@@ -131,10 +137,6 @@ class Arguments:
             return self.code(value)
         except Unwritable:
             return f"<{type(value).__name__}{f' {list(value.shape)}' if hasattr(value, 'shape') else ''}>"
-
-
-def _by_json(value: Any) -> str:
-    return f".from_json({value.to_json()!r})"
 
 
 @cache
