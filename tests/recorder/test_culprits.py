@@ -30,6 +30,28 @@ def test_a_gloo_rank_that_ran_ahead_is_named_when_only_rank_0_prints(bench):
     assert (len(ranks), ranks[0]) == (3, str(pid))
 
 
+def test_the_rank_that_skipped_a_collective_is_named_though_all_stacks_are_alike(bench):
+    body = """
+        import torch, torch.distributed as dist
+        rank = next((number for number in (1, 2) if not os.fork()), 0)
+        dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=3)
+        def reduce(group):
+            dist.all_reduce(torch.ones(4), group=group)
+        gradients, metrics = dist.new_group(), dist.new_group()
+        for step in range(9):
+            reduce(gradients)
+            if (rank, step) != (1, 4):
+                reduce(metrics)
+            if rank == 0:
+                send("iter", i=step)
+    """
+    summary = bench.run("--stall", "1", "--startup", "60", command=bench.script(body))
+    line = (bench.folder / "repro.py").read_text().splitlines().index("        reduce(metrics)") + 1
+    said = f"Rank 1 skipped the `all_reduce` of repro.py:{line} at step 4; ranks 0 and 2 wait in it."
+    assert summary["conclusion"]["text"].startswith(said)
+    assert summary["trials"][0]["culprit"]["rank"] == summary["findings"][0]["rank"] == "1"
+
+
 def test_a_dataloader_worker_that_leaks_a_lock_leads_a_short_report(bench):
     summary = bench.run("--stall", "1", command=[sys.executable, JOB, "worker", "5", "1", "all"])
     assert summary["trials"][0]["culprit"]["pid"] == int((bench.folder / "culprit-0").read_text())

@@ -104,6 +104,37 @@ def test_queued_workers_show_stop_cancels_only_ours_and_resume_submits_again(ben
     assert verdicts(bench.json("resume", folder))[2:] == ["pass"] * 3
 
 
+RANKS = """
+    def load():
+        while not os.path.exists("go"): time.sleep(0.05)
+    def barrier():
+        while not os.path.exists("go"): time.sleep(0.05)
+    rank = os.environ["SLURM_PROCID"]
+    iterate(3)
+    open(f"ready-{rank}", "w").close()
+    load() if rank == "3" else barrier()
+"""
+
+
+def test_a_stuck_rank_on_the_second_node_is_named_in_a_trial_and_by_attach(bench, slurm):
+    srun = ["srun", "--nodes=2", "--ntasks=4", "--ntasks-per-node=2", *bench.script(RANKS)]
+    trial = bench.trial("--stall", "2", "--startup", "60", command=srun)
+    assert trial["culprit"]["text"].startswith("rank 3 on node2 is in `load`; ranks 0, 1 and 2 wait")
+    until(lambda: not slurm("squeue", "--noheader"))
+    for ready in bench.folder.glob("ready-*"):
+        ready.unlink()
+    options = ("--nodes=2", "--ntasks=4", f"--chdir={bench.folder}", "--export=ALL,PYTHONUNBUFFERED=1")
+    (job,) = slurm("sbatch", "--parsable", *options, f"--wrap={' '.join(srun)} && touch ended")
+    until(lambda: len(list(bench.folder.glob("ready-*"))) == 4)
+    summary = bench.json("attach", "--slurm-job", job, "--stall", "0.5")
+    assert (summary["status"], summary["trials"][0]["last_iteration"]) == (1, 2)
+    assert "rank 3 on node2 is in `load`" in summary["conclusion"]["text"]
+    with zipfile.ZipFile(bench.folder / summary["bundle"]) as archive:
+        assert not [name for name in archive.namelist() if b"node2" in archive.read(name)]
+    (bench.folder / "go").touch()
+    until((bench.folder / "ended").exists)
+
+
 def test_a_lost_node_or_recorder_is_no_failure_and_its_jobs_do_not_stay(bench, slurm):
     viewer, folder = bench.start("--slurm", "1", *GPU, "--stall", "60", command=bench.script(PATIENT))
     node = iterating(folder, 1).running.start.host

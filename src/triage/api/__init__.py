@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from triage.api.calls import Keywords, load, run, search_function
+from triage.api.calls import Keywords, attach, load, run, search_function
 from triage.api.results import Arm, Conclusion, NextStep, Op, Result, Search, Series, Trial
 from triage.model.search_table import SEARCHES
 from triage.text.errors import UserError
@@ -18,6 +18,7 @@ __all__ = [
     "Series",
     "Trial",
     "UserError",
+    "attach",
     "load",
     "run",
 ]

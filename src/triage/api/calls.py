@@ -50,6 +50,14 @@ def run(
     return result_of(summary)
 
 
+def attach(*pids: int, stop: threading.Event | None = None, **keywords: Any) -> Result:
+    """Look at a running job as `triage attach` does. The keywords are its options, such as `slurm_job`."""
+    settings = gather(_settings_of({**keywords, "pids": pids}))
+    return result_of(
+        run_session(make_plan(settings), settings, lambda folder: _wait(folder.absolute(), stop))
+    )
+
+
 def search_function(kind: str) -> Callable[..., Result]:
     """Makes the function of a search. It takes the operands of its command, and then what `run` takes."""
     command = search_command(kind)

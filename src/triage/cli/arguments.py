@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from triage.model.options import RUN
+from triage.model.options import ATTACH, RUN
 from triage.model.search_table import SEARCHES
 from triage.planning.options import OPTION_BY_KEY, OPTIONS
 from triage.text.errors import UserError
@@ -28,7 +28,9 @@ def add_options(parser: _ActionsContainer, *keys: str) -> None:
 
 def add_run_options(parser: ArgumentParser, kind: str = RUN) -> None:
     """Adds every flag but those of another search. A plan file that `run` is given may still be a search."""
-    flags = (option for option in OPTIONS if option.is_flag and option.only not in set(SEARCHES) - {kind})
+    flags = (
+        option for option in OPTIONS if option.is_flag and option.only not in {*SEARCHES, ATTACH} - {kind}
+    )
     for title, options in groupby(flags, lambda option: option.group):
         add_options(parser.add_argument_group(title), *(option.key for option in options))
     parser.set_defaults(trailing=[])

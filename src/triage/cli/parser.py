@@ -12,7 +12,7 @@ from triage.model.search_table import SEARCHES, search_command
 from triage.text.errors import UserError
 
 COMMANDS = (
-    *("demo", "run", *SEARCHES, "open", "report", "bundle", "compare", "rerun"),
+    *("demo", "run", "attach", *SEARCHES, "open", "report", "bundle", "compare", "rerun"),
     *("resume", "list", "stop", "release", "doctor", "completion"),
 )
 

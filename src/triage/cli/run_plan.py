@@ -40,7 +40,7 @@ def run_plan(plan: Plan, arguments: Namespace) -> Summary:
     """Prints nothing on stdout."""
     for note in plan.notes:
         say(f"Warning: {note}")
-    if _has_piped_input():
+    if _has_piped_input() and not plan.job:
         say("Warning: the repro does not get standard input. Give it a file: -- sh -c 'COMMAND < FILE'.")
     return _told(
         run_session(

@@ -47,7 +47,7 @@ def allot(plan: Plan) -> list[Allotment]:
         return [Allotment()] * plan.jobs
     vendor = vendor_of(plan)
     # On a cluster's node, another job may open a card at any moment.
-    survey = survey_cards(vendor, not (plan.no_telemetry or plan.slurm)) if vendor else Survey()
+    survey = survey_cards(vendor, not (plan.no_telemetry or plan.slurm or plan.job)) if vendor else Survey()
     if vendor is None or not survey.devices:
         if plan.devices:
             why = "; ".join(survey.gaps) or "no Tenstorrent or NVIDIA card is in sight"

@@ -104,6 +104,15 @@ def read_kernels(tool: str, pid: int, folder: Path, log: Path, deadline: Deadlin
     return kernels
 
 
+def live_kernels(tool: str, pid: int, log: Path, deadline: Deadline) -> list[Kernel]:
+    """Attaches to a process, which stands still meanwhile and goes on afterwards. Raises ProbeError."""
+    words = [tool, *GDB_OPTIONS, "-p", str(pid), "-ex", "info cuda kernels", "-ex", "backtrace"]
+    output = run_logged(words, log, deadline, debugger_environment())
+    if not (_TABLE.search(output.text) or "No CUDA kernels" in output.text):
+        raise ProbeError(f"{output.failure}. It must be as new as the driver, and be allowed to attach")
+    return [parse_kernel(output.text, number) for number in list(_rows(output.text)[0])[:_MOST_KERNELS]]
+
+
 def parse_kernel(text: str, number: str) -> Kernel:
     """From `info cuda kernels`, and the `backtrace` after it if that is this kernel's."""
     rows, after = _rows(_INLINED.sub(r"\1", text))

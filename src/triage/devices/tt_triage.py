@@ -6,7 +6,9 @@ import os
 import re
 import shutil
 import socket
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -71,7 +73,7 @@ def running_ops(
     # Its console wraps long rows, and its report does not.
     report = log.with_name(f"{log.stem}-report.txt")
     options = [
-        *("--run=dump_running_operations", "--llm-output", "--disable-progress"),
+        *("--run=dump_running_operations", "--run=dump_op_mesh", "--llm-output", "--disable-progress"),
         *(f"--inspector-rpc-host={address[0]}", f"--inspector-rpc-port={address[1]}"),
         # With no answer there it would read logs, which may be another run's.
         *("--inspector-disable-rank", f"--inspector-log-path={log.parent / 'no-logs'}"),
@@ -92,7 +94,18 @@ def parse_report(text: str) -> list[Kernel]:
     """A CSV table, among messages. A line break within a cell is written as backslash and n."""
     table = re.search(r"(?ms)^Op Id,Op Name,.*?(?=\n\n|\Z)", text)
     rows = csv.DictReader(table[0].splitlines()) if table else ()
-    return [_op(row) for row in rows if row["Op Id"].isdecimal()]
+    ops = [_op(row) for row in rows if row["Op Id"].isdecimal()]
+    # In dump_op_mesh's grid, a chip's cell marks each op that is behind the mesh's latest.
+    lagging = defaultdict(list)
+    for chip, cell in re.findall(r"\(Device (\d+)\)((?:\\n[^,\n]*)+)", text):
+        for number in re.findall(r"\[!\] (\d+):", cell):
+            lagging[number].append(chip)
+    behind = [op for op in ops if op.details["op id"] in lagging]
+    marked = [
+        replace(op, details={**op.details, "lagging chips": ", ".join(lagging[op.details["op id"]])})
+        for op in behind
+    ]
+    return [*marked, *(op for op in ops if op not in behind)]
 
 
 def _op(row: Mapping[str, str | None]) -> Kernel:

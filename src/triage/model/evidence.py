@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from triage.model.finding import Finding
 from triage.model.stacks import Stack
 
 EvidenceCause = Literal["stall", "silence", "request", "exit"]
@@ -43,6 +44,7 @@ class ProcessState:
     uses_device: bool = False
     # The main thread sleeps on a futex that other processes can hold, as one of multiprocessing's locks is.
     in_shared_wait: bool = False
+    host: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,5 +95,7 @@ class Evidence:
     dump_failure: str | None = None
     # The pid of the one process, of several, that holds up the others.
     culprit: int | None = None
+    # What the ranks' collectives show, if they are out of step.
+    collectives: Finding | None = None
     # The simple variables at the first stack's place. They are the user's data, so no bundle has them.
     variables: Mapping[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ T = TypeVar("T")
 OptionKind = Literal[
     "switch", "text", "texts", "words", "count", "seconds", "probability", "ratio", "factors", "arms"
 ]
-RUN, ANY_SEARCH = "run", "search"
+RUN, ATTACH, ANY_SEARCH = "run", "attach", "search"
 _KINDS: dict[object, OptionKind] = {bool: "switch", str | None: "text", tuple[str, ...]: "texts"}
 _KINDS |= {int: "count", int | None: "count", float: "seconds", float | None: "seconds"}
 

@@ -31,6 +31,8 @@ Hook = Literal["before", "on-stall", "reset"]
 
 UNSET = "unset"
 ALL_DEVICES = "all"
+# The options of a plan that apply to `attach`.
+ATTACH_KEYS = ("stall", "device-dump", "no-telemetry", "vendor", "map", "pattern", "redact")
 BUILT_IN_PLACEHOLDERS = ("jsonl", "trial", "trial_dir", "python", "script")
 # `${NAME}` belongs to the shell.
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
@@ -68,6 +70,16 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Job:
+    """What `attach` looks at, in place of running the command."""
+
+    # By pid, when each outermost process began, which tells it from a later one with that pid.
+    processes: Mapping[str, float]
+    logs: tuple[str, ...] = ()
+    slurm_job: str | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     command: tuple[str, ...]
@@ -77,6 +89,7 @@ class Plan:
     script: str | None = None
     shipped: bool = False
     search: Search | None = None
+    job: Job | None = None
     # What planning noticed, such as an arm that this machine cannot run.
     notes: tuple[str, ...] = ()
     # The options as they were typed, by their keys, with those of the plan file and the script.

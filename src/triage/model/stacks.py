@@ -152,6 +152,8 @@ class Stack:
     header: str | None = None
     raw: str = ""
     rank: str | None = None
+    # The Slurm node that it was taken on. None for the recorder's own look.
+    host: str | None = None
 
     @property
     def place(self) -> Frame | None:

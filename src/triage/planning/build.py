@@ -21,6 +21,7 @@ from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, PLAN_OPTIONS, 
 from triage.model.search import Search
 from triage.model.search_table import SEARCHES
 from triage.planning.arms import make_arms
+from triage.planning.attach import attach_plan
 from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
@@ -39,6 +40,9 @@ _MOST_ATTACHED = 2000
 
 def make_plan(settings: Settings) -> Plan:
     typed = gather(settings)
+    if "pids" in typed or "slurm-job" in typed:
+        _check(plan := attach_plan(typed))
+        return plan
     settings = at_the_start(typed)
     command, script = _command_and_script(settings)
     repro = read_repro(Path(settings["repro"])) if "repro" in settings else None

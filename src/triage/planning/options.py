@@ -1,6 +1,17 @@
 """Every option: the fields of `Plan`, those that a search declares, and the few below, which are neither."""
 
-from triage.model.options import ANY_SEARCH, FILE_ONLY, GROUPS, LENGTH, SESSION, VARYING, Option
+from triage.model.options import (
+    ANY_SEARCH,
+    ATTACH,
+    CARDS,
+    FILE_ONLY,
+    GROUPS,
+    LENGTH,
+    READING,
+    SESSION,
+    VARYING,
+    Option,
+)
 from triage.model.plan import PLAN_OPTIONS
 from triage.model.search_table import SEARCHES, search_command
 
@@ -22,6 +33,9 @@ _NO_FIELDS = (
     Option("vary", VARYING, "factors", _VARY, "NAME=a,b", "Vary", "dispatch=eth,worker"),
     Option("vary-env", VARYING, "factors", _VARY_ENV, "NAME=a,b,unset", "Vary environment", _WATCHER),
     Option("confidence", LENGTH, "probability", _SURE, "P", "Confidence", "0.99", only=ANY_SEARCH),
+    Option("pids", FILE_ONLY, "texts", "processes of a running job", only=ATTACH),
+    Option("slurm-job", CARDS, "text", "look at this job, on all its nodes", "ID", only=ATTACH),
+    Option("log", READING, "text", "the job's log, if its open files do not show it", "FILE", only=ATTACH),
     Option("python", SESSION, "text", "the repro's interpreter", "PATH", "Interpreter", "~/venv/bin/python"),
     Option(
         "name",

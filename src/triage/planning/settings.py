@@ -145,7 +145,7 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
     match option.kind:
         case "switch":
             return value if isinstance(value, bool) else None
-        case "text" if option.key in ("device", "devices"):
+        case "text" if option.key in ("device", "devices", "slurm-job"):
             return ",".join(_texts(value)) if isinstance(value, list) else _text(value)
         case "text" if option.key == "sbatch" and isinstance(value, list):
             return shlex.join(_texts(value))

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from triage.model.options import RUN, Option
+from triage.model.options import ATTACH, RUN, Option
 from triage.model.search_table import SEARCHES, search_command
 from triage.planning.options import OPTIONS
 from triage.planning.settings import Settings
@@ -19,7 +19,7 @@ def command_line(settings: Settings) -> str:
 
 def command_words(settings: Settings) -> list[str]:
     """The words after `triage`."""
-    kind = settings.get("search", RUN)
+    kind = ATTACH if "pids" in settings else settings.get("search", RUN)
     search = search_command(kind) if kind in SEARCHES else None
     words = [
         kind,
@@ -29,6 +29,7 @@ def command_words(settings: Settings) -> list[str]:
             if operand.key in settings
         ),
     ]
+    words += settings.get("pids", ())
     for option in OPTIONS:
         if option.is_flag and option.key in settings:
             words += _flags(option, settings[option.key])

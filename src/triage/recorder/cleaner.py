@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+import psutil
+
 from triage.devices.messages import MessageKind
 from triage.devices.probe import ProbeError
 from triage.devices.resets import cards_hit, is_reset_shared, with_linked
@@ -19,6 +21,7 @@ from triage.recorder.device.monitor import Cards, UnsureCard, allowing, is_allow
 from triage.recorder.hooks import failure_of, run_hook
 from triage.recorder.messages import ResetWanted
 from triage.recorder.process.sampling import name_processes
+from triage.recorder.process.tree import is_living
 from triage.recorder.wrapper_locks import WrapperLocks
 from triage.session.model import Trial
 
@@ -31,6 +34,8 @@ class Cleaner:
     def __init__(self, context: WorkerContext, cards: Cards) -> None:
         self._context, self._cards = context, cards
         self.wrapper_locks = WrapperLocks(context)
+        # The last trial's workload, if that has outlived its client.
+        self.outliving: Sequence[psutil.Process] = ()
         self._is_locked = self._was_just_reset = False
         # Such as a monitoring daemon. They stop a reset, but no trial.
         self._holders_at_start: set[int] = set()
@@ -250,10 +255,13 @@ class Cleaner:
         return lambda: stops() > 0 or orders.must_leave
 
     def _holders(self, cards: Sequence[Device] = ()) -> set[int]:
-        plan = self._context.plan
+        plan, outliving = (
+            self._context.plan,
+            {process.pid for process in self.outliving if is_living(process)},
+        )
         try:
             holders = set() if plan.no_lock else self._cards.holders(cards or self._cards.devices)
         except ProbeError as error:
             self._context.journal.note(f"Who holds the device could not be checked: {error}.")
-            return set()
-        return {pid for pid in holders if not is_allowed(pid, plan.allow_holder)}
+            holders = set()
+        return {pid for pid in holders | outliving if not is_allowed(pid, plan.allow_holder)}

@@ -70,6 +70,7 @@ def describe_trial(
     index, device = session.schedule.started.get(arm.name, 0), ready.device_by_arm.get(arm.name)
     folder = session_folder / trial_member(number)
     env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
+    env = {} if plan.job else env
     if earlier := list(_continued(session, queued.continues)):
         index = earlier[0].index
         env[TESTS_VARIABLE] = ":".join(f"../../{trial_member(start.trial)}/{TESTS}" for start in earlier)

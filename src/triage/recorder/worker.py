@@ -23,6 +23,7 @@ from triage.recorder.process.tree import adopt_orphans
 from triage.recorder.provenance.environment import host_facts
 from triage.recorder.provenance.observer import Observer
 from triage.recorder.provenance.own_files import Copies
+from triage.recorder.trial.attached import run_attached
 from triage.recorder.trial.runner import run_trial
 from triage.recorder.trial.state import TrialState
 from triage.session.layout import OPS, trial_member
@@ -96,7 +97,7 @@ def enter_working_directory(path: str) -> None:
 
 
 def _prepare(context: WorkerContext, order: Prepare, allotment: Allotment, cleaner: Cleaner) -> Ready | Idle:
-    if not cleaner.prepare(order.user_has_reset):
+    if not context.plan.job and not cleaner.prepare(order.user_has_reset):
         return Idle()
     ids = {arm.name: allotment.ids(allotment.of_arm(arm).cards) for arm in context.plan.arms}
     return Ready(cleaner.follows_dirty_exit, ids, allotment.env)
@@ -109,12 +110,16 @@ def _run_assignment(
     make_marks(order.start)
     try:
         trial = TrialState(context, cards, order.start, observer)
+        if context.plan.job:
+            run_attached(trial)
+            return
         outcome = run_trial(trial, order.sends_heartbeats)
     finally:
         remove_marks(order.start)
     if context.requests.eviction:
         return
     cleaner.wrapper_locks.paths |= trial.wrapper_locks
+    cleaner.outliving = outcome.outliving
     cleaner.after_trial(outcome.survivors, outcome.messages)
     if context.disk.failure():
         raise Halt(context.disk.trouble())

@@ -12,7 +12,7 @@ from typing import Any
 from triage.analysis.trial.code_versions import files_of
 from triage.model.command import fill_command
 from triage.model.next_step import NextStep
-from triage.model.options import RUN
+from triage.model.options import ATTACH, RUN
 from triage.model.plan import UNSET, Arm, Plan, fill
 from triage.planning.catalog import shipped_folder
 from triage.planning.merge_settings import OF_ONE_KIND_OF_PLAN
@@ -49,6 +49,9 @@ def settings_of(session: Session, block: Settings, step: NextStep | None = None)
         typed = check_settings(plan.with_settings_since(session.header.plan).settings, "the session")
     except UserError:
         return None
+    if plan.job and step and step.command == ATTACH:
+        slurm = {"slurm-job": plan.job.slurm_job} if plan.job.slurm_job else {}
+        return {**typed, "pids": list(plan.job.processes), **slurm, **step.changes}
     if step:
         plan = _plan_of_step(plan, step, step.keeps_values or bool(block))
         typed = _settings_of_step(typed, plan, step)

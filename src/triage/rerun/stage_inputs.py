@@ -45,6 +45,8 @@ class Restaged:
 def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     """Writes nothing. The inputs in `folder` will lie below `staging` as they lay at first."""
     plan, cwd = session.plan, absolute(".", session.plan)
+    if plan.job:
+        plan = replace(plan, job=None, no_lock=False, no_reset=False)
     if plan.search:
         plan = replace(plan, arms=plan.arms[:1])
     is_bisect = plan.arms[0].commit is not None

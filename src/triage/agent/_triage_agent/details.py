@@ -1,4 +1,4 @@
-"""What faulthandler's dump lacks: asyncio's tasks, and the simple locals of the user's frames.
+"""What faulthandler's dump lacks: the collectives, asyncio's tasks, and the user's simple variables.
 
 It runs in the parked thread, and calls no code of the script's.
 """
@@ -6,6 +6,8 @@ It runs in the parked thread, and calls no code of the script's.
 import os
 import sys
 from types import FrameType
+
+from .collectives import collectives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,14 +21,19 @@ IS_FUNCTION = 1
 
 def details_line() -> bytes:
     """Return a dict as a Python literal, since importing json now could block, or find the script's."""
+    details: dict[str, object] = {}
+    try:
+        details["collectives"] = collectives()
+    except Exception:
+        details["collectives"] = None
     try:
         frames = sys._current_frames()
         places = dict(filter(None, map(locals_of, list(frames.values())[:MOST_TASKS])))
         tasks = [task_row(task, places) for task in tasks_of(list(frames.values()))[:MOST_TASKS]]
-        details = {"locals": places, "tasks": list(filter(None, tasks))}
-        return b"\ndetails " + ascii(details).encode()
+        details.update(locals=places, tasks=list(filter(None, tasks)))
     except Exception:
-        return b""
+        pass
+    return b"\ndetails " + ascii(details).encode()
 
 
 def locals_of(frame: "FrameType | None") -> "tuple[str, dict[str, str]] | None":

@@ -16,7 +16,9 @@ import time
 from .details import details_line
 from .rank import find_rank
 
-FOLDER = os.environ["TRIAGE_STACKS"]
+# The steps that a trial's `srun` starts run on several hosts, whose pids and thread ids must not be mixed up.
+IS_IN_A_STEP = os.environ.get("SLURM_STEP_ID", "") not in ("", os.environ.get("TRIAGE_SLURM_STEP"))
+FOLDER = os.environ["TRIAGE_STACKS"] + IS_IN_A_STEP * f"/node-{os.environ.get('SLURMD_NODENAME')}"
 DUMP_SIGNAL = _signal.SIGRTMAX - 3
 END_OF_DUMP = b"\nend of dump\n"
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -34,6 +36,8 @@ fork_credit, last_fork = FORK_BURST, time.monotonic()
 def install() -> None:
     # It changes nothing, but raises in a subinterpreter, which could not end with our thread in it.
     _signal.set_wakeup_fd(-1)
+    if IS_IN_A_STEP and not os.path.isdir(FOLDER):
+        os.makedirs(FOLDER, exist_ok=True)
     os.register_at_fork(before=count_fork, after_in_child=after_fork)
     # For when the GIL is stuck. SIGURG harms no process that has lost its handler, and forks inherit it.
     faulthandler.register(_signal.SIGURG, os.open(os.path.join(FOLDER, "signalled"), APPEND, 0o600))

@@ -12,6 +12,7 @@ from triage.analysis.arms.pairwise import Test
 from triage.analysis.cards.table import ODD_CARD_REMEDY
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import ANSWER, CAUSE, DETAIL, SYMPTOM
+from triage.model.journal import TrialEnded
 from triage.session.model import Session
 from triage.text.humanize import capitalised, listed, plural
 from triage.text.sanitize import one_line
@@ -40,6 +41,8 @@ def conclude(seen: Observations) -> Conclusion:
     if session.plan.search:
         return _of_search(seen)
     rates = failure_rates(session, seen.tallies)
+    if session.plan.job and session.trials and (end := session.trials[-1].end):
+        return _of_job(seen, rates.kind, end)
     if seen.failures:
         kind, answer = rates.kind, _with_failures(seen, rates)
     elif _has_changed_bits(seen):
@@ -56,6 +59,14 @@ def conclude(seen: Observations) -> Conclusion:
     headline, *rest = _sentences(session, [*answer, *map(capitalised, _caveats(seen))])
     text = " ".join([headline, *rest])
     return Conclusion(kind, text, rates.p, rates.test, rates.worse, rates.trials_needed, headline)
+
+
+def _of_job(seen: Observations, kind: ConclusionKind, end: TrialEnded) -> Conclusion:
+    """One look at a running job has no rate."""
+    lead = {"hang": "The job is stuck: ", "setup": "It cannot be told whether the job is stuck: "}
+    answer = capitalised(lead.get(end.verdict or "", "") + end.reason)
+    sentences = _sentences(seen.session, [answer, *map(capitalised, _bits(seen))])
+    return Conclusion(kind, " ".join(sentences), headline=sentences[0])
 
 
 def _of_search(seen: Observations) -> Conclusion:

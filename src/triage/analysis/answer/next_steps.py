@@ -25,6 +25,7 @@ from triage.model.command import hashes_ops
 from triage.model.finding import REMARK
 from triage.model.next_step import NextStep
 from triage.model.op_findings import EQUAL_INPUTS, OP_KINDS
+from triage.model.options import ATTACH
 from triage.model.plan import Arm, Plan
 from triage.model.search_table import SEARCHES
 from triage.session.model import Session
@@ -48,7 +49,9 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
     session = seen.session
     if session.kind == "file" or session.state in ("recording", "snapshot"):
         return ()
-    if session.plan.search:
+    if session.plan.job:
+        steps = _after_attach(seen)
+    elif session.plan.search:
         steps = _after_search(seen)
     elif seen.failures or seen.bits_vary:
         steps = _after_failure(seen, conclusion)
@@ -64,6 +67,24 @@ def _extract(seen: Observations) -> Iterator[NextStep]:
     can_run = seen.session.kind == "folder" and not plan.search
     if is_found and can_run and not any(card.odd for card in seen.cards.cards):
         yield NextStep("Cut out a short script that fails alone", "extract")
+
+
+def _after_attach(seen: Observations) -> Iterator[NextStep]:
+    plan, evidence = seen.session.plan, seen.failures[0].evidence if seen.failures else None
+    if evidence is None or plan.job is None or plan.job.slurm_job:
+        return
+    has_card = any(state.uses_device for state in evidence.processes)
+    if not plan.device_dump and seen.session.kind == "folder" and (has_card or not evidence.stacks):
+        purpose = (
+            "Pause it for a debugger, which may end its wait or halt a Tenstorrent card, to name the kernel"
+        )
+        yield NextStep(
+            purpose if has_card else "Pause it for a debugger, to take native stacks",
+            ATTACH,
+            {"device-dump": True},
+        )
+    if evidence.culprit is None and _has_ranks(seen):
+        yield NextStep("Once it has ended, run it here to compare the ranks' collectives", "run")
 
 
 def _after_search(seen: Observations) -> Iterator[NextStep]:

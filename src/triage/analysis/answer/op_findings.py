@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from triage.analysis.cards.names import card_names
+from triage.analysis.stacks.collectives import COLLECTIVE
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Bullets, with_content
 from triage.model.command import hashes_ops
@@ -33,7 +34,13 @@ def op_findings(session: Session) -> Iterator[Finding]:
     for finding in merged(finding for finding in stored if not finding.pair):
         iteration = _iteration(finding, session.trial(finding.trials[0]))
         when = "" if iteration is None else f", iteration {iteration}"
-        yield replace(finding, text=f"{finding.text} (trial {finding.trials[0]}{when})", iteration=iteration)
+        is_said = finding.kind == COLLECTIVE
+        which = (
+            ""
+            if is_said and len(session.trials) == 1
+            else f" (trial {finding.trials[0]}{'' if is_said else when})"
+        )
+        yield replace(finding, text=finding.text + which, iteration=iteration)
     noted: dict[str, list[int]] = {}
     for trial in session.trials:
         for note in trial.ops.notes if trial.ops else ():

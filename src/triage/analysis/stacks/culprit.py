@@ -49,7 +49,7 @@ def most_telling_first(evidence: Evidence) -> Evidence:
 
 
 def stuck_pids(evidence: Evidence) -> list[int]:
-    """Without launchers, services and idle workers, as far as stacks tell them apart."""
+    """Returns those of this host, without launchers, services and idle workers, as far as stacks tell."""
     stuck = [each.stack.pid for each in members_of(evidence) if not (each.is_launcher or each.is_idle)]
     known = {stack.pid for stack in evidence.stacks}
     parents = {state.parent for state in evidence.processes}
@@ -63,7 +63,8 @@ def stuck_pids(evidence: Evidence) -> list[int]:
         *stuck,
         *(without_stack if known else (each.pid for each in evidence.processes)),
     ]
-    return list(dict.fromkeys(filter(None, pids)))
+    elsewhere = {state.pid for state in evidence.processes if state.host}
+    return [pid for pid in dict.fromkeys(pids) if pid and pid not in elsewhere]
 
 
 def _distance(member: Member | None) -> int:
@@ -93,9 +94,9 @@ def _ranks(members: Sequence[Member]) -> list[Member]:
     """With those that run the same code as a rank: one that holds the GIL cannot tell its number."""
 
     def entry(member: Member) -> object:
-        return member.parent, [(frame.file, frame.function) for frame in member.own_frames[-1:]]
+        return member.parent, *((frame.file, frame.function) for frame in member.own_frames[-1:])
 
-    entries = [entry(member) for member in members if member.is_rank]
+    entries = {entry(member) for member in members if member.is_rank}
     return [each for each in members if each.is_rank or (not each.worker and entry(each) in entries)]
 
 

@@ -27,7 +27,7 @@ def kernel_text(kernel: Kernel) -> str:
     where = f" at {kernel.location}" if kernel.location else ""
     facts = [
         f"{key} {one_line(kernel.details[key], 80)}"
-        for key in ("previous op", "cores")
+        for key in ("lagging chips", "previous op", "cores")
         if key in kernel.details
     ]
     return f"`{one_line(kernel.name, 120)}`{where}" + (f" ({'; '.join(facts)})" if facts else "")

@@ -1,7 +1,7 @@
 """Who is where, in one sentence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from triage.analysis.stacks.members import Member, members_of
@@ -25,6 +25,11 @@ def who_is_where(evidence: Evidence) -> str | None:
         evidence.culprit is None or len({_where(group[0], False) for group in shown}) < len(shown)
     )
     clauses = [_clause(group, evidence.culprit, with_lines) for group in shown]
+    if len({_where(group[0], True) for group in shown}) < len(shown):
+        callers = (_caller(group[0]) for group in shown)
+        clauses = [
+            text + (f", called at {at}" if at else "") for text, at in zip(clauses, callers, strict=True)
+        ]
     if rest := sum(map(len, groups[_MOST_GROUPS:])):
         clauses.append(f"{plural(rest, 'more process')} elsewhere")
     text = "; ".join(clauses)
@@ -60,14 +65,22 @@ def _groups(evidence: Evidence) -> list[list[Member]]:
     for member in members_of(evidence):
         is_culprit = evidence.culprit is not None and member.stack.pid == evidence.culprit
         if is_culprit or not (member.is_launcher or member.is_idle or member.stack.pid is None):
-            groups[is_culprit, member.is_rank, member.worker, member.stack.place, member.wait].append(member)
+            groups[
+                is_culprit, member.is_rank, member.worker, member.stack.place, member.wait, _caller(member)
+            ].append(member)
     return list(groups.values())
+
+
+def _caller(member: Member) -> str | None:
+    """Ranks that wait in one helper for a collective may have come from different lines."""
+    return member.own_frames[1].location if member.waits_for("collective") and member.own_frames[1:] else None
 
 
 def _clause(group: Sequence[Member], culprit: int | None, with_line: bool) -> str:
     first = group[0]
     singular, several = ("waits", "wait") if first.wait and first.stack.pid != culprit else ("is", "are")
-    return f"{name_of(group)} {singular if len(group) == 1 else several} {_where(first, with_line)}"
+    host = f" on {first.stack.host}" if first.stack.host and len(group) == 1 else ""
+    return f"{name_of(group)}{host} {singular if len(group) == 1 else several} {_where(first, with_line)}"
 
 
 def _where(member: Member, with_line: bool) -> str:
@@ -89,7 +102,12 @@ def _waiting_in(member: Member) -> str:
 
 
 def _ranks_text(members: Sequence[Member]) -> str:
-    ranks = sorted({member.rank or "?" for member in members}, key=lambda rank: (len(rank), rank))
+    return ranks_text(member.rank or "?" for member in members)
+
+
+def ranks_text(names: Iterable[str]) -> str:
+    """Words some ranks, as in `ranks 0, 2 and 4-63`."""
+    ranks = sorted(set(names), key=lambda rank: (len(rank), rank))
     words = []
     for _, pairs in groupby(enumerate(ranks), _run_key):
         run = [rank for _, rank in pairs]

@@ -17,7 +17,7 @@ from triage.model.heartbeats import PHASES, Heartbeats
 from triage.model.journal import StallFlagged
 from triage.model.stacks import Frame, Stack, parse_dumps
 
-EndedBy = Literal["user", "time-limit", "kill"]
+EndedBy = Literal["user", "time-limit", "kill", "attach"]
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ class LauncherScreen(KeyedScreen):
             self._open(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
 
     def action_edit(self) -> None:
-        if self._repro:
+        if self._repro and "pids" not in self._repro.settings:
             self._show_form(self._repro)
         else:
             self.tell("Select a repro first.")
@@ -161,7 +161,9 @@ class LauncherScreen(KeyedScreen):
         if self.is_active and self._folder_watch is None:
             self._folder_watch = FolderWatch(
                 [self._sessions, Path("repros")],
-                lambda: self.post_message(self.Scanned(list(find_repros()), list_sessions(self._sessions))),
+                lambda: self.post_message(
+                    self.Scanned([*_running_jobs(), *find_repros()], list_sessions(self._sessions))
+                ),
             )
 
     @work
@@ -194,6 +196,16 @@ class LauncherScreen(KeyedScreen):
         return Page(paragraph("The selected repro or session is described here.", width, "dim"))
 
 
+def _running_jobs() -> list[Repro]:
+    """Offers what holds a card, to attach to."""
+    from triage.planning.jobs import describe_job, jobs_on_cards
+
+    return [
+        Repro(f"pid {job.pid}", Path(), f"holds a card: {describe_job(job)}", {"pids": [str(job.pid)]}, False)
+        for job in jobs_on_cards()
+    ]
+
+
 def _open_command(entry: Entry) -> str:
     return shlex.join(["triage", "open", str(entry.path)])
 
@@ -202,4 +214,4 @@ def what_is_missing(repro: Repro) -> str | None:
     # Imported late, to keep the first frame quick.
     from triage.planning import needs
 
-    return needs.what_is_missing(repro)
+    return None if "pids" in repro.settings else needs.what_is_missing(repro)

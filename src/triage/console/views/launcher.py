@@ -32,6 +32,8 @@ _STATE_MARKS = {
 
 
 def settings_of(repro: Repro) -> Settings:
+    if "pids" in repro.settings:
+        return repro.settings
     return {"repro": repro.name if repro.shipped else str(repro.path)}
 
 
@@ -42,7 +44,7 @@ def repro_rows(repros: Sequence[Repro], lacks: Lacks, width: int) -> list[Line]:
         lack = lacks.get(key_of(repro))
         checked = Span("✗ ", "warn") if lack else Span("✓ ", "good")
         sign = checked if key_of(repro) in lacks else Span("… ", "faint")
-        own = [] if repro.shipped else [Span("yours ", "accent")]
+        own = [] if repro.shipped else [Span("running " if "pids" in repro.settings else "yours ", "accent")]
         text = Span(lack, "warn") if lack else Span(repro.description, "dim")
         rows.append([sign, *fit([Span(repro.name, "" if lack else "bold")], names), gap(2), *own, text])
     return rows
@@ -74,6 +76,7 @@ def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     arms += [arm["name"] for arm in settings.get("arms", ())]
     kind = settings.get("search") or f"{plural(settings.get('trials', 1), 'trial')} per arm"
     plan = "; ".join(filter(None, [" ".join(arms), kind]))
+    plan = "One look at whether it is stuck, and where. It is not touched." if "pids" in settings else plan
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
         *paragraph(repro.description, width),

@@ -44,6 +44,12 @@ class DeviceDump:
             return self.from_cuda_dumps(evidence, armed)
         if cuda_dump.dumped(self.dumps):
             return self.from_cuda_dumps(evidence)
+        if (
+            self.plan.job
+            and (users := [state.pid for state in evidence.processes if state.uses_device and not state.host])
+            and (vendor is None or vendor.name == "nvidia")
+        ):
+            return self._from_live_cuda(evidence, users)
         if vendor is None:
             return _with_gap(evidence, "no card is in sight. `triage doctor` says what is missing")
         if vendor.name == "tenstorrent":
@@ -64,6 +70,16 @@ class DeviceDump:
 
         faulted = [pid for pid in cuda_dump.dumped(self.dumps) if pid not in asked]
         return _with_kernels(evidence, [*faulted, *asked], read, at_once=_MOST_PROCESSES)
+
+    def _from_live_cuda(self, evidence: Evidence, pids: Sequence[int]) -> Evidence:
+        """A job that we did not start has no core dump armed, so the debugger attaches to it."""
+        if (tool := cuda_dump.find_cuda_gdb()) is None:
+            return _with_gap(evidence, cuda_dump.NO_CUDA_GDB)
+
+        def read(pid: int) -> list[Kernel]:
+            return cuda_dump.live_kernels(tool, pid, self.logs / f"cuda-gdb-{pid}.txt", self.deadline)
+
+        return _with_kernels(evidence, pids[:2], read, at_once=1)
 
     def _from_tt_triage(self, evidence: Evidence, processes: Sequence[psutil.Process]) -> Evidence:
         servers = {}

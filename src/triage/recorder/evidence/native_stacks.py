@@ -16,6 +16,7 @@ from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence, ProcessState
 from triage.model.stacks import NativeFrame, Stack, ThreadStack
 from triage.recorder.evidence.debuggers import Debugger, NativeThreads, find_debuggers, kernel_thread_id
+from triage.recorder.evidence.snapshot import NO_PYTHON
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.wrappers import is_wrapper
 from triage.text.sanitize import one_line
@@ -24,7 +25,6 @@ NATIVE_SECONDS = 10.0
 _MOST_PROCESSES = 8
 _LONGEST_NAME = 300
 _NO_DEBUGGER = "no native stacks: none of eu-stack, gdb and py-spy is on PATH. Install elfutils or gdb"
-_NO_PYTHON = "no stack: the trial has no Python process"
 _EVALUATES_PYTHON = re.compile(r"_?PyEval_EvalFrame|_TAIL_CALL_")
 
 
@@ -48,7 +48,7 @@ def with_native_stacks(evidence: Evidence, agents: Path, folder: Path, deadline:
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         taken = {stack.pid: stack for stack in pool.map(attach, wanted[:_MOST_PROCESSES]) if stack}
-    gaps = [gap for gap in evidence.gaps if not (taken and gap == _NO_PYTHON)]
+    gaps = [gap for gap in evidence.gaps if not (taken and gap == NO_PYTHON)]
     if failed := [pid for pid in wanted if pid in failures and pid not in taken]:
         gaps.append(f"no native stack of {name_processes(failed)}: {failures[failed[0]]}")
     if len(wanted) > _MOST_PROCESSES:
@@ -59,7 +59,7 @@ def with_native_stacks(evidence: Evidence, agents: Path, folder: Path, deadline:
 def processes_to_attach(evidence: Evidence) -> list[int]:
     """One of each set of equal Python stacks, and those that have none. The two kinds take turns."""
     groups: dict[object, int | None] = {}
-    for stack in evidence.stacks:
+    for stack in (stack for stack in evidence.stacks if stack.host is None):
         groups.setdefault(frozenset(thread.frames for thread in stack.threads), stack.pid)
     has_stack = {stack.pid for stack in evidence.stacks}
     parents = {state.parent for state in evidence.processes}
@@ -71,7 +71,7 @@ def processes_to_attach(evidence: Evidence) -> list[int]:
 
 
 def _only_waits(state: ProcessState) -> bool:
-    return is_wrapper(state.pid) or not Path(f"/proc/{state.pid}").exists()
+    return state.host is not None or is_wrapper(state.pid) or not Path(f"/proc/{state.pid}").exists()
 
 
 def _attach(

@@ -1,33 +1,29 @@
-"""Gathers the stacks and states of a trial's processes, and puts the one that is stuck first."""
+"""Gathers the stacks and states of a trial's processes, wherever they run, and puts the stuck one first."""
 
 from __future__ import annotations
 
+import ast
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
+from triage.analysis.stacks.collectives import RankCalls, collective_finding
 from triage.analysis.stacks.culprit import find_culprit, most_telling_first, stuck_pids
-from triage.analysis.stacks.threads import stuck_thread_first
-from triage.devices.probe import ProbeError
-from triage.model.evidence import Evidence, ProcessState
-from triage.model.stacks import Frame, Stack
+from triage.analysis.stacks.members import members_of
+from triage.model.evidence import Evidence
+from triage.model.finding import ANSWER, Finding
 from triage.recorder.evidence.agent_dump import dump_through_agents
-from triage.recorder.evidence.py_spy import dump_through_py_spy
+from triage.recorder.evidence.look import HostLook, look_at, placed_stack, rank_calls
+from triage.recorder.evidence.other_hosts import SlurmTarget, job_of_srun, look_at_nodes
 from triage.recorder.process.sampling import ProcessSampler
-from triage.text.sanitize import one_line
-from triage.text.secret_names import is_secret_name
 from triage.text.source import FileSource
 
-_MOST_PY_SPY_DUMPS = 8
+NO_PYTHON = "no stack: the trial has no Python process"
 _STUCK_PIDS = "stuck"
-_NO_AGENT = (
-    "no stack agent answered (python -I, -E or -S, a replaced PYTHONPATH, a suspended or exiting process)"
-)
-_LARGEST_SOURCE = 4 << 20
+_LONGEST_RECORD = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -36,34 +32,53 @@ class CaptureTarget:
     # None when stacks are turned off.
     agent_folder: Path | None
     stalled_ranks: tuple[str, ...]
-    cwd: Path
     source_copies: Mapping[Path, Path]
+    # Those that are only looked at: the job of `attach`, or a container's workload.
+    not_ours: Sequence[psutil.Process] = ()
+    slurm_job: str | None = None
+    # What marks the trial's processes on other hosts.
+    trial_folder: str = ""
 
 
 def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     """It can block on a stuck process, so call it in the background."""
-    sampler = ProcessSampler(target.processes)
-    pids = [process.pid for process in target.processes]
-    details: dict[int, dict[str, Any]] = {}
-    stacks = dump_through_agents(pids, target.agent_folder, details) if target.agent_folder else {}
-    states = sampler.states()
-    gaps = _fill_in_with_py_spy(target, stacks)
-    gaps += _recover_main_threads(stacks)
-    evidence = replace(_with_stacks(evidence, stacks, states, target), gaps=tuple(gaps))
-    if evidence.cause not in ("stall", "silence") or target.agent_folder is None:
-        return _with_variables(most_telling_first(evidence), details)
-    evidence = most_telling_first(replace(evidence, culprit=_lasting_culprit(evidence, target)))
-    with contextlib.suppress(OSError):
-        (target.agent_folder / _STUCK_PIDS).write_text(" ".join(map(str, stuck_pids(evidence))))
-    return _with_variables(evidence, details)
+    if target.agent_folder is None:
+        states = ProcessSampler(target.processes).states()
+        return replace(evidence, processes=states, gaps=("stack capture is off (--no-stacks)",))
+    look = _look(target, target.agent_folder)
+    evidence = replace(evidence, stacks=look.stacks, processes=look.states)
+    evidence = replace(evidence, gaps=look.gaps or (() if look.stacks else (NO_PYTHON,)))
+    if evidence.cause in ("stall", "silence"):
+        finding = compare_collectives(look.collectives, target.agent_folder)
+        evidence = replace(evidence, collectives=finding, culprit=_culprit(evidence, finding, target))
+    evidence = most_telling_first(evidence)
+    if evidence.cause in ("stall", "silence"):
+        with contextlib.suppress(OSError):
+            (target.agent_folder / _STUCK_PIDS).write_text(" ".join(map(str, stuck_pids(evidence))))
+    return replace(
+        evidence, variables=look.variables.get(str(evidence.stacks[0].pid), {}) if look.stacks else {}
+    )
 
 
-def _with_variables(evidence: Evidence, details: Mapping[int, Mapping[str, Any]]) -> Evidence:
-    stack = evidence.stacks[0] if evidence.stacks else None
-    if stack is None or (place := stack.place) is None:
-        return evidence
-    found = details.get(stack.pid or 0, {}).get("locals", {}).get(f"{place.file}:{place.line}", {})
-    return replace(evidence, variables={name: str(found[name]) for name in found if not is_secret_name(name)})
+def _look(target: CaptureTarget, agent_folder: Path) -> HostLook:
+    looks = [look_at(target.processes, agent_folder, target.source_copies)] if target.processes else []
+    looks += [look_at(target.not_ours, None)] if target.not_ours else []
+    pids = {pid for look in looks for state in look.states for pid in (state.pid, state.parent)}
+    if target.slurm_job:
+        looks.append(look_at_nodes(SlurmTarget(target.slurm_job), pids))
+    elif job := job_of_srun(target.processes):
+        looks.append(look_at_nodes(SlurmTarget(job, target.trial_folder, str(agent_folder)), pids))
+    return HostLook.joined(looks)
+
+
+def compare_collectives(living: Sequence[RankCalls], agent_folder: Path) -> Finding | None:
+    """Adds the ranks that have exited, whose agents left their last calls in a file."""
+    ranks = {calls.rank: calls for calls in living}
+    for path in agent_folder.glob("collectives-*"):
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+            if calls := rank_calls(ast.literal_eval(FileSource(path).read(0, _LONGEST_RECORD).decode())):
+                ranks[calls.rank] = calls
+    return collective_finding(list(ranks.values()))
 
 
 def read_stuck_pids(agent_folder: Path) -> list[int]:
@@ -72,22 +87,15 @@ def read_stuck_pids(agent_folder: Path) -> list[int]:
     return [int(word) for word in source.read(0, source.size()).split()]
 
 
-def _with_stacks(
-    evidence: Evidence, stacks: Mapping[int, Stack], states: Sequence[ProcessState], target: CaptureTarget
-) -> Evidence:
-    """A rank that the process told itself counts before one from the environment that it began with."""
-    ranks = {state.pid: state.rank for state in states}
-    ranks |= {pid: stack.rank or ranks.get(pid) for pid, stack in stacks.items()}
-    return replace(
-        evidence,
-        stacks=tuple(
-            stuck_thread_first(
-                with_sources(replace(stack, rank=ranks[pid]), target.cwd, target.source_copies)
-            )
-            for pid, stack in stacks.items()
-        ),
-        processes=tuple(replace(state, rank=ranks[state.pid]) for state in states),
+def _culprit(evidence: Evidence, collectives: Finding | None, target: CaptureTarget) -> int | None:
+    """Collectives that are out of step overrule the stacks. Of a rank that is only late, those say more."""
+    rank = collectives.rank if collectives else None
+    named = next(
+        (member.stack.pid for member in members_of(evidence) if member.is_rank and member.rank == rank), None
     )
+    if collectives and collectives.priority == ANSWER:
+        return named
+    return _lasting_culprit(evidence, target) or named
 
 
 def _lasting_culprit(evidence: Evidence, target: CaptureTarget) -> int | None:
@@ -96,58 +104,8 @@ def _lasting_culprit(evidence: Evidence, target: CaptureTarget) -> int | None:
     if culprit is None or target.agent_folder is None:
         return culprit
     stacks = {stack.pid: stack for stack in evidence.stacks if stack.pid}
-    stacks |= dump_through_agents(list(stacks), target.agent_folder)
-    again = _with_stacks(evidence, stacks, evidence.processes, target)
+    own = [pid for pid, stack in stacks.items() if stack.method == "agent" and stack.host is None]
+    for pid, stack in dump_through_agents(own, target.agent_folder).items():
+        stacks[pid] = placed_stack(replace(stack, rank=stacks[pid].rank), target.source_copies)
+    again = replace(evidence, stacks=tuple(stacks.values()))
     return culprit if find_culprit(again, target.stalled_ranks) == culprit else None
-
-
-def _recover_main_threads(stacks: dict[int, Stack]) -> list[str]:
-    """While the GIL is stuck only faulthandler can dump, and that stops at 100 threads."""
-    gaps = []
-    for position, pid in enumerate([pid for pid, stack in stacks.items() if stack.lacks_main]):
-        if position < _MOST_PY_SPY_DUMPS:
-            with contextlib.suppress(ProbeError):
-                stacks[pid] = dump_through_py_spy(pid)
-        if stacks[pid].lacks_main:
-            gaps.append(f"pid {pid}: with the GIL held and over 100 threads, the main thread needs py-spy")
-    return gaps
-
-
-def _fill_in_with_py_spy(target: CaptureTarget, stacks: dict[int, Stack]) -> list[str]:
-    if target.agent_folder is None:
-        return ["stack capture is off (--no-stacks)"]
-    pythons = [
-        process.pid for process in target.processes if process.pid not in stacks and is_python(process)
-    ]
-    gaps = [f"pid {pid}: {_NO_AGENT}" for pid in pythons[_MOST_PY_SPY_DUMPS:]]
-    for pid in pythons[:_MOST_PY_SPY_DUMPS]:
-        try:
-            stacks[pid] = dump_through_py_spy(pid)
-        except ProbeError as error:
-            gaps.append(f"pid {pid}: {_NO_AGENT}, and {error}")
-    return gaps if pythons or stacks else ["no stack: the trial has no Python process"]
-
-
-def is_python(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return "python" in Path(process.exe()).name
-    return False
-
-
-def with_sources(stack: Stack, cwd: Path, copies: Mapping[Path, Path]) -> Stack:
-    """`copies` hold the script as it was launched, since it may have been edited since."""
-    files: dict[str, list[bytes]] = {}
-
-    def with_source(frame: Frame) -> Frame:
-        if frame.file not in files and "\0" not in frame.file:
-            path = (cwd / frame.file).resolve()
-            files[frame.file] = FileSource(copies.get(path, path)).read(0, _LARGEST_SOURCE).splitlines()
-        lines = files.get(frame.file, [])
-        if not frame.line or not 0 < frame.line <= len(lines):
-            return frame
-        return replace(frame, source=one_line(lines[frame.line - 1].decode(errors="replace")))
-
-    threads = tuple(
-        replace(thread, frames=tuple(map(with_source, thread.frames))) for thread in stack.threads
-    )
-    return replace(stack, threads=threads)

@@ -1,7 +1,6 @@
 """What processes are doing, seen through /proc."""
 
 import contextlib
-import os
 import re
 import shlex
 import time
@@ -11,13 +10,12 @@ from pathlib import Path
 
 import psutil
 
-from triage.agent._triage_agent.rank import RANK_VARIABLES
 from triage.devices.system import read_value
 from triage.model.evidence import Activity, ProcessState
+from triage.planning.jobs import rank_of, uses_device
 from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 
-_DEVICE_NODE = re.compile(r"/dev/(?:nvidia-uvm|tenstorrent/\d+)$")
 _FUTEX_PRIVATE_FLAG = 128
 _SAMPLE_SECONDS = 0.4
 _SPINNING_PERCENT = 50
@@ -83,8 +81,8 @@ def _state(process: psutil.Process, first: _Sample, last: _Sample) -> ProcessSta
         memory_bytes=process.memory_info().rss,
         threads=process.num_threads(),
         waits_in=None if waits_in == "0" else waits_in,
-        rank=_rank(process),
-        uses_device=_uses_device(process.pid),
+        rank=rank_of(process),
+        uses_device=uses_device(process.pid),
         in_shared_wait="futex" in (waits_in or "") and _is_futex_shared(process.pid),
     )
 
@@ -100,21 +98,7 @@ def _activity(first: _Sample, last: _Sample, cpu_percent: float) -> Activity:
     return "spinning" if always_ready or cpu_percent >= _SPINNING_PERCENT else "blocked"
 
 
-def _uses_device(pid: int) -> bool:
-    """Only the links are read, since a look at the node itself could block in the driver."""
-    with contextlib.suppress(OSError):
-        return any(_DEVICE_NODE.match(os.readlink(link)) for link in Path(f"/proc/{pid}/fd").iterdir())
-    return False
-
-
 def _is_futex_shared(pid: int) -> bool:
     """The file has the call's number, the futex's address and then the operation."""
     found = re.match(r"\d+ \w+ (0x[0-9a-f]+)", read_value(Path(f"/proc/{pid}/syscall")) or "")
     return found is not None and not int(found[1], 16) & _FUTEX_PRIVATE_FLAG
-
-
-def _rank(process: psutil.Process) -> str | None:
-    with contextlib.suppress(psutil.Error, OSError):
-        variables = process.environ()
-        return next((variables[name] for name in RANK_VARIABLES if name in variables), None)
-    return None

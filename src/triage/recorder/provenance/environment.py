@@ -21,6 +21,7 @@ from triage.devices.vendors import VENDORS
 from triage.model.environment import Device, Environment
 from triage.model.journal import EnvironmentRecorded
 from triage.model.plan import Plan
+from triage.planning.jobs import variables_of
 from triage.recorder.context import RecorderContext
 from triage.recorder.disk import free_bytes
 from triage.recorder.messages import Hello, PythonSeen
@@ -42,7 +43,7 @@ def record_the_machine(
 ) -> None:
     """The host is the first worker's, which under Slurm is not the recorder's."""
     with contextlib.suppress(OSError), (context.folder / ENVIRONMENTS).open("a") as file:
-        file.write(json.dumps(dict(os.environ)) + "\n")
+        file.write(json.dumps(_variables_of(context.plan)) + "\n")
     first, earlier = workers[0], context.session.environment
     devices = {
         device.bus or device.id: device
@@ -81,14 +82,30 @@ def read_environment(
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
-    return Environment(host, interpreter, packages, _git(source), devices, telling_variables(), tuple(gaps))
+    return Environment(
+        host,
+        interpreter,
+        packages,
+        _git(source),
+        devices,
+        telling_variables(_variables_of(plan)),
+        tuple(gaps),
+    )
 
 
-def telling_variables() -> dict[str, str]:
-    names = (name for name in sorted(os.environ) if name.startswith(_PREFIXES))
+def telling_variables(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+    names = (name for name in sorted(variables) if name.startswith(_PREFIXES))
     return {
-        name: os.environ[name] for name in names if not is_secret_name(name) and not _CREDENTIAL.search(name)
+        name: variables[name] for name in names if not is_secret_name(name) and not _CREDENTIAL.search(name)
     }
+
+
+def _variables_of(plan: Plan) -> dict[str, str]:
+    """Returns ours, which the trials inherit, or those of the job that is attached to."""
+    for pid in plan.job.processes if plan.job else ():
+        with contextlib.suppress(psutil.Error):
+            return variables_of(psutil.Process(int(pid)))
+    return {} if plan.job else dict(os.environ)
 
 
 def host_facts(folder: Path) -> dict[str, str | None]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
@@ -14,17 +15,21 @@ from triage.devices.cuda_dump import dumped
 from triage.devices.probe import Background, ProbeError
 from triage.devices.tool_log import Deadline
 from triage.model.evidence import Evidence, EvidenceCause
-from triage.model.journal import EvidenceTaken
+from triage.model.journal import EvidenceTaken, TrialStarted
 from triage.model.stacks import Frame, Stack, parse_dumps
-from triage.recorder.command import dump_folder
+from triage.planning.jobs import with_descendants
+from triage.recorder.command import TRIAL_MARKER, dump_folder
 from triage.recorder.context import WorkerContext
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.agent_dump import release_last_thread, without_agent
 from triage.recorder.evidence.device_dump import DUMP_SECONDS, DeviceDump
+from triage.recorder.evidence.look import is_python, with_sources
 from triage.recorder.evidence.native_stacks import NATIVE_SECONDS, with_native_stacks
 from triage.recorder.evidence.py_spy import find_py_spy
-from triage.recorder.evidence.snapshot import CaptureTarget, examine, is_python, with_sources
+from triage.recorder.evidence.snapshot import CaptureTarget, examine
+from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.tree import Child
+from triage.recorder.process.workload import workloads_of
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.session.line_index import last_lines
@@ -32,7 +37,7 @@ from triage.text.source import FileSource
 
 _LAST_LINES = 15
 _LONGEST_LINE = 500
-_EXAMINATION_SECONDS = 30.0
+_EXAMINATION_SECONDS = 60.0
 # Native frames go under Python frames, so those must be no older than this.
 _FRESH_SECONDS = 2.0
 # For work that has reached its deadline to hand in what it has.
@@ -46,11 +51,21 @@ _NO_AGENT = (
 _Step = Callable[[Evidence, Deadline], Evidence]
 
 
+class Watched(Protocol):
+    """A trial's own child, or a job that triage did not start."""
+
+    def tree(self) -> list[psutil.Process]: ...
+
+
 class EvidenceCapture:
     def __init__(
-        self, context: WorkerContext, trial: int, watchdog: Watchdog, source_copies: Mapping[Path, Path]
+        self,
+        context: WorkerContext,
+        start: TrialStarted,
+        watchdog: Watchdog,
+        source_copies: Mapping[Path, Path],
     ) -> None:
-        self._context, self._trial, self._watchdog = context, trial, watchdog
+        self._context, self._trial, self._watchdog = context, start.trial, watchdog
         self._source_copies = source_copies
         self._taken = 0
         # As the child was told, also if the session's folder is renamed later.
@@ -62,12 +77,23 @@ class EvidenceCapture:
         self.latest: Evidence | None = None
         self.at_silence: Evidence | None = None
         self._lacked_agent: set[int] = set()
+        self._marker = start.env.get(TRIAL_MARKER) or ""
+        self.workload: list[psutil.Process] = []
 
-    def examine(self, child: Child, cause: EvidenceCause, look: Callable[[], object]) -> None:
-        """`look` keeps watch meanwhile."""
-        stall = self._watchdog.stall
+    def examine(self, child: Watched, cause: EvidenceCause, look: Callable[[], object]) -> None:
+        self.keep(self.take(child, cause, look))
+
+    def take(self, child: Watched, cause: EvidenceCause, look: Callable[[], object]) -> Evidence:
+        """Returns a look at its processes, which is not recorded yet. `look` keeps watch meanwhile."""
+        stall, job, tree = self._watchdog.stall, self._context.plan.job, child.tree()
         target = CaptureTarget(
-            child.tree(), self._agents, stall.ranks if stall else (), Path.cwd(), self._source_copies
+            () if job else tree,
+            self._agents,
+            stall.ranks if stall else (),
+            self._source_copies,
+            tree if job else with_descendants(self.find_workload(tree)),
+            job.slurm_job if job else None,
+            self._marker,
         )
         evidence = self._from_output(cause)
         work = Background(lambda: examine(target, evidence))
@@ -78,15 +104,30 @@ class EvidenceCapture:
 
         self._context.requests.wait(is_done, _EXAMINATION_SECONDS)
         try:
-            evidence = work.result("the look at its processes", 0)
+            return work.result("the look at its processes", 0)
         except ProbeError as error:
-            evidence = replace(evidence, gaps=(str(error),))
-        if cause == "stall":
+            return replace(evidence, gaps=(str(error),))
+
+    def keep(self, evidence: Evidence) -> None:
+        if evidence.cause == "stall":
             self.stuck_at = evidence.stacks[0].place if evidence.stacks else None
             self.latest = evidence
-        elif cause == "silence":
+        elif evidence.cause == "silence":
             self.at_silence = evidence
         self._keep(evidence)
+
+    def find_workload(self, tree: list[psutil.Process]) -> list[psutil.Process]:
+        """Looks for a container's workload, if the trial's own processes are only its client."""
+        if not self.workload and (found := workloads_of(tree, self._marker)):
+            names = name_processes(process.pid for process in found)
+            how = "another namespace, began after the trial, and runs the end of its command"
+            self.workload = found if len(found) == 1 else []
+            text = f"Its workload is taken to be {names}, which is in {how}."
+            unsure = (
+                f"Its workload cannot be told: each of {names} is in {how}. Put {{trial_dir}} in the command."
+            )
+            self._context.journal.note(text if self.workload else unsure, self._trial)
+        return self.workload
 
     def adopt_silence(self) -> None:
         """Make the look at a silence that of the stall which the silence has turned out to be."""
@@ -114,7 +155,7 @@ class EvidenceCapture:
         self._lacked_agent = lacking
         return not lacking
 
-    def look_inside(self, child: Child, gives_up: Callable[[], bool]) -> None:
+    def look_inside(self, child: Watched, gives_up: Callable[[], bool]) -> None:
         """Takes what would disturb a trial that could still recover."""
         context, agents = self._context, self._agents
         if gives_up() or not (agents or context.plan.device_dump):
@@ -123,7 +164,8 @@ class EvidenceCapture:
             stuck_at = self.stuck_at
             self.examine(child, "stall", gives_up)
             self.stuck_at = self.stuck_at or stuck_at
-        if agents:
+        # A debugger pauses a process, and a container's is not ours to pause unasked.
+        if agents and (context.plan.device_dump or not self.workload):
             self._add(
                 lambda evidence, deadline: with_native_stacks(evidence, agents, self._logs, deadline),
                 Deadline(NATIVE_SECONDS),
@@ -132,7 +174,7 @@ class EvidenceCapture:
         if context.plan.device_dump and not gives_up():
             # tt-triage has been known to reboot a host.
             context.flush()
-            processes, earlier = child.tree(), dumped(self._dumps)
+            processes, earlier = [*child.tree(), *with_descendants(self.workload)], dumped(self._dumps)
             self._add(
                 lambda evidence, deadline: self._device_dump(deadline).at_hang(evidence, processes),
                 Deadline(DUMP_SECONDS),

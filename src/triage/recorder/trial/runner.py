@@ -10,6 +10,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import psutil
+
+from triage.analysis.stacks.collectives import at_its_step
 from triage.analysis.trial.stats import measure
 from triage.analysis.verdicts.ending import Ending
 from triage.analysis.verdicts.judge import Judgement, judge
@@ -17,10 +20,14 @@ from triage.analysis.verdicts.ops import stop_cause
 from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model.failure import FAILED, Verdict
-from triage.model.journal import ChildStarted, TestsRan, TrialMeasured, TrialStarted
+from triage.model.finding import ANSWER, DETAIL
+from triage.model.journal import ChildStarted, Found, TestsRan, TrialMeasured, TrialStarted
 from triage.model.plan import Plan, fill
+from triage.planning.jobs import with_descendants
 from triage.recorder.command import dump_folder, environment_with, placeholders
 from triage.recorder.disk import free_bytes, sync_files
+from triage.recorder.evidence.snapshot import compare_collectives
+from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, ptrace_permission
 from triage.recorder.trial.shims import through_wrappers
@@ -30,6 +37,7 @@ from triage.recorder.trial.watching import Watch
 from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
 from triage.text.humanize import size
+from triage.text.sanitize import one_line
 
 _TESTS_A_RECORD = 1000
 _CANNOT_ENCODE = "this locale cannot encode a character of the command or its variables. Set LC_ALL=C.UTF-8"
@@ -41,6 +49,8 @@ class TrialOutcome:
 
     survivors: tuple[int, ...] = ()
     messages: Mapping[MessageKind, str] = field(default_factory=dict)
+    # A container's processes, which are not ours to end.
+    outliving: tuple[psutil.Process, ...] = ()
 
 
 def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
@@ -71,8 +81,13 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
     trial.observer.report_loaded()
     for problem in collector.collect():
         trial.note(problem)
+    if outliving := tuple(with_descendants(trial.evidence.workload)):
+        trial.note(
+            f"Its workload, {name_processes(process.pid for process in outliving)}, outlived its client. "
+            "triage did not start it and does not end it, so the card counts as held."
+        )
     record_verdict(trial, ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
-    return TrialOutcome(survivors, ending.messages)
+    return TrialOutcome(survivors, ending.messages, outliving)
 
 
 def _unstarted(trial: TrialState, reason: str, verdict: Verdict = "setup") -> TrialOutcome:
@@ -86,6 +101,8 @@ def _launch(trial: TrialState) -> Child:
     shutil.rmtree(context.agent_folder, ignore_errors=True)
     dump_folder(context.agent_folder).mkdir(parents=True, exist_ok=True)
     command, env = trial.start.command, trial.start.env
+    if step := os.environ.get("SLURM_STEP_ID"):
+        env = {**env, "TRIAGE_SLURM_STEP": step}
     if trial.ops or not context.plan.no_stacks:
         ours = {**env, **({} if context.plan.no_stacks else ptrace_permission()[0])}
         command = tuple(through_wrappers(command, ours, context.agent_folder / "shims"))
@@ -130,6 +147,8 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         place = trial.evidence.take_exit_evidence(judgement.stack)
         if place and judgement.failure and judgement.verdict in ("hang", "crash"):
             judgement = replace(judgement, failure=replace(judgement.failure, frame=place))
+    if judgement.verdict in FAILED:
+        judgement = _with_collectives(trial, ending, judgement)
     sync_files(context.folder / trial_member(trial.number))
     stats = replace(measure(ending.heartbeats), results=(), objects=())
     context.journal.write(TrialMeasured(time.time(), trial.number, stats))
@@ -138,7 +157,7 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         judgement.record(time.time(), trial.number),
         exit_code=ending.exit_code,
         signal=ending.signal,
-        dirty=judgement.dirty or killed_leftovers or fault is not None,
+        dirty=not context.plan.job and (judgement.dirty or killed_leftovers or fault is not None),
         peak_memory_bytes=ending.peak_memory_bytes,
         sent_heartbeats=ending.sent_heartbeats,
         lines_after_signal=trial.watchdog.output.lines_after_end(),
@@ -147,6 +166,30 @@ def record_verdict(trial: TrialState, ending: Ending, killed_leftovers: bool) ->
         goes_on=judgement.verdict in ("hang", "crash") and _may_go_on(trial, ending),
     )
     context.journal.write(end)
+
+
+def _with_collectives(trial: TrialState, ending: Ending, judgement: Judgement) -> Judgement:
+    """Record which rank was out of step: at the stall, at the last silence, or as the ranks exited."""
+    context, look = trial.context, ending.evidence if ending.stall else None
+    found = look.collectives if look else compare_collectives((), context.agent_folder)
+    if not (found or look) and trial.watchdog.is_silent and trial.evidence.at_silence:
+        found = trial.evidence.at_silence.collectives
+    if found is None:
+        return judgement
+    found = at_its_step(replace(found, trials=(trial.number,)), ending.heartbeats)
+    is_cause = found.priority == ANSWER
+    context.journal.write(
+        Found(
+            time.time(),
+            "collectives",
+            (found if is_cause else replace(found, priority=DETAIL),),
+            trial.number,
+        )
+    )
+    if not (is_cause and judgement.failure):
+        return judgement
+    failure = replace(judgement.failure, rank=found.rank or judgement.failure.rank)
+    return replace(judgement, reason=one_line(f"{found.text}; {judgement.reason}", 900), failure=failure)
 
 
 def _record_tests(trial: TrialState, ending: Ending, judgement: Judgement) -> None:

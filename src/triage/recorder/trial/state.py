@@ -33,7 +33,7 @@ class TrialState:
         self.stops, self.dumps_requested = context.requests.watch("stop"), context.requests.watch("dump")
         self.ops = _op_logs(context, start)
         self.watchdog = Watchdog(context, start.trial, self.ops)
-        self.evidence = EvidenceCapture(context, start.trial, self.watchdog, observer.source_copies)
+        self.evidence = EvidenceCapture(context, start, self.watchdog, observer.source_copies)
         self.memory = MemorySampler()
         self.child: Child | None = None
         self.is_stopping = self.has_hung = False

@@ -41,6 +41,7 @@ def bring_to_an_end(trial: TrialState, child: Child, stopper: Stopper) -> Ending
             trial.note(f"It left {name_processes(leftovers)} running, which triage ended.")
             stopper.interrupt_the_rest(patience(context.plan))
         return _with_status(ending, child)
+    trial.evidence.find_workload(child.tree())
     is_healthy = watchdog.stall is None and not (context.disk.failure() or trial.missed_lock)
     if is_healthy and watchdog.silent_seconds >= _NOTABLE_SILENCE:
         trial.evidence.examine(child, "silence" if watchdog.is_silent else "request", trial.look)

@@ -119,6 +119,11 @@ class Watchdog:
         self._silent_for = time.monotonic() - self._detector.stalled_since
         return is_new
 
+    def call_silent_since(self, t: float) -> None:
+        """Make it a hang that began before it was watched, at the Unix time `t`."""
+        self._progress.restart(time.monotonic() - (time.time() - t))
+        self.call_hung("attach")
+
     def leave_out(self, seconds: float) -> None:
         self._detector.leave_out(seconds, time.monotonic())
         self.read()
