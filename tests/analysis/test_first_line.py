@@ -128,7 +128,8 @@ def test_of_64_cards_the_bad_one_heads_the_line_and_the_terminal(capsys):
     first, second, *rest = capsys.readouterr().out.splitlines()
     assert first.startswith("One card stands out: card 40 fails more than the rest (4 of 4 against 0 of 252")
     assert second.startswith("  card 40  4/4 failed")
-    assert "  and 56 more cards, of which none failed" in rest and len(rest) < 12
+    assert "  and 56 more cards, of which none failed" in rest
+    assert sum(line.startswith("  card ") for line in rest) == 7
 
 
 @pytest.mark.parametrize(("ms", "is_noted"), [(0.01, False), (50.0, True)])

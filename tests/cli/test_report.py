@@ -24,7 +24,7 @@ def session(tmp_path_factory):
         ((), "# repro: triage report"),
         (("--html",), "<!doctype html>"),
         (("--json",), '{\n "format": 1'),
-        (("--template", "tt-metal"), "## Component / Area"),
+        (("--template", "tt-metal"), "## Title"),
         (("--template", "pytorch"), "## Describe the bug"),
     ],
 )

@@ -139,7 +139,7 @@ def test_a_containers_workload_is_explained_and_outlives_its_client(bench, launc
     summary = bench.run(*options, command=command)
     (trial,) = summary["trials"]
     assert "at train.py:6 in fetch: `while not os.path" in trial["reason"]
-    notes = " ".join(summary["notes"])
+    notes = " ".join([*summary["notes"], *trial["notes"]])
     assert "runs the end of its command" in notes and "outlived its client" in notes and "still held" in notes
     attached = bench.json("attach", str(trial["stalls"][0]["stacks"][0]["pid"]), "--stall", "0.5")
     assert "after iteration 3, at train.py:6 in fetch: `while not" in attached["conclusion"]["text"]

@@ -108,7 +108,7 @@ def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):
 )
 def test_the_answer_says_what_was_not_compared(bench, ops, said):
     summary = run(bench, ops, "--trials", "2")
-    assert summary["status"] == 0
+    assert summary["status"] == (125 if ops == "0, 0" else 0)
     assert said in summary["conclusion"]["text"]
 
 

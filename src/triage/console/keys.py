@@ -42,7 +42,7 @@ STEERING = Group(
     "Steering",
     Key("x", "stop", "Stop the trial and the plan", "stop"),
     Key("h", "hold", "Hold the next hang alive, or release the device", "hold"),
-    Key("H", "hung", "This is hung: take the evidence and end the trial as a hang", "it is hung"),
+    Key("H", "hung", "This is hung: take the evidence and end the trial as a hang", "hung"),
     Key("d", "dump", "Dump the running trial's stacks now", "dump stack"),
     Key("p", "pause", "Pause after this trial, or go on with the plan"),
     Key("R", "set_trials", "Change the trial count"),

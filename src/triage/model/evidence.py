@@ -95,6 +95,8 @@ class Evidence:
     dump_failure: str | None = None
     # The pid of the one process, of several, that holds up the others.
     culprit: int | None = None
+    # The Slurm nodes that were asked for their processes.
+    hosts: tuple[str, ...] = ()
     # What the ranks' collectives show, if they are out of step.
     collectives: Finding | None = None
     # The simple variables at the first stack's place. They are the user's data, so no bundle has them.

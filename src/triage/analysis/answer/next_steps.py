@@ -16,13 +16,14 @@ from triage.analysis.answer.tests import only_that_test
 from triage.analysis.answer.trends import LOSSES_DIFFER
 from triage.analysis.arms.tally import Tally
 from triage.analysis.failures.causes import FailureGroup
+from triage.analysis.stacks.collectives import COLLECTIVE
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.members import LOADER_WORKER, members_of
 from triage.analysis.stats.proportions import Rate, clean_trials_needed
 from triage.analysis.trial.stats import stats_of
 from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.command import hashes_ops
-from triage.model.finding import REMARK
+from triage.model.finding import ANSWER, REMARK
 from triage.model.next_step import NextStep
 from triage.model.op_findings import EQUAL_INPUTS, OP_KINDS
 from triage.model.options import ATTACH
@@ -114,6 +115,9 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     first = seen.failures[0] if seen.failures else None
     worst = max(seen.tallies, key=lambda tally: _badness(seen, tally))
     is_about_bits = first is None or first.verdict == "mismatch"
+    # The rank and its line are the whole cause.
+    if any(finding.kind == COLLECTIVE and finding.priority == ANSWER for finding in seen.findings):
+        return
     if first and (alone := only_that_test(session, first.example)):
         yield alone
     if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):

@@ -69,7 +69,7 @@ def _untried(session: Session, tallies: Sequence[Tally]) -> str | None:
     ends = [trial.end for tally in empty for trial in tally.trials if trial.end]
     if session.kind == "file" and not any(end.verdict for end in ends):
         return capitalised(ends[-1].reason) if ends else "The log is still being followed"
-    if not ends and (stalled := session.running) and stalled.open_stall:
+    if len(empty) == len(tallies) and not ends and (stalled := session.running) and stalled.open_stall:
         return f"Trial {stalled.number} has stalled, and none has ended yet"
     whose = f" of {listed(tally.label for tally in empty)}" if len(tallies) > 1 else ""
     text = f"No valid trial{whose}" + (" yet" if session.state in ("recording", "snapshot") else "")

@@ -41,6 +41,7 @@ class HostLook:
     collectives: tuple[RankCalls, ...] = ()
     # By pid, the simple variables at that process's place.
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    hosts: tuple[str, ...] = ()
 
     @staticmethod
     def joined(looks: Sequence[HostLook]) -> HostLook:
@@ -50,6 +51,7 @@ class HostLook:
             tuple(gap for look in looks for gap in look.gaps),
             tuple(calls for look in looks for calls in look.collectives),
             {pid: own for look in looks for pid, own in look.variables.items()},
+            tuple(host for look in looks for host in look.hosts),
         )
 
 

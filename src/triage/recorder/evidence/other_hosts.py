@@ -69,7 +69,10 @@ def look_at_nodes(target: SlurmTarget, taken: set[int]) -> HostLook:
     missing = [host for host in hosts if host not in answers]
     gaps = (f"no answer from {listed(missing)}: {failure}",) if missing else ()
     return HostLook.joined(
-        [HostLook(gaps=gaps), *(_named(answers[host], host, taken) for host in sorted(answers))]
+        [
+            HostLook(gaps=gaps, hosts=tuple(hosts)),
+            *(_named(answers[host], host, taken) for host in sorted(answers)),
+        ]
     )
 
 

@@ -46,7 +46,7 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
         states = ProcessSampler(target.processes).states()
         return replace(evidence, processes=states, gaps=("stack capture is off (--no-stacks)",))
     look = _look(target, target.agent_folder)
-    evidence = replace(evidence, stacks=look.stacks, processes=look.states)
+    evidence = replace(evidence, stacks=look.stacks, processes=look.states, hosts=look.hosts)
     evidence = replace(evidence, gaps=look.gaps or (() if look.stacks else (NO_PYTHON,)))
     if evidence.cause in ("stall", "silence"):
         finding = compare_collectives(look.collectives, target.agent_folder)

@@ -12,18 +12,20 @@ from triage.planning.jobs import is_in_our_namespace, variables_of
 _CLOCK_SLACK = 0.05
 
 
-def workloads_of(own: Sequence[psutil.Process], trial_folder: str) -> list[psutil.Process]:
+def workloads_of(
+    own: Sequence[psutil.Process], command: Sequence[str], trial_folder: str
+) -> list[psutil.Process]:
     """Returns the processes in other namespaces that began after the trial, and run the end of its command.
 
     Of a chain of such processes it returns the outermost. More than one means that it cannot be told.
     """
-    commands, began = [], float("inf")
+    commands, began = [list(command)], float("inf")
     for process in own:
         with contextlib.suppress(psutil.Error):
             commands.append(process.cmdline())
             began = min(began, process.create_time())
     found = []
-    for process in psutil.process_iter() if commands else ():
+    for process in psutil.process_iter() if own else ():
         with contextlib.suppress(psutil.Error):
             if process in own or process.create_time() < began - _CLOCK_SLACK:
                 continue

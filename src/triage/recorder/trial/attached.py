@@ -129,14 +129,14 @@ class _Looks:
             if step > _LOOKS_BETWEEN or 0 < len(looks[0].stacks) <= _MOST_SAMPLED:
                 looks.append(evidence.take(self._job, "stall", self._look))
         for gap in looks[-1].gaps[:3]:
-            trial.note(f"Not seen: {gap}.")
+            trial.context.journal.note(f"Not seen: {gap}.")
         if verdict := self._unless_stuck(looks, needed):
             evidence.keep(replace(looks[-1], cause="request", culprit=None))
             return verdict
         self._watchdog.call_silent_since(self._silent_since)
         evidence.keep(looks[-1])
         if not self._has_log:
-            trial.note(
+            trial.context.journal.note(
                 f"No log shows its iterations, so a step of over {duration(watch)} would look the same. "
                 "Name the log with --log, or watch longer with --stall."
             )

@@ -77,7 +77,7 @@ class EvidenceCapture:
         self.latest: Evidence | None = None
         self.at_silence: Evidence | None = None
         self._lacked_agent: set[int] = set()
-        self._marker = start.env.get(TRIAL_MARKER) or ""
+        self._command, self._marker = start.command, start.env.get(TRIAL_MARKER) or ""
         self.workload: list[psutil.Process] = []
 
     def examine(self, child: Watched, cause: EvidenceCause, look: Callable[[], object]) -> None:
@@ -118,7 +118,7 @@ class EvidenceCapture:
 
     def find_workload(self, tree: list[psutil.Process]) -> list[psutil.Process]:
         """Looks for a container's workload, if the trial's own processes are only its client."""
-        if not self.workload and (found := workloads_of(tree, self._marker)):
+        if not self.workload and (found := workloads_of(tree, self._command, self._marker)):
             names = name_processes(process.pid for process in found)
             how = "another namespace, began after the trial, and runs the end of its command"
             self.workload = found if len(found) == 1 else []

@@ -12,7 +12,7 @@ from triage.analysis.trial.stats import stats_of
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.blocks import Code
 from triage.model.environment import Environment, InputFile
-from triage.model.evidence import Evidence
+from triage.model.evidence import Evidence, ProcessState
 from triage.model.finding import Finding
 from triage.model.heartbeats import PHASES, Heartbeats, Series
 from triage.model.journal import HookRan, TrialStarted, WorkerStarted
@@ -20,7 +20,7 @@ from triage.model.op_findings import OP_KINDS
 from triage.model.plan import Arm, Plan
 from triage.model.search import Search
 from triage.model.search_table import SEARCHES
-from triage.model.stacks import Frame
+from triage.model.stacks import Frame, Stack
 from triage.planning.options import STORED_KEYS
 from triage.report.redaction.identity import DESCRIPTIONS, stand_in
 from triage.report.redaction.json_lines import CONTRACT_WORDS, SHORTEST_PRIVATE_NUMBER
@@ -113,7 +113,9 @@ class Records:
             case Finding() if record.kind in OP_KINDS:
                 return {"kind": record.kind}
             case Evidence():
-                return {"variables": {}}
+                return {"variables": {}, "hosts": tuple(map(self._host_name, record.hosts))}
+            case Stack() | ProcessState():
+                return {"host": self._host_name(record.host)}
             case HookRan():
                 return {"log": self.member(record.log)}
             case Trial():

@@ -109,6 +109,8 @@ def _recorded_environments(folder: Path | None) -> Iterator[dict[str, str]]:
 def _recorded_hosts(session: Session) -> Iterator[Mapping[str, str | None]]:
     yield session.environment.host
     yield from ({"name": worker.start.host} for worker in session.workers.values() if worker.start)
+    asked = {host for trial in session.trials for look in trial.evidence for host in look.hosts}
+    yield from ({"name": host} for host in sorted(asked))
 
 
 def _host_in(environment: Mapping[str, str]) -> dict[str, str | None]:

@@ -35,7 +35,8 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str
     log = alignment.left
     outside = f"{remedies.OUTSIDE} {remedies.IN_A_LOADER}" if is_loader(log) else remedies.OUTSIDE
     if origin.cause in ("input", "arguments"):
-        outside = remedies.for_unseeded_generator(site.file for site in log.sites) or outside
+        unseeded = remedies.for_unseeded_generator(site.file for site in log.sites)
+        outside = f"{unseeded} If that is not it: {outside}" if unseeded else outside
     match origin.cause:
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
