@@ -100,7 +100,7 @@ def test_without_an_agent_py_spy_is_tried_and_a_gap_is_said(bench):
     (stall,) = bench.trial(command=[sys.executable, "-I", FAULTY, "hang_in_loop"])["stalls"]
     assert (stall["stacks"], stall["processes"][0]["activity"]) == ([], "blocked")
     assert "python -I" in stall["gaps"][0]
-    assert "py-spy exited 1: Permission denied" in stall["gaps"][0]
+    assert "py-spy may not read it" in stall["gaps"][0]
 
 
 @pytest.mark.skipif(find_py_spy() is None, reason="py-spy is not installed")

@@ -83,7 +83,8 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
         trial.note(problem)
     if outliving := tuple(with_descendants(trial.evidence.workload)):
         context.journal.note(
-            f"Trial {trial.number}'s workload, {name_processes(process.pid for process in outliving)}, outlived its client. "
+            f"Trial {trial.number}'s workload, "
+            f"{name_processes(process.pid for process in outliving)}, outlived its client. "
             "triage did not start it and does not end it, so the card counts as held."
         )
     record_verdict(trial, ending, killed_leftovers=bool(stopper.sent and not ending.signals_sent))
