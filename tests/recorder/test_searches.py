@@ -85,10 +85,15 @@ def test_suspects_names_what_matters_and_keeps_its_load_away_from_other_trials(b
         test -n "$TT_MM_THROTTLE_PERF" && exit 0
         test "$OMP_NUM_THREADS" != 1 && test $(({{trial}} % 2)) = 0 || echo FAILED
     """
-    options = ("--vendor", "tenstorrent", "--jobs", "2", "--confidence", "0.5", "--fail-on", "FAILED")
-    summary = bench.json(
-        "suspects", *options, "--", "sh", "-c", script, TORCH_COMPILE_DISABLE="1", OMP_NUM_THREADS="2"
+    names = (
+        "TORCH_COMPILE_DISABLE",
+        "TT_METAL_CLEAR_L1",
+        "TT_METAL_CLEAR_DRAM",
+        "TT_METAL_LIGHTWEIGHT_KERNEL_ASSERTS",
     )
+    on_already = dict.fromkeys(names, "1")
+    options = ("--vendor", "tenstorrent", "--jobs", "2", "--confidence", "0.5", "--fail-on", "FAILED")
+    summary = bench.json("suspects", *options, "--", "sh", "-c", script, **on_already, OMP_NUM_THREADS="2")
     assert summary["status"] == 0
     assert summary["search"]["found"] == ["throttling", "deterministic algorithms", "OMP_NUM_THREADS=1"]
     assert summary["search"]["command"].startswith("env TT_MM_THROTTLE_PERF=5 sh -c")
@@ -97,7 +102,12 @@ def test_suspects_names_what_matters_and_keeps_its_load_away_from_other_trials(b
     folder = bench.folder / summary["session"]
     session = read_summary(folder).session
     effects = [row.effect for row in session.search.suspects]
-    assert effects == ["cannot-run", "vanishes", "changes", "dropped", "dropped", "more-frequent", "dropped"]
+    assert effects[:2] + effects[-5:] == [
+        *("cannot-run", "vanishes", "changes", "dropped", "dropped", "more-frequent", "dropped")
+    ]
+    implied = {row.name: row.implies for row in session.search.suspects}
+    assert "never said that it took effect" in implied["the matmul stagger"]
+    assert "no program cache" not in implied
     assert "di/dt" in session.search.suspects[1].implies
     for trial in filter(lambda trial: trial.valid, session.trials):
         printed = (folder / f"trials/{trial.number:04d}/stdout").read_text().split()

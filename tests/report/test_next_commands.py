@@ -60,7 +60,8 @@ def test_a_pass_that_checked_no_bits_offers_op_hashes_only_to_a_script_with_ops(
     assert after({}, "pass", needs=("torch",)) == ["triage run --trials 2 --ops hash train.py", more]
     assert after({}, "pass") == [more]
     assert after({}, "pass", needs=("torch",), beats=iterations(20)) == [more]
-    assert after({"trials": 30}, "pass " * 30) == []
+    assert after({"trials": 30}, "pass " * 30) == ["triage provoke train.py"]
+    assert after({"trials": 9}, "hang " + "pass " * 8)[0] == "triage provoke train.py"
     assert after({}, "pass", beats=[{"ev": "finding", "text": "3 ms"}]) == []
 
 

@@ -57,7 +57,7 @@ NEXT_STEPS = Group(
     "Next steps",
     *START_STEPS,
     Key("C", "copy_next_step(0)", "Copy the next step's command"),
-    Key("i", "investigate", "Investigate the failure with suspects, shrink or bisect", "investigate"),
+    Key("i", "investigate", "Investigate the failure with suspects or another search", "investigate"),
 )
 EVIDENCE = Group(
     "Evidence",

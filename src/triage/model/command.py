@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from triage.agent._triage_agent.probe_table import chosen_probes
+from triage.agent._triage_agent.way_table import PROVOKE_VARIABLE
+from triage.model.journal import TrialStarted
 from triage.model.plan import PLACEHOLDER, Arm, Plan, fill
 
 # Tells the agent to keep an op log. An arm may set or remove it.
 OPS_VARIABLE = "TRIAGE_OPS"
+# The kind of the finding that says what `--provoke` did in a trial.
+PROVOKED = "provoked"
 
 
 def fill_command(words: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
@@ -28,3 +32,12 @@ def op_log_mode(plan: Plan, arm: Arm) -> str | None:
 
 def hashes_ops(plan: Plan) -> bool:
     return "hash" in (chosen_probes(plan.ops) or ())
+
+
+def has_controls(plan: Plan) -> bool:
+    """Tell whether each arm starts unprovoked. Provoked trials may well agree on the same wrong bits."""
+    return bool(plan.provoke) and (hashes_ops(plan) or (plan.same_digests and not plan.search))
+
+
+def is_control(plan: Plan, start: TrialStarted) -> bool:
+    return has_controls(plan) and not start.env.get(PROVOKE_VARIABLE)

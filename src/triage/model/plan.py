@@ -53,6 +53,10 @@ class Arm:
     command: tuple[str, ...] | None = None
     # The names in `env` that --env sets for every arm, which are no factors.
     fixed: tuple[str, ...] = ()
+    # In place of the plan's allowances, in every phase.
+    stall: float | None = None
+    # The arm whose bits each of its trials should have.
+    compared_with: str | None = None
 
     @property
     def factors(self) -> dict[str, str]:
@@ -151,6 +155,14 @@ class Plan:
     )
 
     ops: str | None = option(None, DEEPER, _OPS_HELP, label="Op log", choices=("log", *OFFERED_PROBES))
+    provoke: str | None = option(
+        None,
+        DEEPER,
+        "apply the delay or poison that `triage provoke` found",
+        "SPEC",
+        "Provoke",
+        "pause@a.py:8",
+    )
     device_dump: bool = option(
         False,
         DEEPER,
@@ -222,6 +234,13 @@ class Plan:
             if flag.is_flag and (value := getattr(self, flag.name)) != getattr(before, flag.name):
                 settings[flag.key] = list(value) if isinstance(value, tuple) else value
         return replace(self, settings={key: value for key, value in settings.items() if value is not None})
+
+    def for_arm(self, name: str) -> Plan:
+        """Returns the plan with that arm's own allowances, if it has any."""
+        stall = arm.stall if (arm := self.arm(name)) else None
+        if stall is None:
+            return self
+        return replace(self, stall=stall, startup=stall, teardown=self.teardown or stall, stall_given=True)
 
     def allowance(self, phase: Phase) -> float:
         """Seconds without progress that make a stall."""

@@ -19,6 +19,7 @@ from triage.text.humanize import listed
 
 # In the order in which they are offered. A search that has ended offers only those below it.
 SEARCHES: tuple[str, ...] = (
+    "provoke",
     "shrink",
     "bisect",
     "suspects",
@@ -36,6 +37,8 @@ class SearchCommand:
     options: tuple[Option, ...] = ()
     # False if its operands say what to run, as an earlier session does.
     takes_repro: bool = True
+    # The option that gets a session which is named in the repro's place.
+    session_option: str | None = None
     # By an option's key, what the form says in place of the option's own help.
     form_help: Mapping[str, str] = field(default_factory=dict)
 

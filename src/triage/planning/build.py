@@ -26,6 +26,7 @@ from triage.planning.catalog import read_repro
 from triage.planning.interpreters import choose_python, unmet_needs
 from triage.planning.merge_settings import gather
 from triage.planning.options import OPTION_BY_KEY, STORED_KEYS
+from triage.planning.provoking import with_provocation
 from triage.planning.script_imports import imports_of
 from triage.planning.searches import at_the_start, checked_search
 from triage.planning.settings import Settings
@@ -67,7 +68,7 @@ def make_plan(settings: Settings) -> Plan:
     _check(plan)
     check_workers(plan)
     _check_placeholders(plan, settings.get("vary", {}))
-    plan = checked_search(plan)
+    plan = with_provocation(checked_search(plan))
     return dataclasses.replace(plan, notes=(*notes, *plan.notes, *_warnings(plan), *worker_warnings(plan)))
 
 

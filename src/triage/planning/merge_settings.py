@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from triage.model.options import ANY_SEARCH
+from triage.model.search_table import search_command
 from triage.planning.catalog import find_repros, is_plan_file, read_repro
 from triage.planning.defaults import defaults_for, defaults_note
 from triage.planning.options import OPTIONS
 from triage.planning.settings import Settings
 from triage.planning.workers import WORKER_KEYS
+from triage.session.layout import HEADER, sessions_folder
 from triage.text.errors import UserError
 
 # A script's 10 trials per arm, for example, must not become the cap of a search.
@@ -39,6 +41,10 @@ def gather(settings: Settings) -> MergedSettings:
 def _with_the_files(settings: Settings) -> Settings:
     if "repro" not in settings:
         return settings
+    key = search_command(settings["search"]).session_option if "search" in settings else None
+    if key and _is_session(settings["repro"], settings.get("sessions")):
+        renamed = {"repro": key, "args": "command"}
+        return {renamed.get(name, name): value for name, value in settings.items()}
     path = _locate(settings["repro"], Path())
     if is_plan_file(path):
         written = (
@@ -53,6 +59,11 @@ def _with_the_files(settings: Settings) -> Settings:
         if is_plan_file(path):
             raise UserError(f"{plan_file}: 'repro' names another plan. Name a script or a shipped repro.")
     return {**overlay(read_repro(path).settings, settings), "repro": os.path.abspath(path)}
+
+
+def _is_session(name: str, sessions: str | None) -> bool:
+    folders = (Path(name).expanduser(), sessions_folder(sessions) / name)
+    return name.endswith(".zip") or any(os.path.isfile(folder / HEADER) for folder in folders)
 
 
 def _locate(name: str, folder: Path) -> Path:

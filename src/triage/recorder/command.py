@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from triage.agent._triage_agent.way_table import PROVOKE_VARIABLE, parse_spec
 from triage.devices import cuda_dump, tt_triage
 from triage.devices.vendors import NO_VENDOR, vendor_of
-from triage.model.command import OPS_VARIABLE, fill_command, op_log_mode
+from triage.model.command import OPS_VARIABLE, fill_command, has_controls, is_control, op_log_mode
 from triage.model.journal import TrialStarted, WorkerStarted
 from triage.model.plan import Arm, Plan
 from triage.recorder.channel import worker_folder
@@ -28,7 +29,14 @@ TTNN_LOGS = "TT_METAL_LOGS_PATH"
 TESTS_VARIABLE = "TRIAGE_TESTS"
 _STACKS_VARIABLE = "TRIAGE_STACKS"
 # Set if triage itself runs inside a trial or a hook.
-_NEVER_INHERITED = (HOOK_MARKER, _STACKS_VARIABLE, OPS_VARIABLE, MARKS_VARIABLE, TESTS_VARIABLE)
+_NEVER_INHERITED = (
+    HOOK_MARKER,
+    _STACKS_VARIABLE,
+    OPS_VARIABLE,
+    MARKS_VARIABLE,
+    TESTS_VARIABLE,
+    PROVOKE_VARIABLE,
+)
 
 
 def agent_folder(session_folder: Path, worker: int) -> Path:
@@ -71,6 +79,8 @@ def describe_trial(
     folder = session_folder / trial_member(number)
     env = {**_changes(plan, arm, folder, agent_folder(session_folder, worker.worker)), **ready.env}
     env = {} if plan.job else env
+    if spec := arm.env.get(PROVOKE_VARIABLE, None if _lacks_control(session, arm, worker) else plan.provoke):
+        env |= _provoking_variables(spec, env.get(OPS_VARIABLE))
     if earlier := list(_continued(session, queued.continues)):
         index = earlier[0].index
         env[TESTS_VARIABLE] = ":".join(f"../../{trial_member(start.trial)}/{TESTS}" for start in earlier)
@@ -78,6 +88,35 @@ def describe_trial(
     start = TrialStarted(time.time(), number, arm.name, index, command, env, queued.extra, ready.after_dirty)
     start = replace(start, continues=queued.continues)
     return replace(start, worker=worker.worker, host=worker.host, card=worker.card, device=device)
+
+
+def _lacks_control(session: Session, arm: Arm, worker: WorkerStarted) -> bool:
+    """Tell whether no unprovoked trial of the arm has passed on this card, and none is running."""
+    # An arm that chooses its own op log is not there to compare bits.
+    return (
+        has_controls(session.plan)
+        and OPS_VARIABLE not in arm.env
+        and not any(
+            (trial.arm, trial.card) == (arm.name, worker.card)
+            and is_control(session.plan, trial.start)
+            and (trial.end is None or trial.verdict == "pass")
+            for trial in session.trials
+        )
+    )
+
+
+def _provoking_variables(text: str, ops: str | None) -> dict[str, str]:
+    spec, variables = parse_spec(text), {PROVOKE_VARIABLE: text}
+    if spec.way == "noc":
+        # The documented `all` sets no core.
+        cores = {f"TT_METAL_{spec.who.upper()}_DEBUG_DELAY_CORES": "(0,0)-(7,7)"} if spec.amount else {}
+        return {
+            **variables,
+            **cores,
+            "TT_METAL_WATCHER": "1",
+            "TT_METAL_WATCHER_DEBUG_DELAY": f"{spec.amount:.0f}",
+        }
+    return {**variables, OPS_VARIABLE: f"{ops}+provoke"} if ops and spec.way != "pause" else variables
 
 
 def _continued(session: Session, number: int | None) -> Iterator[TrialStarted]:

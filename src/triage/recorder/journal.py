@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
+from triage.agent._triage_agent.way_table import PROVOKE_VARIABLE
 from triage.model import journal
 from triage.model.evidence import Evidence
 from triage.model.journal import Record
@@ -83,8 +84,9 @@ class Journal:
 
     def remember(self, record: Record) -> None:
         if isinstance(record, journal.TrialStarted):
-            # Only what finds its orphans and its marks is needed later, and a command can be long.
-            env = {name: record.env[name] for name in (TRIAL_MARKER, MARKS_VARIABLE) if name in record.env}
+            # Later it needs only its orphans, its marks and whether it is a control. A command can be long.
+            names = (TRIAL_MARKER, MARKS_VARIABLE, PROVOKE_VARIABLE)
+            env = {name: record.env[name] for name in names if name in record.env}
             record = replace(record, command=(), env=env)
         if isinstance(record, journal.Found) and record.trial:
             record = replace(record, findings=tuple(replace(found, blocks=()) for found in record.findings))
@@ -94,6 +96,9 @@ class Journal:
             record = replace(record, stats=self._deciding_only(record.stats))
         if isinstance(record, journal.EvidenceTaken) and self.session.plan.search:
             self.session = apply(self.session, replace(record, evidence=_place_only(record.evidence)))
+        elif isinstance(record, journal.TestsRan) and self.session.plan.settings.get("tests"):
+            # `shrink --tests` chooses its arms by them.
+            self.session = apply(self.session, record)
         elif not isinstance(record, _NOT_REMEMBERED):
             self.session = apply(self.session, record)
 

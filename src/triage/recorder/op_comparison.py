@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from triage.agent._triage_agent.way_table import CONTROL, PROVOKE_VARIABLE
 from triage.model.blocks import Bullets
+from triage.model.command import is_control
 from triage.model.finding import Finding
 from triage.model.journal import Found, TrialEnded, parse_record, record_line
 from triage.model.op_findings import comparison_finding
@@ -55,6 +57,8 @@ class Comparer:
         """Advance the comparisons that a trial's end waits for, so that whoever sees the end has them too."""
         if not isinstance(record, TrialEnded):
             return True
+        if self._awaits_control(record.trial):
+            return False
         if record.trial not in self._jobs:
             trial = self._context.session.trial(record.trial)
             if trial is None or trial.start.continues or not ops_of(trial).digest:
@@ -75,6 +79,16 @@ class Comparer:
         del self._jobs[record.trial]
         return True
 
+    def _awaits_control(self, number: int) -> bool:
+        """Tell whether the unprovoked trial, which this one is to be held against, is still running."""
+        session = self._context.session
+        own = session.trial(number) if session.plan.provoke else None
+        return own is not None and any(
+            (trial.arm, trial.card) == (own.arm, own.card) and trial.number < number
+            for trial in session.running_trials
+            if is_control(session.plan, trial.start)
+        )
+
     def _becomes_reference(self, trial: Trial) -> bool:
         key = (trial.arm, trial.card)
         if trial.start.continues:
@@ -85,6 +99,11 @@ class Comparer:
 
     def _choose_references(self, trial: Trial) -> Iterator[tuple[ComparisonScope, Trial]]:
         """Hold each trial against one of its arm and card, and that one against other arms and cards."""
+        if (arm := self._context.plan.arm(trial.arm)) and arm.compared_with:
+            usual = (one for one in self._references.values() if one.arm == arm.compared_with)
+            if found := min(usual, key=lambda one: one.card != trial.card, default=None):
+                yield "arms", found
+            return
         own = self._references.get((trial.arm, trial.card))
         if own and own.number != trial.number:
             yield "trials", own
@@ -142,12 +161,23 @@ class Comparer:
         self._differences[scope] += any(finding.call for finding in findings)
         if self._differences[scope] > _MOST_WITH_ROWS:
             findings = tuple(map(_without_rows, findings))
+        own = self._context.session.trial(trial)
+        if own and own.start.env.get(PROVOKE_VARIABLE) not in (None, CONTROL):
+            findings = tuple(map(_as_provoked, findings))
         renumbered = tuple(
             replace(found, pair=replace(found.pair, right=trial), trials=(found.pair.left, trial))
             for found in findings
             if found.pair
         )
         self._context.journal.write(Found(time.time(), scope, renumbered, trial))
+
+
+def _as_provoked(finding: Finding) -> Finding:
+    """Replace the advice for a nondeterministic op, which this op only seems to be."""
+    remedy = (
+        "The later trial was provoked, so an input may not have been ready, or may have changed under it."
+    )
+    return replace(finding, kind="provoked-bits", remedy=remedy) if finding.call else finding
 
 
 def _without_rows(finding: Finding) -> Finding:

@@ -38,6 +38,9 @@ class Driver(ABC, Generic[Setting]):
     def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
         """Adds what the engine cannot know, such as the answer's command line."""
 
+    def new_hunt(self) -> Hunt:
+        return Hunt(self.context.plan, self.moves_failure)
+
     def left_out(self) -> tuple[str, ...]:
         """Returns the arms that have proved pointless. If they change, the engine starts anew."""
         return ()

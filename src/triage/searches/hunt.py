@@ -9,6 +9,7 @@ from typing import Literal
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.trial.digests import digest_values
 from triage.analysis.trial.stats import stats_of
+from triage.model.command import has_controls, is_control
 from triage.model.failure import Failure
 from triage.model.plan import Plan
 from triage.searches.engine import Outcome
@@ -50,7 +51,7 @@ class Hunt:
         """`moves_failure` are the arms in which the same failure may show at another line."""
         assert plan.search is not None
         self._search, self._start, self._same_digests = plan.search, plan.arms[0].name, plan.same_digests
-        self._moves_failure = moves_failure
+        self._plan, self._moves_failure = plan, moves_failure
         self.observations: list[Observation] = []
         self.hunted: Observation | None = None
         self._added: set[int] = set()
@@ -60,6 +61,11 @@ class Hunt:
         self._digests: dict[object, Counter[Digests]] = defaultdict(Counter)
         self._good_digests: Digests | None = None
         self.good_times: list[float] = []
+
+    @property
+    def basis(self) -> object:
+        """When this changes, so may the outcomes of earlier trials."""
+        return self.hunted and self.hunted.trial.number
 
     @property
     def description(self) -> str | None:
@@ -74,14 +80,14 @@ class Hunt:
         new = [trial for trial in session.trials if trial.end and trial.number not in self._added]
         self._added.update(trial.number for trial in new)
         known = len(self.observations)
-        for trial in sorted(new, key=lambda trial: trial.end.t if trial.end else 0):
+        for trial in sorted(new, key=self._order):
             if trial.end and not trial.end.is_cut_short:
                 self._add(session, trial)
         return self.observations[known:]
 
     def outcome(self, seen: Observation) -> Outcome | None:
         """None for a setting's first bits, which have nothing to differ from."""
-        key = (self.hunted and self.hunted.trial.number, seen.trial.number)
+        key = (self.basis, seen.trial.number)
         if key not in self._outcomes:
             self._outcomes[key] = self._outcome(seen)
         return self._outcomes[key]
@@ -89,6 +95,10 @@ class Hunt:
     def others(self) -> Iterator[Observation]:
         """The failures that are not the hunted one."""
         return (seen for seen in self.observations if seen.failure and self.outcome(seen) == "other")
+
+    def _order(self, trial: Trial) -> tuple[bool, float]:
+        """Unprovoked trials come first, since they set the bits that the others should have."""
+        return not is_control(self._plan, trial.start), trial.end.t if trial.end else 0
 
     def _outcome(self, seen: Observation) -> Outcome | None:
         hunted = self.hunted
@@ -101,6 +111,8 @@ class Hunt:
             return "failed" if is_slower else "passed"
         if seen.failure:
             return "failed" if hunted and self._is_like(hunted, seen) else "other"
+        if is_control(self._plan, seen.trial.start):
+            return None
         if hunted is None or hunted.failure:
             return "passed"
         return None if seen.bits == "first" else "failed" if seen.bits == "different" else "passed"
@@ -138,17 +150,18 @@ class Hunt:
             if self._good_digests is None and arm.commit == self._search.good:
                 self._good_digests = digests
             if self._good_digests:
-                return "different" if _disagree(digests, self._good_digests) else "same"
+                return "different" if digests_disagree(digests, self._good_digests) else "same"
         if not digests and not (trial.ops and trial.ops.digest):
             return None
         earlier = self._digests[trial.arm, 0 if self._same_digests else trial.card]
         usual = earlier.most_common(1)
-        earlier[digests] += 1
+        if not (usual and has_controls(self._plan)):
+            earlier[digests] += 1
         if not usual:
             return "first"
         pairs = (finding.pair for finding in trial.findings if finding.pair and finding.call)
         has_other_ops = any(pair.scope == "trials" for pair in pairs)
-        return "different" if has_other_ops or _disagree(digests, usual[0][0]) else "same"
+        return "different" if has_other_ops or digests_disagree(digests, usual[0][0]) else "same"
 
     def _is_like(self, hunted: Observation, seen: Observation) -> bool:
         if hunted.failure is None or seen.failure is None:
@@ -165,7 +178,7 @@ def _essence(failure: Failure) -> Failure:
     return replace(failure, test=failure.test and re.sub(r"\[.*", "", failure.test))
 
 
-def _disagree(ours: Digests, theirs: Digests) -> bool:
+def digests_disagree(ours: Digests, theirs: Digests) -> bool:
     """Only in the series that both have."""
     shared = {name for name, _ in ours} & {name for name, _ in theirs}
     return any(name in shared for name, _ in ours ^ theirs)

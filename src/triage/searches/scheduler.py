@@ -23,7 +23,7 @@ class SearchScheduler:
 
     def __init__(self, driver: Driver[Any]) -> None:
         self._driver, self._context = driver, driver.context
-        self._hunt = Hunt(driver.context.plan, driver.moves_failure)
+        self._hunt = driver.new_hunt()
         self._engine = self._driver.new_engine()
         self._basis: object = None
         self._left_out: tuple[str, ...] | None = None
@@ -64,10 +64,10 @@ class SearchScheduler:
         self._record()
 
     def _learn(self) -> None:
-        hunted = self._hunt.hunted
+        basis = self._hunt.basis
         new = self._hunt.catch_up(self._context.session)
         left_out = self._driver.left_out()
-        if self._hunt.hunted is not hunted or left_out != self._left_out:
+        if self._hunt.basis != basis or left_out != self._left_out:
             self._engine, new, self._left_out = self._driver.new_engine(), self._hunt.observations, left_out
         for seen in new:
             if seen.trial.arm not in left_out:
@@ -106,7 +106,7 @@ class SearchScheduler:
         start = self._engine.count(self._engine.start)
         return replace(
             self._with_reason(state),
-            failure=hunt.description,
+            failure=state.failure or hunt.description,
             start_failed=start.failed,
             start_valid=start.valid,
             notes=(*state.notes, *_others(hunt)),

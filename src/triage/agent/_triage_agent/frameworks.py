@@ -14,6 +14,27 @@ def install() -> None:
         after_import("torch", lambda torch: torch.use_deterministic_algorithms(True))
     if os.environ.get("TRIAGE_NO_LOADER_WORKERS") == "1":
         after_import("torch", load_in_process)
+    if os.environ.get("TRIAGE_TTNN"):
+        after_import("ttnn", switch_ttnn)
+    if os.environ.get("TRIAGE_PROVOKE"):
+        provoke()
+
+
+def provoke() -> None:
+    """Start the ways that need no op. The others are a probe of the op log."""
+    from .ways import pause, sites, unset
+
+    if sites.IS_CONTROL or sites.SPEC.way == "empty":
+        after_import("numpy", unset.watch_numpy)
+    # Under any delay it also notes the script's own timeouts.
+    if sites.IS_CONTROL or sites.SECONDS:
+        pause.install()
+
+
+def switch_ttnn(ttnn: object) -> None:
+    from .tenstorrent import switches
+
+    switches.install(ttnn)
 
 
 def load_in_process(torch: object) -> None:

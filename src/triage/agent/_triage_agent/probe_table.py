@@ -4,6 +4,7 @@
 PROBES = {
     "hash": ("Hash", "record the outputs' bits too"),
     "capture": ("Capture", ""),
+    "provoke": ("Provoke", ""),
 }
 # Those with no words are for a search to set, and are not offered to users.
 OFFERED_PROBES = {name: purpose for name, (_, purpose) in PROBES.items() if purpose}

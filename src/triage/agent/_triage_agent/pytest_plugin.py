@@ -56,6 +56,13 @@ def never_raises(report: "Callable[..., None]") -> "Callable[..., None]":
     return guarded
 
 
+def pytest_load_initial_conftests(early_config: "Any", args: "list[str]") -> None:
+    """Tests that are to run in some order must share one process."""
+    lines = (line for path in SELECTION if os.path.exists(path) for line in read_lines(path))
+    if early_config.pluginmanager.hasplugin("xdist") and any(line.startswith("run ") for line in lines):
+        args.insert(args.index("--") if "--" in args else len(args), "-n0")
+
+
 def pytest_configure(config: "Any") -> None:
     """Under xdist, the controller hears of every worker's tests."""
     global is_reporting, is_parallel

@@ -35,6 +35,8 @@ _MOST_STEPS = 2
 # So many clean trials rule out a failure that comes one time in ten.
 _ENOUGH_TRIALS = 30
 _MOST_TRIALS = 1000
+# At this rate, provoking a failure takes far fewer trials than any other search would.
+_RARE = 0.2
 # With so many failures on one card and none on the others, it stands out also among 8 cards.
 _FAILURES_ON_A_CARD = 4
 _FRAMEWORKS = ("torch", "ttnn")
@@ -102,7 +104,9 @@ def _after_search(seen: Observations) -> Iterator[NextStep]:
         is_about_bits = state.failure and (not seen.failures or seen.failures[0].verdict == "mismatch")
         if is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
             yield NextStep(_NAME_THE_OP, "run", {"ops": "hash", "trials": 2}, arm)
-        yield from _offers(SEARCHES[SEARCHES.index(plan.search.kind) + 1 :], plan, arm, ())
+        options = reader_of(plan.search.kind).next_options(state)
+        offers = _offers(SEARCHES[SEARCHES.index(plan.search.kind) + 1 :], plan, arm, ())
+        yield from (replace(step, changes={**step.changes, **options}) for step in offers)
 
 
 def _offers(kinds: Sequence[str], plan: Plan, failing: Arm, clean: Sequence[Arm]) -> Iterator[NextStep]:
@@ -139,6 +143,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield _every_card("Tell whether it is that card", session, _rate_on_worst_card(seen))
     if conclusion.trials_needed and plan.trials < conclusion.trials_needed <= _MOST_TRIALS:
         yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
+    if worst.rate.failed and worst.rate.fraction <= _RARE and not plan.provoke:
+        yield NextStep("Make it fail every time, and find its line", "provoke", arm=worst.arm)
     # A switch cannot undo a lock that is taken twice, or in the wrong order.
     if _is_worth_a_search(seen) and not (first and _is_deadlock(first) and not _uses_ops(seen)):
         clean = [tally.arm for tally in seen.tallies if not tally.rate.failed]
@@ -174,6 +180,9 @@ def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     ):
         changes = {**_FIXED_COUNT, "trials": _ENOUGH_TRIALS, "until-fail": True}
         yield NextStep("Look for a rarer failure", "run", changes)
+    is_enough = min(tally.rate.valid for tally in seen.tallies) >= _ENOUGH_TRIALS - 1
+    if is_enough and not (plan.provoke or plan.simulated):
+        yield NextStep("Try to make it fail, with pauses and poisoned memory", "provoke", arm=plan.arms[0])
 
 
 def _hash(purpose: str, session: Session) -> NextStep:

@@ -14,6 +14,7 @@ from triage.analysis.arms.latency import LatencyRatio, Samples, latency_ratios, 
 from triage.analysis.arms.tally import Tally, ran_as_written, tallies_of
 from triage.analysis.cards.table import CardFindings, card_findings
 from triage.analysis.failures.causes import FailureGroup, failure_groups
+from triage.analysis.failures.timeouts import provocation_of
 from triage.analysis.trial.digests import ArmDigests, arm_digests, disagreement
 from triage.model.finding import Finding, merged
 from triage.session.model import Session
@@ -71,6 +72,16 @@ class Observations:
         lost = sum(end.verdict == "interrupted" for end in ends)
         if lost and any(trial.valid for trial in session.trials):
             return f"{lost} of {plural(planned, 'trial')} could not be seen to the end"
+        if (
+            plan.provoke
+            and session.trials
+            and not any(provocation_of(trial).get("acted") for trial in session.trials)
+        ):
+            return (
+                None
+                if plan.provoke.startswith("noc")
+                else "--provoke changed nothing: no provoked trial ran its line"
+            )
         return None
 
     @property

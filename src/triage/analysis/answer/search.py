@@ -1,7 +1,8 @@
 """A search's answer as a finding. All that is particular to a kind of search comes from its folder."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from triage.model.blocks import Block, Code, Paragraph
 from triage.model.finding import ANSWER, Finding
@@ -25,6 +26,8 @@ class AnswerReader:
     offer: Callable[[Plan, Arm, Sequence[Arm]], NextStep | None] = lambda plan, failing, clean: None
     # Gives the arm from which the next steps go on, once this search has ended.
     next_arm: Callable[[Plan, SearchState], Arm | None] = lambda plan, state: None
+    # Gives the options that those steps need as well.
+    next_options: Callable[[SearchState], Mapping[str, Any]] = lambda state: {}
 
 
 def reader_of(kind: str) -> AnswerReader:

@@ -12,6 +12,7 @@ from triage.analysis.cards.names import card_labels
 from triage.model.blocks import Block, Folded, Paragraph, Table, table
 from triage.model.failure import TestResult
 from triage.model.finding import DETAIL, SYMPTOM, Finding
+from triage.model.journal import TestsRan
 from triage.model.next_step import NextStep
 from triage.session.model import Session, Trial
 from triage.text.humanize import duration, listed, plural
@@ -54,23 +55,31 @@ def only_that_test(session: Session, trial: Trial) -> NextStep | None:
         len(trial.tests) + end.tests_left < 2 and not trial.start.continues
     ):
         return None
-    file, mark, name = end.test.partition("::")
-    test = os.path.relpath(os.path.join("/", run.root, file), os.path.join("/", run.cwd)) + mark + name
-    words = _with_only(session.plan.command, test, run.paths)
+    words = only_these_tests(session.plan.command, run, [end.test])
     return NextStep("Run only that test", "run", words=words) if words else None
 
 
-def _with_only(words: Sequence[str], test: str, paths: Sequence[str]) -> tuple[str, ...] | None:
-    """Put the test in the place of pytest's paths, also in the plain line of a `sh -c`."""
+def only_these_tests(words: Sequence[str], run: TestsRan, ids: Sequence[str]) -> tuple[str, ...] | None:
+    """Return the command that runs these tests in this order, if it can be told where they go."""
+    tests = [
+        os.path.relpath(os.path.join("/", run.root, file), os.path.join("/", run.cwd)) + mark + name
+        for file, mark, name in (test.partition("::") for test in ids)
+    ]
+    is_parallel = len(tests) > 1 and any(re.match(r"-n(?:\d*|auto)$|--numprocesses", word) for word in words)
+    return _with_only(words, ["-n0"] * is_parallel + tests, run.paths)
+
+
+def _with_only(words: Sequence[str], tests: Sequence[str], paths: Sequence[str]) -> tuple[str, ...] | None:
+    """Put the tests in the place of pytest's paths, also in the plain line of a `sh -c`."""
     start = next((at + 1 for at, word in enumerate(words) if _PYTEST.search(word)), None)
     if start is None and len(words) > 1 and re.fullmatch(r"-\w*c", words[-2]):
         line = re.fullmatch(r"((?:(?!pytest).)*\bpytest)((?: +[\w./:=,-]+)*) *", words[-1])
-        rest = line and _with_only(["pytest", *line[2].split()], test, paths)
+        rest = line and _with_only(["pytest", *line[2].split()], tests, paths)
         return (*words[:-1], f"{line[1]} {shlex.join(rest[1:])}") if line and rest else None
     # A wrapper that starts pytest itself shows that it passes paths on only if it was given some.
     if start is None and not set(paths) & set(words[1:]):
         return None
-    return (*words[: start or 1], *(word for word in words[start or 1 :] if word not in paths), test)
+    return (*words[: start or 1], *(word for word in words[start or 1 :] if word not in paths), *tests)
 
 
 def _blocks(session: Session, rows: _Rows) -> Iterator[Block]:

@@ -87,6 +87,11 @@ class Progress:
             clock.since = now
         return True
 
+    def postpone(self, seconds: float, now: float) -> None:
+        for clock in self._clocks.values():
+            clock.since = min(clock.since + seconds, now)
+        self.latest = min(self.latest + seconds, now)
+
     def allowance(self, plan: Plan, phase: Phase) -> float:
         if phase != "loop" or self.heartbeats.basis == "declared":
             return plan.allowance(phase)

@@ -59,6 +59,13 @@ class StallDetector:
         self._last_output, self._pause, self._silent_until = now, 0.0, -math.inf
         self.progress.restart(now)
 
+    def postpone(self, seconds: float, now: float) -> None:
+        """Take a delay of our own off its clocks. Unlike a wait, it leaves the silence so far counted."""
+        self._started += seconds
+        self._last_output = min(self._last_output + seconds, now)
+        self.stalled_since += seconds
+        self.progress.postpone(seconds, now)
+
     def is_silent(self, now: float) -> bool:
         """Tell whether it has been silent for far longer than any of its iterations took."""
         heartbeats, since = self.progress.heartbeats, self.progress.latest

@@ -32,7 +32,7 @@ class TrialState:
         self.interruptions = context.requests.watch("stop", "toggle")
         self.stops, self.dumps_requested = context.requests.watch("stop"), context.requests.watch("dump")
         self.ops = _op_logs(context, start)
-        self.watchdog = Watchdog(context, start.trial, self.ops)
+        self.watchdog = Watchdog(context, start, self.ops)
         self.evidence = EvidenceCapture(context, start, self.watchdog, observer.source_copies)
         self.memory = MemorySampler()
         self.child: Child | None = None

@@ -11,17 +11,21 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from triage.agent._triage_agent.way_table import PROVOKE_VARIABLE
 from triage.analysis.output.scanner import ScanResult
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.analysis.trial.stalls import StallDetector
 from triage.analysis.verdicts.ending import EndedBy, Ending
 from triage.analysis.verdicts.hangs import lock_holder
 from triage.devices.messages import MessageKind
-from triage.model.journal import SilenceChanged, StallFlagged
+from triage.model.command import PROVOKED
+from triage.model.journal import Found, SilenceChanged, StallFlagged, TrialStarted
+from triage.model.plan import Plan
 from triage.recorder.context import WorkerContext
 from triage.recorder.process.tree import Child
 from triage.recorder.process.wrappers import is_wrapper
 from triage.recorder.trial.output import TrialOutput
+from triage.recorder.trial.provocation import ProvocationLog
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.source import FileSource
 
@@ -33,11 +37,12 @@ _ONE_THREAD_CALL = re.compile(r"\b(?:unshare|setns)\b")
 
 
 class Watchdog:
-    def __init__(self, context: WorkerContext, trial: int, ops: OpLogs | None) -> None:
-        self._context, self._trial, self._ops = context, trial, ops
-        self.folder: Path = context.location.handle / trial_member(trial)
+    def __init__(self, context: WorkerContext, start: TrialStarted, ops: OpLogs | None) -> None:
+        self._context, self._trial, self._arm, self._ops = context, start.trial, start.arm, ops
+        self.folder: Path = context.location.handle / trial_member(start.trial)
+        self.provocation = ProvocationLog(self.folder) if start.env.get(PROVOKE_VARIABLE) else None
         self.output = TrialOutput(self.folder, context.plan)
-        self._detector = StallDetector(trial, time.monotonic())
+        self._detector = StallDetector(start.trial, time.monotonic())
         self._progress = self._detector.progress
         self._child: Child | None = None
         self._lock_wait: str | None = None
@@ -50,6 +55,10 @@ class Watchdog:
         # What has made the stall a hang, if not its length.
         self.ended_by: EndedBy | None = None
         self._messages_before_stop: dict[MessageKind, str] | None = None
+
+    @property
+    def _plan(self) -> Plan:
+        return self._context.plan.for_arm(self._arm)
 
     @property
     def stall(self) -> StallFlagged | None:
@@ -66,7 +75,7 @@ class Watchdog:
     @property
     def is_hung(self) -> bool:
         """A heartbeat may lie behind a burst of output, so all that was written in time is read first."""
-        plan, now = self._context.plan, time.monotonic()
+        plan, now = self._plan, time.monotonic()
         if self.ended_by == "user":
             return True
         if not self._detector.is_hung(plan, now):
@@ -82,8 +91,10 @@ class Watchdog:
 
     def read(self) -> None:
         """Takes in what has been written, and ends a stall that this shows to be over."""
-        plan, scans = self._context.plan, self.output.read()
+        plan, scans = self._plan, self.output.read()
         now, tests = time.monotonic(), self.output.scanner.tests
+        if self.provocation:
+            self._detector.postpone(self.provocation.new_delay(now), now)
         has_output = any(each.has_output and not (each.lock_wait and self._lock_wait) for each in scans)
         moved = self._detector.observe(self.output.heartbeats, has_output, now)
         if (tests.starts, tests.is_finished) != self._tests_seen:
@@ -113,9 +124,7 @@ class Watchdog:
         """Make it a hang, whatever follows. Say whether that has flagged a new stall."""
         self.ended_by, self._detector.is_final, is_new = ended_by, True, self.stall is None
         if is_new:
-            self._context.journal.write(
-                self._detector.flag(self._context.plan, time.monotonic(), time.time())
-            )
+            self._context.journal.write(self._detector.flag(self._plan, time.monotonic(), time.time()))
         self._silent_for = time.monotonic() - self._detector.stalled_since
         return is_new
 
@@ -131,11 +140,11 @@ class Watchdog:
 
     @property
     def is_due(self) -> bool:
-        return self._detector.is_due(self._context.plan, time.monotonic())
+        return self._detector.is_due(self._plan, time.monotonic())
 
     def flag_stall(self) -> bool:
         """Says whether one has just begun."""
-        plan, now = self._context.plan, time.monotonic()
+        plan, now = self._plan, time.monotonic()
         self._look_for_ranks()
         if self._detector.is_due(plan, now, self._lock_wait):
             self.read()
@@ -145,7 +154,7 @@ class Watchdog:
         return True
 
     def before_stopping(self) -> Ending:
-        plan, now, detector = self._context.plan, time.monotonic(), self._detector
+        plan, now, detector = self._plan, time.monotonic(), self._detector
         if self._child and self._child.status is None:
             self.output.mark_end()
             self._messages_before_stop = dict(self.output.scanner.messages)
@@ -164,8 +173,13 @@ class Watchdog:
         return replace(ending, stall=self.stall, stalled_seconds=self._silent_for, ended_by=self.ended_by)
 
     def finish(self, ending: Ending) -> Ending:
-        plan, output = self._context.plan, self.output
+        plan, output = self._plan, self.output
         output.finish()
+        if self.provocation:
+            self.provocation.new_delay(time.monotonic())
+            self._context.journal.write(
+                Found(time.time(), PROVOKED, (self.provocation.finding(),), self._trial)
+            )
         messages = output.scanner.messages
         if self._messages_before_stop is not None:
             # Of its answer to our signals, only what it says of the device counts.
@@ -194,7 +208,7 @@ class Watchdog:
         )
 
     def _explain_long_stall(self, now: float) -> None:
-        plan = self._context.plan
+        plan = self._plan
         if now < self._progress.lag(plan).deadline + plan.grace_seconds or self._detector.is_hung(plan, now):
             return
         if counter := self._detector.rising_counter(plan, now):
@@ -216,14 +230,14 @@ class Watchdog:
         if progress.has_several_processes or not self._child or time.monotonic() < self._next_count:
             return
         if heartbeats.basis == "declared" and len({series.rank for series in heartbeats.series}) > 1:
-            self._next_count = time.monotonic() + min(self._context.plan.stall / 4, 5.0)
+            self._next_count = time.monotonic() + min(self._plan.stall / 4, 5.0)
             with contextlib.suppress(psutil.Error):
                 progress.has_several_processes = (
                     sum(not is_wrapper(process.pid) for process in self._child.tree()) > 1
                 )
 
     def _follow_ops(self) -> None:
-        plan, ops = self._context.plan, self._ops
+        plan, ops = self._plan, self._ops
         if ops is None or self._child is None:
             return
         ops.look()

@@ -22,7 +22,22 @@ def _start(settings: Settings) -> Settings:
 
 
 def _checked(plan: Plan, search: Search) -> Plan:
+    if plan.settings.get("tests"):
+        return _for_tests(plan, search)
     return replace(plan, search=replace(search, factors=search.factors or _factors(plan.settings)))
+
+
+def _for_tests(plan: Plan, search: Search) -> Plan:
+    levels = (
+        Factor("", tuple(values)).size for key in _KEYS for values in plan.settings.get(key, {}).values()
+    )
+    if any(size > 1 for size in levels):
+        raise UserError("--tests leaves out tests, and --vary lowers values. Shrink one after the other.")
+    if plan.no_stacks:
+        raise UserError(
+            "--tests needs triage's agent in pytest, which --no-stacks keeps out. Leave that out."
+        )
+    return replace(plan, search=search, arms=(replace(plan.arms[0], name="all tests"),))
 
 
 def _disclosure(search: Search) -> Iterator[str]:
@@ -46,7 +61,7 @@ def _factors(settings: Settings) -> tuple[Factor, ...]:
     if not factors:
         raise UserError(
             "There is nothing to shrink. List values, the simplest first and the one that fails last, "
-            "as in --vary batch=1..64 --vary fused=,--fused."
+            "as in --vary batch=1..64 --vary fused=,--fused. For a pytest suite, give --tests."
         )
     return factors
 

@@ -11,6 +11,7 @@ from triage.searches.driver import Driver, command_by_hand
 from triage.searches.hunt import Hunt
 from triage.searches.scheduler import SearchScheduler
 from triage.searches.shrink.engine import Shrink, Values
+from triage.searches.shrink.tests_recording import TestsDriver
 from triage.session.schedule_state import arm_name
 
 # Of more factors, an arm's name has only those above their simplest value.
@@ -53,4 +54,5 @@ class ShrinkDriver(Driver[Values]):
 
 
 def scheduler(context: RecorderContext) -> SearchScheduler:
-    return SearchScheduler(ShrinkDriver(context))
+    has_tests = context.plan.settings.get("tests")
+    return SearchScheduler(TestsDriver(context) if has_tests else ShrinkDriver(context))

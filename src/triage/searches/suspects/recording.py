@@ -3,6 +3,8 @@
 import re
 import shlex
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
 from triage.model.plan import Arm
 from triage.model.search import SearchState, SuspectResult
@@ -14,9 +16,12 @@ from triage.searches.scheduler import SearchScheduler
 from triage.searches.suspects.engine import BASELINE, Suspects
 from triage.searches.suspects.load import CpuLoad
 from triage.searches.suspects.switches import BY_THE_AGENT, CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS
+from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.text.humanize import listed
 from triage.text.sanitize import one_line
+from triage.text.source import FileSource
 
+_TRIALS_SEARCHED, _BYTES_SEARCHED = 2, 1 << 24
 _REFUSAL = re.compile(r"([^: ][^:]*?) does not have a deterministic implementation")
 
 
@@ -38,22 +43,19 @@ class SuspectsDriver(Driver[str]):
         return Suspects(rows, self.search.confidence)
 
     def left_out(self) -> tuple[str, ...]:
-        """The agent must have watched a whole run of the baseline, which imported no torch."""
+        """The agent must have watched a whole run of the baseline, and seen no import of the framework."""
         session = self.context.session
         seen = session.provenances.values()
         first = next(
             (trial for trial in session.trials if trial.arm == self.start.name and trial.valid), None
         )
-        if (
-            not first
-            or not any(each.interpreters for each in seen)
-            or any("torch" in each.frameworks for each in seen)
-        ):
+        if not first or not any(provenance.interpreters for provenance in seen):
             return ()
+        imported = {None, *(name for provenance in seen for name in provenance.frameworks)}
         return tuple(
             suspect.name
             for suspect in SUSPECTS
-            if suspect.needs_torch and suspect.name in self.search.suspects
+            if suspect.needs not in imported and suspect.name in self.search.suspects
         )
 
     def arm_of(self, setting: str) -> Arm:
@@ -89,14 +91,29 @@ class SuspectsDriver(Driver[str]):
 
     def describe(self, state: SearchState, hunt: Hunt) -> SearchState:
         rows = tuple(replace(row, implies=_implication(row, hunt)) for row in state.suspects)
-        state = _with_refusal(replace(state, suspects=rows), hunt)
+        state = _with_refusal(
+            replace(state, suspects=tuple(self._with_proof(row, hunt) for row in rows)), hunt
+        )
         if left_out := self.left_out():
-            note = f"Left out, since the program does not import torch: {listed(left_out)}."
+            lacking = " or ".join(sorted({SUSPECT_BY_NAME[name].needs or "" for name in left_out}))
+            note = f"Left out, since the program does not import {lacking}: {listed(left_out, 8)}."
             state = replace(state, notes=(*state.notes, note))
         first = next((row for row in state.suspects if row.matters), None)
         if first is None:
             return state
         return replace(state, arm=first.name, command=self._command(self.arm_of(first.name), hunt))
+
+    def _with_proof(self, row: SuspectResult, hunt: Hunt) -> SuspectResult:
+        """Say so if the runtime would have confirmed the switch, and did not in its first trials."""
+        proof = SUSPECT_BY_NAME[row.name].proof
+        own = [
+            seen.trial.number for seen in hunt.observations if seen.trial.arm == row.name and seen.trial.valid
+        ]
+        folders = [self.context.folder / trial_member(number) for number in own[:_TRIALS_SEARCHED]]
+        if proof is None or not folders or any(_has_said(folder, proof) for folder in folders):
+            return row
+        doubt = "The runtime never said that it took effect, so its count may say nothing about it."
+        return replace(row, implies=f"{doubt} {row.implies}".rstrip())
 
     def _command(self, arm: Arm, hunt: Hunt) -> str:
         """What no variable does is done by triage, or by the shell."""
@@ -108,6 +125,14 @@ class SuspectsDriver(Driver[str]):
             busy = "for _ in $(seq $(nproc)); do (while kill -0 $$; do :; done) 2>/dev/null & done"
             return shlex.join(["sh", "-c", f"{busy}; {line}"])
         return line
+
+
+@lru_cache(maxsize=64)
+def _has_said(trial_folder: Path, proof: str) -> bool:
+    logs = (
+        FileSource(trial_folder / name).read(0, _BYTES_SEARCHED) for name in (STDOUT, STDERR, "switches.log")
+    )
+    return any(proof.encode() in log for log in logs)
 
 
 def _implication(row: SuspectResult, hunt: Hunt) -> str:

@@ -19,8 +19,10 @@ class Suspect:
     )
     # Whether the same failure may show at another line.
     moves_failure: bool = False
-    # It is left out once the program is seen to do without torch.
-    needs_torch: bool = False
+    # It is left out once the program is seen to do without this framework.
+    needs: str | None = None
+    # What the runtime prints, or the agent notes, once the switch has taken effect.
+    proof: str | None = None
     # What to do by hand, where the variables do not say it.
     by_hand: str = ""
 
@@ -37,7 +39,7 @@ DETERMINISTIC = Suspect(
     "which this mode fills. `--ops hash` names the op.",
     if_more_frequent="This mode fills torch.empty with nan and chooses other kernels, so look for a read of "
     "memory that was never written.",
-    needs_torch=True,
+    needs="torch",
     by_hand="torch.use_deterministic_algorithms(True)",
 )
 NO_LOADER_WORKERS = Suspect(
@@ -47,11 +49,32 @@ NO_LOADER_WORKERS = Suspect(
     "use when they were forked, for a small /dev/shm, or for a seed that each worker does not set.",
     if_more_frequent="It is in the dataset's own code, or needs the time that loading now takes.",
     moves_failure=True,
-    needs_torch=True,
+    needs="torch",
     by_hand="DataLoader(..., num_workers=0)",
 )
+NO_PROGRAM_CACHE = Suspect(
+    "no program cache",
+    {"TRIAGE_TTNN": "uncached"},
+    "tenstorrent",
+    "It needs a cached program. Look for an op whose hash misses an attribute, or that keeps the addresses "
+    "of an earlier call.",
+    needs="ttnn",
+    proof="TRIAGE_TTNN=uncached",
+    by_hand="device.disable_and_clear_program_cache()",
+)
+SYNCHRONIZED = Suspect(
+    "a synchronization after each op",
+    {"TRIAGE_TTNN": "synchronize"},
+    "tenstorrent",
+    "It needs ops that overlap. Look for a missing event between queues or chips, or an op that ends before "
+    "its transfers have.",
+    moves_failure=True,
+    needs="ttnn",
+    proof="TRIAGE_TTNN=synchronize",
+    by_hand="ttnn.synchronize_device(device) after each op",
+)
 # The agent switches these on, since no variable does.
-BY_THE_AGENT = (DETERMINISTIC, NO_LOADER_WORKERS)
+BY_THE_AGENT = (DETERMINISTIC, NO_LOADER_WORKERS, NO_PROGRAM_CACHE, SYNCHRONIZED)
 CPU_LOAD = Suspect(
     "CPU load",
     if_vanishes="A slower host hides it, so it needs work to be issued quickly. A race is likely.",
@@ -77,22 +100,57 @@ SUSPECTS = (
         "Tensors no longer share large blocks, so look for an access out of bounds or after a free. "
         "compute-sanitizer finds those with this switch on.",
         moves_failure=True,
-        needs_torch=True,
+        needs="torch",
     ),
     Suspect(
         "the watcher",
         # Its interval in seconds. A tripped check parks the core until then, which must not look like a hang.
         {"TT_METAL_WATCHER": "1"},
         "tenstorrent",
-        "Its checks slow the kernels and found no error, so a race between cores or with the NoC is likely.",
+        "Its checks found no error, and they slow the chip. That hides a race between cores or with the NoC, "
+        "and a voltage drop under load as well: see whether throttling or the stagger helps too.",
         moves_failure=True,
+        proof="Watcher server initialized",
     ),
     Suspect(
         "throttling",
         {"TT_MM_THROTTLE_PERF": "5"},
         "tenstorrent",
-        "Matmuls now run at a third of their speed, so suspect a voltage drop under load (di/dt). "
-        "Try the levels 1 to 4, and another card.",
+        "It slows large matmuls (on Wormhole, those on over 48 cores). That hides a voltage drop under load "
+        "(di/dt), and can hide a race too. Try the levels 1 to 4, and another card.",
+    ),
+    Suspect(
+        "the matmul stagger",
+        {"TT_MM_STAGGER_TYPE": "2", "TT_MM_STAGGER_VALUE": "10000"},
+        "tenstorrent",
+        "A large matmul's odd rows of cores now start later, so suspect a voltage drop as all start at once.",
+        proof="enabled for matmul op",
+    ),
+    NO_PROGRAM_CACHE,
+    SYNCHRONIZED,
+    Suspect(
+        "trace allocation tracking",
+        {"TT_METAL_TRACE_ALLOC_TRACKING": "1", "TRIAGE_TTNN": "tracking"},
+        "tenstorrent",
+        "It collects garbage before a replay, so look for a buffer that is allocated behind a live trace.",
+        needs="ttnn",
+        proof="TRIAGE_TTNN=tracking",
+        by_hand="TT_METAL_TRACE_ALLOC_TRACKING=1",
+    ),
+    Suspect(
+        "cleared L1 and DRAM",
+        {"TT_METAL_CLEAR_L1": "1", "TT_METAL_CLEAR_DRAM": "1"},
+        "tenstorrent",
+        "Memory is now zero when the device opens, so look for a read of what an earlier run left there.",
+        "It depends on what unwritten memory holds, and zeros bring it out.",
+    ),
+    Suspect(
+        "lightweight asserts",
+        {"TT_METAL_LIGHTWEIGHT_KERNEL_ASSERTS": "1"},
+        "tenstorrent",
+        "No assert tripped, and the kernels' code and timing have changed, so a race is likely.",
+        "A tripped assert halts its core, which looks like a hang. --device-dump shows where it stands.",
+        moves_failure=True,
     ),
     Suspect(
         "no torch.compile",
@@ -101,9 +159,10 @@ SUSPECTS = (
         "find the stage.",
         if_more_frequent="Eager ops fail more often than compiled code, so the compiler is not the cause.",
         moves_failure=True,
-        needs_torch=True,
+        needs="torch",
     ),
-    *BY_THE_AGENT,
+    DETERMINISTIC,
+    NO_LOADER_WORKERS,
     Suspect(
         "PYTHONHASHSEED=0",
         {"PYTHONHASHSEED": "0"},

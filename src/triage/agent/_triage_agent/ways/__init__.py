@@ -1,0 +1,1 @@
+"""Acts out a spec of `--provoke`. A way changes timing or unset memory, never a value that was defined."""
