@@ -70,6 +70,8 @@ class Extraction:
         self.drafts: list[Draft] = []
         self.notes: list[str] = []
         self._data = folder
+        # Of the earlier ops, which matter only if the script never fails.
+        self._unwritten: list[str] = []
 
     def run(self) -> Trials[Draft]:
         """Return the draft that was proved, or raise NoScript."""
@@ -81,6 +83,7 @@ class Extraction:
         reducer = Reducer(self.target.symptom or "", self.target.rate, self._run_script)
         yield from reducer.reduce(programs)
         if reducer.best is None or reducer.full_size is None:
+            self.notes += self._unwritten
             raise NoScript(
                 wording.never_alone(self.target, programs, sum(draft.trials for draft in self.drafts))
             )
@@ -172,6 +175,7 @@ class Extraction:
                     f"The nan was already in an input of {last.op.phrase}, and no logged op made it."
                 )
             self.notes += wording.omissions(program)
+            self._unwritten += wording.unwritten(program.steps)
             program = program.with_steps([step for step in program.steps if not step.missing])
             yield with_checked_call(program) if self.target.symptom == "error" else program
 

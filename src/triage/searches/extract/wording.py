@@ -1,12 +1,12 @@
 """The sentences of an extraction: its answer, the script's header, and why there is no script."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from triage.analysis.failures.same_failure import failure_of
 from triage.model.op_findings import EQUAL_INPUTS
 from triage.model.plan import Arm
-from triage.searches.extract.program import Program
+from triage.searches.extract.program import Program, Step
 from triage.searches.extract.symptoms import SYMPTOMS
 from triage.searches.extract.target import STOPS, Target
 from triage.session.model import Trial
@@ -59,11 +59,15 @@ def needs(program: Program) -> Iterator[str]:
         yield f"It needs the code of {listed(dict.fromkeys(custom))}, which it imports or has a copy of."
 
 
-def omissions(program: Program) -> Iterator[str]:
-    """Yield a sentence on each thing that was saved in part, or not at all."""
-    for step in (*program.steps, *filter(None, [program.opening])):
-        if step.missing:
+def unwritten(steps: Iterable[Step | None]) -> Iterator[str]:
+    for step in steps:
+        if step and step.missing:
             yield f"Of {step.op.phrase}, {listed(step.missing)} cannot be written out, so no script has it."
+
+
+def omissions(program: Program) -> Iterator[str]:
+    """Yield a sentence on each thing that a script needs, and that was saved in part or not at all."""
+    yield from unwritten([program.opening, *(program.steps if program.trace else ())])
     if any(not tensor.file for tensor in program.steps[-1].inputs) and not program.trace:
         yield "An input was over the limit of 1 GB or could not be read, so every script makes it up."
     if program.is_ttnn and program.opening is None:

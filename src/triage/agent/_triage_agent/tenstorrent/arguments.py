@@ -13,6 +13,8 @@ from typing import Any
 
 MOST_TEXTS, LONGEST_LINE, LONGEST_LIST = 4096, 1000, 32
 _CONSTANT = re.compile(r"b?float\w+|u?int\d+|\w+_LAYOUT|(DRAM|L1)_MEMORY_CONFIG")
+# A tensor's memory config gains this when the tensor is made.
+_DERIVED = re.compile(r",nd_shard_spec=.*(?=,created_with_nd_shard_spec=0)", re.DOTALL)
 # The arguments of the classes whose properties are not named as their constructor's parameters.
 _POSITIONAL: dict[str, Callable[[Any], list[Any]]] = {
     "Shape": lambda shape: [list(shape)],
@@ -124,7 +126,7 @@ class Arguments:
             return kind
         if kind.__repr__ is object.__repr__:
             return kind, *(self._key(getattr(value, name, None)) for name in _parameters(kind))
-        return repr(value)
+        return _DERIVED.sub("", repr(value))
 
     def _shown(self, value: Any) -> str:
         if isinstance(value, (list, tuple)):
