@@ -148,3 +148,14 @@ async def test_a_session_does_not_differ_from_its_own_bundle():
     paths = [stage.folder, write_bundle(stage.folder).path]
     async with console(compared(paths), LARGE) as user:
         await user.sees("No recorded fact differs.")
+
+
+async def test_the_form_of_extract_asks_for_a_session_and_no_command():
+    async with console(lambda: FormScreen(None, StartPlace(SESSIONS), {"search": "extract"}), SMALL) as user:
+        await user.sees("(•) extract")
+        assert "Command " not in user.text
+        await user.press("enter")
+        await user.sees("needs a session")
+        user.app.screen.query_one("#source").focus()
+        await user.type("gone")
+        await user.sees("$ triage extract gone")

@@ -123,3 +123,10 @@ def test_the_ops_in_flight_on_ttnn_show_their_arguments(traced):
     calls = finding.blocks[-1].text
     assert "Tensor([1, 8, 8, 4], dtype=ttnn.bfloat16, layout='row-major', device=device" in calls
     assert "padding_mode='zeros'," in calls
+
+
+def test_a_search_that_stopped_at_its_cap_can_be_the_source(bench):
+    command = bench.script("healthy(); raise KeyError(os.environ['WHY'])")
+    first = bench.json("suspects", "--trials", "1", "--env", "WHY=key", "--", *command)
+    (trial,) = bench.json("extract", first["session"])["trials"]
+    assert (trial["arm"], trial["failure"]["message"]) == ("original", "'key'")

@@ -26,7 +26,9 @@ class Choice(Widget, can_focus=True):
         self.value = value if value in self._values else self._values[0]
 
     def render(self) -> Content:
-        return Content(f"[{'x' if self.value else ' '}]" if self._is_switch else _BETWEEN.join(self._labels))
+        if self._is_switch:
+            return Content(f"[{'x' if self.value else ' '}]")
+        return Content(_BETWEEN.join(self._labels.values()))
 
     def action_step(self, step: int) -> None:
         self._choose((self._values.index(self.value) + step) % len(self._values))
@@ -36,7 +38,7 @@ class Choice(Widget, can_focus=True):
             self.action_step(1)
             return
         end = 0
-        for at, label in enumerate(self._labels):
+        for at, label in self._labels.items():
             if event.x < (end := end + len(label + _BETWEEN)):
                 self._choose(at)
                 return
@@ -46,8 +48,16 @@ class Choice(Widget, can_focus=True):
         return isinstance(self.value, bool)
 
     @property
-    def _labels(self) -> list[str]:
-        return [f"({'•' if word == self.value else ' '}) {word}" for word in self._values]
+    def _labels(self) -> dict[int, str]:
+        """Return by position the labels that fit, with the chosen one among them and `…` for the rest."""
+        labels = [f"({'•' if word == self.value else ' '}) {word}" for word in self._values]
+        chosen, first, last = self._values.index(self.value), 0, len(labels) - 1
+        while True:
+            around = range(max(first - 1, 0), min(last + 2, len(labels)))
+            shown = {at: labels[at] if first <= at <= last else "…" for at in around}
+            if first == last or len(_BETWEEN.join(shown.values())) <= self.size.width:
+                return shown
+            first, last = (first, last - 1) if last > chosen else (first + 1, last)
 
     def _choose(self, position: int) -> None:
         self.value = self._values[position]

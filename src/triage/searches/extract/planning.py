@@ -57,7 +57,7 @@ def _start(settings: Settings) -> Settings:
     if plan.devices and trial and trial.start.device and not plan.slurm:
         # It may be the only card that fails.
         inherited["devices"] = trial.start.device
-    if trial and trial.open_stall and trial.open_stall.flagged.phase == "loop" and "startup" not in inherited:
+    if trial and trial.open_stall and trial.open_stall.flagged.phase == "loop":
         # A script may hang before its first iteration, and starts no slower than the whole program did.
         began = trial.open_stall.flagged.since - trial.start.t
         inherited["startup"] = round(min(plan.allowance("startup"), 3 * began + plan.stall + 10), 1)
