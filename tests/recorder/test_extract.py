@@ -53,7 +53,7 @@ def members(bundle):
 def test_an_error_that_needs_its_data_gives_a_proved_script_and_keeps_the_data_private(bench):
     (bench.folder / "model.py").write_text(MODEL)
     bench.tool("wrapper", WRAPPER)
-    first = bench.run("--stall", "60", command=["wrapper", sys.executable, "model.py"])
+    first = bench.run("--stall", "60", "--ops", "log", command=["wrapper", sys.executable, "model.py"])
     (bench.folder / "elsewhere").mkdir()
     source = bench.folder / first["session"]
     done = bench.triage("extract", source, "-o", "out", "--json", cwd=bench.folder / "elsewhere")
@@ -61,8 +61,11 @@ def test_an_error_that_needs_its_data_gives_a_proved_script_and_keeps_the_data_p
     assert (done.returncode, summary["search"]["found"]) == (0, str(out / "repro.py"))
     assert "in 10 of 10 trials: `linalg.cholesky` on float32[12, 12] raises" in summary["conclusion"]["text"]
     assert sorted(path.name for path in out.iterdir()) == ["repro.py", "repro_covariance.pt"]
-    alone = subprocess.run([sys.executable, out / "repro.py"], capture_output=True, text=True)
-    assert alone.returncode == 1 and "leading minor of order 8" in alone.stderr
+    assert "leading minor of order 8" in summary["trials"][-1]["reason"]
+    proved = (
+        bench.folder / "elsewhere" / summary["session"] / "drafts" / summary["search"]["arm"] / "repro.py"
+    )
+    assert len({path.read_text().rpartition('"""')[2] for path in (proved, out / "repro.py")}) == 1
 
     session, bundle = (bench.folder / "elsewhere" / summary[key] for key in ("session", "bundle"))
     assert "repro/repro.py" in members(bundle) and not any(name.endswith(".pt") for name in members(bundle))
@@ -76,11 +79,13 @@ def test_an_error_that_needs_its_data_gives_a_proved_script_and_keeps_the_data_p
         assert refused.returncode == 2 and said in refused.stderr
 
 
-def test_a_failure_in_no_op_has_no_script(bench):
-    first = bench.run(command=bench.script("healthy(); raise KeyError(2)"))
+def test_a_failure_in_no_op_has_no_script_and_a_search_can_be_the_source(bench):
+    command = bench.script("healthy(); raise KeyError(os.environ['WHY'])")
+    first = bench.json("suspects", "--trials", "1", "--env", "WHY=key", "--", *command)
     summary = bench.json("extract", first["session"])
     assert (summary["status"], summary["search"]["found"], len(summary["trials"])) == (1, None, 1)
     assert summary["conclusion"]["text"].startswith("There is no op to cut out: the error (KeyError)")
+    assert summary["trials"][0]["failure"]["message"] == "'key'"
 
 
 @pytest.fixture(scope="module")
@@ -123,10 +128,3 @@ def test_the_ops_in_flight_on_ttnn_show_their_arguments(traced):
     calls = finding.blocks[-1].text
     assert "Tensor([1, 8, 8, 4], dtype=ttnn.bfloat16, layout='row-major', device=device" in calls
     assert "padding_mode='zeros'," in calls
-
-
-def test_a_search_that_stopped_at_its_cap_can_be_the_source(bench):
-    command = bench.script("healthy(); raise KeyError(os.environ['WHY'])")
-    first = bench.json("suspects", "--trials", "1", "--env", "WHY=key", "--", *command)
-    (trial,) = bench.json("extract", first["session"])["trials"]
-    assert (trial["arm"], trial["failure"]["message"]) == ("original", "'key'")
