@@ -10,11 +10,15 @@ import pytest
 from made_op_logs import AGENT
 from workbench import FIXTURES
 
+from triage.model.failure import Failure
+from triage.model.journal import TrialEnded, TrialStarted
 from triage.model.serialization import decode
 from triage.ops.checks.in_flight.find import check
 from triage.ops.log.reader import read_logs
 from triage.searches.extract.program import Program
 from triage.searches.extract.script import Script
+from triage.searches.extract.target import Target, strength
+from triage.session.model import Trial
 
 MODEL = """import torch
 torch.manual_seed(0)
@@ -86,6 +90,13 @@ def test_a_failure_in_no_op_has_no_script_and_a_search_can_be_the_source(bench):
     assert (summary["status"], summary["search"]["found"], len(summary["trials"])) == (1, None, 1)
     assert summary["conclusion"]["text"].startswith("There is no op to cut out: the error (KeyError)")
     assert summary["trials"][0]["failure"]["message"] == "'key'"
+
+
+@pytest.mark.parametrize(("phase", "expected"), [("startup", 1), ("loop", 1), ("teardown", 0)])
+def test_a_script_that_is_slow_to_exit_does_not_hang_in_the_same_way(phase, expected):
+    end = TrialEnded(1, 1, "hang", phase, "", failure=Failure("hang", phase=phase))
+    target = Target(Failure("hang"), symptom="hang")
+    assert strength(target, Trial(TrialStarted(0, 1, "script"), end=end)) == expected
 
 
 @pytest.fixture(scope="module")

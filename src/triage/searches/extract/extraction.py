@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from triage.agent._triage_agent.way_table import PROVOKE_VARIABLE
 from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.stats.proportions import clean_trials_needed
 from triage.model.command import OPS_VARIABLE
@@ -221,7 +222,9 @@ class Extraction:
         script = Script(program, self.target.symptom or "", patience)
         write_draft(script, self._folder / WORK / name, self._data)
         command = (*_wrapper(plan.command), program.python, f"{{trial_dir}}/../../{WORK}/{name}/{SCRIPT}")
-        arm = replace(self._changed(plan.arms[0], name, {OPS_VARIABLE: None}), command=command)
+        arm = replace(
+            self._changed(plan.arms[0], name, {OPS_VARIABLE: None, PROVOKE_VARIABLE: None}), command=command
+        )
         self.drafts.append(Draft(script, arm, purpose))
         return self.drafts[-1]
 

@@ -20,6 +20,9 @@ class Symptom:
     after: tuple[str, ...] = ()
 
 
+# What happens after this, such as a slow exit of Python, is not the op's doing.
+_DONE = 'print(json.dumps({{"ev": "done"}}), flush=True)'
+
 # The first that a trial shows is the one to extract.
 SYMPTOMS = {
     "hang": Symptom(
@@ -27,8 +30,9 @@ SYMPTOMS = {
         100,
         before=("faulthandler.dump_traceback_later({patience}, exit=True)",),
         inside=("faulthandler.dump_traceback_later({patience}, exit=True)",),
+        after=(_DONE,),
     ),
-    "crash": Symptom("crashes", 100),
+    "crash": Symptom("crashes", 100, after=(_DONE,)),
     "error": Symptom("raises", 10),
     "nan": Symptom(
         "gives a nan or an inf",

@@ -101,7 +101,7 @@ def is_on_the_card(failure: Failure) -> bool:
 def strength(target: Target, trial: Trial) -> int:
     """Return 0 unless a script's trial failed in the same way. For bits, return how many results it gave."""
     failure, original = failure_of(trial), target.failure
-    if failure is None or trial.end is None:
+    if failure is None or trial.end is None or failure.phase == "teardown":
         return 0
     if target.symptom not in STOPS or original is None:
         counts = [series.distinct_digests for series in stats_of(trial).series if target.symptom == "bits"]
