@@ -1,12 +1,13 @@
 """What an op log costs a GPT-2 step on a GPU, beside the bare step and PyTorch's DebugMode with hashes.
 
 It needs an NVIDIA GPU with 40 GB, and transformers. Each way of running is a process of its own, and they
-take turns. Exits 1 if a target is missed.
+take turns. Name some ways to run only those. Exits 1 if a target is missed.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -16,9 +17,11 @@ import tempfile
 import time
 from pathlib import Path
 
-WAYS = ("bare", "empty mode", "log", "hash", "DebugMode")
+WAYS = ("bare", "empty mode", "log", "hash", "values", "twice", "DebugMode")
+LOGGED = ("log", "hash", "values", "twice")
 SIZES = ((16, 1024), (1, 128))
-TARGETS = {((16, 1024), "hash"): 1.25, ((16, 1024), "log"): 1.12, ((1, 128), "hash"): 2.7}
+TARGETS = {((16, 1024), "hash"): 1.3, ((16, 1024), "log"): 1.12, ((1, 128), "hash"): 3.5}
+TARGETS |= {((16, 1024), "values"): 1.5, ((16, 1024), "twice"): 3.0}
 TURNS, WARM_UP, STEPS = 5, 2, 5
 
 
@@ -70,9 +73,9 @@ def serve(way: str) -> None:
     def kernels(tokens: torch.Tensor) -> dict[str, float]:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             run(tokens)
-        seconds = {"model": 0.0, "hash": 0.0}
+        seconds = {"model": 0.0, "triage": 0.0}
         for event in profile.key_averages():
-            seconds["hash" if event.key.startswith("triage_") else "model"] += event.device_time_total / 1e6
+            seconds["triage" if event.key.startswith("triage_") else "model"] += event.device_time_total / 1e6
         return seconds
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", flush=True)
@@ -87,12 +90,12 @@ def start(way: str, folder: Path, marks: str) -> subprocess.Popen[str]:
     from triage.recorder.command import agent_variables, environment_with
 
     changes = {}
-    if way in ("log", "hash"):
+    if way in LOGGED:
         changes = agent_variables(folder, os.environ.get("PYTHONPATH"))
         changes |= {"TRIAGE_OPS": way, "TRIAGE_TRIAL_DIR": str(folder / way), "TRIAGE_OP_MARKS": marks}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     return subprocess.Popen(
-        [sys.executable, __file__, way], env=environment_with(changes), text=True, **pipes
+        [sys.executable, __file__, "serve", way], env=environment_with(changes), text=True, **pipes
     )
 
 
@@ -105,7 +108,7 @@ def measure(children: dict[str, subprocess.Popen[str]], size: tuple[int, int]) -
     turns = [{way: ask(child, "times", size) for way, child in children.items()} for _ in range(TURNS)]
     print(f"{size[0]} x {size[1]}")
     is_met = True
-    for way in WAYS:
+    for way in children:
         ratios = [turn[way]["step"] / turn["bare"]["step"] for turn in turns]
         unwaited = statistics.median(turn[way]["unwaited"] / turn["bare"]["unwaited"] for turn in turns)
         step, forward = (statistics.median(turn[way][key] for turn in turns) for key in ("step", "forward"))
@@ -119,20 +122,23 @@ def measure(children: dict[str, subprocess.Popen[str]], size: tuple[int, int]) -
     return is_met
 
 
-def main() -> int:
+def main(ways: list[str]) -> int:
     from triage.ops.log.reader import read_logs
 
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as marks:
-        children = {way: start(way, Path(folder), marks) for way in WAYS}
+        children = {way: start(way, Path(folder), marks) for way in dict.fromkeys(["bare", *ways])}
         print(*{child.stdout.readline().strip() for child in children.values()})
         are_met = [measure(children, size) for size in SIZES]
         # This comes last, since launches stay slower once the profiler has run.
-        for size in SIZES:
-            seconds = ask(children["hash"], "kernels", size)
-            print(*size, "on the card:", *(f"{name} {each * 1e3:.1f} ms" for name, each in seconds.items()))
+        logged = [way for way in LOGGED if way in children]
+        for size, way in itertools.product(SIZES, logged):
+            seconds = ask(children[way], "kernels", size)
+            print(
+                *size, way, "on the card:", *(f"{name} {each * 1e3:.1f} ms" for name, each in seconds.items())
+            )
         for child in children.values():
             child.communicate()
-        for way in ("log", "hash"):
+        for way in logged:
             (log,) = read_logs(Path(folder) / way / "ops", Path(marks))
             print(f"{way}: {log.total:,} ops", *log.notes)
             # A log that has stopped costs nothing.
@@ -141,4 +147,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(serve(sys.argv[1]) if sys.argv[1:] else main())
+    sys.exit(serve(sys.argv[2]) if "serve" in sys.argv else main(sys.argv[1:] or [*WAYS]))

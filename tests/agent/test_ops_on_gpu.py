@@ -106,3 +106,7 @@ def test_torchs_features_give_the_bits_that_they_give_bare(tmp_path, marks):
     assert log.op(rows_at(log, FEATURES, "triton")[0]).op == "triton.double"
     assert log.flags[rows_at(log, FEATURES, "thread")].tolist() == [0, OpFlag.HOST_READ]
     assert sum(log.sites[site].op == "torch.compile region" for site in log.site) == 16
+
+
+def test_the_cards_sketches_and_comparisons_are_those_of_the_cpu(tmp_path, marks):
+    assert "agree" in output_of(start(tmp_path, "numbers_on_gpu.py", ops="log", marks=marks))

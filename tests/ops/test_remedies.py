@@ -7,7 +7,7 @@ from made_op_logs import MadeLog
 from workbench import FIXTURES
 
 from triage.model.ops import OpComparison
-from triage.ops.checks.difference import remedies
+from triage.ops import remedies
 from triage.ops.checks.difference.compare import compare_logs
 from triage.ops.log.model import OpFlag
 from triage.ops.log.reader import read_logs

@@ -18,7 +18,6 @@ COMMANDS = (
 
 _DESCRIPTION = """Runs a repro many times, catches its hangs and changed bits, and bundles the evidence.
 With no command, it opens the console: start a repro or reopen a session."""
-_EXIT = "exit status:\n  0 it has an answer, 1 it has none, 125 the starting point cannot run, 2 wrong usage"
 
 
 class Parser(argparse.ArgumentParser):
@@ -89,7 +88,8 @@ class SearchSubcommand:
 
     def __init__(self, kind: str) -> None:
         self._kind, self._command = kind, search_command(kind)
-        self.HELP, self.EXAMPLE = self._command.help, f"{self._command.example}\n\n{_EXIT}"
+        self.HELP = self._command.help
+        self.EXAMPLE = f"{self._command.example}\n\nexit status:\n  {self._command.statuses}, 2 wrong usage"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         operands = self._command.operands

@@ -13,7 +13,11 @@ from triage.model.ops import Op, OpComparison, OpPair, OpsInFlight, TrialPair
 
 TOPIC = "Ops"
 # The kinds that readers look for, and that redaction therefore keeps.
-OP_KINDS = IN_FLIGHT, FIRST_NAN, EQUAL_INPUTS = "op-in-flight", "first-nan", "equal-inputs"
+IN_FLIGHT, FIRST_NAN, EQUAL_INPUTS = "op-in-flight", "first-nan", "equal-inputs"
+CHANGES_BITS, INACCURATE, LEAVES_REFERENCE = "changes-bits", "inaccurate", "leaves-reference"
+# It says how many ops `twice` or `golden` could check, if they could check any.
+OPS_CHECKED = "ops-checked"
+OP_KINDS = (IN_FLIGHT, FIRST_NAN, EQUAL_INPUTS, CHANGES_BITS, INACCURATE, LEAVES_REFERENCE, OPS_CHECKED)
 
 _COLUMNS, _OPTIONAL = ("#", "Op", "Module", "Line", "Output"), ("Output", "Module", "#", "Bits")
 _STATES = {"equal": "", "first": "first difference", "unused": "differs, unused", "differs": "differs"}
@@ -37,6 +41,11 @@ def op_finding(kind: str, op: Op | None, priority: int = CAUSE, **fields: Any) -
 def ops_table(ops: Sequence[Op]) -> Table:
     """Make a table that marks the last op."""
     return table(_COLUMNS, map(_cells, ops), [len(ops) - 1], "▶", _OPTIONAL)
+
+
+def rerun_with(ops: str, purpose: str) -> dict[str, Any]:
+    """Return the `data` by which a finding offers a run with another `--ops` as the next step."""
+    return {"rerun": {"ops": ops, "purpose": purpose}}
 
 
 def in_flight_finding(process: OpsInFlight) -> Finding:
@@ -71,7 +80,9 @@ def comparison_finding(comparison: OpComparison, sides: Sequence[str] = ()) -> F
     if found:
         # Arms and cards may compute other bits on purpose.
         is_failure = pair.scope == "trials"
-        return op_finding(found.kind, found.op, remedy=found.remedy, is_failure=is_failure, **fields)
+        return op_finding(
+            found.kind, found.op, remedy=found.remedy, is_failure=is_failure, data=found.data, **fields
+        )
     if pair.compared:
         return op_finding("same-bits", None, DETAIL, text="two trials gave the same bits", **fields)
     return op_finding("not-compared", None, DETAIL, text="two trials' bits were not compared", **fields)

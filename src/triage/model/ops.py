@@ -1,8 +1,9 @@
 """What op logs show. The logs themselves are large, so the journal keeps only findings."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 ComparisonScope = Literal["trials", "arms", "cards", "sessions"]
 
@@ -36,6 +37,12 @@ class Op:
     def location(self) -> str | None:
         name = self.file and self.file.rpartition("/")[2]
         return f"{name}:{self.line}" if name and self.line else name
+
+    @property
+    def name(self) -> str:
+        """Return a short name, for a table."""
+        name = re.sub(r"^_scaled_dot_product_(\w*attention)(_for_cpu)?", r"\1", self.op)
+        return name + " (backward)" * (self.backward and "backward" not in name)
 
     @property
     def phrase(self) -> str:
@@ -104,6 +111,8 @@ class OpDifference:
     remedy: str | None = None
     # The ops around it, for showing side by side.
     rows: tuple[OpPair, ...] = ()
+    # The finding's.
+    data: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from triage.text.humanize import listed
 
 # In the order in which they are offered. A search that has ended offers only those below it.
 SEARCHES: tuple[str, ...] = (
+    "diff",
     "provoke",
     "shrink",
     "bisect",
@@ -39,6 +40,7 @@ class SearchCommand:
     takes_repro: bool = True
     # The option that gets a session which is named in the repro's place.
     session_option: str | None = None
+    statuses: str = "0 it has an answer, 1 it has none, 125 the starting point cannot run"
     # By an option's key, what the form says in place of the option's own help.
     form_help: Mapping[str, str] = field(default_factory=dict)
 

@@ -7,6 +7,7 @@ import numpy as np
 from triage.model.ops import TrialOps
 from triage.ops.arrays import marked, mixed, text_keys
 from triage.ops.log.model import OpLog
+from triage.ops.log.tables import read_sums
 from triage.ops.tensors import call_keys, is_known, output_keys
 
 
@@ -20,7 +21,9 @@ def trial_ops(logs: Iterable[OpLog]) -> TrialOps:
         hashed += int(marked(len(log), log.outputs.row[is_known(log.outputs)]).sum())
         digest += _digest(log)
         notes += log.notes
-        has_gaps |= log.stopped or len(log) < log.total
+        sums = read_sums(log.folder, log.name) if len(log) < log.total else ()
+        digest += sum(map(int, sums))
+        has_gaps |= log.stopped or (len(log) < log.total and not len(sums))
     return TrialOps(
         count=count,
         hashed=hashed,

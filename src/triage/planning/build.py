@@ -163,6 +163,10 @@ def _check(plan: Plan) -> None:
     if plan.ops is not None and chosen_probes(plan.ops) is None:
         probes = ", or ".join(f"{name} to {purpose}" for name, purpose in OFFERED_PROBES.items())
         raise UserError(f"There is no --ops {plan.ops}. Give log, or {probes}.")
+    for name, parameter in (chosen_probes(plan.ops) or {}).items():
+        if (name == "watch" or (name == "hash" and parameter)) and not parameter.isdecimal():
+            number = "the number of a line" if name == "watch" else "how many ops to leave out"
+            raise UserError(f"--ops {name}= needs {number}, as in {name}=10.")
     if plan.until_decided and len(plan.arms) < 2:
         raise UserError(
             "--until-decided compares arms, and there is only one. Add --vary, or use --until-fail."

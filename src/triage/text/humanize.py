@@ -35,6 +35,13 @@ def milliseconds(value: float) -> str:
     return f"{value:.3g}" if abs(value) >= 1e-4 else f"{value:.6f}"
 
 
+def relative_error(error: float) -> str:
+    """Return it in percent, or with an exponent if it is tiny."""
+    if error >= 0.095:
+        return f"{error:.0%}" if error < 10 else "over 1,000%"
+    return f"{100 * error:.2g}%" if error >= 1e-4 or not error else f"{error:.1e}"
+
+
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 

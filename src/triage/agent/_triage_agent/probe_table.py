@@ -3,6 +3,10 @@
 # By its name in `--ops`, which is also its file's: its class, and what it does.
 PROBES = {
     "hash": ("Hash", "record the outputs' bits too"),
+    "twice": ("Twice", "run each op again on equal inputs, and check that those are as they were written"),
+    "golden": ("Golden", "hold each op against float64, or ttnn's golden function"),
+    "values": ("Values", "record a sketch of each output, for triage diff"),
+    "watch": ("Watch", ""),
     "capture": ("Capture", ""),
     "provoke": ("Provoke", ""),
 }

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from triage.agent._triage_agent.probe_table import chosen_probes
 from triage.analysis.answer.conclusion import Conclusion
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.search import reader_of
@@ -25,13 +26,22 @@ from triage.analysis.verdicts.ops import DEVICE_ERROR
 from triage.model.command import hashes_ops
 from triage.model.finding import ANSWER, REMARK
 from triage.model.next_step import NextStep
-from triage.model.op_findings import EQUAL_INPUTS, OP_KINDS
+from triage.model.op_findings import (
+    CHANGES_BITS,
+    EQUAL_INPUTS,
+    FIRST_NAN,
+    IN_FLIGHT,
+    INACCURATE,
+    LEAVES_REFERENCE,
+    OPS_CHECKED,
+)
 from triage.model.options import ATTACH
 from triage.model.plan import Arm, Plan
 from triage.model.search_table import SEARCHES
 from triage.session.model import Session
 
 _MOST_STEPS = 2
+_EXTRACTED = (IN_FLIGHT, FIRST_NAN, EQUAL_INPUTS, CHANGES_BITS, INACCURATE)
 # So many clean trials rule out a failure that comes one time in ten.
 _ENOUGH_TRIALS = 30
 _MOST_TRIALS = 1000
@@ -56,6 +66,8 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
         steps = _after_attach(seen)
     elif session.plan.search:
         steps = _after_search(seen)
+    elif any(finding.kind == OPS_CHECKED for finding in seen.findings) and not seen.failures:
+        steps = _after_checked_ops(seen)
     elif seen.failures or seen.bits_vary:
         steps = _after_failure(seen, conclusion)
     else:
@@ -66,9 +78,12 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
 def _extract(seen: Observations) -> Iterator[NextStep]:
     """Once an op is at fault, a maintainer's first wish is a script that shows it."""
     plan, found = seen.session.plan, (finding for trial in seen.session.trials for finding in trial.findings)
-    is_found = any(finding.kind in OP_KINDS and (finding.is_failure or not finding.pair) for finding in found)
-    can_run = seen.session.kind == "folder" and not plan.search
-    if is_found and can_run and not any(card.odd for card in seen.cards.cards):
+    is_found = any(
+        finding.kind in _EXTRACTED and (finding.is_failure or not finding.pair) for finding in found
+    )
+    is_found = is_found and not plan.search
+    is_found |= any(finding.kind == LEAVES_REFERENCE and finding.trials for finding in seen.findings)
+    if is_found and seen.session.kind == "folder" and not any(card.odd for card in seen.cards.cards):
         yield NextStep("Cut out a short script that fails alone", "extract")
 
 
@@ -90,10 +105,32 @@ def _after_attach(seen: Observations) -> Iterator[NextStep]:
         yield NextStep("Once it has ended, run it here to compare the ranks' collectives", "run")
 
 
+def _reruns(seen: Observations) -> Iterator[NextStep]:
+    """Yield the run with another --ops that the leading finding offers. It may come from a stranger."""
+    for finding in seen.findings:
+        match finding.data.get("rerun"):
+            case {"ops": str(ops), "purpose": str(purpose)} if purpose and (probes := chosen_probes(ops)):
+                trial = seen.session.trial(finding.trials[-1]) if finding.trials else None
+                if trial is None:
+                    continue
+                trials = _trials_to_compare(seen.session) if "hash" in probes else None
+                changes = {**_FIXED_COUNT, "ops": ops, "trials": trials}
+                yield NextStep(purpose, "run", changes, seen.session.plan.arm(trial.arm))
+                return
+
+
+def _after_checked_ops(seen: Observations) -> Iterator[NextStep]:
+    """Each op of one trial has been checked, and more trials would check the same ones."""
+    yield from _reruns(seen)
+    if seen.session.plan.ops == "twice" and not seen.bits_vary:
+        yield _hash("Compare two trials, whose seeds and inputs may still differ", seen.session)
+
+
 def _after_search(seen: Observations) -> Iterator[NextStep]:
     state, plan = seen.session.search, seen.session.plan
     if state is None or plan.search is None:
         return
+    yield from _reruns(seen)
     if state.status == "capped":
         # The estimate is often too low, and a search that has its answer uses no more.
         more = max(3 * (state.trials_left or 0), plan.trials)
@@ -122,6 +159,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     # The rank and its line are the whole cause.
     if any(finding.kind == COLLECTIVE and finding.priority == ANSWER for finding in seen.findings):
         return
+    yield from _reruns(seen)
     if first and (alone := only_that_test(session, first.example)):
         yield alone
     if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from triage.agent._triage_agent.probe_table import chosen_probes
 from triage.analysis.cards.names import card_names
 from triage.analysis.stacks.collectives import COLLECTIVE
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Bullets, with_content
 from triage.model.command import hashes_ops
 from triage.model.finding import CAUSE, DETAIL, REMARK, Finding, merged
-from triage.model.op_findings import op_finding
+from triage.model.op_findings import OPS_CHECKED, op_finding
 from triage.model.ops import TrialPair
 from triage.session.model import Session, Trial
 from triage.text.humanize import listed, plural
@@ -31,6 +32,8 @@ def op_findings(session: Session) -> Iterator[Finding]:
     elif hashed_nothing(session):
         text = "no output of a torch or ttnn op was hashed, so no bits were compared"
         yield op_finding("not-compared", None, REMARK, text=text)
+    if checked_nothing(session):
+        yield op_finding("not-checked", None, REMARK, text="no torch or ttnn op could be checked")
     for finding in merged(finding for finding in stored if not finding.pair):
         iteration = _iteration(finding, session.trial(finding.trials[0]))
         when = "" if iteration is None else f", iteration {iteration}"
@@ -136,6 +139,13 @@ def hashed_nothing(session: Session) -> bool:
     return has_passed and not any(
         trial.findings or (trial.ops and trial.ops.hashed) for trial in session.trials
     )
+
+
+def checked_nothing(session: Session) -> bool:
+    probes = chosen_probes(session.plan.ops) or {}
+    has_passed = any(trial.verdict == "pass" for trial in session.trials)
+    is_asked = has_passed and bool(probes.keys() & {"twice", "golden", "watch"})
+    return is_asked and not any(trial.finding(OPS_CHECKED) for trial in session.trials)
 
 
 def _card_name(session: Session, trial: Trial) -> str:

@@ -28,6 +28,8 @@ class AnswerReader:
     next_arm: Callable[[Plan, SearchState], Arm | None] = lambda plan, state: None
     # Gives the options that those steps need as well.
     next_options: Callable[[SearchState], Mapping[str, Any]] = lambda state: {}
+    # Gives the exit status, from the search's own.
+    exit_status: Callable[[str], int] = lambda status: {"found": 0, "cannot-run": 125}.get(status, 1)
 
 
 def reader_of(kind: str) -> AnswerReader:
@@ -37,7 +39,8 @@ def reader_of(kind: str) -> AnswerReader:
 def search_findings(session: Session) -> Iterator[Finding]:
     """Yields the answer, or the best so far. It is worked out on reading, so the journal holds no table."""
     search, state = session.plan.search, session.search
-    if search and state:
+    # A search that has stored findings has its answer among them.
+    if search and state and not session.findings.get(search.kind):
         blocks = (*_lead(state), *reader_of(search.kind).blocks(session, state))
         text = state.text[:1].lower() + state.text[1:].removesuffix(".")
         yield Finding(search.kind, text, ANSWER, topic=TOPIC, blocks=blocks)

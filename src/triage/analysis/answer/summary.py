@@ -10,7 +10,8 @@ from triage.analysis.answer.findings import all_findings
 from triage.analysis.answer.next_steps import next_steps
 from triage.analysis.answer.notes import session_notes
 from triage.analysis.answer.observations import Observations, observe
-from triage.analysis.answer.op_findings import hashed_nothing
+from triage.analysis.answer.op_findings import checked_nothing, hashed_nothing
+from triage.analysis.answer.search import reader_of
 from triage.analysis.arms.latency import (
     ArmLatency,
     LatencyRatio,
@@ -29,7 +30,6 @@ from triage.session.model import Session, Trial
 from triage.text.humanize import capitalised, plural
 
 FAILED_STATUS, UNTESTED_STATUS = 1, 125
-_SEARCH_STATUSES = {"found": 0, "cannot-run": UNTESTED_STATUS}
 
 
 @dataclass(frozen=True)
@@ -132,12 +132,17 @@ def summarise(session: Session) -> Summary:
 def _exit_status(seen: Observations, conclusion: Conclusion) -> int:
     session = seen.session
     if session.plan.search:
-        return _SEARCH_STATUSES.get(session.search.status, FAILED_STATUS) if session.search else FAILED_STATUS
+        return reader_of(session.plan.search.kind).exit_status(
+            session.search.status if session.search else ""
+        )
     if seen.failures or seen.bits_vary:
         return FAILED_STATUS
     return (
         UNTESTED_STATUS
-        if conclusion.kind == "no-valid-trials" or seen.unseen or hashed_nothing(session)
+        if conclusion.kind == "no-valid-trials"
+        or seen.unseen
+        or hashed_nothing(session)
+        or checked_nothing(session)
         else 0
     )
 

@@ -19,6 +19,9 @@ Moment = Literal["stop", "end", "pair"]
 _CHECKS: dict[str, Moment] = {
     "in_flight.find": "stop",
     "nan": "end",
+    "twice": "end",
+    "overwritten": "end",
+    "golden": "end",
     "difference.compare": "pair",
 }
 

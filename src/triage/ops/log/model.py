@@ -148,13 +148,16 @@ class OpLog:
             with path.open("rb") as file:
                 yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
-    def captured_op(self, graph: int, position: int) -> Op:
-        captured = self.graphs[graph]
-        number = captured.number[position]
+    def op_at(self, number: int, site: int, output: int = 0) -> Op:
+        """Return the op of a probe's record. One that the log has dropped has no shape."""
         row = int(np.searchsorted(self.number, number))
         if row < len(self) and self.number[row] == number:
-            return self.op(row)
-        return self._op(captured.site[position], number, TensorType(), None)
+            return self.op(row, output)
+        return self._op(min(site, len(self.sites) - 1), number, TensorType(), None)
+
+    def captured_op(self, graph: int, position: int) -> Op:
+        captured = self.graphs[graph]
+        return self.op_at(captured.number[position], captured.site[position])
 
     def _op(self, site_index: int, number: int, shown: TensorType, digest: str | None) -> Op:
         site = self.sites[site_index]

@@ -6,7 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from triage.agent._triage_agent.oplog.layout import HEADER, OP_FIELDS, OPS, TENSOR_FIELDS, TENSORS
+from triage.agent._triage_agent.oplog.layout import (
+    BUCKETS,
+    HEADER,
+    MOST_SKETCHES,
+    MOST_SUMS,
+    OP_FIELDS,
+    OPS,
+    SKETCH_FIELDS,
+    SKETCH_SOURCES,
+    SKETCHES,
+    SUMS,
+    TENSOR_FIELDS,
+    TENSORS,
+)
 from triage.ops.log.files import MOST_RECORDS, TableHeader, read_header
 from triage.ops.log.model import Column
 
@@ -46,6 +59,16 @@ def open_ops(folder: Path, name: str) -> RecordTable:
 
 def open_tensors(folder: Path, name: str) -> RecordTable:
     return _open(folder / (name + TENSORS), TENSOR_FIELDS, MOST_TENSORS)
+
+
+def read_sums(folder: Path, name: str) -> Column:
+    """Return the sum of the hashes in each block of ops. A log of an earlier release has none."""
+    return np.array(_open(folder / (name + SUMS), {"sum": "Q"}, MOST_SUMS).records["sum"])
+
+
+def open_sketches(folder: Path, name: str) -> Column:
+    fields = {**SKETCH_FIELDS, "sources": f"{SKETCH_SOURCES}i", "figures": f"{BUCKETS + 3}f"}
+    return _open(folder / "values" / (name + SKETCHES), fields, 2 * MOST_SKETCHES).records
 
 
 def ops_in_order(ops: RecordTable, last: int | None = None) -> Column:

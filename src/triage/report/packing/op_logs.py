@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from triage.agent._triage_agent.oplog.layout import MARKS, OPS, TENSORS, TEXT
+from triage.agent._triage_agent.oplog.layout import MARKS, OPS, SUMS, TENSORS, TEXT
 from triage.ops.comparison import ops_of, reference_trial
 from triage.ops.log.files import TableHeader, read_header
 from triage.ops.log.trimming import trimmed
@@ -61,8 +61,8 @@ class LogMember:
         header = read_header(stem.with_suffix(OPS)) or TableHeader()
         for name, table in trimmed(stem.parent, stem.name, *self._ops_kept(header, length)).items():
             yield self.name + Path(name).suffix, table
-        if marks := self.files.get(MARKS):
-            yield marks.name, marks.source.read(0, marks.size)
+        for file in filter(None, map(self.files.get, (MARKS, SUMS))):
+            yield file.name, file.source.read(0, file.size)
         text = self.files[TEXT].source
         yield self.name + TEXT, b"".join(_redacted_lines(text.read(0, text.size()), records))
 
@@ -86,7 +86,7 @@ def group_logs(
     """The other members, and the logs. One that only repeats that of an earlier trial is in neither."""
     by_log: dict[tuple[str, int], dict[str, BundleMember]] = defaultdict(dict)
     for member in members:
-        if (found := _LOG_FILE.fullmatch(member.name)) and found[3] in (TEXT, OPS, TENSORS, MARKS):
+        if (found := _LOG_FILE.fullmatch(member.name)) and found[3] in (TEXT, OPS, TENSORS, MARKS, SUMS):
             by_log[found[1], int(found[2])][found[3]] = member
     whole = {key: files for key, files in by_log.items() if files.keys() >= {TEXT, OPS, TENSORS}}
     numbers = {number for _, number in whole}

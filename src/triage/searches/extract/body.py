@@ -13,7 +13,8 @@ from triage.searches.extract.program import Program, Step, Tensor
 _WIDTH = 102
 # The names that the rest of a script uses.
 _TAKEN = """torch ttnn json sys os time faulthandler run main digest load inputs results result seen
-began bits i device trace leaves forward range print len set all float complex slice"""
+began bits i reference expected relative_error error text wide
+device trace leaves forward range print len set all float complex slice"""
 
 
 @dataclass(frozen=True)

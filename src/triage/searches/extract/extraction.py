@@ -103,7 +103,8 @@ class Extraction:
         is_stop = failure is not None and failure.verdict in STOPS
         # Bits take two trials to compare.
         most = min(max(clean_trials_needed(min(self.target.rate, 0.9)), 2) + (not is_stop), _MOST_TRIALS)
-        for done in range(most):
+        is_golden = self._original.env.get(OPS_VARIABLE) == "golden"
+        for done in range(1 if is_golden else most):
             trial = yield from self._run_original(
                 self._original, "Running the program, to find the op.", most - done
             )
@@ -113,6 +114,8 @@ class Extraction:
             if found := with_op(self.target, self._folder, trial):
                 self.target = found
                 return
+            if is_golden:
+                raise NoScript(wording.ALL_ACCURATE)
             if reason := wording.why_no_op(trial):
                 raise NoScript(reason)
         raise NoScript(wording.not_seen(self.target, most, self._original.name != self._plan.arms[0].name))
@@ -219,7 +222,7 @@ class Extraction:
         plan = self._plan
         # triage must be the first to call it a hang, so that it takes the evidence and resets the card.
         patience = int(2 * (max(plan.allowance("startup"), plan.stall) + plan.grace_seconds)) + 20
-        script = Script(program, self.target.symptom or "", patience)
+        script = Script(program, self.target.symptom or "", patience, self.target.tolerance)
         write_draft(script, self._folder / WORK / name, self._data)
         command = (*_wrapper(plan.command), program.python, f"{{trial_dir}}/../../{WORK}/{name}/{SCRIPT}")
         arm = replace(

@@ -84,7 +84,7 @@ def _checked(plan: Plan, search: Search) -> Plan:
         **inherited_variables(source),
         **arm.env,
         **plan.arms[0].env,
-        OPS_VARIABLE: "log" if is_stuck else "hash",
+        OPS_VARIABLE: "log" if is_stuck else "golden" if source.plan.ops in ("golden", "values") else "hash",
     }
     return replace(
         plan,

@@ -14,6 +14,7 @@ T = TypeVar("T")
 Trials = Generator[Any, Any, T]
 
 _GROWTH = 4
+_CERTAIN = ("error", "nan", "inaccurate")
 _MOST_TRIALS_TO_FAIL = 20
 # Each try of a hang costs a stall and a reset, so a trace that is short already stays whole.
 _SHORT_TRACE = 4
@@ -71,9 +72,12 @@ class Reducer:
             ).strength >= _MANY_RESULTS:
                 self.best, self._result, self.rate = simplest, result, 1.0
                 return
+        if self._symptom == "inaccurate":
+            # The error is the op's own.
+            steps = steps[-1:]
         count = len(steps) if program.trace else 1
         # A race may stay away from one process, even if the original's only trial had it.
-        is_sure = self.rate == 1 and self._symptom in ("error", "nan")
+        is_sure = self.rate == 1 and self._symptom in _CERTAIN
         tries = 1 if is_sure else min(max(clean_trials_needed(self.rate), 2), _MOST_TRIALS_TO_FAIL)
         while True:
             grown = program.with_steps(steps[-count:])
@@ -100,7 +104,7 @@ class Reducer:
         if program == self.best or program in self._tried:
             return False
         self._tried.append(program)
-        is_clear = self._symptom in ("error", "nan") or self._result.strength >= _MANY_RESULTS
+        is_clear = self._symptom in _CERTAIN or self._result.strength >= _MANY_RESULTS
         needed = 3 if self.rate < 1 else 1 if is_clear else 2
         passes_left = math.ceil(needed * (1 - self.rate) / self.rate * 1.5)
         least = min(self._result.strength, _MANY_RESULTS)

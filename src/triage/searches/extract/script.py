@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from triage.searches.extract.body import Body, call_lines, indented
 from triage.searches.extract.program import Program, Step
+from triage.searches.extract.references import reference_code
 from triage.searches.extract.symptoms import SYMPTOMS
 from triage.text.sanitize import one_line
 
@@ -28,6 +29,8 @@ class Script:
     symptom: str
     # Seconds without an iteration after which it calls itself hung.
     patience: int = 120
+    # The relative error past which its op is inaccurate.
+    tolerance: float = 0.0
 
     @property
     def body(self) -> Body:
@@ -80,6 +83,7 @@ class Script:
             "\n".join(
                 [f"def run({names}):", *indented([*body.calls, f"return [{', '.join(body.results)}]"])]
             ),
+            *(reference_code(program) if self.symptom == "inaccurate" else ()),
             *[_DIGEST.format(values=self._values)] * bool(body.results),
             "\n".join([f"def main({'device' * program.is_ttnn}):", *indented([*self._main(body)])]),
             ending,
@@ -111,7 +115,10 @@ class Script:
     def _main(self, body: Body) -> Iterator[str]:
         program, symptom = self.program, SYMPTOMS[self.symptom]
         before, inside, after = (
-            [line.format(values=self._values, patience=self.patience) for line in lines]
+            [
+                line.format(values=self._values, patience=self.patience, tolerance=self.tolerance)
+                for line in lines
+            ]
             for lines in (symptom.before, symptom.inside, symptom.after)
         )
         yield from (*program.settings, "torch.manual_seed(0)", *body.making)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from triage.model.op_findings import EQUAL_INPUTS, FIRST_NAN
+from triage.model.op_findings import CHANGES_BITS, EQUAL_INPUTS, FIRST_NAN, INACCURATE
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,23 @@ SYMPTOMS = {
             "    sys.exit(1)",
         ),
     ),
+    "inaccurate": Symptom(
+        "is inaccurate",
+        3,
+        (INACCURATE,),
+        before=("expected = reference(*inputs)",),
+        inside=(
+            "error = max(map(relative_error, [{values} for result in results], expected))",
+            "if error > {tolerance:.2g}:",
+            '    text = f"the relative error is {{error:.2g}}, and {tolerance:.2g} is allowed"',
+            '    print(json.dumps({{"ev": "finding", "text": text, "ok": False}}))',
+            "    sys.exit(1)",
+        ),
+    ),
     "bits": Symptom(
         "gives other bits on equal inputs",
         1_000_000,
-        (EQUAL_INPUTS,),
+        (EQUAL_INPUTS, CHANGES_BITS),
         # A race needs its threads to meet, which a short loop over a small op can miss altogether.
         before=("seen, began = set(), time.time()",),
         inside=(

@@ -33,6 +33,7 @@ class Target:
     symptom: str | None = None
     op: Op | None = None
     output: str | None = None
+    tolerance: float = 0.0
 
 
 def with_op(target: Target, folder: Path, trial: Trial) -> Target | None:
@@ -45,15 +46,19 @@ def with_op(target: Target, folder: Path, trial: Trial) -> Target | None:
     ):
         return replace(target, failure=failure, symptom=failure.verdict, op=op)
     for name, symptom in SYMPTOMS.items():
-        # A script may raise because it has seen a nan. Nothing else explains a stop.
-        if failure is None or (failure.verdict, name) == ("error", "nan"):
+        # A script may raise because it has seen a nan or a low PCC. Nothing else explains a stop.
+        if failure is None or (failure.verdict == "error" and name in ("nan", "inaccurate")):
             for finding in trial.findings:
                 if (
                     finding.kind in symptom.findings
                     and finding.call
                     and (finding.is_failure or not finding.pair)
                 ):
-                    return replace(target, symptom=name, op=finding.call)
+                    # Well above what is allowed, since made-up data may be worse conditioned.
+                    error, allowed = (float(finding.data.get(key, 0)) for key in ("error", "tolerance"))
+                    return replace(
+                        target, symptom=name, op=finding.call, tolerance=max(allowed, min(error, 1) / 4)
+                    )
     return None
 
 

@@ -15,6 +15,11 @@ from triage.text.sanitize import one_line
 from triage.text.secret_names import is_secret_name
 from triage.text.shell import shell_line
 
+ALL_ACCURATE = (
+    "There is no op to cut out: each that has a reference computes what it is asked to. If the program "
+    "leaves its own reference, it calls another op there, or gives it other arguments."
+)
+
 
 def what_fails(target: Target, program: Program) -> str:
     """Return a clause such as: `index_add` on float32[512, 64] gives other bits on equal inputs"""

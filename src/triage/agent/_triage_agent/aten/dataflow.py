@@ -10,6 +10,7 @@ from typing import Any
 from ..oplog.layout import TENSOR, OpFlag, TensorState
 from ..oplog.writer import NO_SOURCE, Log
 from . import torch
+from .checksums import checksum_of, is_worth_summing
 from .cpu_hash import hash_tensor
 from .tensors import Kind, Kinds, with_storage
 
@@ -29,6 +30,8 @@ class Dataflow:
         self._log, self._kinds = log, kinds
         # A forked child must not take its parent's indices for its own.
         self.attribute = f"_triage_write_{log.name}"
+        # On the host it costs little to see whether something else has written there since.
+        self._checksum = f"_triage_checksum_{log.name}"
 
     def read(
         self, tensors: list[Any], kinds: list[Kind], flags: int, values: list[Any], on_cards: list[Any]
@@ -66,9 +69,14 @@ class Dataflow:
         # Memory that numpy or another process shares cannot be resized, and may change at any time.
         is_known = is_as_written and (not kind.is_cpu or storage.resizable())
         value = state = 0
+        if is_known and kind.is_cpu and (total := getattr(storage, self._checksum, None)) is not None:  # noqa: SIM102
+            if is_worth_summing(kind.size, storage):
+                is_known = checksum_of(storage) == total
+                state = TensorState.UNCHANGED if is_known else TensorState.CHANGED
         if not is_known and not _may_be_unfilled(covered, flags):
             if kind.is_cpu:
-                value, state = hash_tensor(tensor)
+                value, found = hash_tensor(tensor)
+                state |= found
             else:
                 on_cards.append((position, tensor, kind))
         return pack(value, source, given_kind.type, state)
@@ -100,6 +108,9 @@ class Dataflow:
                     state |= found
                 else:
                     on_cards.append((position, tensor, kind))
+                if kind.is_cpu:
+                    is_summed = state & TensorState.KNOWN and is_worth_summing(kind.size, storage)
+                    setattr(storage, self._checksum, checksum_of(storage) if is_summed else None)
                 writes.append((position, storage, covered))
             elif not given.is_meta:
                 self._log.note("Some outputs have no hash, such as those of nested or opaque tensors.")

@@ -38,6 +38,9 @@ SCRATCH_POSITIONS = {
 }
 # If one of these is zero or false, an op that could draw random numbers draws none.
 RANDOM_SWITCHES = {"dropout_p", "dropout", "train", "training"}
+# Without the first, a write does not count in a tensor's version. Without the others, `conj` does nothing.
+VERSIONS = (torch._C.DispatchKey.ADInplaceOrView,)
+LAZY_SIGNS = (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative)
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class OpSchema:
     scratch: tuple[int, ...] = ()
     random_switches: tuple[Argument, ...] = ()
     generator: Argument | None = None
+    # The dispatch keys that its kernel needs for the ops that it calls. torch turns them off under a mode.
+    inner_keys: tuple[Any, ...] = ()
 
 
 def schema_of(op: Any) -> OpSchema:
@@ -111,6 +116,7 @@ def schema_of(op: Any) -> OpSchema:
         scratch=(*scratch, *SCRATCH_POSITIONS.get(name, ())) if namespace == "aten" else (),
         random_switches=tuple(each for each in arguments if each.name in RANDOM_SWITCHES),
         generator=next((each for each in arguments if each.name == "generator"), None),
+        inner_keys=VERSIONS if re.fullmatch(r"_foreach_\w+_", name) else LAZY_SIGNS * (namespace != "aten"),
     )
 
 

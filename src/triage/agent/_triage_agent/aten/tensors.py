@@ -35,6 +35,7 @@ class Kind:
 class Kinds(dict):  # type: ignore[type-arg]
     def __init__(self, log: Log) -> None:
         self._log = log
+        self.has_complex = False
 
     def of(self, tensors: list[Any]) -> list[Kind]:
         try:
@@ -47,6 +48,7 @@ class Kinds(dict):  # type: ignore[type-arg]
         shape, dtype, device = key
         if len(self) >= MOST_KINDS:
             self.clear()
+        self.has_complex |= dtype.is_complex
         plain_shape = None if shape is None else tuple(shape)
         number = self._log.tensor_type(plain_shape, str(dtype).rpartition(".")[2], str(device))
         is_cpu, is_cuda = device.type == "cpu", device.type == "cuda" and not torch.version.hip

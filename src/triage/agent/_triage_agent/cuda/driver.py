@@ -73,6 +73,13 @@ def address_on_card(address: int) -> int:
     return found.value
 
 
+def zeroed_memory(size: int, stream: int) -> int:
+    found = c_uint64()
+    check(library().cuMemAlloc_v2(byref(found), c_size_t(size)))
+    check(library().cuMemsetD8Async(found, 0, c_size_t(size), c_void_p(stream)))
+    return found.value
+
+
 def load_kernels(source: bytes, card: int, names: tuple[str, ...]) -> list[c_void_p]:
     module, kernels = c_void_p(), [c_void_p() for _ in names]
     check(library().cuModuleLoadData(byref(module), _compile(source, torch.cuda.get_device_capability(card))))

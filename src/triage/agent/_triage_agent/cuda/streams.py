@@ -7,7 +7,7 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..aten import torch
@@ -38,6 +38,8 @@ class Stream:
         self._is_only_card = torch._C._cuda_getDeviceCount() == 1
         # Marks must be queued in the order of their counts.
         self._lock = threading.RLock()
+        # A probe's launches that wait for their op's mark and write it, which saves a call.
+        self.mark_writers: list[Callable[[tuple[int, int]], None]] = []
 
     def finish(
         self,
@@ -53,6 +55,12 @@ class Stream:
         with self._lock:
             self._count = mark = self._count + 1 & 0xFFFFFFFF
             first = self._log.leave_packed(call, records, state, self._number, mark)
+            if self.mark_writers:
+                while len(self.mark_writers) > 1:
+                    self.mark_writers.pop(0)((0, 0))
+                self.mark_writers.pop()((self._mark_at, mark))
+                if not to_hash:
+                    return first
             for position, tensor, kind in to_hash:
                 if kind.card != self._card:
                     self._streams.current(kind.card).hash_only(tensor, kind, first + position)

@@ -4,6 +4,7 @@ NAME.jsonl    all text: the process, its sites, tensor types, threads, streams, 
 NAME.ops      a table of ops
 NAME.tensors  a table of their inputs and outputs
 NAME.marks    what the card writes: how far each stream has come, and the latest hashes
+NAME.sums     with hashes, a table of their sums over each block of ops, of which none is dropped
 PROBE/NAME.*  a probe's own records and files
 
 A table keeps its first `head` records, and after them a ring of the latest.
@@ -12,7 +13,7 @@ A table keeps its first `head` records, and after them a ring of the latest.
 from struct import Struct
 
 FORMAT = 1
-TEXT, OPS, TENSORS, MARKS = ".jsonl", ".ops", ".tensors", ".marks"
+TEXT, OPS, TENSORS, MARKS, SUMS, SKETCHES = ".jsonl", ".ops", ".tensors", ".marks", ".sums", ".sketches"
 
 MAGIC = b"triage\0\1"
 # The magic, head, ring, the records ever added, and the ops that have finished on the host.
@@ -36,6 +37,16 @@ TENSOR_FIELDS = {"hash": "Q", "source": "q", "type": "I", "state": "B"}
 OP, RETURN, TENSOR = (
     Struct("<" + "".join(fields.values())) for fields in (OP_FIELDS, RETURN_FIELDS, TENSOR_FIELDS)
 )
+
+SUM, OPS_A_SUM, MOST_SUMS = Struct("<Q"), 4096, 1 << 20
+
+# A value of `--ops values` has a record for each of its forms, which count from 0. Its sources are the first
+# records of earlier values, or -1. Its output is -1 if it was an input that no op was seen to write.
+SKETCH_FIELDS = {"number": "Q", "count": "Q", "site": "I", "output": "h", "form": "H", "eps": "f"}
+BUCKETS, SKETCH_SOURCES, MOST_SKETCHES = 127, 4, 1 << 19
+SKETCH_HEAD = Struct("<" + "".join(SKETCH_FIELDS.values()) + f"{SKETCH_SOURCES}i")
+# After the buckets come the sum, the sum of squares, and above 0 for a nan. That is -1 until they are there.
+SKETCH = Struct(f"{SKETCH_HEAD.format}{BUCKETS + 3}f")
 
 # The marks file begins with one 32-bit count for each stream. Those of captured graphs come after the others.
 LIVE_STREAMS, STREAMS = 1024, 16384
@@ -75,6 +86,9 @@ class TensorState:
     UNSET = 8
     # An output that overwrites all of its source, which is then gone.
     REPLACES = 16
+    # An input that was seen to be as its source wrote it, or seen not to be.
+    UNCHANGED = 32
+    CHANGED = 64
 
 
 def slot_of(index: int, head: int, ring: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .text import TextFile
@@ -37,22 +36,42 @@ class Probe:
         self.parameter, self.note = parameter, note
         # The name of any file of its own begins with this. Bundles leave such files out.
         self.stem, self._records = stem, TextFile(stem)
+        self._said_once: set[object] = set()
 
     def record(self, call: OpCall, **fields: object) -> None:
         """Store JSON values about an op, which a check reads with `OpLog.records`."""
+        self._store(number=call.number, **fields)
+
+    def record_at(self, number: int, site: int, **fields: object) -> None:
+        """Store them with the op's site, which names it also once the log has dropped the op."""
+        self._store(number=number, site=site, **fields)
+
+    def record_once(self, call: OpCall, **fields: object) -> None:
+        """Store them only if they are new for the op's site."""
+        if (key := (call.site, *fields.items())) not in self._said_once:
+            self._said_once.add(key)
+            self.record_at(call.number, call.site, **fields)
+
+    def _store(self, **fields: object) -> None:
         if self._records.is_full:
             self.note("A probe had too many records to keep all.")
         else:
-            self._records.add("op", number=call.number, **fields)
+            self._records.add("op", **fields)
 
 
 def before_call(probes: list[Probe], call: OpCall) -> list[Generator[None, Any, None]]:
     """Run each probe up to its `yield`. One that returns before that takes no interest in this op."""
-    started = (probe.around(call) for probe in probes)
-    return [probe for probe in started if next(probe, False) is None]
+    waiting = []
+    for probe in probes:
+        if next(started := probe.around(call), False) is None:
+            waiting.append(started)
+    return waiting
 
 
 def after_call(waiting: list[Generator[None, Any, None]], result: Any) -> None:
     for probe in reversed(waiting):
-        with suppress(StopIteration):
+        # This runs for every op, and `suppress` takes several times as long.
+        try:  # noqa: SIM105
             probe.send(result)
+        except StopIteration:
+            pass

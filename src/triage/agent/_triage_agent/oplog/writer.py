@@ -12,9 +12,22 @@ from itertools import starmap
 
 from ..probe_table import PROBES, chosen_probes
 from . import identity
-from .layout import FINISHED_WORD, FORMAT, OP, OPS, RETURN, TENSOR, TENSORS, OpState
+from .layout import (
+    FINISHED_WORD,
+    FORMAT,
+    OP,
+    OPS,
+    OPS_A_SUM,
+    RETURN,
+    SUM,
+    TENSOR,
+    TENSORS,
+    OpState,
+    TensorState,
+)
 from .places import NOWHERE, OpPlace
 from .probing import Probe
+from .sums import BlockSums
 from .table import MappedTable
 from .text import TextFile, claim_name
 
@@ -55,7 +68,12 @@ class Log:
         )
         self._tensors = MappedTable(stem + TENSORS, TENSOR, head * TENSORS_AN_OP, ring * TENSORS_AN_OP)
         self._ops = MappedTable(stem + OPS, OP, head, ring)
+        self._sums = BlockSums(stem) if hashes else None
         self.tensor_type(None, None, None)
+        # With `--ops hash=N`, the log leaves out the first N ops. Callers count this down.
+        self.ops_to_skip = int(CHOSEN.get("hash") or 0)
+        if self.ops_to_skip:
+            self.note(f"The log begins after the first {self.ops_to_skip:,} ops, and counts from there.")
 
     def site(
         self, op: str, flags: int = 0, place: OpPlace = NOWHERE, framework: str = "torch", arguments: str = ""
@@ -127,6 +145,8 @@ class Log:
             if ops.count >= ops.capacity and not ops.memory[ops.position + STATE_AT]:
                 self._pass_entered_ops()
             number, offset, count = ops.count + 1, ops.position, len(inputs) & MOST_ENTRIES
+            if not number % OPS_A_SUM and self._sums:
+                self._sums.begin_block(first)
             ops.append(OP.pack(number, first, count, site, thread, arguments, seed, graph, 0, 0, 0, 0, 0))
         return number, first, site, graph, offset + RETURN_AT
 
@@ -140,6 +160,8 @@ class Log:
             )
             if not stream or state == CAPTURED:
                 self._ops.header[FINISHED_WORD] += 1
+                if self._sums and outputs:
+                    self._sums.add(first, sum(SUM.unpack_from(record)[0] for record in outputs))
                 number, _, site, graph, _ = call
                 if state == CAPTURED and graph in self._captured:
                     self._captured[graph].append((number, site, stream, mark))
@@ -152,6 +174,8 @@ class Log:
             for index, value, state in hashes:
                 if tensors.holds(index):
                     offset = tensors.offset(index)
+                    if self._sums and not tensors.memory[offset + TENSOR.size - 1] & TensorState.KNOWN:
+                        self._sums.add(index, value)
                     tensors.memory[offset : offset + 8] = value.to_bytes(8, "little")
                     tensors.memory[offset + TENSOR.size - 1] |= state
 
@@ -211,7 +235,6 @@ class Log:
             self.text.add("identity", rank=found[0], role=found[1])
 
 
-_CLASSES = {name: getattr(import_module(f"...probes.{name}", __name__), PROBES[name][0]) for name in CHOSEN}
 _logs: dict[int, Log] = {}
 _opening = threading.RLock()
 
@@ -222,8 +245,13 @@ def current() -> Log:
     if pid not in _logs:
         with _opening:
             if pid not in _logs:
-                _logs[pid] = log = Log(FOLDER, any(probe.needs_hashes for probe in _CLASSES.values()))
-                for name, probe in _CLASSES.items():
+                # Not sooner, since a probe may import torch, and with it this module.
+                classes = {
+                    name: getattr(import_module(f"...probes.{name}", __name__), PROBES[name][0])
+                    for name in CHOSEN
+                }
+                _logs[pid] = log = Log(FOLDER, any(probe.needs_hashes for probe in classes.values()))
+                for name, probe in classes.items():
                     if hasattr(probe, "around"):
                         os.makedirs(folder := os.path.join(FOLDER, name), exist_ok=True)
                         log.probes.append(probe(CHOSEN[name], os.path.join(folder, log.name), log.note))

@@ -113,7 +113,7 @@ class Capture(Probe):
         if self._symptom == "nan" and not is_replay:
             self._is_done = not calls[-1].is_finite(result)
         else:
-            self._is_done = is_wanted and self._symptom in ("bits", "nan")
+            self._is_done = is_wanted and self._symptom in ("bits", "nan", "inaccurate")
         # The rest of the run has nothing to add, but other ranks would wait for this one.
         if self._is_done and identity.rank() is None and not identity.role():
             raise SystemExit(0)

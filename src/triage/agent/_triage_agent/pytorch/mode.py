@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..aten import torch
-from ..aten.schemas import OpSchema, schema_of
+from ..aten.schemas import LAZY_SIGNS, OpSchema, schema_of
 from ..aten.tensors import NO_DISPATCH
 from ..oplog.probing import after_call
 from . import callers
@@ -21,6 +21,8 @@ push, pop = torch._C._push_on_torch_dispatch_stack, torch._C._pop_torch_dispatch
 count_modes = torch._C._len_torch_dispatch_stack
 # By the op's id, since an op's hash is computed in Python.
 _schemas: dict[int, tuple[OpSchema, Any]] = {}
+# The results of `prod`, which have their autograd nodes only by the time of the next op.
+_products: list[Any] = []
 
 
 class LoggingMode(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
@@ -50,14 +52,20 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
     try:
         schema = (_schemas.get(id(op)) or _schemas.setdefault(id(op), (schema_of(op), op)))[0]
         call = schema.call
+        if _products:
+            _unlog_gradients()
         if not schema.is_logged:
             callers.claim_nodes(schema.name, sys._getframe().f_back, mode.nodes)
             if schema.may_be_view:
                 call = _by_parts(mode, op)
         elif recorder := current.get():
             entered = recorder.enter(schema, args, kwargs, sys._getframe().f_back, mode.nodes)
+            if schema.inner_keys or recorder.kinds.has_complex:
+                _turn_on(schema.inner_keys + LAZY_SIGNS)
             if recorder.probes:
                 probes = recorder.start_probes(entered, schema, op, args, kwargs)
+        else:
+            _turn_on(schema.inner_keys + LAZY_SIGNS)
     except Exception as error:
         current.fail(error)
     try:
@@ -75,6 +83,8 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
         raise
     if entered and recorder:
         try:
+            if schema.name == "prod" and args[0].requires_grad:
+                _products.append(result)
             if probes:
                 after_call(probes, result)
             recorder.leave(entered, schema, args, kwargs, result)
@@ -85,6 +95,27 @@ def dispatch(mode: LoggingMode, op: Any, types: Any, args: Any = (), kwargs: Any
 
 # Set after the class is made, which would wrap it in a function that imports all of torch.compile.
 LoggingMode.__torch_dispatch__ = dispatch
+
+
+def _turn_on(keys: tuple[Any, ...]) -> None:
+    """They stay on until the op returns to the dispatcher, which then puts its own back."""
+    for key in keys:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
+
+
+def _unlog_gradients() -> None:
+    """Take the mode off for `prod`'s backward pass. Under any mode, torch computes that in another way."""
+    off: list[LoggingMode] = []
+
+    def before(_: Any) -> None:
+        if mode := innermost_mode():
+            off.append(mode)
+            pop(None)
+
+    while _products:
+        if node := _products.pop().grad_fn:
+            node.register_prehook(before)
+            node.register_hook(lambda *_: push(off.pop()) if off else None)
 
 
 def _with_numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> list[Any]:

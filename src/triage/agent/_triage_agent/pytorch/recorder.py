@@ -204,7 +204,12 @@ class Current:
             self.recorder = vars(log).setdefault("torch_recorder", TorchRecorder(log))
             for note in self.notes:
                 log.note(note)
-        return None if self.recorder is None or self.recorder.log.is_stopped else self.recorder
+        if self.recorder is None or self.recorder.log.is_stopped:
+            return None
+        if self.recorder.log.ops_to_skip > 0:
+            self.recorder.log.ops_to_skip -= 1
+            return None
+        return self.recorder
 
     def fail(self, error: Exception) -> None:
         self.recorder, self.has_failed = None, True

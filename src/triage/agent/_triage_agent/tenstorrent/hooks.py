@@ -34,7 +34,11 @@ def _logged(function: Any, name: str | None, recorder_for: Callable[[writer.Log]
         op, called = (name, function) if name else (args[0].python_fully_qualified_name, args[0])
         if op in UNLOGGED:
             return None
-        return Call(recorder_for(writer.current()), op, called, args if name else args[1:], kwargs)
+        log = writer.current()
+        if log.ops_to_skip > 0 and not name:
+            log.ops_to_skip -= 1
+            return None
+        return Call(recorder_for(log), op, called, args if name else args[1:], kwargs)
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -7,8 +7,8 @@ from pathlib import Path
 from triage.model.finding import Finding
 from triage.model.op_findings import comparison_finding
 from triage.model.ops import ComparisonScope, OpComparison, OpDifference
+from triage.ops import remedies
 from triage.ops.checks import LogPair
-from triage.ops.checks.difference import remedies
 from triage.ops.checks.difference.pairing import processes_in, read_as_one
 from triage.ops.checks.difference.process import ProcessComparison, ProcessDifference, compare_process
 from triage.text.humanize import plural

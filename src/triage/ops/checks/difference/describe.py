@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from triage.model.op_findings import EQUAL_INPUTS, rerun_with
 from triage.model.ops import Op, OpDifference
+from triage.ops import remedies
 from triage.ops.arrays import Indices
-from triage.ops.checks.difference import remedies
 from triage.ops.checks.difference.alignment import Alignment
 from triage.ops.checks.difference.origins import Origin
 from triage.ops.checks.difference.relevance import Lead
 from triage.ops.checks.difference.rows import first_differing_output, rows_around
-from triage.ops.log.model import OpFlag, OpLog, is_loader, op_in_process
+from triage.ops.log.model import OpFlag, OpLog, TensorState, is_loader, op_in_process
+from triage.ops.tensors import is_foreign
+
+_CHANGED = "changed-input"
 
 
 def describe(alignment: Alignment, lead: Lead) -> OpDifference:
@@ -28,7 +32,11 @@ def describe(alignment: Alignment, lead: Lead) -> OpDifference:
         remedy = remedy or remedies.DROPPED
     if lead.is_absorbed:
         text += ", though the ops that read it gave equal bits"
-    return OpDifference(replace(op, text=text), kind, remedy, rows_around(alignment, row))
+    is_for_twice = kind in (EQUAL_INPUTS, _CHANGED) and not log.flags[row] & OpFlag.OPAQUE
+    data = rerun_with("twice", "List every op that changes its bits, and every overwritten tensor")
+    return OpDifference(
+        replace(op, text=text), kind, remedy, rows_around(alignment, row), data if is_for_twice else {}
+    )
 
 
 def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str, str | None]:
@@ -37,6 +45,10 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str
     if origin.cause in ("input", "arguments"):
         unseeded = remedies.for_unseeded_generator(site.file for site in log.sites)
         outside = f"{unseeded} If that is not it: {outside}" if unseeded else outside
+    if origin.cause in ("input", "unset", "computed") and (
+        writer := _overwritten_source(alignment, origin.row)
+    ):
+        return _CHANGED, f"whose input was changed after {writer.phrase}, had written it", remedies.CHANGED
     match origin.cause:
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
@@ -61,8 +73,28 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str
             why = f"on equal inputs{_exception(log, origin.source)}"
             if log.flags[origin.row] & OpFlag.OPAQUE:
                 return "equal-inputs", f"{why}, and what happens inside it cannot be seen", remedies.OPAQUE
-            return "equal-inputs", why, remedies.for_equal_inputs(op.op, _device(log, origin.row))
+            remedy = remedies.for_equal_inputs(op.op, _device(log, origin.row))
+            # Any other op of torch's is more likely to have read something else than to be at fault.
+            if not (remedy or is_foreign(log, origin.row) or _were_seen_as_read(log, origin.row)):
+                why = "whose inputs were equal when they were written, but may have been overwritten since"
+            return "equal-inputs", why, remedy
     return "unknown", "whose inputs could not all be compared", None
+
+
+def _overwritten_source(alignment: Alignment, row: int) -> Op | None:
+    """Return the op that wrote an input which differs, if either run found that input changed."""
+    left, right = alignment.left, alignment.right
+    for position in left.inputs.of(row):
+        state = left.inputs.state[position] | right.inputs.state[alignment.right_input(position)]
+        source = left.inputs.source[position]
+        if state & TensorState.CHANGED and alignment.inputs.differs[position] and source >= 0:
+            return left.op(left.outputs.row[source])
+    return None
+
+
+def _were_seen_as_read(log: OpLog, row: int) -> bool:
+    seen = TensorState.KNOWN | TensorState.UNCHANGED
+    return all(log.inputs.state[position] & seen for position in log.inputs.of(row))
 
 
 def _exception(log: OpLog, source: int | None) -> str:

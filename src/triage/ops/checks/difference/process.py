@@ -1,7 +1,7 @@
 """Compares the logs of one process in two trials."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from triage.model.ops import OpDifference
 from triage.ops.arrays import Indices, marked
 from triage.ops.checks.difference.alignment import Alignment, align
 from triage.ops.checks.difference.describe import describe
+from triage.ops.checks.difference.dropped import dropped_difference
+from triage.ops.checks.difference.origins import Origin
 from triage.ops.checks.difference.relevance import Lead, first_that_matters
 from triage.ops.log.model import OpFlag, OpLog, is_loader, op_in_process
 from triage.text.humanize import plural
@@ -46,13 +48,25 @@ def compare_process(left: OpLog, right: OpLog, is_whole: bool, by_line: bool) ->
     writes = (np.diff(left.outputs.start) > 0) & (left.flags & OpFlag.UNSET == 0)
     unused = left.outputs.row[outputs.differs]
     unused = unused[unused < lead.origin.row] if lead else unused
+    found = _difference(alignment, lead) if lead and not lead.may_be_way_out else None
+    notes = [*_notes(left, lead, unused)]
+    is_in_head = found and found.lead.origin.row < min(left.head, right.head)
+    if not is_in_head and (dropped := dropped_difference(left, right, is_whole)):
+        if found or not (len(unused) or (is_whole and left.total != right.total)):
+            earlier = Lead(Origin(left.head - 1, "unknown"))
+            found = replace(_difference(alignment, earlier), difference=dropped)
+        else:
+            notes.append(
+                "The ops that the logs dropped differ too, perhaps only in results that are unused or that "
+                f"one run has alone. `--ops {dropped.data['rerun']['ops']}` logs them."
+            )
     return ProcessComparison(
         compared=int(is_compared.sum()),
         unpaired=left.total + right.total - 2 * int(is_paired.sum()),
         unhashed=int((is_paired & writes & ~is_compared).sum()),
         passed_over=len(unused),
-        notes=tuple(_notes(left, lead, unused)),
-        found=_difference(alignment, lead) if lead and not lead.may_be_way_out else None,
+        notes=tuple(notes),
+        found=found,
     )
 
 

@@ -24,6 +24,7 @@ PATH = (
     "in both runs, such as a clock, a random number or a setting."
 )
 DROPPED = "Shorten the run, so that its log holds every op."
+CHANGED = "If the script did not mean to write it, `--ops twice` helps to find the op that did."
 OTHER_KERNEL = "Other cards, versions and settings may use another kernel, which rounds differently."
 OTHER_SETTING = "If each arm repeats its own bits, this is where the setting that you vary takes effect."
 IN_A_LOADER = "A DataLoader seeds those two in its workers from torch's seed, so call torch.manual_seed too."

@@ -1,0 +1,279 @@
+"""Words a diff's answer, with its picture and its tables."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from triage.model.blocks import Block, Chart, Paragraph, Point, table, with_content
+from triage.model.finding import ANSWER, CAUSE, Finding
+from triage.model.op_findings import LEAVES_REFERENCE, op_finding, rerun_with
+from triage.model.ops import Op
+from triage.model.search import SearchState, SearchStatus
+from triage.searches.diff.jumps import Course, Jump, follow
+from triage.searches.diff.pairing import TINY, Pairs, is_reordering, pair
+from triage.searches.diff.values import Values
+from triage.text.humanize import as_sentence, listed, relative_error
+
+TOPIC = "Diff"
+_MOST_POINTS, _MOST_PLACES, _MOST_IN_A_SPAN, _ROWS_AROUND = 200, 12, 64, 3
+# An error of so many eps has accumulated. One that takes the PCC below 0.99 is beyond any format.
+_ACCUMULATED, _TOO_MANY_EPS, _TOO_LARGE = 4, 500, 0.14
+_LAST_FEW = 5
+_HEAVY = ("matmul", "attention")
+_COLUMNS = ("Port", "Module", "Line", "Reference", "Its line", "Output", "Error", "PCC")
+_SAME_SEED = "Give both the same seed or the same file, and draw random numbers in the same order."
+
+
+def answer(reference: Values, port: Values, endings: Sequence[str]) -> tuple[SearchState, list[Finding]]:
+    """`endings` are clauses about the sides that did not pass."""
+    notes = tuple(
+        dict.fromkeys(note for side in (reference, port) for log in side.logs for note in log.notes)
+    )
+    if not (len(reference) and len(port)):
+        side = "port" if len(reference) else "reference"
+        text = "; ".join(
+            [f"nothing was compared, since the {side} gave no output of a torch or ttnn op", *endings]
+        )
+        return SearchState("cannot-run", as_sentence(text), notes=notes), []
+    pairs = pair(reference, port)
+    diff = Diff(reference, port, pairs, follow(reference, port, pairs))
+    status: SearchStatus = "found"
+    if not (findings := [*diff.places()]):
+        status, kind, text = diff.without_a_jump(endings)
+        findings = [
+            Finding(kind, text, ANSWER, status == "found", topic=TOPIC, blocks=with_content(diff.picture()))
+        ]
+    text = as_sentence(findings[0].text)
+    if findings[1:]:
+        others = (finding.call.location or "" for finding in findings[1:] if finding.call)
+        text += f" The error also jumps at {listed(others)}."
+    places = [
+        {"op": found.op, "file": found.file, "line": found.line, **found.data["place"]}
+        for found in findings
+        if found.call
+    ]
+    return SearchState(
+        status, text, data={"places": places}, notes=(*map(as_sentence, endings), *notes)
+    ), findings
+
+
+@dataclass(frozen=True)
+class Diff:
+    reference: Values
+    port: Values
+    pairs: Pairs
+    course: Course
+
+    def places(self) -> Iterator[Finding]:
+        """Yield a finding for the first jump on each line."""
+        lines: set[object] = set()
+        kept = set(self.course.kept)
+        for jump in self.course.jumps:
+            op = self.port.op(jump.value)
+            if (op.file, op.line) not in lines and len(lines) < _MOST_PLACES:
+                finding = replace(self._place(jump, op, kept, not lines), topic=TOPIC)
+                lines.add((op.file, op.line))
+                yield finding
+
+    def without_a_jump(self, endings: Sequence[str]) -> tuple[SearchStatus, str, str]:
+        """Return the status, the finding's kind and its text."""
+        port, results = self.port, self._results()
+        if not results:
+            text = "nothing was compared, since no result of the port is near one of the reference's"
+            return "cannot-run", "not-compared", "; ".join([text, *endings])
+        last, paired = results[-1], f"{len(results):,} paired {'result' if len(results) == 1 else 'results'}"
+        error, eps = self.pairs.error[last], max(port.eps[last], self.reference.eps[self.pairs.partner[last]])
+        at_last = f"{relative_error(error)} (PCC {self._pcc(last)}) at {_named(port.op(last))}"
+        grows = f"no op is to blame: the error only accumulates, over {paired}, to {at_last}"
+        # The last result alone may be one whose terms cancel.
+        typical = np.median([self.pairs.error[value] for value in results[-_LAST_FEW:]])
+        if min(error, typical) > min(_TOO_LARGE, _TOO_MANY_EPS * eps):
+            return "found", "accumulates", f"the port leaves the reference, and {grows}"
+        ours = _heavy_ops_after(port, set(self.course.kept))
+        theirs = _heavy_ops_after(
+            self.reference, {at for at, claimed in enumerate(self.pairs.is_claimed) if claimed}
+        )
+        gaps = [
+            *endings,
+            *["an op log stopped early"] * any(not side.is_whole for side in (self.reference, port)),
+        ]
+        if ours and theirs:
+            gaps.append(
+                f"both go on, and the port's {_named(port.op(ours[0]))} and what follows it have no pair"
+            )
+        if gaps:
+            return (
+                "cannot-run",
+                "not-compared",
+                f"the two agree as far as they could be compared, to {at_last}, but {listed(gaps)}",
+            )
+        text = grows if error > _ACCUMULATED * eps else f"over {paired}, the error ends at {at_last}"
+        if side := ours or theirs:
+            name, values = ("port", port) if ours else ("reference", self.reference)
+            text += f"; only the {name} computes {_named(values.op(side[0]))}, so that was not compared"
+        return "none", "agrees", f"the port agrees with the reference, within its number formats: {text}"
+
+    def picture(self) -> Iterator[Block]:
+        """Yield the error along the model. Of many neighbours, the largest stands for all."""
+        jumps = [jump.value for jump in self.course.jumps[:_MOST_PLACES]]
+        results, error = self._results(), self.pairs.error
+        step = len(results) // _MOST_POINTS + 1
+        shown = {max(results[at : at + step], key=error.__getitem__) for at in range(0, len(results), step)}
+        points = [
+            Point(op.number or 0, min(error[value], 10), "", _named(op).replace("`", ""), value in jumps)
+            for value in sorted({*shown, *jumps})
+            for op in [self.port.op(value)]
+        ]
+        yield Chart("The error along the port", "op", "relative error", points, log=True)
+
+    def _results(self) -> list[int]:
+        computed = [value for value in self.course.kept if not self.port.is_given[value]]
+        computed = [value for value in computed if self.port.family[value] != "optimizer"]
+        # A port of one op with one input has nothing else.
+        computed = computed or [
+            value
+            for value in self.course.kept
+            if self.port.sources[value] and self.port.family[value] != "move"
+        ]
+        return [value for value in computed if self.port.count[value] >= TINY] or computed
+
+    def _place(self, jump: Jump, op: Op, kept: Container[int], is_first: bool) -> Finding:
+        port, value, other = self.port, jump.value, self.pairs.partner[jump.value]
+        theirs, error = self.reference.op(other), self.pairs.error[value]
+        span = _span(port, value, kept)
+        unpaired = [port.op(at) for at in span if at not in kept and not port.is_given[at] and port.count[at]]
+        blocks = [*(self.picture() if is_first else ()), self._around(value)]
+        place = {
+            "error": error,
+            "before": jump.before,
+            "reference": {"op": theirs.op, "file": theirs.file, "line": theirs.line},
+        }
+        fields: dict[str, Any] = {"is_failure": True, "data": {"place": place}}
+        if given := self._other_data(value, span, kept):
+            ours, its = port.op(given[0]), self.reference.op(given[1])
+            at = "" if given[0] == value else f", at {_named(op)} ({theirs.location})"
+            text = (
+                f"the two were given other inputs or weights{at}: a tensor of "
+                f"{port.count[given[0]]:,} elements from {ours.location} "
+                f"is not the reference's from {its.location}"
+            )
+            return op_finding(
+                "other-inputs",
+                replace(op, text=text),
+                ANSWER if is_first else CAUSE,
+                remedy=_SAME_SEED,
+                blocks=tuple(blocks),
+                **fields,
+            )
+        change = f"the error goes from {relative_error(jump.before)} to {relative_error(error)}"
+        if port.has_nan(value) and not self.reference.has_nan(other):
+            change = "it gives a nan"
+        elif not port.norm[value]:
+            change += ", since it gives only zeros"
+        text = f"the port leaves the reference at {_named(op)} ({theirs.location}): {change}"
+        if lines := sorted(
+            {earlier.line or 0 for earlier in unpaired if earlier.file == op.file} - {op.line}
+        ):
+            text += (
+                f", there or in unpaired ops of {'lines' if lines[1:] else 'line'} {listed(map(str, lines))}"
+            )
+        if unpaired:
+            names = listed(dict.fromkeys(_named(earlier) for earlier in unpaired[-8:]), 8)
+            blocks.insert(
+                0, Paragraph(f"The cause may also be in what leads up to it and has no pair: {names}.")
+            )
+        fields["data"] |= rerun_with("golden", "Tell whether that op is inaccurate, or is the wrong one")
+        return op_finding(
+            LEAVES_REFERENCE,
+            replace(op, text=text),
+            ANSWER if is_first else CAUSE,
+            blocks=tuple(blocks),
+            **fields,
+        )
+
+    def _other_data(self, value: int, span: list[int], kept: Container[int]) -> tuple[int, int] | None:
+        """Return an input or a weight that leads to a jump, and the reference's, if they differ."""
+        port, reference, other = self.port, self.reference, self.pairs.partner[value]
+        if not port.sources[value]:
+            return value, other
+        agreed = {self.pairs.partner[at] for at in span if at in kept and not port.is_given[at]}
+        theirs = _roots(reference, _span(reference, other, agreed))
+        for root in _roots(port, span):
+            alike = [its for its in theirs if reference.count[its] == port.count[root]]
+            if alike and not any(is_reordering(reference, its, port, root) for its in alike):
+                return root, alike[-1]
+        return None
+
+    def _around(self, value: int) -> Block:
+        near = sorted({*self._results(), value})
+        at = near.index(value)
+        near = near[max(at - _ROWS_AROUND, 0) : at + _ROWS_AROUND + 1]
+        rows = [
+            (
+                op.name,
+                op.module,
+                op.location,
+                its.name,
+                its.location,
+                op.output,
+                relative_error(self.pairs.error[row]),
+                self._pcc(row),
+            )
+            for row in near
+            for op, its in [(self.port.op(row), self.reference.op(self.pairs.partner[row]))]
+        ]
+        return table(_COLUMNS, rows, [near.index(value)], "▶", ("Output", "Module", "Reference", "PCC"))
+
+    def _pcc(self, value: int) -> str:
+        """Estimate it from the distance, the sums and the norms."""
+        ours, theirs = (
+            self.port.records[self.pairs.ours[value]],
+            self.reference.records[self.pairs.theirs[value]],
+        )
+        (_, our_sum, our_squares), (_, their_sum, their_squares) = (
+            record["figures"][-4:-1].astype(float) for record in (ours, theirs)
+        )
+        count = float(ours["count"])
+        spreads = np.sqrt(np.abs([our_squares - our_sum**2 / count, their_squares - their_sum**2 / count]))
+        gap = (
+            self.pairs.error[value] ** 2 * their_squares
+            - (our_sum - their_sum) ** 2 / count
+            - np.ptp(spreads) ** 2
+        )
+        return f"{np.clip(1 - gap / (2 * spreads.prod()), -1, 1):.4f}" if spreads.all() else "none"
+
+
+def _named(op: Op) -> str:
+    name = op.phrase.partition(", ")[0].replace("grid_sampler_2d", "grid_sample")
+    return ", ".join(filter(None, [name + (f" in `{op.module}`" if op.module else ""), op.location]))
+
+
+def _span(values: Values, value: int, paired: Container[int]) -> list[int]:
+    """Return what a value is computed from: back to paired results, and to where inputs and weights begin."""
+    found = [value]
+    for at in found:
+        if len(found) < _MOST_IN_A_SPAN and (at == value or at not in paired or values.is_given[at]):
+            found += [source for source in values.sources[at] if source not in found]
+    return sorted(found[1:])
+
+
+def _roots(values: Values, span: list[int]) -> list[int]:
+    return [
+        at
+        for at in span
+        if not values.sources[at] and values.count[at] >= TINY and not values.is_constant(at)
+    ]
+
+
+def _heavy_ops_after(values: Values, paired: Container[int]) -> list[int]:
+    """Return the matrix products and the like that have no pair, and lead to none."""
+    is_lost = [True] * len(values)
+    for value in reversed(range(len(values))):
+        is_lost[value] = value not in paired and all(is_lost[reader] for reader in values.readers[value])
+    return [
+        at
+        for at, lost in enumerate(is_lost)
+        if lost and values.family[at] in _HEAVY and values.count[at] >= TINY
+    ]
