@@ -43,7 +43,7 @@ def test_a_probe_wraps_ops_of_both_frameworks_beside_hash_and_its_records_can_be
     package = shutil.copytree(AGENT, tmp_path / "agent") / "_triage_agent"
     (package / "probes/again.py").write_text(PROBE)
     table = package / "probe_table.py"
-    table.write_text(table.read_text().replace("PROBES = {", 'PROBES = {"again": ("Again", ""),'))
+    table.write_text(table.read_text().replace("PROBES = {", 'PROBES = {"again": ("Again", ""),', 1))
     path = f"{package.parent}:{FIXTURES / 'standin_ttnn'}"
     env = {"PYTHONPATH": path, "TRIAGE_OPS": "hash+again=add", "TRIAGE_TRIAL_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", SCRIPT], env=environment_with(env), check=True)

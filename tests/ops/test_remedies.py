@@ -66,4 +66,6 @@ def test_every_other_remedy_is_given_for_some_pair_of_logs(paired_logs, tmp_path
     )
     given = " ".join(difference.remedy or "" for difference in found if difference)
     named = {name: text for name, text in vars(remedies).items() if re.fullmatch("[A-Z][A-Z_]+", name)}
+    # test_wrong_numbers.py has a run that gets this one.
+    del named["CHANGED"]
     assert [name for name, text in named.items() if isinstance(text, str) and text not in given] == []

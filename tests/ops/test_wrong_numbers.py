@@ -9,6 +9,7 @@ from logged_scripts import line_of, output_of, start
 
 from triage.model.blocks import Chart
 from triage.model.ops import OpComparison
+from triage.ops import remedies
 from triage.ops.checks import LogPair, checks_at
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
@@ -86,6 +87,7 @@ def test_a_write_that_the_script_may_have_meant_is_no_failure(folder):
 def test_hash_does_not_blame_the_reader_of_an_overwritten_tensor(folder):
     finding = compared(folder, "hash:neighbour", "hash+log:neighbour")
     assert (finding.kind, finding.line) == ("changed-input", at("reads"))
+    assert finding.remedy == remedies.CHANGED
     assert f"{SCRIPT}:{at('bias')}" in finding.text and finding.data["rerun"]["ops"] == "twice"
 
 

@@ -18,7 +18,7 @@ def dropped_difference(left: OpLog, right: OpLog, is_whole: bool) -> OpDifferenc
         return None
     ours, theirs = (read_sums(log.folder, log.name) for log in (left, right))
     count, first = min(len(ours), len(theirs)) - _UNSETTLED * (not is_whole), head // OPS_A_SUM
-    if count <= first:
+    if count <= max(first, 1):
         return None
     # Threads may put an op into another block, but then the running sums meet again.
     gaps = np.cumsum(np.append(np.uint64(0), ours[:count] - theirs[:count]), dtype=np.uint64)
