@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
+_tracer: Any = None
 _bootstrap = vars(sys.modules["_frozen_importlib"])
 _load = _bootstrap["_load_unlocked"]
 
@@ -23,8 +24,21 @@ def after_import(name: str, action: Callable[[Any], None]) -> None:
         _bootstrap["_load_unlocked"] = _load_unlocked
 
 
+def untrace_imports(tracer: Any) -> None:
+    """Switch this trace function off while an installed package is imported, which it would slow by half."""
+    global _tracer
+    _tracer, _bootstrap["_load_unlocked"] = tracer, _load_unlocked
+
+
 def _load_unlocked(spec: Any) -> Any:
-    module = _load(spec)
+    is_untraced = _tracer and sys.gettrace() is _tracer and "-packages/" in str(spec.origin)
+    if is_untraced:
+        sys.settrace(None)
+    try:
+        module = _load(spec)
+    finally:
+        if is_untraced and sys.gettrace() is None:
+            sys.settrace(_tracer)
     for action in _waiting.pop(spec.name, ()):
         _run(action, module)
     return module

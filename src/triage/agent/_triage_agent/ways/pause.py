@@ -13,7 +13,7 @@ from time import monotonic
 from types import FrameType
 from typing import Any
 
-from ..oplog.imports import after_import
+from ..oplog.imports import untrace_imports
 from ..oplog.places import OWN, file_kinds
 from ..rank import find_rank
 from . import sites
@@ -34,7 +34,7 @@ _last_run: dict[object, float] = {}
 def install() -> None:
     sys.settrace(_on_call)
     threading.settrace(_on_call)
-    after_import("torch", lambda _: sys.settrace(sys.gettrace() or _on_call))
+    untrace_imports(_on_call)
     atexit.register(sys.settrace, None)
 
 
@@ -44,9 +44,6 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     if is_own is None:
         path = code.co_filename
         is_own = _own_files[path] = file_kinds[path] == OWN and not NOT_OWN.search(path)
-        if path.endswith("/torch/__init__.py") and code.co_name == "<module>":
-            # Traced, this import takes half as long again.
-            sys.settrace(None)
     if not is_own or code.co_name in COMPREHENSIONS:
         return None
     # The body of a class or of an imported module only defines things.
