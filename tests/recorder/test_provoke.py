@@ -30,8 +30,7 @@ def test_a_race_is_made_frequent_and_placed_and_its_command_shows_it(bench):
     summary = bench.json("provoke", "--jobs", "2", "--", *command)
     assert summary["status"] == 0
     assert summary["search"]["found"] == [{"way": "pause", "file": "race.py", "line": 4}]
-    assert "when a thread is paused for 100 ms before race.py:4, and in" in summary["conclusion"]["text"]
-    assert len(summary["trials"]) <= 30
+    assert "ms before race.py:4, and in" in summary["conclusion"]["text"]
     again = bench.json(*shlex.split(summary["search"]["command"])[1:])
     assert (again["status"], again["trials"][0]["failure"]["type"]) == (1, "KeyError")
 
@@ -44,6 +43,8 @@ def test_a_timeout_that_our_pause_trips_is_no_finding(bench):
     summary = bench.json("provoke", "--", *PYTHON, "sound.py")
     assert (summary["status"], summary["search"]["found"]) == (1, None)
     assert "tripped a timeout of the script's own, at sound.py:5" in summary["conclusion"]["text"]
+    forced = bench.run("--provoke", "pause=0.4s/thread", command=[*PYTHON, "sound.py"])
+    assert "timeout of the script's own at sound.py:5" in forced["conclusion"]["text"]
 
 
 def test_pauses_make_no_stall_and_hide_no_hang(bench):

@@ -10,6 +10,7 @@ from triage.analysis.answer.repro_findings import findings_text
 from triage.analysis.arms.failure_rates import ConclusionKind, FailureRates, failure_rates
 from triage.analysis.arms.pairwise import Test
 from triage.analysis.cards.table import ODD_CARD_REMEDY
+from triage.analysis.failures.timeouts import tripped_timeout
 from triage.analysis.trial.stats import stats_of
 from triage.model.finding import ANSWER, CAUSE, DETAIL, SYMPTOM
 from triage.model.journal import TrialEnded
@@ -180,6 +181,9 @@ def _caveats(seen: Observations) -> Iterator[str]:
         yield f"{plural(len(seen.cards.retirements), 'card')} retired"
     if seen.unseen and not _leads_with_unseen(seen):
         yield seen.unseen
+    provoked = seen.failures if session.plan.provoke else ()
+    if place := next(filter(None, (tripped_timeout(group.example, ()) for group in provoked)), None):
+        yield f"the delays of --provoke may only have tripped a timeout of the script's own at {place}"
     unstarted = sum(trial.verdict == "setup" for trial in session.trials)
     if unstarted and not session.plan.search and all(tally.outcomes for tally in seen.tallies):
         yield f"{plural(unstarted, 'more trial')} could not start"

@@ -30,7 +30,7 @@ def tripped_timeout(trial: Trial, controls: Sequence[Trial]) -> str | None:
     """
     noted, failure = provocation_of(trial), failure_of(trial)
     delayed, usual = noted.get("delayed"), max(map(seconds_of, controls), default=0.0)
-    if not delayed or seconds_of(trial) - delayed > usual + max(1.0, usual / 2):
+    if not delayed or (controls and seconds_of(trial) - delayed > usual + max(1.0, usual / 2)):
         return None
     routine = {place for control in controls for place in provocation_of(control).get("timeouts", ())}
     places = [
