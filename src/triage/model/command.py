@@ -36,7 +36,10 @@ def hashes_ops(plan: Plan) -> bool:
 
 def has_controls(plan: Plan) -> bool:
     """Tell whether each arm starts unprovoked. Provoked trials may well agree on the same wrong bits."""
-    return bool(plan.provoke) and (hashes_ops(plan) or (plan.same_digests and not plan.search))
+    # A search that sets its own op log is not there to compare trials.
+    if not plan.provoke or OPS_VARIABLE in plan.arms[0].env:
+        return False
+    return hashes_ops(plan) or (plan.same_digests and not plan.search)
 
 
 def is_control(plan: Plan, start: TrialStarted) -> bool:

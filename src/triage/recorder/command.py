@@ -92,16 +92,11 @@ def describe_trial(
 
 def _lacks_control(session: Session, arm: Arm, worker: WorkerStarted) -> bool:
     """Tell whether no unprovoked trial of the arm has passed on this card, and none is running."""
-    # An arm that chooses its own op log is not there to compare bits.
-    return (
-        has_controls(session.plan)
-        and OPS_VARIABLE not in arm.env
-        and not any(
-            (trial.arm, trial.card) == (arm.name, worker.card)
-            and is_control(session.plan, trial.start)
-            and (trial.end is None or trial.verdict == "pass")
-            for trial in session.trials
-        )
+    return has_controls(session.plan) and not any(
+        (trial.arm, trial.card) == (arm.name, worker.card)
+        and is_control(session.plan, trial.start)
+        and (trial.end is None or trial.verdict == "pass")
+        for trial in session.trials
     )
 
 

@@ -60,8 +60,8 @@ class Provoke(Procedure[str]):
         for tried in sorted(less_frequent, key=lambda tried: len(tried.lines) > MOST_ANCHORED):
             if self._is_frequent(tried.spec, tried.control, TRIALS // 2) and self._stands_out(tried):
                 return self._found(tried)
-        ways = listed(dict.fromkeys(candidate.way for candidate in self._classes), 8)
-        if not ways:
+        ways = listed(dict.fromkeys(tried.way for tried in self._classes if self.failures[tried.spec]), 8)
+        if not self._classes:
             why = "it ran none of its lines beside a thread or process, no op on a card, and no `empty`"
             return SearchState("none", f"No way to provoke it applies: {why}.")
         control, trials = self.rate(CONTROL), sum(map(len, self.failures.values()))
@@ -69,7 +69,8 @@ class Provoke(Procedure[str]):
             control.failed
         )
         return SearchState(
-            "none", f"No way made it fail reliably in {plural(trials, 'trial')} (tried: {ways}){bare}."
+            "none",
+            f"No way made it fail reliably in {plural(trials, 'trial')} (tried: {ways or 'none'}){bare}.",
         )
 
     def _failing_classes(self) -> Iterator[Candidate]:

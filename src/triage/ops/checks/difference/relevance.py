@@ -98,17 +98,20 @@ class _Judge:
 
     def _reaches_a_result(self, outputs: list[int], cause: Cause) -> bool:
         harmless = self._harmless[cause]
-        while outputs:
-            output = outputs.pop()
+        # Each with whether it was computed from unset memory. Such a result may be stored before it is read.
+        pending = [(output, False) for output in outputs]
+        while pending:
+            output, is_computed = pending.pop()
             if output in harmless:
                 continue
             harmless.add(output)
             consequences = self._flow.consequences(output)
-            if self._computes(output, cause) and self._is_read_by_host(output):
+            is_computed = is_computed or self._computes(output, cause)
+            if is_computed and self._is_read_by_host(output):
                 return True
             if not consequences and self._is_final_result(output, cause):
                 return True
-            outputs += consequences
+            pending += [(later, is_computed and cause == "unset") for later in consequences]
         return False
 
     def _is_final_result(self, output: int, cause: Cause) -> bool:
