@@ -97,6 +97,9 @@ def test_the_commands_of_a_page_run(bench, page):
     set_the_scene(bench, page)
     for command in commands(page):
         done = shell(bench, command)
+        if command.startswith("triage why "):
+            assert done.returncode == 0 and "AssertionError" in done.stdout.partition("\n")[0], done
+            continue
         if re.match(rf"triage ({'|'.join(SEARCHES)}) ", command):
             # A crash exits with 1 too, as a search with no answer does.
             assert re.match(r"The search stopped at its cap|The good end, \w+, fails too", done.stdout), done

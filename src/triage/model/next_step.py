@@ -21,3 +21,8 @@ class NextStep:
     words: tuple[str, ...] | None = None
     # Whether the arm's values stay placeholders, so that the user can vary them.
     keeps_values: bool = False
+
+    @property
+    def is_safe_unasked(self) -> bool:
+        """Tells that it halts no card, takes no other, moves no checkout, and guesses no sizes."""
+        return self.command not in ("shrink", "bisect") and not {"device-dump", "devices"} & set(self.changes)

@@ -108,7 +108,7 @@ class SuspectResult:
 @dataclass(frozen=True)
 class SearchState:
     status: SearchStatus
-    # One sentence: the answer, or the best so far.
+    # The answer, or the best so far. Each line is a sentence.
     text: str
     confidence: float | None = None
     # The best answer so far: `values` for shrink, `commit` for bisect, `suspects` for suspects.
@@ -132,6 +132,10 @@ class SearchState:
     seconds_left: float | None = None
     # Whole sentences.
     notes: tuple[str, ...] = ()
+    # False once all that is left is done outside this session's trials.
+    runs_trials: bool = True
+    # It has an answer, though it could go on.
+    is_answered: bool = False
 
     @property
     def is_open(self) -> bool:

@@ -19,6 +19,7 @@ from triage.text.humanize import listed
 
 # In the order in which they are offered. A search that has ended offers only those below it.
 SEARCHES: tuple[str, ...] = (
+    "why",
     "diff",
     "provoke",
     "shrink",

@@ -22,7 +22,7 @@ from triage.recorder.pool.recovery import recover_session
 from triage.recorder.pool.slurm import SlurmLauncher
 from triage.recorder.pool.workers import Pool
 from triage.recorder.process.file_locks import is_same_file, own_lock_text
-from triage.recorder.scheduler import ArmChooser, has_trials_left
+from triage.recorder.scheduler import ArmChooser, Sequel, has_trials_left
 from triage.recorder.trial.shims import script_text
 from triage.recorder.worker import enter_working_directory
 from triage.session import layout
@@ -54,6 +54,8 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
             # A request can add trials while the workers leave.
             while has_trials_left(context.session):
                 _run_workers(context, attended, reset_by_user, search)
+            if isinstance(search, Sequel):
+                search.go_on()
         is_cut_short = context.session.schedule.stopped and context.requests.counts["stop"]
         why, text = (
             ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(context))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from triage.analysis.arms.pairwise import widest_pair
 from triage.analysis.arms.tally import tallies_of
@@ -33,10 +33,17 @@ class ArmChooser(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class Sequel(Protocol):
+    """A search that has more to do once the session's own trials have run."""
+
+    def go_on(self) -> None: ...
+
+
 def has_trials_left(session: Session) -> bool:
     schedule = session.schedule
     if session.plan.search:
-        is_open = session.search is None or session.search.is_open
+        is_open = session.search is None or (session.search.is_open and session.search.runs_trials)
         return is_open and not schedule.stopped and not is_at_cap(session)
     return bool(schedule.queued) or any(
         _total(schedule, arm) < schedule.plan.trials for arm in _arms(schedule)

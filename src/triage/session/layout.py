@@ -25,6 +25,8 @@ TRIALS = "trials"
 INPUTS = "inputs"
 # The script that `extract` has written, and its data.
 REPRO = "repro"
+# The sessions that `why` has started, and beside each its report.
+EXPERIMENTS = "experiments"
 # Never bundled: locks, requests, the recorder's log and the whole environment, secrets included.
 PRIVATE = "private"
 LOCK = f"{PRIVATE}/recorder.lock"

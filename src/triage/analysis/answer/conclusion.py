@@ -80,7 +80,7 @@ def _of_search(seen: Observations) -> Conclusion:
     elif not any(trial.failed for trial in session.trials):
         kind = "no-failures"
     answer = (state and state.text) or "The search has no result yet"
-    sentences = _sentences(session, [answer, *map(capitalised, _caveats(seen))])
+    sentences = _sentences(session, [*answer.splitlines(), *map(capitalised, _caveats(seen))])
     return Conclusion(kind, " ".join(sentences), headline=sentences[0])
 
 

@@ -62,8 +62,17 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
     session = seen.session
     if session.kind == "file" or session.state in ("recording", "snapshot"):
         return ()
+    return tuple(islice(every_next_step(seen, conclusion), _MOST_STEPS))
+
+
+def every_next_step(seen: Observations, conclusion: Conclusion) -> Iterator[NextStep]:
+    """Yields the most direct first. `triage why` follows these too."""
+    session = seen.session
     if session.plan.job:
         steps = _after_attach(seen)
+    elif session.plan.search and reader_of(session.plan.search.kind).takes_steps:
+        left = _after_failure(seen, conclusion) if seen.failures else ()
+        steps = chain(_after_search(seen), (step for step in left if not step.is_safe_unasked))
     elif session.plan.search:
         steps = _after_search(seen)
     elif any(finding.kind == OPS_CHECKED for finding in seen.findings) and not seen.failures:
@@ -72,7 +81,7 @@ def next_steps(seen: Observations, conclusion: Conclusion) -> tuple[NextStep, ..
         steps = _after_failure(seen, conclusion)
     else:
         steps = _after_no_failure(seen) if conclusion.kind == "no-failures" else iter(())
-    return tuple(islice(chain(_extract(seen), steps), _MOST_STEPS))
+    return chain(_extract(seen), steps)
 
 
 def _extract(seen: Observations) -> Iterator[NextStep]:
@@ -285,11 +294,12 @@ def _uses_ops(seen: Observations) -> bool:
 
 
 def _is_worth_a_search(seen: Observations) -> bool:
-    """A search hunts a failure of one setting. A missing seed or another input is the whole cause already."""
+    """A search hunts a failure of one setting. A missing seed is the whole cause already."""
     comparison = seen.comparison
     are_bits = all(group.verdict == "mismatch" for group in seen.failures)
     if are_bits and comparison and comparison.call and comparison.pair and comparison.pair.scope == "trials":
-        return comparison.kind == EQUAL_INPUTS
+        # An input from outside may follow the order of a set, or the loader's workers.
+        return comparison.kind in (EQUAL_INPUTS, "outside")
     return bool(seen.failures) or any(each.state.startswith("varies") for each in seen.digests.values())
 
 

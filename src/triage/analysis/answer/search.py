@@ -24,6 +24,8 @@ class AnswerReader:
     blocks: Callable[[Session, SearchState], Iterable[Block]] = lambda session, state: ()
     # Offers this search as a next step, given the arm that fails and those that do not.
     offer: Callable[[Plan, Arm, Sequence[Arm]], NextStep | None] = lambda plan, failing, clean: None
+    # It takes the safe next steps by itself, which leaves the others to the user.
+    takes_steps: bool = False
     # Gives the arm from which the next steps go on, once this search has ended.
     next_arm: Callable[[Plan, SearchState], Arm | None] = lambda plan, state: None
     # Gives the options that those steps need as well.
@@ -42,7 +44,7 @@ def search_findings(session: Session) -> Iterator[Finding]:
     # A search that has stored findings has its answer among them.
     if search and state and not session.findings.get(search.kind):
         blocks = (*_lead(state), *reader_of(search.kind).blocks(session, state))
-        text = state.text[:1].lower() + state.text[1:].removesuffix(".")
+        text = state.text[:1].lower() + state.text[1:].partition("\n")[0].removesuffix(".")
         yield Finding(search.kind, text, ANSWER, topic=TOPIC, blocks=blocks)
 
 

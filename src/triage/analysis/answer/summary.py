@@ -131,6 +131,8 @@ def summarise(session: Session) -> Summary:
 
 def _exit_status(seen: Observations, conclusion: Conclusion) -> int:
     session = seen.session
+    if session.search and session.search.is_answered:
+        return 0
     if session.plan.search:
         return reader_of(session.plan.search.kind).exit_status(
             session.search.status if session.search else ""

@@ -90,6 +90,7 @@ def list_members(folder: Path, session: Session, with_data: bool) -> tuple[list[
     members, skipped = [], []
     trials = {layout.trial_member(trial.number): trial for trial in session.trials}
     tops = {layout.INPUTS: None, layout.REPRO: None, **trials}
+    tops |= {f"{layout.EXPERIMENTS}/{path.name}": None for path in folder.glob(f"{layout.EXPERIMENTS}/*.md")}
     for top, trial in tops.items():
         for path, status in _walk(folder / top) if (folder / top).exists() else ():
             name = path.relative_to(folder).as_posix()

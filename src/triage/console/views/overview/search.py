@@ -53,8 +53,8 @@ def _caption(state: ViewState, found: SearchState) -> Line:
 
 
 def _trials(state: ViewState, width: int) -> Line:
-    trials = state.session.trials
-    cap = f", at most {state.session.plan.trials}" if state.live else ""
+    trials, is_past = state.session.trials, state.session.search and not state.session.search.runs_trials
+    cap = f", at most {state.session.plan.trials}" if state.live and not is_past else ""
     count = [Span(f" {plural(len(trials), 'trial')}"), Span(cap, "dim")]
     return spread(trial_strip(state, trials, width - width_of(count)), count, width)
 

@@ -1,0 +1,238 @@
+"""`why` in the recorder. The first run's trials are the session's own. Each later experiment is a session."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import zipfile
+from dataclasses import replace
+
+from triage.analysis.answer.summary import Summary
+from triage.devices.vendors import vendor_of
+from triage.logs.open_any import read_summary
+from triage.model.journal import Found, Requested, SearchUpdated
+from triage.model.next_step import NextStep
+from triage.model.plan import Arm, Plan
+from triage.model.requests import Request
+from triage.model.search import SearchState, SearchStatus
+from triage.model.serialization import encode
+from triage.planning.build import make_plan
+from triage.recorder.client import start_session, submit
+from triage.recorder.context import NeedsReset, RecorderContext
+from triage.report.bundle import MARKDOWN
+from triage.report.next_commands import next_commands
+from triage.searches.why.planning import budget_of
+from triage.searches.why.reading import Experiment, experiments_of
+from triage.searches.why.steps import (
+    answer_of,
+    as_a_run,
+    findings_of,
+    fitting_allowances,
+    has_found,
+    next_step,
+)
+from triage.session import layout
+from triage.session.listing import list_sessions
+from triage.session.liveness import recorder_alive
+from triage.session.model import Session
+from triage.text.errors import UserError
+from triage.text.humanize import duration, plural
+
+_FIRST = Experiment("Run it as it is", "run")
+# Two trials show whether printed values differ.
+_FIRST_TRIALS = 2
+# What is left of the budget for a trial to leave and the bundle to be written: a share, and at most this.
+_LAST_SHARE, _LAST_SECONDS = 0.2, 30.0
+# The stall of a silent trial whose processes all sleep: at least this, and twice as long as it had run.
+_SHORTEST_STALL = 20.0
+_NEWS_SECONDS = 2.0
+
+
+class Why:
+    def __init__(self, context: RecorderContext) -> None:
+        self._context, self._began = context, time.time()
+        self._budget = budget_of(context.plan.settings)
+        self._reserve = min(_LAST_SHARE * self._budget, _LAST_SECONDS)
+        self._rows = list(experiments_of(context.session.search)) or [_FIRST]
+        self._done: list[Summary] = []
+        self._stops_sent, self._stall_is_set = 0, context.plan.stall_given
+
+    def update(self) -> None:
+        session = self._context.session
+        if self._rows[0].is_done:
+            return
+        self._fit_stall(session)
+        if session.running_trials and self._stops_due > self._stops_sent:
+            self._stops_sent += 1
+            self._context.requests.add_stop()
+        self._record("searching", runs_trials=not self._has_first_result())
+
+    def next_arm(self) -> Arm | None:
+        session = self._context.session
+        started = sum(trial.valid or trial.end is None for trial in session.trials)
+        return None if self._has_first_result() or started >= _FIRST_TRIALS else session.plan.arms[0]
+
+    def prepare(self, arm: Arm) -> bool:
+        return False
+
+    def close(self) -> None:
+        return
+
+    def go_on(self) -> None:
+        """Runs the later experiments. The workers have left by now, and with them the cards' locks."""
+        first = as_a_run(read_summary(self._context.folder).session)
+        seconds = sum(trial.end.t - trial.start.t for trial in first.session.trials if trial.end)
+        self._rows[0] = replace(_FIRST, seconds=seconds)
+        self._take_result(0, first, self._has_first_result())
+        if self._rows[0].is_done and not any(trial.valid for trial in first.session.trials):
+            self._rows[0] = replace(self._rows[0], is_done=False)
+            self._record("cannot-run")
+            return
+        position = 1
+        while self._rows[position - 1].is_done and (position < len(self._rows) or self._start_next()):
+            self._follow(position)
+            position += 1
+        is_over = all(row.is_done for row in self._rows) and self._next_step() is None
+        self._record(("found" if answer_of(self._done) else "none") if is_over else "searching")
+
+    @property
+    def _stops_due(self) -> int:
+        """One stop at the end of the budget, and a second, which kills, if the trial has not left in time."""
+        left = self._began + self._budget - time.time()
+        return (left < self._reserve) + (left < self._reserve / 2)
+
+    def _has_first_result(self) -> bool:
+        session = self._context.session
+        recent = [trial for trial in session.trials if trial.valid or trial.start.t > self._began]
+        is_decided = any(trial.failed or trial.verdict == "setup" for trial in recent)
+        return not session.running_trials and (
+            is_decided or sum(trial.valid for trial in recent) >= _FIRST_TRIALS
+        )
+
+    def _fit_stall(self, session: Session) -> None:
+        """Shortens the stall only if a silent trial does no work. A busy one keeps the usual allowance."""
+        silent = next((trial for trial in session.running_trials if trial.silent_since and trial.dumps), None)
+        if self._stall_is_set or silent is None or silent.silent_since is None:
+            return
+        self._stall_is_set = True
+        looks = read_summary(self._context.folder).session.trials[silent.number - 1].dumps
+        is_asleep = bool(looks) and all(
+            state.activity in ("blocked", "polling") for state in looks[-1].processes
+        )
+        fitting = max(2 * (silent.silent_since - silent.start.t), _SHORTEST_STALL)
+        stall = round(min(fitting, Plan.stall) if is_asleep else Plan.stall)
+        self._context.journal.write(Requested(time.time(), Request("set-stall", number=stall)))
+        self._context.journal.note(
+            f"It fell silent, so `why` set --stall to {stall} s. Give your own if it pauses for longer."
+        )
+
+    def _next_step(self) -> tuple[Summary, NextStep] | None:
+        return next_step(self._done, {row.question for row in self._rows})
+
+    def _start_next(self) -> bool:
+        context, chosen = self._context, self._next_step()
+        if chosen is None or self._stops_due or context.session.schedule.stopped:
+            return False
+        self._require_clean_card(self._done[-1].session)
+        source, step = chosen
+        row = Experiment(step.purpose, step.command, result="Starting.")
+        try:
+            (command,) = next_commands(replace(source, next_steps=(step,))) or (None,)
+            if command is None:
+                raise UserError("Its plan cannot be written as options.")
+            settings = {key: value for key, value in command.settings.items() if key != "budget"}
+            if step.command == "extract":
+                settings["output"] = str(context.folder / layout.REPRO)
+            elif source is self._done[0] and step.command != "provoke":
+                settings |= fitting_allowances(source.session)
+            plan = make_plan({**settings, "name": f"{len(self._rows) + 1}-{step.command}"})
+            folder = start_session(plan, context.folder / layout.EXPERIMENTS, attended=False)
+            self._rows.append(replace(row, folder=str(folder.relative_to(context.folder))))
+        except UserError as error:
+            self._rows.append(replace(row, result=f"It could not start: {error}", is_done=True))
+        self._record("searching")
+        return True
+
+    def _require_clean_card(self, latest: Session) -> None:
+        """To resume is to say that the card has been reset."""
+        plan, vendor = self._context.plan, vendor_of(self._context.plan)
+        is_new = any(trial.end and trial.end.t > self._began for trial in latest.trials)
+        needs_reset = latest.ending is not None and latest.ending.why == "needs-reset"
+        may_be_wedged = latest.dirty and latest.environment.devices and vendor and vendor.wedges
+        if is_new and (needs_reset or may_be_wedged) and not plan.no_reset:
+            self._record("searching")
+            raise NeedsReset(
+                "The last trial ended dirty, which can leave the card wedged, and `why` runs no "
+                "reset but yours. "
+                "Reset the card, and give --reset CMD next time."
+            )
+
+    def _follow(self, position: int) -> None:
+        """Stays with an experiment until its recorder has gone, and passes on every stop."""
+        context, row = self._context, self._rows[position]
+        if not row.folder:
+            return
+        folder, began, sent = context.folder / row.folder, time.time(), 0
+        if not row.is_done and read_summary(folder).session.state != "recording" and row.seconds:
+            submit(folder, Request("resume"), attended=False)
+        while recorder_alive(folder):
+            if sent < max(self._stops_due, context.requests.counts["stop"]):
+                sent += 1
+                submit(folder, Request("stop"), attended=False)
+            if not context.requests.wait(lambda: not recorder_alive(folder), _NEWS_SECONDS):
+                said = next(
+                    (entry.conclusion for entry in list_sessions(folder.parent) if entry.path == folder), ""
+                )
+                self._rows[position] = replace(row, result=said, seconds=row.seconds + time.time() - began)
+                self._record("searching")
+        summary = read_summary(folder)
+        self._rows[position] = replace(row, seconds=row.seconds + time.time() - began)
+        ending = summary.session.ending
+        self._take_result(position, summary, ending is not None and ending.why in ("finished", "halted"))
+        context.journal.write(Found(time.time(), row.folder, tuple(findings_of(summary))))
+        # As text, so that a later --redact reaches it too.
+        with (
+            contextlib.suppress(OSError, StopIteration, zipfile.BadZipFile),
+            zipfile.ZipFile(layout.bundle_path(folder)) as bundle,
+        ):
+            name = next(name for name in bundle.namelist() if name.partition("/")[2] == MARKDOWN)
+            (folder.parent / f"{position + 1}-{row.command}.md").write_bytes(bundle.read(name))
+        if ending and ending.why == "needs-reset":
+            self._require_clean_card(summary.session)
+
+    def _take_result(self, position: int, summary: Summary, is_done: bool) -> None:
+        self._done.append(summary)
+        self._rows[position] = replace(
+            self._rows[position],
+            result=summary.conclusion.headline,
+            is_done=is_done,
+            has_found=has_found(summary),
+        )
+
+    def _record(self, status: SearchStatus, runs_trials: bool = False) -> None:
+        sentences = answer_of(self._done)
+        cause, tried = next(iter(sentences), None), plural(len(self._rows), "experiment")
+        if status == "cannot-run":
+            sentences = [self._rows[0].result]
+        elif not sentences:
+            is_running = status == "searching" and not (
+                self._stops_due or self._context.session.schedule.stopped
+            )
+            sentences = [f"No cause {'is known yet, after' if is_running else 'was found in'} {tried}."]
+            # What passed may still have shown something, such as a leak.
+            sentences += [self._rows[0].result] if self._rows[0].is_done else []
+        if status == "searching" and self._stops_due:
+            sentences.append(f"Its budget of {duration(self._budget)} ran out.")
+        data = {"experiments": encode(self._rows), "cause": cause}
+        runs_trials = runs_trials or (
+            status == "searching" and not self._rows[0].is_done and not self._has_first_result()
+        )
+        state = SearchState(
+            status, "\n".join(sentences), data=data, runs_trials=runs_trials, is_answered=bool(cause)
+        )
+        if state != self._context.session.search:
+            self._context.journal.write(SearchUpdated(time.time(), state))
+
+
+def scheduler(context: RecorderContext) -> Why:
+    return Why(context)

@@ -1,0 +1,66 @@
+"""`why` on real children that need no torch."""
+
+import zipfile
+
+import pytest
+from fake_cards import tenstorrent_host
+from workbench import QUICK, session_when
+
+from triage.model.requests import Request
+from triage.recorder.client import submit
+from triage.searches.why.planning import budget_of
+from triage.text.errors import UserError
+
+HANGS_UNLESS_SEEDED = """
+    iterate(2)
+    if sys.flags.hash_randomization:
+        block()
+"""
+
+
+def questions(summary):
+    return [row["question"] for row in summary["search"]["data"]["experiments"]]
+
+
+def test_it_follows_its_next_steps_and_goes_on_after_a_stop(bench):
+    command = bench.script(HANGS_UNLESS_SEEDED)
+    process, folder = bench.start("--env", "OMP_NUM_THREADS=1", command=command, kind="why")
+    session_when(folder, lambda now: now.search and len(now.search.data["experiments"]) == 2)
+    submit(folder, Request("stop"))
+    stopped = bench.finish(process)
+    assert (process.returncode, stopped["search"]["status"]) == (0, "searching")
+    assert stopped["conclusion"]["text"].startswith("It hung in 1 of 1 trial: stuck at faulty.py")
+
+    summary = bench.json("resume", folder)
+    assert (summary["status"], summary["search"]["status"]) == (0, "found")
+    assert questions(summary) == ["Run it as it is", "Find a switch that makes it go away"]
+    assert "The failure vanishes with PYTHONHASHSEED=0" in summary["conclusion"]["text"]
+    with zipfile.ZipFile(bench.folder / summary["bundle"]) as bundle:
+        (report,) = (name for name in bundle.namelist() if "/experiments/" in name)
+        assert b"PYTHONHASHSEED=0" in bundle.read(report)
+    assert "Find a switch that makes it go away" in bench.triage("report", summary["bundle"]).stdout
+
+
+def test_with_no_cause_it_ends_at_its_budget_and_exits_1(bench):
+    summary = bench.json("why", "--budget", "2", "--", *bench.script("iterate(1)\nawait_file('never')"))
+    assert summary["status"] == 1
+    assert summary["conclusion"]["text"].startswith("No cause was found in 1 experiment. Its budget of 2")
+
+
+def test_after_a_hang_on_a_card_with_no_reset_it_stops_and_says_why(bench):
+    tenstorrent_host(bench)
+    summary = bench.json("why", *QUICK, "--", *bench.script(HANGS_UNLESS_SEEDED))
+    assert (summary["status"], questions(summary)) == (0, ["Run it as it is"])
+    assert "`why` runs no reset but yours" in summary["notes"][0]
+
+
+def test_a_command_that_cannot_start_is_no_cause(bench):
+    summary = bench.json("why", "--", *bench.script("import missing_module"))
+    assert summary["status"] == 125
+    assert "missing_module" in summary["conclusion"]["text"]
+
+
+def test_a_budget_is_read_as_people_write_it():
+    assert [budget_of({"budget": text}) for text in ("90", "5m", "1.5 H")] == [90, 300, 5400]
+    with pytest.raises(UserError, match="such as 5m"):
+        budget_of({"budget": "5 days"})
