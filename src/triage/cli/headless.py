@@ -56,7 +56,7 @@ class _ProgressPrinter:
             self._tell_best_answer(record.search)
 
     def _tell_best_answer(self, search: SearchState) -> None:
-        if time.monotonic() - self._search_said_at >= _QUIET_SECONDS:
+        if time.monotonic() - self._search_said_at >= _QUIET_SECONDS and search.runs_trials:
             left = f" About {duration(search.seconds_left)} left." if search.seconds_left else ""
             self._say(f"{search.text}{left}")
             self._search_said_at = self._said_at

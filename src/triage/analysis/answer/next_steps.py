@@ -227,8 +227,7 @@ def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     ):
         changes = {**_FIXED_COUNT, "trials": _ENOUGH_TRIALS, "until-fail": True}
         yield NextStep("Look for a rarer failure", "run", changes)
-    is_enough = min(tally.rate.valid for tally in seen.tallies) >= _ENOUGH_TRIALS - 1
-    if is_enough and not (plan.provoke or plan.simulated):
+    if min(tally.rate.valid for tally in seen.tallies) > 1 and not (plan.provoke or plan.simulated):
         yield NextStep("Try to make it fail, with pauses and poisoned memory", "provoke", arm=plan.arms[0])
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from triage.analysis.answer.summary import Summary
 from triage.devices.vendors import vendor_of
 from triage.logs.open_any import read_summary
-from triage.model.journal import Found, Requested, SearchUpdated
+from triage.model.journal import Found, Requested, SearchUpdated, WaitBegan, WaitEnded
 from triage.model.next_step import NextStep
 from triage.model.plan import Arm, Plan
 from triage.model.requests import Request
@@ -143,10 +143,13 @@ class Why:
             settings = {key: value for key, value in command.settings.items() if key != "budget"}
             if step.command == "extract":
                 settings["output"] = str(context.folder / layout.REPRO)
-            elif source is self._done[0] and step.command != "provoke":
+            elif source is self._done[0]:
                 settings |= fitting_allowances(source.session)
-            plan = make_plan({**settings, "name": f"{len(self._rows) + 1}-{step.command}"})
+            plan = replace(make_plan(settings), name=f"{len(self._rows) + 1}-{step.command}")
             folder = start_session(plan, context.folder / layout.EXPERIMENTS, attended=False)
+            context.journal.write(
+                WaitBegan(time.time(), "hook", f"Experiment {len(self._rows) + 1}: {step.purpose}.", None)
+            )
             self._rows.append(replace(row, folder=str(folder.relative_to(context.folder))))
         except UserError as error:
             self._rows.append(replace(row, result=f"It could not start: {error}", is_done=True))
@@ -185,6 +188,7 @@ class Why:
                 )
                 self._rows[position] = replace(row, result=said, seconds=row.seconds + time.time() - began)
                 self._record("searching")
+        context.journal.write(WaitEnded(time.time(), None))
         summary = read_summary(folder)
         self._rows[position] = replace(row, seconds=row.seconds + time.time() - began)
         ending = summary.session.ending

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from triage.analysis.answer.memory import MEMORY_GROWS
 from triage.analysis.answer.next_steps import every_next_step
 from triage.analysis.answer.observations import observe
 from triage.analysis.answer.search import TOPIC
@@ -16,7 +17,7 @@ from triage.session.model import Session
 # What these find adds to a cause, and is none by itself.
 _ADDITIONS = ("suspects", "extract")
 # The allowances of later experiments: so many times the longest that was seen, and at least so long.
-_ITERATIONS, _STARTUPS, _SHORTEST_STALL, _SHORTEST_STARTUP = 20, 5, 5.0, 20.0
+_ITERATIONS, _STARTUPS, _SHORTEST_STALL, _SHORTEST_STARTUP = 20, 5, 3.0, 10.0
 
 
 def as_a_run(session: Session) -> Summary:
@@ -35,11 +36,11 @@ def as_a_run(session: Session) -> Summary:
 
 
 def has_found(summary: Summary) -> bool:
-    """Tells whether it has shown a failure, or its search has an answer."""
+    """Tells whether it has shown a failure or a leak, or its search has an answer."""
     state = summary.session.search
     if summary.session.plan.search:
         return state is not None and (state.status == "found" or any(row.matters for row in state.suspects))
-    return summary.exit_status == 1
+    return summary.exit_status == 1 or any(finding.kind == MEMORY_GROWS for finding in summary.findings)
 
 
 def next_step(done: Sequence[Summary], asked: set[str]) -> tuple[Summary, NextStep] | None:
@@ -47,12 +48,14 @@ def next_step(done: Sequence[Summary], asked: set[str]) -> tuple[Summary, NextSt
     found = [summary for summary in done if has_found(summary)]
     if any(_kind(summary) == "extract" for summary in found):
         return None
+    # The line that brings a failure about says more than any switch could.
+    needless = ("resume", *(["suspects"] if any(_kind(summary) == "provoke" for summary in found) else []))
     steps = [
         (summary, step)
         for summary in (reversed(found) if found else done)
         for step in every_next_step(observe(summary.session), summary.conclusion)
         if step.is_safe_unasked
-        and step.command != "resume"
+        and step.command not in needless
         and step.purpose not in asked
         # More trials of a failure that has been seen would only measure its rate.
         and not (found and step.command == "run" and not step.words and "ops" not in step.changes)
@@ -102,7 +105,15 @@ def findings_of(summary: Summary) -> Iterator[Finding]:
     for finding in summary.findings if has_found(summary) else ():
         if finding.priority > DETAIL:
             topic = {TOPIC: "Repro" if finding.kind == "extract" else finding.kind.capitalize()}
-            yield replace(finding, trials=(), pair=None, topic=topic.get(finding.topic, finding.topic))
+            # One with no topic is a sentence that the experiment's answer has already.
+            priority = finding.priority if finding.topic else DETAIL
+            yield replace(
+                finding,
+                trials=(),
+                pair=None,
+                priority=priority,
+                topic=topic.get(finding.topic, finding.topic),
+            )
 
 
 def _kind(summary: Summary) -> str:
