@@ -24,7 +24,9 @@ def questions(summary):
 
 def test_it_follows_its_next_steps_and_goes_on_after_a_stop(bench):
     command = bench.script(HANGS_UNLESS_SEEDED)
-    process, folder = bench.start("--env", "OMP_NUM_THREADS=1", command=command, kind="why")
+    process, folder = bench.start(
+        "--env", "OMP_NUM_THREADS=1", "--teardown", "0.5", command=command, kind="why"
+    )
     session_when(folder, lambda now: now.search and len(now.search.data["experiments"]) == 2)
     submit(folder, Request("stop"))
     stopped = bench.finish(process)
