@@ -21,7 +21,7 @@ WATCH, WATCH_TTNN = (f"watch={line_of(SCRIPT, mark)}" for mark in ("bias", "ttnn
 JOBS = f"""log:healthy twice:healthy golden:healthy twice:changing twice:neighbour {WATCH}:neighbour
 twice:extension hash:neighbour hash+log:neighbour golden:inaccurate twice:on_ttnn {WATCH_TTNN}:on_ttnn
 golden:port:fast values:reference values:port values:port:corners values:port:fast values:port:weights
-values:padded values:padded:sigmoid values:chain values:chain:0.003 values:chain:0:nan
+values:checks_itself values:padded values:padded:sigmoid values:chain values:chain:0.003 values:chain:0:nan
 hash:long:0 hash:long:1 hash=8192:long:0 hash=8192:long:1"""
 
 
@@ -113,7 +113,7 @@ def test_a_difference_that_the_logs_dropped_is_found_and_the_rerun_names_its_op(
     assert compared(folder, f"{ops}:long:0", f"{ops}:long:1").line == at("long")
 
 
-@pytest.mark.parametrize("port", ["port", "padded"])
+@pytest.mark.parametrize("port", ["port", "padded", "checks_itself"])
 def test_a_sound_port_agrees_across_layouts_padding_shards_and_fused_ops(folder, port):
     state, (finding,) = diff(folder, "reference", port)
     assert (state.status, finding.is_failure) == ("none", False)
@@ -133,7 +133,8 @@ def test_a_fault_is_placed_and_marked_in_the_picture(folder, port, kind, mark):
     state, (finding,) = diff(folder, "reference", port)
     assert (state.status, finding.kind, finding.line) == ("found", kind, at(mark))
     (chart,) = (block for block in finding.blocks if isinstance(block, Chart))
-    assert chart.log and [point.x for point in chart.points if point.marked] == [finding.call.number]
+    (marked,) = (point for point in chart.points if point.marked)
+    assert chart.log and marked.label.endswith(finding.call.location)
 
 
 def test_an_error_that_only_accumulates_blames_no_op_and_a_nan_does(folder):

@@ -20,7 +20,7 @@ TOPIC = "Diff"
 _MOST_POINTS, _MOST_PLACES, _MOST_IN_A_SPAN, _ROWS_AROUND = 200, 12, 64, 3
 # An error of so many eps has accumulated. One that takes the PCC below 0.99 is beyond any format.
 _ACCUMULATED, _TOO_MANY_EPS, _TOO_LARGE = 4, 500, 0.14
-_LAST_FEW = 5
+_LAST_FEW, _MOST_BELOW_THE_MEDIAN = 5, 100
 _HEAVY = ("matmul", "attention")
 _COLUMNS = ("Port", "Module", "Line", "Reference", "Its line", "Output", "Error", "PCC")
 _SAME_SEED = "Give both the same seed or the same file, and draw random numbers in the same order."
@@ -117,16 +117,19 @@ class Diff:
 
     def picture(self) -> Iterator[Block]:
         """Yield the error along the model. Of many neighbours, the largest stands for all."""
-        jumps = [jump.value for jump in self.course.jumps[:_MOST_PLACES]]
-        results, error = self._results(), self.pairs.error
+        jumps, error = [jump.value for jump in self.course.jumps[:_MOST_PLACES]], self.pairs.error
+        results = sorted({*self._results(), *jumps})
+        # A few exact tables, such as of positions, would flatten all the rest.
+        least = np.median([error[value] for value in results or [0]]) / _MOST_BELOW_THE_MEDIAN
+        results = [value for value in results if error[value] >= least]
         step = len(results) // _MOST_POINTS + 1
         shown = {max(results[at : at + step], key=error.__getitem__) for at in range(0, len(results), step)}
         points = [
-            Point(op.number or 0, min(error[value], 10), "", _named(op).replace("`", ""), value in jumps)
-            for value in sorted({*shown, *jumps})
-            for op in [self.port.op(value)]
+            Point(at, min(error[value], 10), "", _named(self.port.op(value)).replace("`", ""), value in jumps)
+            for at, value in enumerate(results, 1)
+            if value in shown or value in jumps
         ]
-        yield Chart("The error along the port", "op", "relative error", points, log=True)
+        yield Chart("The error along the port", "result", "relative error", points, log=True)
 
     def _results(self) -> list[int]:
         computed = [value for value in self.course.kept if not self.port.is_given[value]]
@@ -180,7 +183,7 @@ class Diff:
                 f", there or in unpaired ops of {'lines' if lines[1:] else 'line'} {listed(map(str, lines))}"
             )
         if unpaired:
-            names = listed(dict.fromkeys(_named(earlier) for earlier in unpaired[-8:]), 8)
+            names = "; ".join(dict.fromkeys(_named(earlier) for earlier in unpaired[-8:]))
             blocks.insert(
                 0, Paragraph(f"The cause may also be in what leads up to it and has no pair: {names}.")
             )

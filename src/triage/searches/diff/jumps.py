@@ -34,6 +34,9 @@ class Course:
 
 def follow(reference: Values, port: Values, pairs: Pairs) -> Course:
     nearest, widest = _errors_ahead(reference, port, pairs)
+    furthest = [*pairs.partner]
+    for value in reversed(range(len(port))):
+        furthest[value] = max([furthest[value], *(furthest[reader] for reader in port.readers[value])])
     # For each value: the error that it carries, the least on the way to it, the error last measured, and how
     # much the ops since the last pair may have magnified that.
     level, trunk, measured, gain = ([0.0] * len(port) for _ in range(4))
@@ -53,11 +56,10 @@ def follow(reference: Values, port: Values, pairs: Pairs) -> Course:
         # A few elements give only a rough figure.
         if error > JUMP * expected * (1 + 2 / port.count[value]):
             later = min(_LATER * usual, _LATER_ON_THE_TRUNK * max(trunk[value], floor))
-            is_last = nearest[value] == math.inf
             if (
                 nearest[value] <= _NEXT * usual
                 or widest[value] <= later
-                or (is_last and _is_a_check(port, pairs, value))
+                or _is_a_check(port, pairs, value, furthest[value])
             ):
                 continue
             course.jumps.append(Jump(value, measured[value]))
@@ -123,14 +125,10 @@ def _errors_ahead(reference: Values, port: Values, pairs: Pairs) -> tuple[list[f
     return nearest, widest
 
 
-def _is_a_check(port: Values, pairs: Pairs, value: int) -> bool:
+def _is_a_check(port: Values, pairs: Pairs, value: int, furthest: int) -> bool:
     """Tell whether it is part of the script's test of its output, as when a mean is taken off for a PCC."""
     sources = port.sources[value]
-    return (
-        len(sources) > 1
-        and any(pairs.partner[source] == pairs.partner[value] for source in sources)
-        and (
-            any(port.count[source] < TINY for source in sources)
-            or len({pairs.partner[source] for source in sources}) == 1
-        )
-    )
+    partners = {pairs.partner[source] for source in sources}
+    # Nothing that follows from it is near anything that the reference computes later than its input.
+    is_past_the_end = len(sources) > 1 and furthest <= max(partners)
+    return is_past_the_end and (len(partners) == 1 or any(port.count[source] < TINY for source in sources))

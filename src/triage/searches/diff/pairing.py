@@ -187,7 +187,10 @@ def _pair_by_place(reference: Values, port: Values, pairs: Pairs) -> None:
         gaps = np.linalg.norm(reference.buckets[rows] - port.buckets[ours].astype(float), axis=1)
         if (errors := gaps / np.maximum(reference.row_norm[rows], 1e-30)).min() < np.inf:
             best = 0 if errors.min() > 1 else int(errors.argmin())
-            pairs.partner[value], pairs.error[value] = others[best], float(errors[best])
+            pairs.partner[value], pairs.error[value] = (
+                others[best],
+                float(errors[best]) if port.norm[value] or not errors[best] else 1.0,
+            )
             pairs.theirs[value], pairs.ours[value] = int(rows[best]), ours[best]
             anchors[value] = []
             if value in our_roots:

@@ -85,7 +85,8 @@ def _checked(plan: Plan, search: Search) -> Plan:
             if sketched_trial(reader.read_all(), reader.folder, side) is None:
                 raise UserError(
                     f"{path} has no sketches. Record it with `triage run --ops values`, and for a bundle "
-                    "add --with-data, since sketches show some of your data."
+                    "add --with-data, since sketches show some of your data. If they do not fit in a "
+                    "bundle, bring the session's folder."
                 )
     data = {"recorded": [*recorded], "has_python": "{python}" in plan.command}
     if not recorded:

@@ -28,14 +28,19 @@ class Watch(Probe):
         self._writes = Writes()
         # Each gives its tensor, or None once the script has let go of it.
         self._watched: deque[Callable[[], Any]] = deque(maxlen=MOST_TENSORS)
+        self._is_tracing = False
 
     def around(self, call: OpCall) -> Generator[None, Any, None]:
         if call.flags & OpFlag.REPLAY:
             self._writes.forget_all()
         if is_device_call(call):
-            # Nothing can be read from a device that has been closed.
+            # Nothing can be read from a device that has been closed, or that is capturing a trace.
             if "close" in call.name:
                 self._watched.clear()
+            if call.name.endswith("_trace_capture"):
+                self._is_tracing = "begin" in call.name
+            return
+        if self._is_tracing:
             return
         self._look(call, is_after=False)
         result = yield

@@ -12,9 +12,9 @@ from triage.text.sanitize import one_line
 _HEIGHT, _LABELS = 7, 9
 
 
-def point_lines(chart: Chart, width: int) -> list[Line]:
+def point_lines(chart: Chart, width: int, height: int = _HEIGHT) -> list[Line]:
     """Draw each column from the lowest value in it to the highest, so that none is averaged away."""
-    canvas = Canvas(max(width - _LABELS, 1), _HEIGHT, has_braille())
+    canvas = Canvas(max(width - _LABELS, 1), height, has_braille())
     places, values = np.array([(point.x, point.y) for point in chart.points], dtype=float).T
     values = np.maximum(values, chart.floor)
     across, up = Scale.over(places, False), Scale.over(values, chart.log)

@@ -6,8 +6,9 @@ from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.blocks import block_lines
 from triage.console.views.charts.belief import belief_lines, chance_text
+from triage.console.views.charts.points import point_lines
 from triage.console.views.marks import trial_strip
-from triage.model.blocks import Bullets, Table
+from triage.model.blocks import Bullets, Chart, Table
 from triage.model.search import SearchState
 from triage.text.humanize import duration, plural
 
@@ -35,6 +36,9 @@ def search(state: ViewState, width: int, height: int) -> Page:
         top.append(())
         notes = [(), *bullets(found.notes, width, "warn", "!")] if found.notes else []
     picture = belief_lines(found.beliefs, width, height - len(top) - len(notes))
+    own = state.topics.get(plan.search.kind.capitalize(), ())
+    if chart := next((block for block in own if isinstance(block, Chart)), None):
+        return Page(point_lines(chart, width, max(height - 2, 3)), title(chart.title), _caption(state, found))
     # A search with no beliefs to draw shows its tables.
     tables = [block for block in state.topics.get(TOPIC, ()) if isinstance(block, Table | Bullets)]
     return Page([*top, *(picture or block_lines(tables, width)), *notes], heading, _caption(state, found))
