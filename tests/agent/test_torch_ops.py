@@ -69,8 +69,8 @@ def test_a_compiled_graph_is_one_op_and_what_runs_between_graphs_is_seen(log):
     assert any("torch.compile" in note for note in log.notes)
 
 
-def test_a_gradient_that_may_differ_from_the_bare_one_is_noted(log):
-    assert any("gradient of `prod`" in note for note in log.notes)
+def test_the_gradient_of_prod_is_the_bare_one_and_needs_no_note(log):
+    assert not any("gradient of `prod`" in note for note in log.notes)
 
 
 def test_an_op_that_raised_says_so(log):

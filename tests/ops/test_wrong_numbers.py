@@ -8,13 +8,15 @@ import pytest
 from logged_scripts import line_of, output_of, start
 
 from triage.model.blocks import Chart
-from triage.model.ops import OpComparison
+from triage.model.ops import Op, OpComparison
 from triage.ops import remedies
 from triage.ops.checks import LogPair, checks_at
 from triage.ops.log.reader import read_logs
 from triage.ops.trial_bits import trial_ops
 from triage.searches.diff.answer import answer
 from triage.searches.diff.values import read_values
+from triage.searches.extract.program import Program, Step
+from triage.searches.extract.references import reference_code
 
 SCRIPT = "wrong_numbers.py"
 WATCH, WATCH_TTNN = (f"watch={line_of(SCRIPT, mark)}" for mark in ("bias", "ttnn bias"))
@@ -22,12 +24,14 @@ JOBS = f"""log:healthy twice:healthy golden:healthy twice:changing twice:neighbo
 twice:extension hash:neighbour hash+log:neighbour golden:inaccurate twice:on_ttnn {WATCH_TTNN}:on_ttnn
 golden:port:fast values:reference values:port values:port:corners values:port:fast values:port:weights
 values:checks_itself values:padded values:padded:sigmoid values:chain values:chain:0.003 values:chain:0:nan
-hash:long:0 hash:long:1 hash=8192:long:0 hash=8192:long:1"""
+log:extracted hash:long:0 hash:long:1 hash=8192:long:0 hash=8192:long:1"""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("numbers")
+    program = Program(steps=(Step(Op("demo.rounds"), "rounds", ()),))
+    (folder / "reference.py").write_text("\n".join(reference_code(program)))
     (folder / "printed").write_text(output_of(start(folder, SCRIPT, *JOBS.split(), ops="log")))
     return folder
 
@@ -93,6 +97,11 @@ def test_hash_does_not_blame_the_reader_of_an_overwritten_tensor(folder):
 
 def test_golden_sees_a_shorter_format_inside_a_custom_op(folder):
     assert failures(folder, "golden:inaccurate") == [("demo.rounds", at("rounds"))]
+
+
+def test_the_reference_of_an_extracted_script_sees_that_too(folder):
+    inaccurate, sound = map(float, (folder / "errors").read_text().split())
+    assert sound < 1e-6 < 1e-3 < inaccurate
 
 
 def test_the_three_probes_on_the_stand_in_ttnn(folder):
