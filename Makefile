@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # The demo is there to find hangs, so its exit status 1 is no error.
 demo: .venv/.runtime
-	@$(BIN)/triage demo || [ $$? -eq 1 ]
+	@$(BIN)/triage demo --why
 
 test: .venv/.dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal

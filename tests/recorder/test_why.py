@@ -11,11 +11,7 @@ from triage.recorder.client import submit
 from triage.searches.why.planning import budget_of
 from triage.text.errors import UserError
 
-HANGS_UNLESS_SEEDED = """
-    iterate(2)
-    if sys.flags.hash_randomization:
-        block()
-"""
+CRASHES_UNLESS_SEEDED = "iterate(2)\nif sys.flags.hash_randomization:\n    os.kill(os.getpid(), 11)"
 
 
 def questions(summary):
@@ -23,7 +19,7 @@ def questions(summary):
 
 
 def test_it_follows_its_next_steps_and_goes_on_after_a_stop(bench):
-    command = bench.script(HANGS_UNLESS_SEEDED)
+    command = bench.script(CRASHES_UNLESS_SEEDED)
     process, folder = bench.start(
         "--env", "OMP_NUM_THREADS=1", "--teardown", "0.5", command=command, kind="why"
     )
@@ -31,7 +27,7 @@ def test_it_follows_its_next_steps_and_goes_on_after_a_stop(bench):
     submit(folder, Request("stop"))
     stopped = bench.finish(process)
     assert (process.returncode, stopped["search"]["status"]) == (0, "searching")
-    assert stopped["conclusion"]["text"].startswith("It hung in 1 of 1 trial: stuck at faulty.py")
+    assert stopped["conclusion"]["text"].startswith("It crashed in 1 of 1 trial: died of SIGSEGV")
 
     summary = bench.json("resume", folder)
     assert (summary["status"], summary["search"]["status"]) == (0, "found")
@@ -51,7 +47,7 @@ def test_with_no_cause_it_ends_at_its_budget_and_exits_1(bench):
 
 def test_after_a_hang_on_a_card_with_no_reset_it_stops_and_says_why(bench):
     tenstorrent_host(bench)
-    summary = bench.json("why", *QUICK, "--", *bench.script(HANGS_UNLESS_SEEDED))
+    summary = bench.json("why", *QUICK, "--", *bench.script("iterate(2)\nblock()"))
     assert (summary["status"], questions(summary)) == (0, ["Run it as it is"])
     assert "`why` runs no reset but yours" in summary["notes"][0]
 

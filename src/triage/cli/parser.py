@@ -11,12 +11,17 @@ from triage.cli.arguments import add_options, add_repro_and_run_options, add_run
 from triage.model.search_table import SEARCHES, search_command
 from triage.text.errors import UserError
 
-COMMANDS = (
-    *("demo", "run", "attach", *SEARCHES, "open", "report", "bundle", "compare", "rerun"),
-    *("resume", "list", "stop", "release", "doctor", "completion"),
-)
+_OTHER_GROUPS = {
+    "read and share": ("open", "report", "bundle", "compare", "rerun"),
+    "manage sessions": ("list", "resume", "stop", "release"),
+    "set up": ("doctor", "completion"),
+}
+_FIRST = ("why", "attach", "run", "demo")
+_GROUPS = {"start here": _FIRST, "ask one question": tuple(kind for kind in SEARCHES if kind not in _FIRST)}
+_GROUPS |= _OTHER_GROUPS
+COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 
-_DESCRIPTION = """Runs a repro many times, catches its hangs and changed bits, and bundles the evidence.
+_DESCRIPTION = """Finds out why a script hangs or changes its bits, and bundles the evidence.
 With no command, it opens the console: start a repro or reopen a session."""
 
 
@@ -28,16 +33,15 @@ class Parser(argparse.ArgumentParser):
 def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Parser]]:
     """Also returns each command's own parser."""
     raw = argparse.RawDescriptionHelpFormatter
-    parser = Parser("triage", description=_DESCRIPTION, epilog="example:\n  triage demo", formatter_class=raw)
+    parser = Parser("triage", description=_DESCRIPTION, formatter_class=raw)
     parser.add_argument("--version", action="store_true", help="print the version")
     add_options(parser, "sessions")
-    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
-    parsers = {}
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", help="one of those below")
+    parsers, helps = {}, {}
     for name in names:
         module = SearchSubcommand(name) if name in SEARCHES else import_module(f"triage.cli.commands.{name}")
         parsers[name] = commands.add_parser(
             name,
-            help=module.HELP,
             description=f"{module.HELP[0].upper()}{module.HELP[1:]}.",
             epilog=f"example:\n  {module.EXAMPLE}",
             formatter_class=raw,
@@ -45,6 +49,13 @@ def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Par
         )
         module.add_arguments(parsers[name])
         parsers[name].set_defaults(run=module.run)
+        helps[name] = module.HELP
+    lines = {
+        title: "".join(f"  {name:12}{helps[name]}\n" for name in own if name in helps)
+        for title, own in _GROUPS.items()
+    }
+    groups = "".join(f"{title}:\n{text}\n" for title, text in lines.items() if text)
+    parser.epilog = f"{groups}example:\n  triage why -- python train.py"
     return parser, parsers
 
 

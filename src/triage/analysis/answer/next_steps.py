@@ -227,6 +227,12 @@ def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
     ):
         changes = {**_FIXED_COUNT, "trials": _ENOUGH_TRIALS, "until-fail": True}
         yield NextStep("Look for a rarer failure", "run", changes)
+    if plan.ops is None and _uses_ops(seen):
+        yield NextStep(
+            "Check each op alone, and that no tensor is overwritten",
+            "run",
+            {**_FIXED_COUNT, "ops": "twice", "trials": 1},
+        )
     if min(tally.rate.valid for tally in seen.tallies) > 1 and not (plan.provoke or plan.simulated):
         yield NextStep("Try to make it fail, with pauses and poisoned memory", "provoke", arm=plan.arms[0])
 

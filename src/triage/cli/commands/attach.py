@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from triage.cli.arguments import add_options
 from triage.model.plan import ATTACH_KEYS
 
-HELP = "tell whether a job that is already running is stuck, and where, without touching it"
+HELP = "tell whether a running job is stuck, and where, without touching it"
 EXAMPLE = """triage attach 4242
 
 It takes the process, its descendants and its launcher's other ranks.
