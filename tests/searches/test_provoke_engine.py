@@ -63,7 +63,7 @@ def test_one_line_of_forty_is_placed_and_confirmed_in_thirty_trials(line):
     [
         (needing("main", [5, 30]), [5, 30]),
         (needing("thread", [52], least=500), [52]),
-        (needing("thread", [52], spoilers=[58]), [52]),
+        (needing("thread", [52], spoilers=[54]), [52]),
         (needing("main", [9], bare=0.15), [9]),
     ],
     ids=["two lines", "a longer pause", "pauses that cancel out", "a failure that also comes bare"],

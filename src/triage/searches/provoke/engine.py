@@ -12,7 +12,7 @@ from triage.text.humanize import listed, plural
 
 # The controls that list the lines, and the trials on which each of the answer's two rates rests.
 FIRST_CONTROLS, TRIALS = 3, 10
-_LONGER = 5
+_LONGER, _PARTS = 5, 8
 # Several candidates may be put to the test, and they share the risk of a false answer.
 _TESTS = 5
 # In these, several threads, processes or streams may run the same lines, and keep their order if all wait.
@@ -74,20 +74,15 @@ class Provoke(Procedure[str]):
         )
 
     def _failing_classes(self) -> Iterator[Candidate]:
-        """Try each class, then each with a longer delay, and then the halves of those that several run."""
+        """Try each class, then each with a longer delay, and then small parts of those that several run."""
         yield from self._failing(self._classes)
         timed = [candidate for candidate in self._classes if candidate.amount]
         # One that has ended in another way, as by a timeout, gets a shorter delay instead.
         yield from self._failing(
             [tried.scaled(1 / _LONGER if self.count(tried.spec).lost else _LONGER) for tried in timed]
         )
-        halves = [
-            candidate.only(half)
-            for candidate in timed
-            if {candidate.who, candidate.way} & {*_OF_SEVERAL} and (middle := len(candidate.lines) // 2)
-            for half in (candidate.lines[:middle], candidate.lines[middle:])
-        ]
-        yield from self._failing(halves)
+        shared = (tried for tried in timed if {tried.who, tried.way} & {*_OF_SEVERAL} and tried.lines[1:])
+        yield from self._failing([part for candidate in shared for part in candidate.parts(_PARTS)])
 
     def _failing(self, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
         for position, candidate in enumerate(candidates):

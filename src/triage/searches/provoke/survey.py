@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import statistics
 from collections import defaultdict
@@ -52,6 +53,10 @@ class Candidate:
 
     def only(self, lines: Iterable[Site]) -> Candidate:
         return replace(self, lines=tuple(lines))
+
+    def parts(self, most: int) -> list[Candidate]:
+        size = math.ceil(len(self.lines) / most)
+        return [self.only(self.lines[start : start + size]) for start in range(0, len(self.lines), size)]
 
     def scaled(self, factor: float) -> Candidate:
         return replace(self, amount=self.amount * factor)
