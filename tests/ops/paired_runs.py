@@ -156,6 +156,14 @@ def unset_memory_that_is_read(run):
 
 
 @program
+def unset_memory_behind_a_stored_result(run):
+    kept, buffer = torch.zeros(2), garbage(8)
+    for row in range(2):
+        kept[row] = buffer[:4].sum() / 4  # here
+        kept[row].item()
+
+
+@program
 def an_earlier_part_of_a_buffer(run):
     buffer = torch.zeros(2, 4)
     buffer[0] = racy(torch.ones(4))  # here

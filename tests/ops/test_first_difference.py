@@ -48,6 +48,7 @@ def both_ways(folder, **options):
         ("a_draw_that_the_script_reads", "uniform_", "unseeded", "random numbers"),
         ("a_shuffling_loader", "randperm", "unseeded", "random numbers"),
         ("unset_memory_that_is_read", "nansum", "outside", "left unset"),
+        ("unset_memory_behind_a_stored_result", "sum", "outside", "left unset"),
         ("numpy_input", "add", "outside", "input came from outside torch"),
         ("numpy_changes_a_tensor", "add", "outside", "input came from outside torch"),
         ("a_python_number", "mul", "outside", "another number"),

@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from triage.analysis.answer.tests import only_these_tests
+from triage.model.journal import TestsRan
 from triage.planning.build import make_plan
 from triage.recorder.command import agent_variables
 from triage.text.errors import UserError
@@ -26,8 +28,7 @@ PYTHON = [sys.executable, "-B"]
 
 def test_a_race_is_made_frequent_and_placed_and_its_command_shows_it(bench):
     (bench.folder / "race.py").write_text(RACE)
-    command = ["sh", "-c", f'exec {sys.executable} race.py "$@"', "sh"]
-    summary = bench.json("provoke", "--jobs", "2", "--", *command)
+    summary = bench.json("provoke", "--", *PYTHON, "race.py")
     assert summary["status"] == 0
     assert summary["search"]["found"] == [{"way": "pause", "file": "race.py", "line": 4}]
     assert "ms before race.py:4, and in" in summary["conclusion"]["text"]
@@ -38,11 +39,11 @@ def test_a_race_is_made_frequent_and_placed_and_its_command_shows_it(bench):
 def test_a_timeout_that_our_pause_trips_is_no_finding(bench):
     (bench.folder / "sound.py").write_text(
         "import queue, threading\nitems = queue.Queue()\ndef load(): items.put(1)\n"
-        "threading.Thread(target=load).start()\nitems.get(timeout=0.07)\n"
+        "threading.Thread(target=load).start()\nitems.get(timeout=0.05)\n"
     )
-    summary = bench.json("provoke", "--", *PYTHON, "sound.py")
+    summary = bench.json("provoke", "--trials", "5", "--", *PYTHON, "sound.py")
     assert (summary["status"], summary["search"]["found"]) == (1, None)
-    assert "tripped a timeout of the script's own, at sound.py:5" in summary["conclusion"]["text"]
+    assert "tripped a timeout of the script's own, at sound.py:5" in str(summary["search"]["notes"])
     forced = bench.run("--provoke", "pause=0.4s/thread", command=[*PYTHON, "sound.py"])
     assert "timeout of the script's own at sound.py:5" in forced["conclusion"]["text"]
 
@@ -138,9 +139,13 @@ def test_wrong_usage_names_its_cause(settings, said):
 
 def test_shrink_finds_the_test_that_another_needs(bench):
     (bench.folder / "test_suite.py").write_text(
-        "seen = []\ndef test_a(): pass\ndef test_b(): seen.append(1)\ndef test_c(): assert not seen\n"
+        "seen = []\ndef test_a(): seen.append(1)\ndef test_b(): pass\ndef test_c(): assert not seen\n"
     )
     command = [*PYTHON, "-m", "pytest", "-q", "--assert=plain", "test_suite.py"]
-    summary = bench.json("shrink", "--tests", "--", *command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    assert summary["search"]["found"] == ["test_suite.py::test_b", "test_suite.py::test_c"]
-    assert summary["search"]["command"].endswith("plain test_suite.py::test_b test_suite.py::test_c")
+    summary = bench.json(
+        "shrink", "--tests", "--trials", "3", "--", *command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
+    )
+    assert "test_c seems to need test_suite.py::test_a." in summary["conclusion"]["text"]
+    assert [len(trial["tests"]) for trial in summary["trials"]] == [3, 1, 2]
+    words = only_these_tests(["pytest", "-n", "2", "tests"], TestsRan(0, 1, (), ("tests",)), ["b::x", "a::y"])
+    assert words == ("pytest", "-n", "2", "-n0", "b::x", "a::y")

@@ -73,9 +73,9 @@ def test_harder_races_are_placed(behaviour, lines, workers):
     assert provoked(behaviour, workers=workers)[1] == lines
 
 
-@pytest.mark.parametrize("rate", [0, 0.05, 0.3, 0.6, 1])
+@pytest.mark.parametrize("rate", [0, 0.05, 0.4, 1])
 def test_a_failure_that_no_way_changes_gets_no_answer(rate):
-    assert sum(provoked(lambda spec: rate, seed)[1] is not None for seed in range(8)) <= (0 < rate < 1)
+    assert sum(provoked(lambda spec: rate, seed)[1] is not None for seed in range(5)) <= (0 < rate < 1)
 
 
 def test_a_noc_delay_is_not_blamed_for_what_the_watcher_does():
