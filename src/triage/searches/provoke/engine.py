@@ -49,7 +49,7 @@ class Provoke(Procedure[str]):
         less_frequent: list[Candidate] = []
         for candidate in self._failing_classes():
             self._progress = SearchState(
-                "searching", f"It failed with {candidate.way}. Which line is enough?"
+                "searching", f"It failed with {candidate.way}, and is halving its lines."
             )
             placed = self._placed(candidate)
             for tried in (placed, placed.scaled(_LONGER)):
