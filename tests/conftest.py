@@ -3,6 +3,7 @@ import os
 import signal
 
 import pytest
+from warm_triage import spawn_warm_recorder
 from workbench import Workbench
 
 # Hundreds of processes are started, and each would else compile the package afresh.
@@ -19,6 +20,14 @@ def pytest_collection_finish():
     """With torch and Textual loaded, collecting garbage as often as usual is slow."""
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_recorders():
+    """It also fails if the function is renamed, after which each recorder would start cold, unnoticed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("triage.recorder.client._spawn_recorder", spawn_warm_recorder)
+        yield
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def set_the_scene(bench, page):
 
 
 def shell(bench, command):
-    env = {**os.environ, **bench.env, "VIRTUAL_ENV": sys.prefix}
+    env = {**os.environ, **bench.env}
     return subprocess.run(["bash", "-c", command], cwd=bench.folder, env=env, capture_output=True, text=True)
 
 

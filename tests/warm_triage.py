@@ -1,7 +1,7 @@
 """Runs `triage`, and its recorder, in forks of a process that has already imported them.
 
-The suite runs the command hundreds of times, and most of a short run is spent on imports. Tests of the
-console, the API, terminals and the start itself launch both as a user does.
+The suite runs the command hundreds of times, and most of a short run is spent on imports. Tests of
+terminals and of the start itself launch both as a user does.
 """
 
 import atexit
@@ -18,20 +18,14 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
-_PRELOADED = (
-    "cli.main",
-    "cli.run_plan",
-    "cli.commands.run",
-    "cli.record",
-    "recorder.main_loop",
-    "recorder.worker",
-    "report.bundle",
-    "report.session_diff",
-    "report.summary_json",
-)
+# The agent runs in trials alone, and the console would bring in Textual.
+_NOT_PRELOADED = {"__main__", "agent", "api", "console"}
+# In place of a command's name, it asks for a recorder alone.
+_RECORD = "--only-the-recorder"
 
 
 def warm_command():
@@ -49,6 +43,15 @@ def run_warm(words, cwd, env):
         out.seek(0)
         err.seek(0)
         return subprocess.CompletedProcess(words, status, out.read(), err.read())
+
+
+def spawn_warm_recorder(arguments, lock, log):
+    """Stands in for the client's `_spawn_recorder`, for a session that the test's own process starts."""
+    from warm_client import run_on
+
+    folder, _, *modes = arguments
+    words = [_RECORD, folder, "3", *modes]
+    assert run_on(_address(), words, os.getcwd(), dict(os.environ), [log, log, log, lock]) == 0
 
 
 @functools.cache
@@ -70,9 +73,13 @@ def _serve(listener):
     from triage.analysis.trial.lean_numpy import import_lean_numpy
 
     import_lean_numpy()
-    for name in _PRELOADED:
-        importlib.import_module(f"triage.{name}")
+    package = Path(sys.modules["triage"].__file__).parent
+    for path in sorted(package.rglob("*.py")):
+        names = path.relative_to(package).with_suffix("").parts
+        if names[0] not in _NOT_PRELOADED and names[-1] not in ("__init__", "gdb_script"):
+            importlib.import_module(".".join(["triage", *names]))
     sys.modules["triage.recorder.client"]._spawn_recorder = _fork_recorder
+    _fill_caches()
     # Collections in the forks would else copy every page.
     gc.freeze()
     # Our input ends with the tests.
@@ -81,8 +88,29 @@ def _serve(listener):
             _status_of(_fork(_fork, _answer, connection))
 
 
+def _fill_caches():
+    """Bundles one real session here, so that no fork compiles the patterns of redaction and reports again."""
+    from triage.cli.parser import build_parser
+    from triage.logs.open_any import read_summary
+    from triage.report.bundle import write_bundle
+    from triage.report.summary_json import summary_text
+
+    faulty = str(Path(__file__).with_name("fixtures") / "faulty.py")
+    words = ["run", "--vendor", "none", "--", sys.executable, faulty, "healthy"]
+    with tempfile.TemporaryDirectory() as folder, open(os.devnull, "r+") as null:
+        env = {**os.environ, "TRIAGE_SESSIONS": folder, "TRIAGE_LOCKS": folder}
+        _status_of(_fork(_command, words, folder, env, [null.fileno()] * 3))
+        # If the product is broken, the tests will say how.
+        with contextlib.suppress(Exception):
+            session = next(Path(folder).glob("*/session.json")).parent
+            write_bundle(session)
+            summary_text(read_summary(session))
+    build_parser()
+    tempfile.tempdir = None
+
+
 def _answer(connection):
-    request, streams, *_ = socket.recv_fds(connection, 1 << 20, 3)
+    request, streams, *_ = socket.recv_fds(connection, 1 << 20, 4)
     pid = _fork(_command, *marshal.loads(request), streams)
     ended = os.pidfd_open(pid)
     while ended not in select.select([connection, ended], [], [])[0]:
@@ -95,10 +123,14 @@ def _answer(connection):
 def _command(words, cwd, env, streams):
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    os.closerange(len(streams), os.sysconf("SC_OPEN_MAX"))
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    time.tzset()
+    if words[:1] == [_RECORD]:
+        _fork_recorder(words[1:], lock=3, log=1)
+        return
     sys.argv = ["triage", *words]
     sys.exit(sys.modules["triage.cli.main"].main())
 

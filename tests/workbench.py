@@ -59,6 +59,8 @@ class Workbench:
             "TRIAGE_SYSROOT": str(folder / "root"),
             "TRIAGE_LOCKS": str(folder),
             "PATH": f"{folder / 'bin'}:{os.environ['PATH']}",
+            # Else each session would ask whatever `python` is on the PATH for its packages.
+            "VIRTUAL_ENV": sys.prefix,
         }
         self.tool("nvidia-smi", "exit 0")
         self.tool("tt-smi", "exit 1")

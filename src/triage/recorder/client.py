@@ -62,22 +62,20 @@ def _start_recorder(folder: Path, is_new: bool, attended: bool) -> None:
         if lock is None:
             return
         modes = ["new" if is_new else "old", "attended" if attended else "unattended"]
-        # The fork leaves the recorder no relative of the console.
-        command = python_call("triage.cli.record", "main", first="os.fork() and os._exit(0)")
         with open(lock, "rb", 0), (folder / layout.RECORDER_LOG).open("ab") as log:
-            words = [*command, str(folder.resolve()), str(lock), *modes]
-            subprocess.run(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock],
-                start_new_session=True,
-            )
+            _spawn_recorder([str(folder.resolve()), str(lock), *modes], lock, log.fileno())
     except OSError as error:
         raise UserError(
             f"Cannot start a recorder in {folder}: {error.strerror}. Try another --sessions."
         ) from None
+
+
+def _spawn_recorder(arguments: list[str], lock: int, log: int) -> None:
+    # The fork leaves the recorder no relative of the console.
+    words = [*python_call("triage.cli.record", "main", first="os.fork() and os._exit(0)"), *arguments]
+    subprocess.run(
+        words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[lock], start_new_session=True
+    )
 
 
 def _require_linux() -> None:
