@@ -33,7 +33,7 @@ async def test_toggling_closes_the_old_arm_first_and_keeps_both_curves():
 async def test_a_silence_is_shown_with_its_stack_and_a_key_calls_it_hung():
     folder = record("hangs", trials=1, stall=60)
     async with watching(folder) as user:
-        await user.sees("silent for", "H it is hung", "Taken when it fell silent", "wait_for_device")
+        await user.sees("silent for", "H hung", "Taken when it fell silent", "wait_for_device")
         await user.press("H")
         await user.sees("■ finished", "hang in loop")
 
