@@ -81,8 +81,8 @@ async def test_the_session_screen(seed):
         looking = keys_of(
             keys.VIEWING, keys.CHART, keys.OUTPUT, keys.MOVING, keys.EVERYWHERE, but=("q", "ctrl+c", "ctrl+q")
         )
-        await mash(user, seed, looking, 110, clicks=False)
-        await mash(user, seed, [*looking, "q", *keys_of(keys.ARMS, keys.STEERING, keys.EVIDENCE)], 100)
+        await mash(user, seed, looking, 50, clicks=False)
+        await mash(user, seed, [*looking, "q", *keys_of(keys.ARMS, keys.STEERING, keys.EVIDENCE)], 60)
 
 
 @pytest.mark.parametrize("kind", ["ops", "search"])

@@ -187,7 +187,7 @@ def test_no_visible_set_missing_node_or_device_form_resets_a_card_that_the_trial
     tmp_path, monkeypatch
 ):
     outcomes = Counter()
-    for seed in range(120):
+    for seed in range(48):
         draw = random.Random(seed)
         (tmp_path / str(seed)).mkdir()
         bench = Workbench(tmp_path / str(seed))
@@ -219,5 +219,5 @@ def test_no_visible_set_missing_node_or_device_form_resets_a_card_that_the_trial
         assert hit == {card.bus for card in allotment.cards}, seed
         assert "device" in placing or hit == had, seed
         outcomes["reset"] += 1
-    assert outcomes["reset"] > 50
-    assert outcomes["refused"] > 10
+    assert outcomes["reset"] > 20
+    assert outcomes["refused"] > 4

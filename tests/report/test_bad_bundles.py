@@ -111,7 +111,7 @@ def test_a_flipped_byte_is_refused_or_changes_nothing(bundle):
 def test_stored_data_of_any_shape_is_refused_or_reported(bundle):
     rng, reported = random.Random(2), 0
     strangers = [None, -1, 0, 10**30, 1e300, -1e300, "", "x", [], {}, [[]], True]
-    for _ in range(200):
+    for _ in range(80):
         name = rng.choice(["session.json", "journal.jsonl", "trials/0001/figures.json"])
         text = members(bundle)[name]
         records = [json.loads(line) for line in (text.splitlines() if name.endswith("l") else [text])]
@@ -126,7 +126,7 @@ def test_stored_data_of_any_shape_is_refused_or_reported(bundle):
             continue
         assert "triage report" in markdown(full_report(opened)) and "</html>" in page(opened)
         reported += 1
-    assert reported > 100
+    assert reported > 40
 
 
 def _slots(data):

@@ -1,4 +1,5 @@
 import base64
+import inspect
 import json
 import random
 
@@ -13,15 +14,16 @@ def noise(size: int, seed: int = 0) -> bytes:
     return base64.encodebytes(random.Random(seed).randbytes(size * 57 // 77))
 
 
-def test_200_mb_of_logs_give_one_zip_under_25_mb_with_the_script(tmp_path):
+def test_logs_of_eight_times_the_limit_give_one_zip_under_it_with_the_script(tmp_path):
     made = MadeSession(tmp_path)
     made.input("repro.py", b"print('the script')\n")
-    made.trial(ETH, "error", files={"stderr": b"first words\n" + noise(10_000_000) * 20 + b"last words\n"})
-    bundled = write_bundle(made.end())
+    made.trial(ETH, "error", files={"stderr": b"first words\n" + noise(800_000) * 20 + b"last words\n"})
+    bundled = write_bundle(made.end(), most_bytes=2_000_000)
     (made.folder / "trials/0001/stderr").unlink()
 
     found = members(bundled.path)
-    assert 20_000_000 < bundled.size < 25_000_000
+    assert 1_500_000 < bundled.size < 2_000_000
+    assert inspect.signature(write_bundle).parameters["most_bytes"].default == 25_000_000
     assert found["inputs/script/repro.py"] == b"print('the script')\n"
     log = found["trials/0001/stderr"]
     assert log.startswith(b"first words\n") and log.endswith(b"last words\n")
