@@ -1,4 +1,9 @@
-"""The switches that maintainers ask for when a job hangs or changes its bits."""
+"""The switches that maintainers ask for when a job hangs or changes its bits.
+
+They are from https://docs.pytorch.org/docs/stable/cuda_environment_variables.html, torch's source,
+https://docs.tenstorrent.com/tt-metal/latest/tt-metalium/tools/watcher.html and tt-metal's
+compute_throttle_utils.hpp.
+"""
 
 from __future__ import annotations
 
