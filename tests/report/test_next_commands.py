@@ -57,9 +57,10 @@ def after(tmp_path, monkeypatch):
 
 def test_a_pass_that_checked_no_bits_offers_op_hashes_only_to_a_script_with_ops(after):
     more = "triage run --trials 30 --until-fail train.py"
+    twice = "triage run --trials 1 --ops twice train.py"
     assert after({}, "pass", needs=("torch",)) == ["triage run --trials 2 --ops hash train.py", more]
     assert after({}, "pass") == [more]
-    assert after({}, "pass", needs=("torch",), beats=iterations(20)) == [more]
+    assert after({}, "pass", needs=("torch",), beats=iterations(20)) == [more, twice]
     assert after({"trials": 30}, "pass " * 30) == ["triage provoke train.py"]
     assert after({"trials": 9}, "hang " + "pass " * 8)[0] == "triage provoke train.py"
     assert after({}, "pass", beats=[{"ev": "finding", "text": "3 ms"}]) == []
