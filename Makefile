@@ -8,7 +8,7 @@ demo: .venv/.runtime
 	@$(BIN)/triage demo --why
 
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,6 +28,8 @@ $(BIN)/python:
 	touch $@
 
 # Compiling all of torch would take longer than the rest of the install, and the tests import little of it.
+# That part is compiled here, since each worker would else compile it at the same time.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo, textual.widgets, triage.cli.main'
 	touch $@ .venv/.runtime

@@ -14,12 +14,29 @@ os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
 os.environ["XDG_CONFIG_HOME"] = os.path.join(os.path.dirname(__file__), "no-such-folder")
 # A shell's background job ignores SIGINT, and its children would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# With torch and Textual loaded, collecting garbage as often as usual is slow.
+gc.set_threshold(200_000, 5, 5)
+
+# Each costs seconds, so all the tests that use one go to the same worker.
+SHARED_FIXTURES = {"browser", "cluster", "features", "forker", "library", "paired_logs", "traced"}
+# The run ends with short tests, so that no worker is left waiting for another.
+FIRST = ("test_docs.py", "recorder", "agent", "report", "cli", "console", "devices")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    def place(item):
+        top = item.path.relative_to(config.rootpath).parts[1]
+        return FIRST.index(top) if top in FIRST else len(FIRST)
+
+    items.sort(key=place)
+    for item in items:
+        if shared := SHARED_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(min(shared)))
 
 
 def pytest_collection_finish():
-    """With torch and Textual loaded, collecting garbage as often as usual is slow."""
     gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -72,6 +72,7 @@ def _address():
 def _serve(listener):
     from triage.analysis.trial.lean_numpy import import_lean_numpy
 
+    gc.disable()
     import_lean_numpy()
     package = Path(sys.modules["triage"].__file__).parent
     for path in sorted(package.rglob("*.py")):
@@ -79,13 +80,28 @@ def _serve(listener):
         if names[0] not in _NOT_PRELOADED and names[-1] not in ("__init__", "gdb_script"):
             importlib.import_module(".".join(["triage", *names]))
     sys.modules["triage.recorder.client"]._spawn_recorder = _fork_recorder
+    _remember_packages()
     _fill_caches()
     # Collections in the forks would else copy every page.
     gc.freeze()
+    gc.enable()
     # Our input ends with the tests.
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as connection:
             _status_of(_fork(_fork, _answer, connection))
+
+
+def _remember_packages():
+    """Asks the tests' own interpreter for its packages once, where each session would ask it again."""
+    recording = sys.modules["triage.recorder.provenance.interpreters"]
+    ask, python_path = recording.describe_interpreter, os.environ.get("PYTHONPATH")
+    own = ask(sys.executable)
+
+    def describe(python, import_path=()):
+        is_own = python == sys.executable and not import_path and os.environ.get("PYTHONPATH") == python_path
+        return own if is_own else ask(python, import_path)
+
+    recording.describe_interpreter = describe
 
 
 def _fill_caches():

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from scipy import stats
+import scipy
 from simulated_sessions import simulate_cards
 
 from triage.analysis.answer.summary import summarise
@@ -27,7 +27,7 @@ def odd(summary):
 
 def test_the_stratified_test_counts_every_way_that_the_failures_could_fall():
     tables = [(Rate(3, 4), Rate(1, 5)), (Rate(2, 3), Rate(0, 3)), (Rate(0, 2), Rate(0, 0))]
-    laws = [stats.hypergeom(a.valid + b.valid, a.failed + b.failed, a.valid) for a, b in tables]
+    laws = [scipy.stats.hypergeom(a.valid + b.valid, a.failed + b.failed, a.valid) for a, b in tables]
     chances = Counter()
     for one, two in itertools.product(range(5), range(3)):
         chances[one + two] += laws[0].pmf(one) * laws[1].pmf(two)

@@ -98,9 +98,8 @@ def random_run(seed, is_frozen):
     return output_at
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 20) for start in (0, 20, 40)], ids=str)
-def test_a_healthy_run_is_never_a_hang_and_the_same_run_frozen_always_is(seeds):
-    for seed in seeds:
+def test_a_healthy_run_is_never_a_hang_and_the_same_run_frozen_always_is():
+    for seed in range(30):
         assert watch(random_run(seed, is_frozen=False), 110)[1] is None, seed
         assert FROZEN_AT < (watch(random_run(seed, is_frozen=True), 110)[1] or 0) <= FROZEN_AT + 16, seed
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+import scipy
 from simulated_sessions import conclusion_of, simulate
 
 from triage.analysis.answer.summary import summarise
@@ -30,8 +30,8 @@ def random_rates(count):
 def test_intervals_agree_with_scipy():
     for rate in random_rates(300):
         passed = rate.valid - rate.failed
-        low = stats.beta.ppf(0.025, rate.failed, passed + 1) if rate.failed else 0
-        high = stats.beta.ppf(0.975, rate.failed + 1, passed) if passed else 1
+        low = scipy.stats.beta.ppf(0.025, rate.failed, passed + 1) if rate.failed else 0
+        high = scipy.stats.beta.ppf(0.975, rate.failed + 1, passed) if passed else 1
         assert rate.interval == pytest.approx((low, high), abs=1e-9)
 
 
@@ -39,12 +39,12 @@ def test_p_values_agree_with_scipy():
     rates = random_rates(400)
     for one, other in zip(rates[::2], rates[1::2], strict=True):
         table = [[each.failed, each.valid - each.failed] for each in (one, other)]
-        assert fisher_p(one, other) == pytest.approx(stats.fisher_exact(table).pvalue, abs=1e-9)
+        assert fisher_p(one, other) == pytest.approx(scipy.stats.fisher_exact(table).pvalue, abs=1e-9)
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 5, 30, 400])
 def test_t_quantiles_agree_with_scipy(degrees):
-    assert t_critical(0.05, degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-9)
+    assert t_critical(0.05, degrees) == pytest.approx(scipy.stats.t.ppf(0.975, degrees), rel=1e-9)
 
 
 def test_seven_of_ten_against_none_differ():

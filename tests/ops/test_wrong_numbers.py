@@ -26,6 +26,8 @@ golden:port:fast values:reference values:port values:port:corners values:port:fa
 values:checks_itself values:padded values:padded:sigmoid values:chain values:chain:0.003 values:chain:0:nan
 log:extracted hash:long:0 hash:long:1 hash=8192:long:0 hash=8192:long:1"""
 
+pytestmark = pytest.mark.xdist_group("wrong_numbers")
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

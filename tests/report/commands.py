@@ -15,12 +15,14 @@ TRIAGE = [sys.executable, "-m", "triage"]
 
 
 def triage(
-    *words: str | Path, cwd: Path, env: dict[str, str] | None = None, **options: Any
+    *words: str | Path, cwd: Path, env: dict[str, str] | None = None, check: bool = False, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     inherited = {name: value for name, value in os.environ.items() if name != "TRIAGE_SESSIONS"}
     # The interpreter reads these variables as it starts.
     if not options and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ", "LD_")) for name in env or ()):
-        return run_warm(words, cwd, {**inherited, **(env or {})})
+        done = run_warm(words, cwd, {**inherited, **(env or {})})
+        assert not (check and done.returncode), done.stderr
+        return done
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(
@@ -29,6 +31,7 @@ def triage(
         env={**inherited, **(env or {})},
         capture_output=True,
         text=True,
+        check=check,
         **options,
     )
 

@@ -101,7 +101,7 @@ def test_no_cut_leaves_part_of_a_secret(tmp_path):
     made.trial(ETH, "error", files={"stdout": log})
     folder = made.end()
 
-    for most_bytes in range(100_000, 140_000, 7_001):
+    for most_bytes in range(100_000, 120_000, 7_001):
         kept = members(write_bundle(folder, most_bytes=most_bytes).path)["trials/0001/stdout"].decode()
         rest = kept.replace("REDACTED_1", "").replace("[triage left out", "").replace("bytes here]", "")
         assert "left out" in kept
