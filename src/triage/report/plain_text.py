@@ -34,6 +34,11 @@ def _table(table: Table, most: int) -> Iterator[str]:
     rows = {-1: table.columns, **table.shortened(most)}
     grid = [[one_line(cell, _LONGEST_LINE) for cell in cells] for cells in rows.values()]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    for name in table.optional:
+        if sum(widths) > _WIDTH and name in grid[0]:
+            at = grid[0].index(name)
+            for cells in (widths, *grid):
+                del cells[at]
     # A long last column pushes nothing out of line.
     is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH // 2
     for position, cells in zip(rows, grid, strict=True):

@@ -233,7 +233,7 @@ def _after_no_failure(seen: Observations) -> Iterator[NextStep]:
             "run",
             {**_FIXED_COUNT, "ops": "twice", "trials": 1},
         )
-    if min(tally.rate.valid for tally in seen.tallies) > 1 and not (plan.provoke or plan.simulated):
+    if min(tally.rate.valid for tally in seen.tallies) > 1 and not plan.provoke:
         yield NextStep("Try to make it fail, with pauses and poisoned memory", "provoke", arm=plan.arms[0])
 
 
