@@ -99,6 +99,13 @@ def test_without_a_log_or_a_stack_it_says_what_is_missing(bench, launch):
     assert "py-spy may not read it" in summary["conclusion"]["text"]
 
 
+def test_its_next_step_has_only_options_that_attach_takes(bench, launch):
+    job = launch(f"exec {PYTHON} job.py 9 > run.log")
+    bench.tool("py-spy", "exit 1")
+    os.utime(bench.folder / "run.log", (0, 0))
+    assert f"  triage attach {job.pid} --device-dump\n" in bench.triage("attach", str(job.pid)).stdout
+
+
 def test_an_attach_that_is_interrupted_or_killed_never_harms_the_job(bench, launch):
     job, draw = launch(f"exec {PYTHON} job.py 3 > run.log"), random.Random(29)
     for turn, number in enumerate([signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL]):

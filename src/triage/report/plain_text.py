@@ -40,7 +40,7 @@ def _table(table: Table, most: int) -> Iterator[str]:
             for cells in (widths, *grid):
                 del cells[at]
     # A long last column pushes nothing out of line.
-    is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH // 2
+    is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH * 3 // 5
     for position, cells in zip(rows, grid, strict=True):
         mark = (table.mark or "✗") if position >= 0 and position in table.failing else " "
         if not is_wide and any(cells):

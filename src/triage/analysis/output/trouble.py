@@ -52,7 +52,7 @@ NOISE = re.compile(
     r"|CUDA kernel errors|For debugging consider|Compile with `TORCH|Search for `cuda|Exception (?:ignored"
     r"|raised from)"
     r"|frame #|#\d+ |@ +0x|terminate called|During handling of|The above exception|make(?:\[\d+\])?: \*\*\*"
-    r"|KeyboardInterrupt)"
+    r"|KeyboardInterrupt|<no Python frame>)"
     r"|.*(?:Fatal Python error|\d%\||\[launch\.py:|Traceback \(most recent|(?:Future|Deprecation"
     r"|Syntax)Warning|resource_tracker"
     r"|destroy_process_group|closing signal|[Tt]erminating process|exit(?:ed with)? (?:code"

@@ -25,6 +25,9 @@ def run(arguments: Namespace) -> int:
             "simulated": True,
             "python": sys.executable,
             "vendor": "none",
+            "stall": 1,
+            "grace": 0.2,
+            "startup": 30,
             "name": "demo-why",
         }
         return run_repro(str(shipped_folder() / "replay/rare_deadlock.py"), arguments, planted)

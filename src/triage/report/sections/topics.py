@@ -58,9 +58,10 @@ def leading_topic(summary: Summary, trial: Trial, among: Container[str]) -> str 
 
 
 def _blocks(summary: Summary, findings: list[Finding]) -> Iterator[Block]:
+    answer = summary.conclusion.text if summary.session.plan.search else summary.conclusion.headline
     for finding in findings[:_MOST_FINDINGS]:
         # Told twice, the answer would leave a small screen no room for its evidence.
-        if finding is not findings[0] or not _is_in(summary.conclusion.headline, finding):
+        if finding is not findings[0] or not _is_in(answer, finding):
             yield Paragraph(as_sentence(finding.text))
         yield Paragraph(finding.remedy or "")
         yield from finding.blocks[:_MOST_BLOCKS]

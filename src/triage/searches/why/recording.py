@@ -145,7 +145,11 @@ class Why:
                 settings["output"] = str(context.folder / layout.REPRO)
             elif source is self._done[0]:
                 settings |= fitting_allowances(source.session)
-            plan = replace(make_plan(settings), name=f"{len(self._rows) + 1}-{step.command}", simulated=context.plan.simulated)
+            plan = replace(
+                make_plan(settings),
+                name=f"{len(self._rows) + 1}-{step.command}",
+                simulated=context.plan.simulated,
+            )
             folder = start_session(plan, context.folder / layout.EXPERIMENTS, attended=False)
             context.journal.write(
                 WaitBegan(time.time(), "hook", f"Experiment {len(self._rows) + 1}: {step.purpose}.", None)

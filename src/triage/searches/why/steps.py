@@ -96,7 +96,8 @@ def answer_of(done: Sequence[Summary]) -> list[str]:
     # A provocation says how to bring the failure about, which no later run repeats.
     leading = [summary for summary in causes[:-1] if _kind(summary) == "provoke"] + causes[-1:]
     return [
-        summary.conclusion.headline for summary in (*leading, *(one for one in found if one not in causes))
+        summary.conclusion.headline.removeprefix("Simulated: ")
+        for summary in (*leading, *(one for one in found if one not in causes))
     ]
 
 
