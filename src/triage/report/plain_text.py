@@ -37,7 +37,8 @@ def _table(table: Table, most: int) -> Iterator[str]:
     for name in table.optional:
         if sum(widths) > _WIDTH and name in grid[0]:
             at = grid[0].index(name)
-            for cells in (widths, *grid):
+            del widths[at]
+            for cells in grid:
                 del cells[at]
     # A long last column pushes nothing out of line.
     is_wide = sum(widths) > _WIDTH and sum(widths[:-1]) > _WIDTH * 3 // 5
