@@ -1,9 +1,9 @@
 import pytest
-from triage.ops.checks.difference.remedies import for_unseeded_generator
 
 from triage.analysis.answer.memory import memory_finding
 from triage.model.evidence import Telemetry
 from triage.model.journal import MemorySample, TrialEnded, TrialStarted
+from triage.ops.remedies import for_unseeded_generator
 from triage.session.model import Trial
 
 

@@ -156,9 +156,11 @@ def test_a_wedged_card_is_reset_and_not_counted_against_the_arm(bench, said):
 def test_checks_that_the_driver_is_too_old_for_are_named(bench):
     tenstorrent_host(bench)
     (bench.folder / "root/proc/driver/tenstorrent/0/pids").unlink()
+    # It has no torch for the doctor to import.
+    bench.tool("bare-python", f'exec {sys.executable} -S "$@"')
     for text in (
         notes(bench.run(command=["true"])),
-        bench.triage("doctor", "--python", sys.executable).stdout,
+        bench.triage("doctor", "--python", "bare-python").stdout,
     ):
         assert "holds a card cannot be checked" in text
         assert "heartbeat cannot be checked" in text

@@ -104,10 +104,11 @@ def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):
 
 @pytest.mark.parametrize(
     ("ops", "said"),
-    [("30, 99", "but the logs do not cover the whole run"), ("0, 0", "no bits were compared")],
+    [("5, 99", "but the logs do not cover the whole run"), ("0, 0", "no bits were compared")],
 )
 def test_the_answer_says_what_was_not_compared(bench, ops, said):
-    summary = run(bench, ops, "--trials", "2")
+    command = [*bench.script(f"{REPRO}\nif count: log.stop(OSError())"), ops]
+    summary = bench.run("--ops", "hash", "--trials", "2", command=command)
     assert summary["status"] == (125 if ops == "0, 0" else 0)
     assert said in summary["conclusion"]["text"]
 
