@@ -52,6 +52,16 @@ async def test_new_repros_are_found_checked_and_run():
         await user.sees("Repros", "No failures in 1 trial")
 
 
+async def test_the_folders_own_scripts_are_offered_to_why():
+    for name in ("train.py", "test_train.py", "_helpers.py"):
+        Path(name).write_text("print(1)\n")
+    async with console(lambda: LauncherScreen(SESSIONS), SMALL) as user:
+        await user.sees("$ triage run demo")
+        await user.press("j")
+        await user.sees("$ triage why train.py")
+        assert "test_train" not in user.text and "_helpers" not in user.text
+
+
 async def test_sessions_are_opened_and_compared():
     for name, firmware in (("before", "18.5.0"), ("after", "18.7.1")):
         stage = Stage(SESSIONS / name, firmware=firmware)
@@ -137,6 +147,8 @@ async def test_the_form_says_why_a_plan_cannot_start():
 def test_fields_are_read_as_a_shell_would():
     settings = settings_from({"vary": r"shape=1\,2,3 'mode=a b,c'", "stall": "1.5", "reset": " "}, {})
     assert settings == {"vary": {"shape": ["1,2", "3"], "mode": ["a b", "c"]}, "stall": 1.5}
+    lists = settings_from({"env": "A=1 'B=2 3'", "fail-on": r"loss \d+|nan"}, {})
+    assert lists == {"env": ["A=1", "B=2 3"], "fail-on": [r"loss \d+|nan"]}
     with pytest.raises(UserError, match="no closing quotation"):
         settings_from({"command": "echo 'a"}, {})
 

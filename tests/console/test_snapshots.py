@@ -18,8 +18,12 @@ from triage.console.screens.compare import CompareScreen
 from triage.console.screens.form import FormScreen
 from triage.console.starting import StartPlace
 from triage.logs.open_any import read_summary
-from triage.model.journal import TrialEnded, WorkerEnded, WorkerStarted
+from triage.model.journal import MemorySample, SearchUpdated, TrialEnded, WorkerEnded, WorkerStarted
+from triage.model.plan import Job
+from triage.model.search import Search, SearchState
+from triage.model.serialization import encode
 from triage.planning.catalog import find_repros
+from triage.searches.why.reading import Experiment
 from triage.session.listing import remember_conclusion
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -133,6 +137,48 @@ async def test_search(size, kind):
     with stage.recording():
         async with watching(stage.folder, size, stage.now) as user:
             await assert_snapshot(user, kind)
+
+
+async def test_why_lists_its_experiments_under_the_cause(size):
+    cause = "The bits first differ in `index_put_`, called at model.py:9, on equal inputs."
+    experiments = [
+        Experiment("Run it as it is", "run", "", "No failures in 2 trials.", 76, True),
+        Experiment("Check whether the bits change", "run", "2-run", cause, 80, True, True),
+        Experiment("Cut out a short script that fails alone", "extract", "3-extract", "Trying the op.", 12),
+    ]
+    state = SearchState("searching", cause, data={"experiments": encode(experiments)}, runs_trials=False)
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, arms=PLAN.arms[:1], search=Search("why")))
+    stage.passing(ETH)
+    stage.record(SearchUpdated(stage.now, replace(state, is_answered=True)))
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now) as user:
+            await assert_snapshot(user, "why")
+
+
+async def test_attach_never_offers_to_end_the_job(size):
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, arms=PLAN.arms[:1], trials=1, job=Job({"4242": 0})))
+    stage.begin(ETH)
+    stage.iterate(413)
+    stage.stall()
+    with stage.recording():
+        async with watching(stage.folder, size, stage.now + 11.5) as user:
+            await assert_snapshot(user, "attach")
+            await user.press("q")
+            await user.sees("Stop looking; the job goes on")
+            await user.press("escape", "x")
+            await user.until(lambda: any("job goes on" in note.message for note in user.app._notifications))
+
+
+async def test_a_leak(size):
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, arms=PLAN.arms[:1], trials=1))
+    stage.begin(ETH)
+    stage.iterate(400)
+    samples = tuple(MemorySample(count, (500 + 4 * count) << 20, count / 80) for count in range(10, 400, 10))
+    stage.record(TrialEnded(stage.now, 1, "pass", "loop", "exit 0", memory=samples))
+    stage.finish()
+    async with watching(stage.folder, size) as user:
+        await user.press("7")
+        await assert_snapshot(user, "leak")
 
 
 async def test_compare(size):

@@ -228,7 +228,7 @@ async def test_a_simulated_session_says_so_in_the_bar_and_the_title():
 async def test_a_dead_recorder_shows_as_interrupted(stage):
     stage.begin()
     async with watching(stage.folder, SMALL) as user:
-        await user.sees("■ interrupted", "#1 eth interrupted: the recorder or the host died")
+        await user.sees("■ interrupted", "#1 eth interrupted", "interrupted: the recorder or the host died")
 
 
 async def test_a_mismatch_with_results_opens_on_them_and_claims_no_failed_capture():

@@ -49,6 +49,12 @@ STEERING = Group(
     Key("A", "set_stall", "Change the stall allowance"),
     Key("w", "note", "Write a note on the selected trial"),
 )
+# In place of the two above, for a job that triage did not start.
+LOOKING = Group(
+    "The running job",
+    Key("r", "rerun", "Look at the job once more", "look again"),
+    Key("x", "stop", "Stop looking; the job goes on", "stop looking"),
+)
 START_STEPS = (
     Key("e", "next_step(0)", "Start the next step that is suggested", "next step"),
     Key("E", "next_step(1)", "Start the second step that is suggested"),

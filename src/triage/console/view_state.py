@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from triage.analysis.answer.search import TOPIC, reader_of
 from triage.analysis.answer.summary import ArmSummary, Summary
 from triage.analysis.trial.stats import stats_of
 from triage.console.jump_targets import JumpTarget
 from triage.console.theme import ARM_STYLES
-from triage.model.blocks import Block
+from triage.model.blocks import Block, Code
 from triage.model.heartbeats import Series
 from triage.model.journal import WaitBegan
 from triage.model.plan import Arm
@@ -63,6 +64,30 @@ class ViewState:
     @property
     def is_search(self) -> bool:
         return self.session.plan.search is not None
+
+    @property
+    def is_attached(self) -> bool:
+        return self.session.plan.job is not None
+
+    @property
+    def runs_experiments(self) -> bool:
+        return (search := self.session.plan.search) is not None and reader_of(search.kind).takes_steps
+
+    @property
+    def has_chart(self) -> bool:
+        stats = self.selected_stats
+        has_times = bool(stats and stats.latency) or any(arm.latency for arm in self.arms)
+        return not self.is_search and (has_times or self.awaits_iterations)
+
+    @property
+    def awaits_iterations(self) -> bool:
+        """Until the first trial shows what it prints, an empty pane says what would fill it."""
+        has_shown = self.selected_stats or any(trial.end for trial in self.session.trials)
+        return self.live and not self.is_attached and not has_shown
+
+    def is_told(self, text: str) -> bool:
+        """Return whether the headline, which is always in view, says this already."""
+        return bool(text) and text.lower().rstrip(".") in self.summary.conclusion.headline.lower()
 
     @cached_property
     def arms(self) -> Sequence[ArmSummary]:
@@ -140,14 +165,20 @@ class ViewState:
             return self.selection.tab
         if self.trial is None:
             return "Output"
-        if not self.is_search and (topic := leading_topic(self.summary, self.trial, self.tabs[len(TABS) :])):
-            return topic
+        answer = self.topics.get(TOPIC, ()) if self.is_search else ()
+        has_script = any(isinstance(block, Code) and block.language == "python" for block in answer)
+        if not self.is_search or self.runs_experiments:
+            among = [tab for tab in self.tabs[len(TABS) :] if tab != TOPIC]
+            if topic := leading_topic(self.summary, self.trial, among):
+                return topic
+        elif not self.live and self.selection.trial is None and has_script:
+            return TOPIC
         stats = stats_of(self.trial)
         if self.trial.open_stall or any(each.stacks for each in self.trial.evidence):
             return "Stack"
         if stats.results or (stats.objects and not stats.iterations):
             return "Results"
-        if self.trial.evidence:
+        if self.trial.evidence and not self.is_search:
             return "Stack"
         return "Stack" if self.summary.places and not self.trial.failed and self.live else "Output"
 

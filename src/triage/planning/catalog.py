@@ -1,6 +1,7 @@
 """The repros that can be run by name: those shipped, and the user's own in ./repros."""
 
-from dataclasses import dataclass
+import contextlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triage.planning.settings import Settings, parse_plan_file, parse_script_block
@@ -8,7 +9,9 @@ from triage.text.errors import UserError
 from triage.text.source import FileSource
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES, _MOST_SCRIPTS = 1 << 20, 12
+# Run as scripts, these would pass without doing anything.
+_NO_SCRIPTS = ("test_*.py", "*_test.py", "conftest.py", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,17 @@ def find_repros() -> list[Repro]:
     if own != shipped_folder():
         paths += sorted(own.glob("[!_.]*.py"))
     return [_listed(path) for path in (*paths, *sorted(own.glob("*.toml"))) if path.is_file()]
+
+
+def folder_scripts() -> list[Repro]:
+    """Return the scripts in the working folder that were changed last, in the order of their names."""
+    changed: dict[Path, float] = {}
+    for path in (*Path().glob("[!_.-]*.py"), *Path().glob("[!_.-]*.sh")):
+        with contextlib.suppress(OSError):
+            if path.is_file() and not any(map(path.match, _NO_SCRIPTS)):
+                changed[path] = path.stat().st_mtime
+    newest = sorted(changed, key=changed.__getitem__)[-_MOST_SCRIPTS:]
+    return [replace(_listed(path), name=path.name, shipped=False) for path in sorted(newest)]
 
 
 def read_repro(path: Path) -> Repro:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -23,16 +24,24 @@ from triage.console.views.bars import title
 from triage.console.views.launcher import command_lines, settings_of
 from triage.console.widgets.choice import Choice
 from triage.console.widgets.pane import Pane
-from triage.model.options import RUN, Option
+from triage.model.options import ATTACH, RUN, Option
 from triage.model.search_table import SEARCHES, search_command
 from triage.planning.catalog import Repro
-from triage.planning.options import OPTION_BY_KEY, OPTIONS
+from triage.planning.options import OPTION_BY_KEY, OPTIONS, OUTPUT_KEYS
 from triage.planning.settings import Settings, check_settings
 from triage.planning.settings_text import command_line, factor_spec, plan_toml
 from triage.text.errors import UserError
 
 KIND, COMMAND, ARGUMENTS = (OPTION_BY_KEY[key] for key in ("search", "command", "args"))
-FIELDS = tuple(option for option in OPTIONS if option.label and option not in (KIND, COMMAND, ARGUMENTS))
+# The options with no label of their own are seldom needed, so they come last.
+FIELDS = (
+    *(option for option in OPTIONS if option.label and option not in (KIND, COMMAND, ARGUMENTS)),
+    *(
+        replace(option, label=option.key.replace("-", " ").capitalize())
+        for option in OPTIONS
+        if option.is_flag and not option.label and option.only != ATTACH and option.key not in OUTPUT_KEYS
+    ),
+)
 # By key, where the option's own help says too little.
 _RUN_HELP = {
     "search": "run repeats the command, and compares its arms. ← and → choose a search",
@@ -160,7 +169,8 @@ class FormScreen(KeyedScreen):
             words = choices_of(field)[1:] if key in self._own else choices_of(field)
             return Choice(words, {**self._own, **self._given}.get(key, False), key)
         is_own = key in self._own and key != "args"
-        placeholder = text_of_setting(key, self._own[key]) if is_own else f"such as {field.example}"
+        hint = f"such as {field.example}" if field.example else field.help
+        placeholder = text_of_setting(key, self._own[key]) if is_own else hint
         return Field(text_of_setting(key, self._given[key]) if key in self._given else "", placeholder, key)
 
     def _settings(self) -> Settings:
@@ -246,7 +256,7 @@ def settings_from(texts: Mapping[str, str], chosen: Settings) -> Settings:
 
 
 def text_of_setting(key: str, value: Any) -> str:
-    match OPTION_BY_KEY[key].kind:
+    match _kind_of(key):
         case "factors":
             return shlex.join(factor_spec(*factor) for factor in value.items())
         case "words":
@@ -258,8 +268,14 @@ def text_of_setting(key: str, value: Any) -> str:
     return str(value)
 
 
+def _kind_of(key: str) -> str:
+    """Several patterns make one with `|`. Any other list is written as words."""
+    option = OPTION_BY_KEY[key]
+    return "words" if option.kind == "texts" and option.metavar != "REGEX" else option.kind
+
+
 def _value(key: str, text: str) -> Any:
-    kind = OPTION_BY_KEY[key].kind
+    kind = _kind_of(key)
     if kind in ("words", "factors"):
         try:
             # `\,` must reach the factor's own parser.

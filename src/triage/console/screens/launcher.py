@@ -21,7 +21,7 @@ from triage.console.styled_text import Page, Span, paragraph
 from triage.console.views import launcher as view
 from triage.console.widgets.menu import Menu
 from triage.console.widgets.pane import Pane
-from triage.planning.catalog import Repro, find_repros
+from triage.planning.catalog import Repro, find_repros, folder_scripts
 from triage.planning.settings_text import command_line
 from triage.session.listing import Entry, list_sessions
 
@@ -48,7 +48,7 @@ class LauncherScreen(KeyedScreen):
     def __init__(self, sessions: Path) -> None:
         super().__init__()
         self._sessions = sessions
-        self._repros = list(find_repros())
+        self._repros = _repros()
         self._entries: list[Entry] = []
         self._marked: list[Entry] = []
         self._lacks: dict[str, str | None] = {}
@@ -92,9 +92,12 @@ class LauncherScreen(KeyedScreen):
     def on_launcher_screen_scanned(self, found: Scanned) -> None:
         if (found.repros, found.entries) != (self._repros, self._entries):
             paths, selected = [entry.path for entry in found.entries], self._entry
+            chosen = self._repro if self._repro_menu.highlighted else None
             self._repros, self._entries = found.repros, found.entries
             self._marked = [entry for entry in self._marked if entry.path in paths]
             self._redraw()
+            if chosen and chosen in found.repros:
+                self._repro_menu.highlighted = found.repros.index(chosen)
             if selected and selected.path in paths:
                 self._session_menu.highlighted = paths.index(selected.path)
         self._check_repros()
@@ -162,7 +165,7 @@ class LauncherScreen(KeyedScreen):
             self._folder_watch = FolderWatch(
                 [self._sessions, Path("repros")],
                 lambda: self.post_message(
-                    self.Scanned([*_running_jobs(), *find_repros()], list_sessions(self._sessions))
+                    self.Scanned([*_running_jobs(), *_repros()], list_sessions(self._sessions))
                 ),
             )
 
@@ -196,6 +199,12 @@ class LauncherScreen(KeyedScreen):
         return Page(paragraph("The selected repro or session is described here.", width, "dim"))
 
 
+def _repros() -> list[Repro]:
+    """Return the demo, then the user's own, then the other shipped ones."""
+    every = [*folder_scripts(), *find_repros()]
+    return sorted(every, key=lambda repro: (not (repro.shipped and repro.name == "demo"), repro.shipped))
+
+
 def _running_jobs() -> list[Repro]:
     """Offers what holds a card, to attach to."""
     from triage.planning.jobs import describe_job, jobs_on_cards
@@ -214,4 +223,4 @@ def what_is_missing(repro: Repro) -> str | None:
     # Imported late, to keep the first frame quick.
     from triage.planning import needs
 
-    return None if "pids" in repro.settings else needs.what_is_missing(repro)
+    return None if "pids" in repro.settings or view.is_plain_script(repro) else needs.what_is_missing(repro)

@@ -54,22 +54,27 @@ class SessionScreen(NextStepActions, SharingActions):
     def key_groups(self) -> Sequence[keys.Group]:
         state = self.state
         is_steerable, is_search = bool(state and state.steerable), bool(state and state.is_search)
+        is_looking = is_steerable and bool(state and state.is_attached)
         applies = {
-            keys.ARMS: is_steerable and not is_search,
-            keys.STEERING: is_steerable,
+            keys.LOOKING: is_looking,
+            keys.ARMS: is_steerable and not is_search and not is_looking,
+            keys.STEERING: is_steerable and not is_looking,
             keys.NEXT_STEPS: is_steerable or bool(state and state.next_commands),
             keys.CHART: not is_search,
         }
-        return [group for group in keys.SESSION_GROUPS if applies.get(group, True)]
+        return [group for group in (keys.LOOKING, *keys.SESSION_GROUPS) if applies.get(group, True)]
 
     def is_in_bar(self, key: keys.Key) -> bool:
         """The bar is short, so it leaves out the keys that would do nothing now."""
         if not (state := self.state):
             return bool(key.label)
+        if key in keys.CHART.keys and (not state.has_chart or self.has_class("-topic", "-short")):
+            return False
         has_arms = len(state.session.plan.arms) > 1
         is_useful = {
             "toggle_arm": has_arms,
             "alternate": has_arms and (state.live or state.session.schedule.pinned is not None),
+            "rerun": not (state.live and state.is_attached),
             "stop": state.live,
             "hung": state.live
             and any(trial.silent_since or trial.open_stall for trial in state.session.running_trials),
@@ -92,14 +97,15 @@ class SessionScreen(NextStepActions, SharingActions):
         if state is None or state.session.state != "recording" or self._leaves_when_ended:
             self.app.exit()
             return
-        answers = [("l", "Leave it running"), ("s", "Stop the trial and the plan")]
+        stop = "Stop looking; the job goes on" if state.is_attached else "Stop the trial and the plan"
+        answers = [("l", "Let the look finish" if state.is_attached else "Leave it running"), ("s", stop)]
         text = f"The session is still recording. `triage open {state.session.path}` comes back to it."
         self.console.open_screen(Question("Quit", text, answers), self._quit)
 
     def _quit(self, answer: int | None) -> None:
         if answer == 1 and self.state and self.state.live:
             self._leaves_when_ended = True
-            self.tell("Stopping. The console closes once the trial is gone; q leaves at once.")
+            self.tell("The console closes once the recording has stopped; q leaves at once.")
             self.send(Request("stop"))
         elif answer is not None:
             self.app.exit()

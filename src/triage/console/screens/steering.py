@@ -78,14 +78,16 @@ class SteeringActions(ViewingActions):
     @_if_steerable
     def action_rerun(self, state: ViewState) -> None:
         arm = state.trial.arm if state.trial else state.session.plan.arms[0].name
-        self._request(Request("rerun", arm=arm), f"Added a trial of {state.label(arm)}.")
+        said = "Looking again." if state.is_attached else f"Added a trial of {state.label(arm)}."
+        self._request(Request("rerun", arm=arm), said)
 
     @_if_steerable
     def action_stop(self, state: ViewState) -> None:
         if state.live:
-            self._request(Request("stop"), "Stopping the trial and the plan.")
+            what = "the look. The job goes on" if state.is_attached else "the trial and the plan"
+            self._request(Request("stop"), f"Stopping {what}.")
         else:
-            self.tell("Nothing is running.")
+            self.tell("The look has ended." if state.is_attached else "Nothing is running.")
 
     @_if_steerable
     def action_hold(self, state: ViewState) -> None:

@@ -80,7 +80,7 @@ def _lines(block: Block, width: int, room: int, folds: Folds) -> list[Line]:
             heading = paragraph(one_line(title), width, "heading")
             if len(points) <= _MOST_BARS:
                 return [*heading, *_table(block.as_table(), width, 0, True)]
-            values = Folded(f"The values of {block.up}", [block.as_table()])
+            values = Folded(f"The values: {block.up} by {block.across}", [block.as_table()])
             return [*heading, *point_lines(block, width), *_lines(values, width, 0, folds)]
         case Folded(title, blocks):
             number = crc32(one_line(title).encode())

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len
 
@@ -14,8 +15,8 @@ from triage.session.listing import Entry
 from triage.text.humanize import plural
 
 ABOUT_REPROS = (
-    "Repros: those that ship with triage, then your own from ./repros. ✓ can run on this machine; "
-    "✗ lacks something, which the pane at the bottom names."
+    "Repros: jobs that hold a card, the demo, the newest scripts of this folder, ./repros, and the other "
+    "shipped ones. ✓ can run on this machine; ✗ lacks something, which the pane at the bottom names."
 )
 ABOUT_SESSIONS = "Sessions: the newest first, each with its conclusion. A running one can be opened too."
 
@@ -34,7 +35,14 @@ _STATE_MARKS = {
 def settings_of(repro: Repro) -> Settings:
     if "pids" in repro.settings:
         return repro.settings
+    if is_plain_script(repro):
+        return {"search": "why", "repro": str(repro.path)}
     return {"repro": repro.name if repro.shipped else str(repro.path)}
+
+
+def is_plain_script(repro: Repro) -> bool:
+    """Return whether it is a script of the working folder that says nothing on how to run it."""
+    return repro.path.parent == Path() and not repro.settings and not repro.description
 
 
 def repro_rows(repros: Sequence[Repro], lacks: Lacks, width: int) -> list[Line]:
@@ -77,6 +85,7 @@ def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     kind = settings.get("search") or f"{plural(settings.get('trials', 1), 'trial')} per arm"
     plan = "; ".join(filter(None, [" ".join(arms), kind]))
     plan = "One look at whether it is stuck, and where. It is not touched." if "pids" in settings else plan
+    plan = "Run it, and then the experiments that find the cause." if is_plain_script(repro) else plan
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
         *paragraph(repro.description, width),

@@ -165,7 +165,7 @@ def _number(state: ViewState) -> int | None:
 
 def _titles(state: ViewState, width: int) -> Line:
     """Name the tabs. Where they do not fit, those that are not shown get shorter, the usual ones first."""
-    for usual, topic in ((None, None), (3, None), (0, None), (0, 3), (0, 0)):
+    for usual, topic in ((None, None), (3, None), (3, 3), (0, None), (0, 3), (0, 0)):
         line: list[Span] = []
         for position, tab in enumerate(state.tabs):
             key, action = min(position + 1, 9), f"screen.tab({position})"

@@ -56,7 +56,7 @@ def chart(state: ViewState, view: ChartView, width: int, height: int) -> Page:
     curves, window = _curves(state), view.window or whole_window(state)
     heading = _title(view, width)
     if not curves or width < _LABELS + 8:
-        return Page(paragraph(_why_empty(state), width, "dim"), heading)
+        return Page(paragraph(why_empty(state), width, "dim"), heading)
     canvas = Canvas(width - _LABELS, max(height - 2, 1), view.braille)
     with np.errstate(all="ignore"):
         draw = _histogram if view.histogram else partial(_plot, state)
@@ -168,7 +168,7 @@ def _legend(state: ViewState, curves: list[_Curve], view: ChartView) -> Line:
     return separated(parts, 2)
 
 
-def _why_empty(state: ViewState) -> str:
+def why_empty(state: ViewState) -> str:
     stats = state.selected_stats
     if stats and stats.latency:
         return "This trial's heartbeats were trimmed from the bundle. Its figures are kept."

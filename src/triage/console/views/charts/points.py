@@ -42,4 +42,5 @@ def point_lines(chart: Chart, width: int, height: int = _HEIGHT) -> list[Line]:
     names += [[Span(curve, f"arm{colour}")] for colour, curve in enumerate(curves) if curve]
     first, last = (Span(f"{place:.9g}", "dim") for place in places[[0, -1]])
     foot = spread([gap(_LABELS), first, gap(3), *separated(names, 2)], [gap(1), last], width)
-    return [*with_labels(canvas.lines(), lambda share: f"{up.value(share):.2g}", _LABELS), foot]
+    digits = ".0f" if 100 <= values.max() < 1e6 and not chart.log and np.ptp(values) > 10 else ".2g"
+    return [*with_labels(canvas.lines(), lambda share: format(up.value(share), digits), _LABELS), foot]

@@ -40,6 +40,11 @@ def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     return Page(lines, title("Digests"), _legend(letters, width))
 
 
+def are_checked(state: ViewState) -> bool:
+    is_checking = state.awaits_iterations or bool(state.selected_stats and state.selected_stats.digests)
+    return is_checking or any(arm.digests.state != "unchecked" for arm in state.arms)
+
+
 def have_changed(state: ViewState) -> bool:
     return any(arm.digests.state not in _STATE_STYLES for arm in state.arms)
 

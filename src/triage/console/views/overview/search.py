@@ -1,14 +1,25 @@
 """Where a search stands: its best answer, how likely each candidate is, and how long it may still take."""
 
-from triage.analysis.answer.search import TOPIC
-from triage.console.styled_text import Line, Page, Span, bullets, labelled, paragraph, spread, width_of
+from triage.analysis.answer.search import TOPIC, reader_of
+from triage.console.styled_text import (
+    Line,
+    Page,
+    Span,
+    bullets,
+    gap,
+    labelled,
+    paragraph,
+    spread,
+    width_of,
+    wrap,
+)
 from triage.console.view_state import ViewState
 from triage.console.views.bars import title
 from triage.console.views.blocks import block_lines
 from triage.console.views.charts.belief import belief_lines, chance_text
 from triage.console.views.charts.points import point_lines
 from triage.console.views.marks import trial_strip
-from triage.model.blocks import Bullets, Chart, Table
+from triage.model.blocks import Bullets, Chart, Folded, Table
 from triage.model.search import SearchState
 from triage.text.humanize import duration, plural
 
@@ -17,7 +28,7 @@ ABOUT = (
     "or commit is to be the answer; the bright ones together hold 95%, and get fewer as trials come in. "
     "The time left is an estimate. Click a sign in the row of trials to select that trial."
 )
-_ROOMY_FROM = 16
+_ROOMY_FROM, _MOST_ROWS = 16, 50
 _STATUS_STYLES = {"found": "bold good", "searching": "accent", "confirming": "accent"}
 _STATUS_WORDS = {"none": "no answer", "capped": "out of trials", "cannot-run": "cannot run"}
 
@@ -29,6 +40,11 @@ def search(state: ViewState, width: int, height: int) -> Page:
     heading = title(plan.search.kind.capitalize())
     if found is None:
         return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
+    if state.runs_experiments:
+        told = reader_of(plan.search.kind).blocks(state.session, found)
+        lines = [line for part in told if isinstance(part, Table) for line in _listed(state, part, width)]
+        newest = len(lines) - 1 if state.live and lines else None
+        return Page(lines, title("Experiments"), _caption(state, found), cursor=newest)
     top = [_trials(state, width), *labelled(_facts(state, found), width)]
     notes: list[Line] = []
     # On a small screen the notes are left to the Notes tab.
@@ -40,8 +56,24 @@ def search(state: ViewState, width: int, height: int) -> Page:
     if chart := next((block for block in own if isinstance(block, Chart)), None):
         return Page(point_lines(chart, width, max(height - 2, 3)), title(chart.title), _caption(state, found))
     # A search with no beliefs to draw shows its tables.
-    tables = [block for block in state.topics.get(TOPIC, ()) if isinstance(block, Table | Bullets)]
-    return Page([*top, *(picture or block_lines(tables, width)), *notes], heading, _caption(state, found))
+    parts = (block.blocks if isinstance(block, Folded) else [block] for block in state.topics.get(TOPIC, ()))
+    tables = [block for part in parts for block in part if isinstance(block, Table | Bullets)]
+    body = picture or block_lines(tables, width, height - len(top))
+    return Page([*top, *body, *notes], heading, _caption(state, found))
+
+
+def _listed(state: ViewState, table: Table, width: int) -> list[Line]:
+    """Give each experiment two lines, so that none moves as the list grows. The Search tab has all."""
+    lines: list[Line] = []
+    for position, (question, took, result, *_) in table.shortened(_MOST_ROWS).items():
+        has_found = position in table.failing
+        is_running = state.live and position == len(table.rows) - 1
+        sign, style = ("▶", "bold good") if has_found else ("◐", "accent") if is_running else (" ", "")
+        asked = [Span(f"{sign} {position + 1} {question}", style or "bold")]
+        said = "It gave the answer above." if has_found and state.is_told(result) else result
+        lines.append(spread(asked, [Span(f" {took}", "dim")], width))
+        lines += wrap([gap(4), Span(said or "Running.", "" if has_found else "dim")], width, 4, 1)
+    return lines
 
 
 def _caption(state: ViewState, found: SearchState) -> Line:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from triage.analysis.answer.notes import inference_note
 from triage.analysis.cards.names import card_names
 from triage.analysis.failures.hang_sites import stall_evidence
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.trial.stats import stats_of
+from triage.analysis.verdicts.wording import at_frame
 from triage.console import keys
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import top_bar
 from triage.console.views.marks import arm_label, verdict_style
 from triage.model.evidence import Telemetry
+from triage.model.stacks import Frame
 from triage.report.wording import plan_title, verdict_sign, verdict_word
 from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration
@@ -61,7 +64,7 @@ def conclusion(state: ViewState, width: int, _height: int) -> Page:
     if state.session.fraction_read < 1:
         return Page([[Span(" Still reading: the figures cover only what has been read so far.", "warn")]])
     answer = [gap(1), Span(found.headline, _CONCLUSION_STYLES.get(found.kind, "bold"))]
-    most = max(len(wrap(answer, width - 1, 1, _LONGEST_ANSWER)), 3)
+    most = max(len(wrap(answer, width - 1, 1, _LONGEST_ANSWER)), 5 if state.runs_experiments else 3)
     return Page(wrap([*answer, Span(found.text.removeprefix(found.headline))], width - 1, 1, most))
 
 
@@ -69,12 +72,42 @@ def situation(state: ViewState, width: int, _height: int) -> Page:
     """The selected trial's reason, then what the session waits for or its most pressing note."""
     # A search changes trials quickly, and the panes must not jump with the length of each reason.
     is_hurried = state.is_search and state.live and state.selection.trial is None
-    lines = wrap([gap(1), *_reason(state)], width - 1, 3, most=1 if is_hurried else 3)
+    reason = _reason(state)
+    repeats = any(place.location in reason[-1].text for place in _shown_places(state, state.trial))
+    # The pass of a look, or of the first run of `why`, is told above.
+    has_passed = state.trial and state.trial.verdict == "pass" and state.selection.trial is None
+    is_told = has_passed and (state.runs_experiments or state.is_attached)
+    lines = [] if is_told else wrap([gap(1), *reason], width - 1, 3, 1 if is_hurried or repeats else 3)
     if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
-    notes = state.summary.notes
+    notes = _pressing_notes(state)
     more = [Span(" → Notes ", "key", "screen.tab(5)")]
     return Page([*lines, *(spread([Span(" • ", "warn"), Span(note)], more, width) for note in notes[:1])])
+
+
+def _pressing_notes(state: ViewState) -> list[str]:
+    """Leave to the Notes tab what the top bar says, and how progress was read once that cannot change."""
+    usual: list[str] = []
+    for stats in map(stats_of, state.session.trials[:1]):
+        usual += [] if state.live else inference_note(stats)
+        usual += [str(stats.opened.get("note"))] if state.session.plan.simulated else []
+    return [note for note in state.summary.notes if note not in usual and not state.is_told(note)]
+
+
+def _untold(state: ViewState, trial: Trial, reason: str) -> str:
+    """Return the reason without what the headline or the open Stack tab says. Notes has it whole."""
+    for finding in state.summary.findings:
+        if state.is_told(finding.text):
+            reason = reason.removeprefix(f"{finding.text}; ")
+    for place in _shown_places(state, trial):
+        reason = reason.replace(at_frame(place), "")
+    return "" if state.is_told(reason) else reason
+
+
+def _shown_places(state: ViewState, trial: Trial | None) -> list[Frame]:
+    stacks = stall_evidence(trial.open_stall).stacks if trial and trial.open_stall else ()
+    places = filter(None, (stack.place for stack in stacks))
+    return [at for at in places if state.tab == "Stack" or at.location in state.summary.conclusion.text]
 
 
 def _reason(state: ViewState) -> Line:
@@ -90,7 +123,8 @@ def _reason(state: ViewState) -> Line:
         phase = f" in {trial.end.phase}" if trial.failed else ""
         earlier = state.other_bits.get(trial.number)
         bits = [Span(f"; its bits differ from those of #{earlier}", "changed")] if earlier else []
-        return [*start, word, Span(f"{phase}: {trial.end.reason}"), *bits]
+        reason = _untold(state, trial, trial.end.reason)
+        return [*start, word, Span(phase + (reason and f": {reason}")), *bits]
     stall = trial.open_stall
     return [*start, word, Span(_stalled(state, stall) if stall else _running(state, trial))]
 
@@ -100,7 +134,7 @@ def _running(state: ViewState, trial: Trial) -> str:
     text = f" in {phase}" + (", no iteration yet" if last is None else f", iteration {last}")
     if not state.live:
         return f"{text}, when this was saved"
-    if state.session.kind != "file":
+    if state.session.kind != "file" and not state.is_attached:
         text += f", {duration(max(int(state.now - trial.start.t), 0))} since launch"
     if trial.silent_since:
         silent, allowed = (
@@ -189,8 +223,8 @@ def _latest_telemetry(session: Session) -> Telemetry | None:
 
 
 def next_steps(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
-    """A small screen has two lines for the first step and one for the second. Notes has them whole."""
-    most = (3, 3) if roomy else (2, 1)
+    """A small screen has two lines for the steps together. Notes has them whole."""
+    most = (3, 3) if roomy else (1, 1) if len(state.next_commands) > 1 else (2, 0)
     steps = zip(_step_lines(state), most, strict=False)
     return Page([line for step, count in steps for line in wrap([gap(1), *step], width - 1, 5, count)])
 

@@ -1,5 +1,6 @@
 """The list of trials, the newest first. Only the rows in view are built."""
 
+from triage.analysis.cards.names import card_labels
 from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
 from triage.console.view_state import ViewState
@@ -13,6 +14,7 @@ from triage.text.humanize import milliseconds
 ABOUT = (
     "Trials: the newest first, each with its verdict, its iterations and their median time. The other "
     "panes show the selected one. * marks a trial with a note, a stall that recovered, or no reset before it."
+    " @ names its card."
 )
 _WIDE = 44
 
@@ -26,12 +28,16 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
     labels = min(state.longest_label, width // 2 if state.is_search else width // 4)
     noted = {each.request.trial for each in state.session.requests if each.request.action == "note"}
     has_arms = len(state.summary.arms) > 1
+    cards = card_labels(state.session)
+    widest_card = min(max(map(len, cards.values())), width // 4) if len(cards) > 1 else 0
     lines = []
     for trial in every[first : first + height]:
         arm = [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)] if has_arms else []
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
         star = "*" if trial.number in noted or trial.start.after_dirty or has_recovered else ""
-        left = [Span(f"{trial.number:>{numbers}} ", "dim"), *arm, _verdict(state, trial), Span(star, "warn")]
+        card = [*fit([Span(f"@{cards.get(trial.card, '')}", "dim")], widest_card + 1), gap(1)]
+        left = [Span(f"{trial.number:>{numbers}} ", "dim"), *(card if widest_card else ()), *arm]
+        left += [_verdict(state, trial), Span(star, "warn")]
         left += [Span(", other bits", "changed")] if trial.number in state.other_bits else []
         line = spread(left, _trial_stats(trial, width), width - 2)
         lines.append(row(line, width, trial is state.trial, select(trial)))
@@ -55,4 +61,4 @@ def _trial_stats(trial: Trial, width: int) -> Line:
 def _caption(state: ViewState) -> Line:
     if state.live and state.selection.trial is not None:
         return [Span("f", "key", "screen.follow"), Span(" follows", "dim", "screen.follow")]
-    return [Span("iterations, p50", "dim")]
+    return [Span("iterations, p50" if state.has_chart or state.is_search else "iterations", "dim")]

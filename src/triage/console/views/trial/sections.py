@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from triage.analysis.answer.notes import trial_notes
 from triage.console.view_state import ViewState
+from triage.console.views.charts.chart import why_empty
 from triage.console.views.marks import time_of_day
 from triage.model.blocks import Block, Bullets, Code, Folded, Paragraph, facts
 from triage.report.sections import findings, machine, measures, process, reproduction
@@ -62,7 +63,8 @@ def _notes(state: ViewState) -> Parts:
     for step in state.next_commands:
         yield "Next steps", [Paragraph(f"{step.purpose}:"), Code(step.line)]
     yield "Arms", [*findings.rates(summary, strips=False), findings.iterations_before_hangs(summary)]
-    yield "Latency", measures.latency(summary)
+    is_untimed = state.selected_stats and not state.selected_stats.latency
+    yield "Latency", [*measures.latency(summary), Paragraph(why_empty(state) if is_untimed else "")]
     yield "Digests", [Folded("Every digest", measures.digests(summary))]
 
 
