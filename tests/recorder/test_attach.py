@@ -74,6 +74,13 @@ def test_a_stuck_job_is_placed_with_its_last_iteration_and_its_own_variables(ben
     assert b"NCCL_ALGO=Ring" in everything and b"abcd1234efgh" not in everything
 
 
+def test_the_thread_that_is_stuck_is_named_and_not_the_one_that_joins_it(bench, launch):
+    waits = "worker = threading.Thread(target=fetch); worker.start(); worker.join()"
+    (bench.folder / "job.py").write_text(re.sub("fetch.. if .*", f"import threading; {waits}", JOB))
+    job = launch(f"exec {PYTHON} job.py 3 > run.log")
+    assert bench.json("attach", str(job.pid), "--stall", "0.3")["trials"][0]["failure"]["function"] == "fetch"
+
+
 def test_one_rank_leads_to_the_others_of_its_launcher(bench, launch):
     job = launch(f"for rank in 0 1 2; do RANK=$rank {PYTHON} job.py 3 >> run.log & done; wait", stuck=3)
     summary = bench.json("attach", str(job.children()[0].pid), "--stall", "0.5")

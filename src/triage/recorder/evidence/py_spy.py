@@ -69,7 +69,10 @@ def _why_denied(pid: int) -> str:
 
 
 def _thread(data: dict[str, Any], pid: int) -> ThreadStack:
-    frames = tuple(Frame(frame["filename"], frame["line"], frame["name"]) for frame in data["frames"])
+    # It gives `Thread.join` where faulthandler gives `join`, by which waits are recognised.
+    frames = tuple(
+        Frame(frame["filename"], frame["line"], frame["name"].rpartition(".")[2]) for frame in data["frames"]
+    )
     name = data.get("thread_name")
     is_main = name == "MainThread" or data.get("os_thread_id") == pid
     return ThreadStack(frames, hex(data["thread_id"]), name, main=is_main)

@@ -202,7 +202,7 @@ class Watchdog:
             messages=messages,
             tests=output.scanner.tests,
             failing_line=output.first_match(plan.fail_on),
-            silence_hint=silence_hint(plan.command),
+            silence_hint=None if plan.job else silence_hint(plan.command),
             needs_one_thread=not plan.no_stacks
             and bool(_ONE_THREAD_CALL.search(script + output.tail(STDERR)[-2000:])),
         )
