@@ -129,7 +129,7 @@ class SessionLayout(KeyedScreen):
             "-search": state.is_search,
             "-experiments": state.runs_experiments,
             "-topic": state.tab not in TABS and not state.runs_experiments,
-            "-stack": bool(has_stack) and not state.live and not state.runs_experiments,
+            "-stack": bool(has_stack) and not state.live and not state.is_search,
             "-no-digests": not has_digests,
             "-no-chart": not state.has_chart,
             "-no-arms": is_single or state.is_attached,
