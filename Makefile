@@ -7,8 +7,10 @@ BIN := .venv/bin
 demo: .venv/.runtime
 	@$(BIN)/triage demo --why
 
+# More workers than a small machine has cores, since many tests wait for a stall.
 test: .venv/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist loadgroup
+	$(BIN)/python -m compileall -q src
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 5 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,5 +33,5 @@ $(BIN)/python:
 # That part is compiled here, since each worker would else compile it at the same time.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo, textual.widgets, triage.cli.main'
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo, textual.app'
 	touch $@ .venv/.runtime

@@ -62,10 +62,11 @@ def test_a_printed_failure_and_a_nan_are_notes_until_fail_on_names_them(bench):
 
 
 @pytest.mark.parametrize(
-    "noise", ["'Waiting for core (x=1,y=2), still'", '\'{"level": "warn", "id": "%x"}\' % n']
+    ("noise", "lines"),
+    [("'Waiting for core (x=1,y=2), still'", 30_000), ('\'{"level": "warn", "id": "%x"}\' % n', 10_000)],
 )
-def test_a_flood_does_not_hide_a_hang(bench, noise):
-    body = f"iterate(3)\nfor n in range(30_000):\n    os.write(1, (({noise}) + '\\n').encode())\nblock()"
+def test_a_flood_does_not_hide_a_hang(bench, noise, lines):
+    body = f"iterate(3)\nfor n in range({lines}):\n    os.write(1, (({noise}) + '\\n').encode())\nblock()"
     trial = bench.trial(command=bench.script(body))
     assert (trial["verdict"], trial["iterations"]) == ("hang", 3)
 

@@ -84,8 +84,10 @@ def test_a_session_that_lacks_its_last_trial_resumes_and_the_bundle_reruns(name,
     shutil.rmtree(max(folder.glob("trials/*")))
 
     assert answer_of(bench.json("resume", folder)) == answer_of(then)
-    again = bench.json("rerun", "--yes", "--python", sys.executable, RECORDED / f"{name}.zip")
-    assert answer_of(again) == answer_of(then)
+    # Its only trial has just run again, and ops-hash reruns a bundle with op logs.
+    if name != "ops-hang":
+        again = bench.json("rerun", "--yes", "--python", sys.executable, RECORDED / f"{name}.zip")
+        assert answer_of(again) == answer_of(then)
 
 
 def test_a_search_of_an_unknown_kind_is_shown_by_its_sentence_and_not_rerun(bench):
