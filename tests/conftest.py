@@ -18,7 +18,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(200_000, 5, 5)
 
 # Each costs seconds, so all the tests that use one go to the same worker.
-SHARED_FIXTURES = {"browser", "cluster", "features", "forker", "library", "paired_logs", "traced"}
+SHARED_FIXTURES = {
+    "browser", "cluster", "features", "forker", "library", "logs", "model_step", "paired_logs", "traced",
+}  # fmt: skip
 # The run ends with short tests, so that no worker is left waiting for another.
 FIRST = ("test_docs.py", "recorder", "agent", "report", "cli", "console", "devices")
 
