@@ -30,7 +30,7 @@ PROCESSES, RANKS = 64, 4096
 RANK = """import os, sys, time
 def load(): time.sleep(600)
 def barrier(): time.sleep(600)
-for step in range(5): print(f"step {step} 10 ms", flush=True)
+for step in range(20 * (os.environ["RANK"] == "0")): print(f"step {step} 10 ms", flush=True)
 open(f"ready-{os.environ['RANK']}", "w").close()
 load() if os.environ["RANK"] == "37" else barrier()
 """
@@ -56,15 +56,16 @@ def many_processes(folder: Path) -> tuple[bool, Path]:
         began = time.monotonic()
         result = api.attach(job.pid, sessions=folder / "sessions")
         seconds = time.monotonic() - began
+    print(result.conclusion.text)
     is_right = "rank 37 is in `load`" in result.conclusion.text
     return verdict(f"{PROCESSES} real processes: {seconds:.1f} s", is_right and seconds < 10), Path(
-        result.session
+        result.path
     )
 
 
 def many_ranks(session: Path) -> bool:
     """Puts copies of one real rank, with 30 more frames each, in the place of that session's look."""
-    records = JournalReader(session / "journal.jsonl").read_all()
+    records = list(JournalReader(session / "journal.jsonl").read_all())
     taken = next(record for record in records if isinstance(record, EvidenceTaken))
     odd, usual = taken.evidence.stacks[:2]
     outer = tuple(Frame(f"/lib/site-packages/torch/m{depth}.py", depth, "call") for depth in range(30))

@@ -23,6 +23,15 @@ def frame_count(stacks: tuple[Stack, ...]) -> int:
     return sum(len(thread.frames) + len(thread.native_frames) for stack in stacks for thread in stack.threads)
 
 
+def distinct_stacks(stacks: tuple[Stack, ...]) -> list[Stack]:
+    """Return the first of each set of equal stacks, or all of them if the look is small."""
+    if frame_count(stacks) <= MANY_FRAMES:
+        return list(stacks)
+    return list(
+        {tuple(thread.frames for thread in stack.threads): stack for stack in reversed(stacks)}.values()
+    )
+
+
 def stored_fields(record: object) -> dict[str, Any]:
     """Return a record or a message as JSON data."""
     if isinstance(record, EvidenceTaken) and frame_count(record.evidence.stacks) > MANY_FRAMES:
@@ -48,11 +57,12 @@ def _share_frames(evidence: Evidence) -> tuple[Evidence, dict[str, Any]]:
         of_threads = [stacks.setdefault(getattr(thread, field), len(stacks)) for thread in threads]
         of_stacks = [[frames.setdefault(frame, len(frames)) for frame in stack] for stack in stacks]
         tables[field] = {"threads": of_threads, "stacks": of_stacks, "frames": encode(list(frames))}
+    firsts = set(map(id, distinct_stacks(evidence.stacks)))
     bare = (
         replace(
             stack,
             threads=tuple(replace(thread, frames=(), native_frames=()) for thread in stack.threads),
-            raw=stack.raw if len(stack.raw) <= _LONGEST_RAW else "",
+            raw=stack.raw if len(stack.raw) <= _LONGEST_RAW and id(stack) in firsts else "",
         )
         for stack in evidence.stacks
     )

@@ -101,6 +101,7 @@ class _Looks:
         self._trial, self._job, self._watchdog = trial, job, trial.watchdog
         self._plan, self._began = trial.context.plan, time.time()
         self._history, self._written = self._watchdog.output.heartbeats, job.bytes_written()
+        self._history_bytes = self._watchdog.output.bytes_written
         # A log that counts no iterations may not be where the job shows its progress.
         self._has_log = self._history.iterations > 0
         written_at = job.written_at[:1] if self._history.stream == STDOUT else job.written_at[1:]
@@ -194,7 +195,8 @@ class _Looks:
     def _progress(self) -> str | None:
         self._look()
         now, seconds = self._watchdog.output.heartbeats, duration(time.time() - self._began)
-        if (more := now.iterations - self._history.iterations) > 0:
+        has_grown = self._watchdog.output.bytes_written > self._history_bytes
+        if has_grown and (more := now.iterations - self._history.iterations) > 0:
             return f"{plural(more, 'more iteration')} in {seconds}, up to iteration {last_iteration(now)}"
         return None
 

@@ -33,6 +33,7 @@ from triage.recorder.process.workload import workloads_of
 from triage.recorder.trial.watchdog import Watchdog
 from triage.session.layout import STDERR, STDOUT, trial_member
 from triage.session.line_index import last_lines
+from triage.session.shared_frames import distinct_stacks
 from triage.text.source import FileSource
 
 _LAST_LINES = 15
@@ -248,7 +249,7 @@ class EvidenceCapture:
         self._taken += 1
         folder = self._watchdog.folder
         with contextlib.suppress(OSError):
-            for stack in evidence.stacks:
+            for stack in distinct_stacks(evidence.stacks):
                 (folder / "stacks").mkdir(exist_ok=True)
                 name = "-".join(map(str, filter(None, [f"{self._taken:02d}", evidence.cause, stack.pid])))
                 (folder / "stacks" / f"{name}.txt").write_text(stack.raw + "\n", "utf-8", "replace")
