@@ -96,6 +96,7 @@ def test_a_healthy_job_passes_with_or_without_a_log(bench, launch, monkeypatch, 
     result = api.attach(job.pid, stall=1, sessions=bench.folder / "sessions")
     assert result.exit_status == 0
     assert result.conclusion.text.startswith("The job is making progress")
+    assert ("more iteration" in result.conclusion.text) == ("run.log" in redirection)
 
 
 def test_without_a_log_or_a_stack_it_says_what_is_missing(bench, launch):

@@ -30,14 +30,13 @@ def job_around(process: psutil.Process) -> psutil.Process:
 
 
 def with_descendants(roots: Iterable[psutil.Process]) -> list[psutil.Process]:
-    """Leaves out this process and its helpers, which descend from the job if that is the user's shell."""
+    """Leaves out this process, which descends from the job if that is the user's shell."""
     found = set()
     for root in roots:
         with contextlib.suppress(psutil.Error):
             if root.is_running() and root.status() != psutil.STATUS_ZOMBIE:
                 found |= {root, *root.children(recursive=True)}
-    ours = psutil.Process()
-    return sorted(found - {ours, *ours.children(recursive=True)}, key=lambda process: process.pid)
+    return sorted(found - {psutil.Process()}, key=lambda process: process.pid)
 
 
 def variables_of(process: psutil.Process) -> dict[str, str]:

@@ -53,8 +53,21 @@ class Member:
         return self.wait is not None and self.wait.kind in kinds
 
 
+_LATEST: list[tuple[object, object, list[Member]]] = []
+
+
 def members_of(evidence: Evidence) -> list[Member]:
     """In the order of the stacks, without the services that libraries start for themselves."""
+    # One answer asks many times, and with thousands of ranks each takes a while.
+    for stacks, processes, members in _LATEST:
+        if stacks is evidence.stacks and processes is evidence.processes:
+            return list(members)
+    members = _members_of(evidence)
+    _LATEST[:] = [(evidence.stacks, evidence.processes, members)]
+    return list(members)
+
+
+def _members_of(evidence: Evidence) -> list[Member]:
     states = {state.pid: state for state in evidence.processes}
     members = [
         _member(stack, states.get(stack.pid or 0)) for stack in evidence.stacks if not _runs(stack, _SERVICE)
