@@ -3,7 +3,6 @@ BIN := .venv/bin
 
 .PHONY: demo test lint soak
 
-# The demo is there to find hangs, so its exit status 1 is no error.
 demo: .venv/.runtime
 	@$(BIN)/triage demo --why
 

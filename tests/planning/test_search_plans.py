@@ -57,6 +57,10 @@ def test_a_plan_file_holds_a_search_and_the_trials_of_another_plan_are_not_its_c
     assert (plan.trials, plan.search.factors[0].size) == (5, 9)
 
 
+def test_a_range_outside_a_shrink_gets_a_warning():
+    assert "only `shrink` reads ranges" in planned(vary=["n=1..3"]).notes[-1]
+
+
 def test_each_vendor_has_its_own_suspects():
     nvidia, none = (
         planned(search="suspects", vendor=vendor).search.suspects for vendor in ("nvidia", "none")

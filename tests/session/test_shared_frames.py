@@ -13,7 +13,7 @@ from triage.session import unzip
 from triage.session.journal_file import records_in
 from triage.session.shared_frames import stored_fields
 
-FRAMES = tuple(Frame("/work/model.py", line, "forward") for line in range(60))
+FRAMES = tuple(Frame("/src/model.py", line, "forward") for line in range(60))
 THREADS = tuple(ThreadStack(FRAMES[n % 3 :], str(n), native_frames=(NativeFrame("poll"),)) for n in range(20))
 LOOK = EvidenceTaken(1.0, 1, Evidence(1.0, "stall", (Stack(THREADS, 1), Stack(THREADS[::-1], 2))))
 

@@ -18,7 +18,7 @@ from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
 from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, PLAN_OPTIONS, Plan
-from triage.model.search import Search
+from triage.model.search import Search, integers_in
 from triage.model.search_table import SEARCHES
 from triage.planning.arms import make_arms
 from triage.planning.attach import attach_plan
@@ -217,6 +217,12 @@ def _unfilled(plan: Plan) -> list[str]:
 def _warnings(plan: Plan) -> Iterator[str]:
     for name in _unfilled(plan):
         yield f"{{{name}}} is no placeholder, so it is passed as it is. --vary {name}=a,b would fill it."
+    for name, value in plan.arms[0].factors.items() if not plan.search else ():
+        if len(integers_in(value) or ()) > 1:
+            yield (
+                f"{name}={value} is passed as it is, since only `shrink` reads ranges. List the "
+                "values with commas."
+            )
     if hint := silence_hint(plan.command):
         yield f"{hint}."
     for hook, command in plan.hooks.items():
