@@ -132,7 +132,11 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
         ) from None
     if not header.plan.arms:
         raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
-    return header if "settings" in data["plan"] else replace(header, plan=with_settings(header.plan))
+    return (
+        header
+        if header.plan.settings or header.plan.job
+        else replace(header, plan=with_settings(header.plan))
+    )
 
 
 def upgrade_header(folder: Path) -> None:
