@@ -6,6 +6,7 @@ terminals and of the start itself launch both as a user does.
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib.metadata
@@ -128,7 +129,8 @@ def _fill_caches():
 def _answer(connection):
     request, streams, *_ = socket.recv_fds(connection, 1 << 20, 4)
     pid = _fork(_command, *marshal.loads(request), streams)
-    ended = os.pidfd_open(pid)
+    # pidfd_open, which conda's builds of Python lack.
+    ended = ctypes.CDLL(None).syscall(434, pid, 0)
     while ended not in select.select([connection, ended], [], [])[0]:
         # If the client has been killed, so is its command.
         os.kill(pid, (connection.recv(1) or [signal.SIGKILL])[0])

@@ -34,7 +34,7 @@ class FileKinds(dict):  # type: ignore[type-arg]
     def __missing__(self, path: str) -> int:
         if path.startswith((AGENT, *self.frameworks)):
             kind = PLUMBING
-        elif "-packages/" in path:
+        elif "-packages/" in path and "-packages/triage/repros/" not in path:
             kind = LIBRARY
         elif path.startswith((STANDARD_LIBRARY, LAUNCHERS, "<")) and path not in ("<string>", "<stdin>"):
             kind = PLUMBING
