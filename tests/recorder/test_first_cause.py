@@ -74,7 +74,8 @@ def test_a_servers_handler_is_named_and_not_its_client(bench):
 def test_a_worker_that_dies_is_named_however_its_parent_trips(bench, call, verdict):
     command = bench.script(f"""
         from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import Pool
+        from multiprocessing import Pool, set_start_method
+        set_start_method("fork")
         def decode():
             os.kill(os.getpid(), 11)
         iterate(2)

@@ -3,6 +3,7 @@
 It runs in the parked thread, and calls no code of the script's.
 """
 
+import gc
 import os
 import sys
 from types import FrameType
@@ -71,6 +72,8 @@ def tasks_of(innermost: "list[FrameType]") -> "list[object]":
         return []
     # This set has the finished tasks too, until 3.14.
     tasks = set(vars(module).get("_all_tasks") or vars(module).get("_scheduled_tasks") or ())
+    if sys.version_info >= (3, 14):
+        tasks.update(task for task in gc.get_referrers(module.Task) if type(task) is module.Task)
     for start in innermost:
         frame: FrameType | None = start
         while frame and not (frame.f_code.co_name == "run_forever" and "asyncio" in frame.f_code.co_filename):
