@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
             "vendor": "none",
             "stall": 1,
             "grace": 0.2,
-            "startup": 30,
+            "startup": 2,
             "name": "demo-why",
         }
         return run_repro(str(shipped_folder() / "replay/rare_deadlock.py"), arguments, planted)

@@ -17,7 +17,7 @@ from triage.session.model import Session
 # What these find adds to a cause, and is none by itself.
 _ADDITIONS = ("suspects", "extract")
 # The allowances of later experiments: so many times the longest that was seen, and at least so long.
-_ITERATIONS, _STARTUPS, _SHORTEST_STALL, _SHORTEST_STARTUP = 20, 5, 3.0, 10.0
+_ITERATIONS, _STARTUPS, _SHORTEST_STALL, _SHORTEST_STARTUP = 20, 5, 3.0, 5.0
 
 
 def as_a_run(session: Session) -> Summary:
