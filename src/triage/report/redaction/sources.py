@@ -39,8 +39,6 @@ _MOST_SECRETS_A_FILE = 50
 _MOST_SECRETS_OF_OUTPUT = 200
 # Of each end of a long log. Settings and logins are printed early, and a failure comes last.
 _OUTPUT_SEARCHED, _BLOCK = 16 << 20, 1 << 20
-# A bare log is never bundled, and its report quotes little but its last lines.
-_BARE_LOG_SEARCHED = 1 << 20
 _HOST_VARIABLES = {"name": "HOSTNAME", "user": "USER", "home": "HOME"}
 FILE = f"{layout.PRIVATE}/redaction.json"
 
@@ -174,9 +172,9 @@ def _output_files(session: Session, folder: Path | None) -> Iterator[Path]:
 def _output_blocks(session: Session, folder: Path | None) -> Iterator[SearchBlock]:
     sources = (FileSource(path) for path in _output_files(session, folder) if os.path.isfile(path))
     for source in (source for source in sources if b"\0" not in source.read(0, 4096).lstrip(b"\0")):
-        size, searched = source.size(), _OUTPUT_SEARCHED if folder else _BARE_LOG_SEARCHED
+        size = source.size()
         for start in range(0, size, _BLOCK):
-            if not searched <= start < size - searched:
+            if not _OUTPUT_SEARCHED <= start < size - _OUTPUT_SEARCHED:
                 data = source.read(start, _BLOCK + OVERLAP)
                 # Half a line could give half a secret.
                 whole = data if start + len(data) >= size else data.rpartition(b"\n")[0]
