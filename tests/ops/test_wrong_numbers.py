@@ -119,7 +119,7 @@ def test_a_difference_that_the_logs_dropped_is_found_and_the_rerun_names_its_op(
     jobs = "hash:long:0", "hash:long:1"
     assert len({trial_ops(read_logs(folder / job)).digest for job in jobs}) == 2
     finding = compared(folder, *jobs)
-    assert finding.is_failure and "between ops 12,288 and 16,384" in finding.text
+    assert finding.is_failure and "between ops 12,288 and 16,001" in finding.text
     ops = finding.data["rerun"]["ops"]
     assert compared(folder, f"{ops}:long:0", f"{ops}:long:1").line == at("long")
 

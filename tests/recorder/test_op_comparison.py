@@ -103,6 +103,20 @@ def test_a_difference_among_dropped_ops_is_not_called_the_first(bench):
 
 
 @pytest.mark.parametrize(
+    ("ops", "status", "said"),
+    [
+        ("30, 15 if trial == 2 else 99", 1, "first differ between ops 8 and 30, which the logs dropped"),
+        ("30 + trial, 15 if trial == 2 else 99", 0, "but the logs do not cover the whole run"),
+    ],
+)
+def test_a_difference_in_one_dropped_op_is_found_or_the_answer_is_limited(bench, ops, status, said):
+    command = [*bench.script(REPRO.replace("number >= first_other", "number == first_other")), ops]
+    summary = bench.run("--ops", "hash", "--trials", "2", command=command)
+    assert summary["status"] == status and said in summary["conclusion"]["text"]
+    assert summary["arms"][0]["digests"] != "stable"
+
+
+@pytest.mark.parametrize(
     ("ops", "said"),
     [("5, 99", "but the logs do not cover the whole run"), ("0, 0", "no bits were compared")],
 )

@@ -73,7 +73,13 @@ def in_flight_finding(process: OpsInFlight) -> Finding:
 def comparison_finding(comparison: OpComparison, sides: Sequence[str] = ()) -> Finding:
     """State a comparison, also one that found no difference. `sides` head the two columns of hashes."""
     numbers, found = (comparison.left, comparison.right), comparison.difference
-    pair = TrialPair(comparison.scope, *numbers, comparison.compared, passed_over=comparison.passed_over)
+    pair = TrialPair(
+        comparison.scope,
+        *numbers,
+        comparison.compared,
+        passed_over=comparison.passed_over,
+        has_gaps=comparison.has_gaps,
+    )
     rows = _side_by_side(found.rows if found else (), sides or [f"trial {number}" for number in numbers])
     blocks = with_content([*_near(rows), Bullets(comparison.notes)])
     fields: dict[str, Any] = {"pair": pair, "trials": numbers, "blocks": blocks}

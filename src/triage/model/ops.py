@@ -90,7 +90,7 @@ class TrialOps:
     digest: str | None = None
     # Whole sentences: what could not be seen into, and where a log stopped.
     notes: tuple[str, ...] = ()
-    # Whether a log stopped early, or dropped ops.
+    # Whether a log stopped early, or dropped ops and has no sums of them.
     has_gaps: bool = False
 
 
@@ -127,6 +127,8 @@ class TrialPair:
     compared: int = 0
     # Earlier outputs that differ but are never used.
     passed_over: int = field(default=0, kw_only=True)
+    # Whether a log stopped early, or dropped ops that are not known to agree.
+    has_gaps: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ def compare_trials(
 ) -> tuple[Finding, ...]:
     which = OpComparison(scope, left.trial.number, right.trial.number)
     if ops_of(left.trial).digest == ops_of(right.trial).digest:
-        return (comparison_finding(replace(which, compared=ops_of(left.trial).hashed)),)
+        has_gaps = ops_of(left.trial).has_gaps or ops_of(right.trial).has_gaps
+        return (comparison_finding(replace(which, compared=ops_of(left.trial).hashed, has_gaps=has_gaps)),)
     ours, theirs = left.log_folder(), right.log_folder()
     if ours is None or theirs is None:
         notes = ("The op logs of one of the two trials were not kept.",)

@@ -21,9 +21,10 @@ def trial_ops(logs: Iterable[OpLog]) -> TrialOps:
         hashed += int(marked(len(log), log.outputs.row[is_known(log.outputs)]).sum())
         digest += _digest(log)
         notes += log.notes
-        sums = read_sums(log.folder, log.name) if len(log) < log.total else ()
+        has_dropped = log.head < log.total
+        sums = read_sums(log.folder, log.name) if has_dropped else ()
         digest += sum(map(int, sums))
-        has_gaps |= log.stopped or (len(log) < log.total and not len(sums))
+        has_gaps |= log.stopped or (has_dropped and not len(sums))
     return TrialOps(
         count=count,
         hashed=hashed,

@@ -20,6 +20,7 @@ from triage.text.humanize import listed, plural
 
 _SCOPES = ("trials", "cards", "arms")
 _MOST_PLACES = 4
+_GAPS = ", but the logs do not cover the whole run"
 
 Comparisons = Sequence[tuple[TrialPair, Finding]]
 
@@ -71,7 +72,9 @@ def comparison_text(pair: TrialPair, finding: Finding, sides: Sequence[str]) -> 
     between = " and ".join(sides)
     if finding.call:
         return f"between {between}, {finding.text}"
-    return f"{between} {_agreement([pair])}" if pair.compared else f"the bits of {between} were not compared"
+    if not pair.compared:
+        return f"the bits of {between} were not compared"
+    return f"{between} {_agreement([pair])}{_GAPS if pair.has_gaps else ''}"
 
 
 def _of_comparisons(session: Session, comparisons: Comparisons) -> Iterator[Finding]:
@@ -131,7 +134,7 @@ def _leading_text(session: Session, pair: TrialPair, finding: Finding, compariso
     if missed := len({other.right for other, _ in comparisons} - numbers):
         return f"{text}, but {plural(missed, 'trial')} could not be compared"
     has_gaps = any(trial.ops and trial.ops.has_gaps for trial in session.trials if trial.number in numbers)
-    return f"{text}, but the logs do not cover the whole run" if has_gaps else text
+    return text + _GAPS if has_gaps or any(other.has_gaps for other in agreeing) else text
 
 
 def hashed_nothing(session: Session) -> bool:

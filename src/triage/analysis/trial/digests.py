@@ -114,7 +114,7 @@ def with_op_hashes(digests: ArmDigests, trials: Sequence[Trial]) -> ArmDigests:
         return digests
     if any(found.call for found in compared):
         return replace(digests, state="varies-across-trials", text="its op hashes differ between trials")
-    is_whole = all(found.pair and found.pair.compared for found in compared)
+    is_whole = all(found.pair and found.pair.compared and not found.pair.has_gaps for found in compared)
     if is_whole and not any(trial.ops and trial.ops.has_gaps for trial in trials):
         return replace(digests, state="stable", text="its op hashes agree between trials")
     return digests

@@ -44,6 +44,7 @@ def compare_logs(
         compared=sum(process.compared for process in processes),
         difference=_in_scope(found.difference, which.scope) if found else None,
         passed_over=sum(process.passed_over for process in shown),
+        has_gaps=any(process.has_gaps for process in processes),
         notes=tuple(notes),
     )
 

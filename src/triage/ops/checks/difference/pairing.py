@@ -47,7 +47,9 @@ def read_as_one(folder: Path, names: Sequence[str], role: str) -> OpLog:
         role=role,
         total=sum(log.total for log in logs),
         head=sum(len(log) for log in logs),
-        stopped=any(log.stopped for log in logs),
+        # The sums of processes that share out work cannot be paired, so what they dropped stays unseen.
+        name="",
+        stopped=any(log.stopped or log.head < log.total for log in logs),
         sites=tuple(site for log in logs for site in log.sites),
         types=tuple(each for log in logs for each in log.types),
         threads=tuple(name for log in logs for name in log.threads),

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from triage.agent._triage_agent.oplog.layout import OPS_A_SUM
 from triage.model.ops import OpDifference
 from triage.ops.arrays import Indices, marked
 from triage.ops.checks.difference.alignment import Alignment, align
 from triage.ops.checks.difference.describe import describe
-from triage.ops.checks.difference.dropped import dropped_difference
+from triage.ops.checks.difference.dropped import compare_dropped
 from triage.ops.checks.difference.origins import Origin
 from triage.ops.checks.difference.relevance import Lead, first_that_matters
 from triage.ops.log.model import OpFlag, OpLog, is_loader, op_in_process
@@ -33,6 +34,8 @@ class ProcessComparison:
     unpaired: int
     unhashed: int
     passed_over: int
+    # Whether a log stopped early, or dropped ops that are not known to agree.
+    has_gaps: bool
     notes: tuple[str, ...]
     found: ProcessDifference | None
 
@@ -50,21 +53,25 @@ def compare_process(left: OpLog, right: OpLog, is_whole: bool, by_line: bool) ->
     unused = unused[unused < lead.origin.row] if lead else unused
     found = _difference(alignment, lead) if lead and not lead.may_be_way_out else None
     notes = [*_notes(left, lead, unused)]
+    dropped = compare_dropped(left, right, is_compared, is_whole)
     is_in_head = found and found.lead.origin.row < min(left.head, right.head)
-    if not is_in_head and (dropped := dropped_difference(left, right, is_whole)):
+    # One sum cannot tell a dropped op from the kept op that was found.
+    has_one_sum = found and left.total < OPS_A_SUM
+    if dropped.difference and not (is_in_head or has_one_sum):
         if found or not (len(unused) or (is_whole and left.total != right.total)):
             earlier = Lead(Origin(left.head - 1, "unknown"))
-            found = replace(_difference(alignment, earlier), difference=dropped)
+            found = replace(_difference(alignment, earlier), difference=dropped.difference)
         else:
             notes.append(
                 "The ops that the logs dropped differ too, perhaps only in results that are unused or that "
-                f"one run has alone. `--ops {dropped.data['rerun']['ops']}` logs them."
+                f"one run has alone. `--ops {dropped.difference.data['rerun']['ops']}` logs them."
             )
     return ProcessComparison(
         compared=int(is_compared.sum()),
         unpaired=left.total + right.total - 2 * int(is_paired.sum()),
         unhashed=int((is_paired & writes & ~is_compared).sum()),
         passed_over=len(unused),
+        has_gaps=left.stopped or right.stopped or not dropped.agree,
         notes=tuple(notes),
         found=found,
     )
