@@ -8,8 +8,12 @@ from console.staged_findings import SEARCHES, flag, peak, searching
 from console.staging import PLAN, Stage
 
 from triage.console.views.charts.belief import belief_lines
+from triage.model.journal import SearchUpdated
 from triage.model.plan import Arm
 from triage.model.requests import Request
+from triage.model.search import Search, SearchState
+from triage.model.serialization import encode
+from triage.searches.why.reading import Experiment
 from triage.session.inbox import take_requests
 
 FOLDER = Path("session")
@@ -29,6 +33,15 @@ def test_of_twenty_factors_those_that_the_failure_needs_come_first():
     beliefs = [flag(f"flag{at}", 0.97 if at in (11, 19) else 0.1) for at in range(20)]
     lines = belief_lines(beliefs, 76, 8)
     assert [line[0].text for line in lines[:3]] == ["flag11", "flag19", "flag0"] and len(lines) == 20
+
+
+async def test_why_lists_an_experiment_that_has_no_result_yet():
+    stage = Stage(Path("sessions/tonight"), replace(PLAN, arms=PLAN.arms[:1], search=Search("why")))
+    experiments = encode([Experiment("Run it as it is", "run")])
+    stage.record(SearchUpdated(stage.now, SearchState("searching", "", data={"experiments": experiments})))
+    with stage.recording():
+        async with watching(stage.folder, SMALL, stage.now) as user:
+            await user.sees("◐ 1 Run it as it is", "Running.")
 
 
 async def test_a_search_of_many_arms_has_only_the_keys_that_suit_it():

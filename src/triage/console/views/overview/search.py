@@ -39,7 +39,7 @@ def search(state: ViewState, width: int, height: int) -> Page:
         return Page()
     heading = title(plan.search.kind.capitalize())
     if found is None:
-        return Page([_trials(state, width), *paragraph("The search is starting.", width, "dim")], heading)
+        return Page(paragraph("The search is starting.", width, "dim"), heading)
     if state.runs_experiments:
         told = reader_of(plan.search.kind).blocks(state.session, found)
         lines = [line for part in told if isinstance(part, Table) for line in _listed(state, part, width)]
@@ -65,7 +65,9 @@ def search(state: ViewState, width: int, height: int) -> Page:
 def _listed(state: ViewState, table: Table, width: int) -> list[Line]:
     """Give each experiment two lines, so that none moves as the list grows. The Search tab has all."""
     lines: list[Line] = []
-    for position, (question, took, result, *_) in table.shortened(_MOST_ROWS).items():
+    for position, cells in table.shortened(_MOST_ROWS).items():
+        # Until the first experiment has a result, the table has no column for it.
+        question, took, result = [*cells, "", ""][:3]
         has_found = position in table.failing
         is_running = state.live and position == len(table.rows) - 1
         sign, style = ("▶", "bold good") if has_found else ("◐", "accent") if is_running else (" ", "")
