@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import pytest
-from report.made_sessions import MadeSession, members, report_data
+from report.made_sessions import MadeSession, members
 
 from triage.model import journal
 from triage.model.blocks import Block, Folded, Table
@@ -16,6 +16,7 @@ from triage.model.serialization import decode, encode
 from triage.report.bundle import write_bundle
 from triage.report.report_data import Privacy
 from triage.session.layout import Header
+from triage.session.reader import SessionReader
 
 SECRET = "kumquat7"
 
@@ -54,7 +55,8 @@ def folder(tmp_path_factory):
 
 
 def records(folder, *patterns):
-    return Privacy(patterns=patterns).records(report_data(folder, Privacy(redact=False)).session, folder)
+    reader = SessionReader(folder)
+    return Privacy(patterns=patterns).records(reader.read_all(), reader)
 
 
 def test_no_record_keeps_the_secret(folder):

@@ -1,20 +1,24 @@
 """Labels, crossed with syntaxes and places: no secret reaches a bundle."""
 
+import gzip
 import json
 import random
 import re
 import shlex
 import string
+from contextlib import closing
 
 import pytest
 from report.made_sessions import FACTS, START, MadeSession, members
 from report.test_redaction import redactor, streamed
 
+from triage.logs.open_any import open_reader
 from triage.model import journal
 from triage.model.environment import Environment
 from triage.model.plan import Arm
 from triage.model.stacks import Frame
 from triage.report.bundle import write_bundle
+from triage.report.report_data import Privacy, gather
 from triage.text.secret_names import is_secret_name
 
 CERTAIN = """
@@ -139,6 +143,7 @@ def test_the_password_of_a_common_tool_is_replaced(template, value):
         ("AccountKey=ab1+/c==;Suffix=core\n", "AccountKey=REDACTED_1;Suffix=core\n"),
         ("curl -u 'me:two words' x\n", "curl -u 'me:REDACTED_1' x\n"),
         ("UID=me;PWD=hunter2;\n", "UID=me;PWD=REDACTED_1;\n"),
+        ("db_pass: 12 angry monkeys\n", "db_pass: REDACTED_1\n"),
         ("password: 123456\n", "password: REDACTED_1\n"),
         ("sshpass -p 'two words' ssh -p 2222 box\n", "sshpass -p 'REDACTED_1' ssh -p 2222 box\n"),
     ],
@@ -199,3 +204,44 @@ def test_no_labelled_secret_reaches_a_bundle_from_any_place(tmp_path, seed):
     compile(found["inputs/script/repro.py"], "repro.py", "exec")
     for name in ("journal.jsonl", "trials/0001/heartbeats.jsonl"):
         assert all(isinstance(json.loads(line), dict) for line in found[name].splitlines())
+
+
+def test_a_secret_that_is_labelled_only_in_the_trimmed_middle_of_a_log_is_replaced(tmp_path):
+    half = (" " * 4000 + "\n") * 4400
+    log = f"{half}password: Zq8vN3xLp0Rt\n{half}sent Zq8vN3xLp0Rt\n"
+    made = MadeSession(tmp_path)
+    made.trial(verdict="error", files={"stderr": "sent Zq8vN3xLp0Rt\n", "reset.log": log})
+    found = members(write_bundle(made.end(), most_bytes=100_000).path)
+    assert b"password:" not in found["trials/0001/reset.log"]
+    assert b"sent REDACTED_1" in found["report.md"]
+    assert not [name for name, data in found.items() if b"Zq8vN3xLp0Rt" in data]
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["\0x\0\n", "password: Other7x9Value\n" * 60, "50%\r" * 300_000],
+    ids=["binary bytes", "repeats", "one long line"],
+)
+def test_a_labelled_secret_is_learned_whatever_comes_before_it(tmp_path, before):
+    made = MadeSession(tmp_path)
+    log = f"the job starts\n{before}\rpassword: Zq8vN3xLp0Rt\r{before * 2}"
+    made.trial(verdict="error", files={"stdout": log, "stderr": "sent Zq8vN3xLp0Rt\n"})
+    assert members(write_bundle(made.end()).path)["trials/0001/stderr"].startswith(b"sent REDACTED_")
+
+
+def test_any_number_of_labelled_secrets_is_learned(tmp_path):
+    rng = random.Random(0)
+    secrets = [f"made-up-{generated(rng)}" for _ in range(400)]
+    labelled = "".join(f"password: {secret}\n" for secret in [*secrets, "839201"])
+    bare = "".join(f"sent {secret}\n" for secret in [*secrets, f"{secrets[-1][:14]}…", "839201"])
+    made = MadeSession(tmp_path)
+    made.trial(verdict="error", files={"stdout": labelled, "stderr": bare + "loss 0.839201 1839201\n"})
+    kept = members(write_bundle(made.end()).path)["trials/0001/stderr"].decode()
+    assert re.sub(r"sent REDACTED_\d+…?\n", "", kept) == "loss 0.839201 1839201\n"
+
+
+def test_a_secret_is_learned_from_a_gzipped_log(tmp_path):
+    log = 'password: Zq8vN3xLp0Rt\nTraceback (most recent call last):\n  File "a.py", line 1, in f\n'
+    (tmp_path / "job.log.gz").write_bytes(gzip.compress(f"{log}ValueError: Zq8vN3xLp0Rt\n".encode()))
+    with closing(open_reader(tmp_path / "job.log.gz", follow=False)) as reader:
+        assert "ValueError: REDACTED_1" in gather(reader, Privacy()).summary.conclusion.text

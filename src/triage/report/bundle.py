@@ -122,7 +122,7 @@ def _write_to_fit(
     """Packed sizes are estimates, so a bundle that comes out too large is written again with less room."""
     room = 0.96 * most_bytes
     while True:
-        records = privacy.records(session, reader.folder)
+        records = privacy.records(session, reader)
         manifest = _write(file, reader, session, records, room, privacy.with_data or session.plan.with_data)
         if file.tell() <= most_bytes or room <= 0:
             return manifest, records.redactor

@@ -38,8 +38,8 @@ class Privacy:
     # Whether a bundle holds saved tensors, also if its plan does not say so.
     with_data: bool = False
 
-    def records(self, session: Session, folder: Path | None) -> Records:
-        return Records(redactor_for(session, folder, self.patterns) if self.redact else Redactor())
+    def records(self, session: Session, reader: Reader) -> Records:
+        return Records(redactor_for(session, reader, self.patterns) if self.redact else Redactor())
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ReportData:
 
 def gather(reader: Reader, privacy: Privacy) -> ReportData:
     session = reader.read_all()
-    records = privacy.records(session, reader.folder)
+    records = privacy.records(session, reader)
     report = report_of(reader, session, records)
     manifest: Manifest | None = reader.manifest if isinstance(reader, SessionReader) else None
     if manifest is None:

@@ -31,7 +31,7 @@ def compare_paths(paths: Sequence[Path], privacy: Privacy) -> Comparison:
         for path in paths:
             reader = readers.enter_context(closing(open_reader(path, follow=False)))
             session = reader.read_all()
-            records = privacy.records(session, reader.folder)
+            records = privacy.records(session, reader)
             shown = Path(shown_path(path, records.redactor))
             summaries.append(summarise(replace(records.session(session), path=shown)))
             folders.append(reader.folder)

@@ -67,7 +67,7 @@ def _json(reader: Reader, arguments: Namespace) -> str:
     from triage.report.summary_json import summary_text
 
     session = reader.read_all()
-    records = privacy_of(arguments).records(session, reader.folder)
+    records = privacy_of(arguments).records(session, reader)
     return summary_text(summarise(records.session(session)), lambda path: shown_path(path, records.redactor))
 
 

@@ -2,10 +2,14 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from triage.report.redaction.search_block import SearchBlock
 from triage.text.errors import UserError
@@ -23,6 +27,9 @@ _ENDS_BEFORE_A_WORD = (
 )
 _ELLIPSES = ("…".encode(), rb"\u2026", b"...")
 _SHORTEST_PART = 8
+# A shorter value is replaced only beside its label.
+SHORTEST_VALUE = 6
+_HASH_BITS = 24
 
 # Where the context of a find starts, then where the private text starts and ends.
 Found = tuple[int, int, int]
@@ -96,14 +103,49 @@ def by_value(value: bytes) -> Search:
         data = block.data
         start = data.find(head)
         while start >= 0:
-            end = start + _common_length(value, data[start : start + len(value)])
-            is_cut = end == len(data) or data.startswith(_ELLIPSES, end)
-            # A frame's function may be the word that a passphrase starts with.
-            if end - start == len(value) or (is_cut and not re.fullmatch(rb"[a-z]{,12}", data[start:end])):
-                yield start, start, end
+            yield from _value_at(data, start, value)
             start = data.find(head, start + 1)
 
     return search
+
+
+def by_values(values: set[bytes]) -> Search:
+    """As `by_value`, for any number of values in one pass. It looks only where the head of one stands."""
+    ordered, lengths = sorted(values), set(map(len, values))
+    heads = b"".join(value[:SHORTEST_VALUE].ljust(SHORTEST_VALUE) for value in ordered)
+    is_head = np.zeros(1 << _HASH_BITS, np.bool_)
+    is_head[_head_hashes(heads)[::SHORTEST_VALUE]] = True
+
+    def search(block: SearchBlock) -> Iterator[Found]:
+        data = block.data
+        for start in np.flatnonzero(is_head[_head_hashes(data)]).tolist():
+            whole = values.intersection(data[start : start + length] for length in lengths)
+            # A value that was cut short sorts next to its remains.
+            at = bisect_left(ordered, data[start : start + max(lengths)])
+            for value in whole or ordered[max(at - 1, 0) : at + 1]:
+                if not (value.isdigit() and _is_within_a_number(data, start, start + len(value))):
+                    yield from _value_at(data, start, value)
+
+    return search
+
+
+def _head_hashes(data: bytes) -> NDArray[np.uint64]:
+    """Return, for each position, a multiplicative hash of the `SHORTEST_VALUE` bytes from there."""
+    words = np.ndarray((len(data),), "<u8", data + bytes(8), strides=(1,))
+    heads: NDArray[np.uint64] = words & np.uint64((1 << 8 * SHORTEST_VALUE) - 1)
+    return heads * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _HASH_BITS)
+
+
+def _is_within_a_number(data: bytes, start: int, end: int) -> bool:
+    return data[start - 1 : start].replace(b".", b"0").isdigit() or data[end : end + 1].isdigit()
+
+
+def _value_at(data: bytes, start: int, value: bytes) -> Iterator[Found]:
+    end = start + _common_length(value, data[start : start + len(value)])
+    is_cut = end - start >= _SHORTEST_PART and (end == len(data) or data.startswith(_ELLIPSES, end))
+    # A frame's function may be the word that a passphrase starts with.
+    if end - start == len(value) or (is_cut and not re.fullmatch(rb"[a-z]{,12}", data[start:end])):
+        yield start, start, end
 
 
 def _common_length(whole: bytes, part: bytes) -> int:

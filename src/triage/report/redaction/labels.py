@@ -17,7 +17,7 @@ _STEMS = {
     b"secret": b"",
     b"cred": b"",
     b"auth": rb"(?!or\b)",
-    b"token": rb"(?!iz|s(?:/|_per|[:= ]+\d))",
+    b"token": rb"""(?!iz|s(?:/|_per|["']?[:= ]+\d))""",
     b"bearer": b"",
     b"jwt": b"",
     b"cookie": b"",
@@ -47,8 +47,12 @@ _SEPARATORS = {
     "element": rb">(?=[^<>\n]+</)",
     "spaced": rb"(?: is:?)?[ \t]+(?:\\\r?\n[ \t]*)?(?=\S)",
 }
-_AFTER_STEM = rb"[\w.-]{0,48}(?![\w.-])(?P<end>)(?:%s)" % b"|".join(
-    b"(?P<%s>%s)" % (name.encode(), regex) for name, regex in _SEPARATORS.items()
+# A figure is no secret. The regex passes over it, since a log may have `token_acc=0.5` on every line.
+_NUMBER = rb"(?:-?\d+\.\d+(?:e[+-]?\d+)?|\d{1,3})"
+_FIGURE = rb""" %s\s|["']?[:=] ?%s(?:\}?[\r\n]|, ["']| \||,? [\w./-]+[:=])""" % (_NUMBER, _NUMBER)
+_AFTER_STEM = rb"[\w.-]{0,48}(?![\w.-])(?!%s)(?P<end>)(?:%s)" % (
+    _FIGURE,
+    b"|".join(b"(?P<%s>%s)" % (name.encode(), regex) for name, regex in _SEPARATORS.items()),
 )
 _LONGEST_NAME = 80
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_.-"

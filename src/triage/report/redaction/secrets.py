@@ -6,7 +6,15 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
-from triage.report.redaction.finders import Finder, Search, by_regex, by_value, word_start
+from triage.report.redaction.finders import (
+    SHORTEST_VALUE,
+    Finder,
+    Search,
+    by_regex,
+    by_value,
+    by_values,
+    word_start,
+)
 from triage.report.redaction.secret_values import could_be_secret, is_ordinary, looks_random
 from triage.text.sanitize import one_line
 from triage.text.secret_names import Certainty, name_certainty
@@ -16,7 +24,6 @@ _RANDOM = re.compile(
     r"(?=.*[a-z].*[a-z])(?=.*[A-Z].*[A-Z])(?=.*\d.*\d)(?=.*[A-Za-z0-9]{16})[\w+=-][\w+/=-]{19,}"
 )
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
-_SHORTEST_ALONE = 6
 _SHORTEST_LINE = 16
 
 # A variable or an option, and its value.
@@ -24,14 +31,27 @@ Named = tuple[str, str]
 
 
 def secret_finders(secrets: Iterable[Named], evidence: Container[bytes] = ()) -> list[Finder]:
-    """A secret that is also a word of the `evidence` is left to its label, which marks where it stands."""
     names = {value: name for name, value in reversed(list(secrets))}
     return [
         Finder(f"the value of {name}", "secret", search, value=as_bytes(value))
         for value, name in reversed(names.items())
-        if len(value) >= _SHORTEST_ALONE and (as_bytes(value) not in evidence or looks_random(value))
+        if _is_known_alone(value, evidence)
         for search in _searches(value)
     ]
+
+
+def one_finder_for(secrets: Iterable[Named], evidence: Container[bytes]) -> list[Finder]:
+    """Its time does not grow with their number. With no secret, there is no finder."""
+    values = [value for _, value in secrets if _is_known_alone(value, evidence)]
+    texts = {text for value in values for text in (*spellings(value), *_in_base64(value))}
+    return (
+        [Finder("values that have a secret's label elsewhere", "secret", by_values(texts))] if texts else []
+    )
+
+
+def _is_known_alone(value: str, evidence: Container[bytes]) -> bool:
+    """A secret that is also a word of the `evidence` is left to its label, which marks where it stands."""
+    return len(value) >= SHORTEST_VALUE and (as_bytes(value) not in evidence or looks_random(value))
 
 
 def secrets_in_variables(variables: Iterable[Named]) -> Iterator[Named]:
@@ -90,5 +110,9 @@ def _searches(value: str) -> Iterator[Search]:
             yield by_regex(spelling, word_start(spelling) + rb"(?![A-Za-z])")
         else:
             yield by_value(spelling)
-    if len(value) >= 12:
-        yield by_value(base64.b64encode(as_bytes(value)).rstrip(b"=")[:-1])
+    yield from map(by_value, _in_base64(value))
+
+
+def _in_base64(value: str) -> list[bytes]:
+    """Without its last character, which depends on what follows."""
+    return [base64.b64encode(as_bytes(value)).rstrip(b"=")[:-1]] if len(value) >= 12 else []

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 
 from triage.analysis.trial.digests import named_hashes
@@ -21,6 +21,7 @@ from triage.report.redaction.secrets import (
     Named,
     as_bytes,
     is_secret_anywhere,
+    one_finder_for,
     secret_finders,
     secrets_in_variables,
 )
@@ -28,36 +29,38 @@ from triage.report.redaction.shapes import credentials_in, labelled_secrets, sha
 from triage.report.redaction.source_code import syntax_of
 from triage.session import layout
 from triage.session.model import Session
+from triage.session.reader import Reader
 from triage.text.errors import UserError
 from triage.text.secret_names import name_certainty
-from triage.text.source import FileSource
+from triage.text.source import FileSource, Source
 
 _DIGEST = re.compile(r"[0-9a-fA-F]{8,128}")
 _LONGEST_INPUT_READ = 1 << 20
-# Each one costs a search of every file. The others are still replaced beside their labels.
-_MOST_SECRETS_A_FILE = 50
-_MOST_SECRETS_OF_OUTPUT = 200
-# Of each end of a long log. Settings and logins are printed early, and a failure comes last.
-_OUTPUT_SEARCHED, _BLOCK = 16 << 20, 1 << 20
+# Each of these costs a search of every file. Any further secrets share one search, which is slower.
+_MOST_SEARCHED_SINGLY = 200
+_BLOCK = 1 << 20
 _HOST_VARIABLES = {"name": "HOSTNAME", "user": "USER", "home": "HOME"}
 FILE = f"{layout.PRIVATE}/redaction.json"
 
 
-def redactor_for(session: Session, folder: Path | None, patterns: Sequence[str] = ()) -> Redactor:
-    """`folder` holds the session's files, if it has any; `patterns` add to the plan's own."""
+def redactor_for(session: Session, reader: Reader, patterns: Sequence[str] = ()) -> Redactor:
+    """`patterns` add to the plan's own."""
+    folder = reader.folder
     remembered = read_remembered(folder)
     environments = [*_recorded_environments(folder), *remembered.environments, os.environ]
     inputs = list(_inputs(session, folder))
+    in_files = _secrets_in_files(inputs, _logs(session, reader))
     secrets = [
         *_secrets_in_session(session),
         *(secret for each in environments for secret in _secrets_in_environment(each)),
-        *(secret for block in inputs for secret in _secrets_in_file(block)),
-        *_secrets_in_output(session, folder),
+        *in_files[:_MOST_SEARCHED_SINGLY],
     ]
+    evidence = _evidence_words(session, inputs)
     hosts = [*_recorded_hosts(session), local_host(), *map(_host_in, environments)]
     patterns = list(dict.fromkeys([*session.plan.redact, *remembered.patterns, *patterns]))
     finders = [
-        *secret_finders(secrets, _evidence_words(session, inputs)),
+        *secret_finders(secrets, evidence),
+        *one_finder_for(in_files[_MOST_SEARCHED_SINGLY:], evidence),
         *shape_finders(),
         *(pattern_finder(each, number) for number, each in enumerate(patterns, 1)),
         *identity_finders(hosts),
@@ -141,44 +144,48 @@ def _secrets_in_environment(environment: Mapping[str, str]) -> Iterator[Named]:
 
 def _secrets_in_file(block: SearchBlock) -> Iterator[Named]:
     """A file has many more labels than a command has, so a plain word from it is only a guess."""
-    found = ((label, value) for label, value in _labelled(block) if _is_telling(label, value))
-    return islice(found, _MOST_SECRETS_A_FILE)
+    return ((label, value) for label, value in _labelled(block) if _is_telling(label, value))
 
 
-def _secrets_in_output(session: Session, folder: Path | None) -> list[Named]:
-    """Return what is labelled as a secret in the patches, and in all that the trials and hooks wrote."""
+def _secrets_in_files(inputs: Sequence[SearchBlock], logs: Iterable[Source]) -> list[Named]:
+    """Return each value that is labelled as a secret, with its first label."""
     labels: dict[str, str] = {}
-    for block in _output_blocks(session, folder):
-        credentials = ((label, os.fsdecode(value)) for label, value in credentials_in(block))
-        for label, value in (*_secrets_in_file(block), *credentials):
-            if _is_telling(label, value):
-                labels.setdefault(value, label)
-        if len(labels) >= _MOST_SECRETS_OF_OUTPUT:
-            break
+    for label, value in chain(*map(_secrets_in_file, inputs), *map(_secrets_in_log, logs)):
+        labels.setdefault(value, label)
     return [(label, value) for value, label in labels.items()]
 
 
-def _output_files(session: Session, folder: Path | None) -> Iterator[Path]:
-    if folder is None:
-        yield session.path
+def _secrets_in_log(log: Source) -> Iterator[Named]:
+    """All of it is searched, since a value may be labelled in a part that is trimmed, and bare in another."""
+    size = log.size()
+    for start in range(0, size, _BLOCK):
+        data = log.read(start, _BLOCK + OVERLAP)
+        if start + len(data) < size and (last_line := data.rfind(b"\n", _BLOCK)) > 0:
+            # Half a line could give half a secret.
+            data = data[:last_line]
+        block = Uncoloured(SearchBlock(data)) if b"\x1b" in data else SearchBlock(data)
+        yield from _secrets_in_file(block)
+        credentials = ((label, os.fsdecode(value)) for label, value in credentials_in(block))
+        yield from (secret for secret in credentials if _is_telling(*secret))
+
+
+def _logs(session: Session, reader: Reader) -> Iterator[Source]:
+    """Yield all text that the trials and hooks wrote, the patches, and the inputs that are long."""
+    if reader.folder is None:
+        # The last run's stream is the whole bare log, also if that is gzipped or came through a pipe.
+        yield from (reader.stream(trial.number, layout.STDOUT) for trial in session.trials[-1:])
         return
+    long_inputs = (file.stored for file in session.inputs if file.size > _LONGEST_INPUT_READ)
+    paths = [reader.folder / name for name in long_inputs if name and layout.is_safe_member(name)]
     for top in (layout.TRIALS, f"{layout.INPUTS}/changes"):
-        for parent, folders, names in os.walk(folder / top):
+        for parent, folders, names in os.walk(reader.folder / top):
             # These hold code and numbers, and are large.
             folders[:] = sorted(set(folders) - {layout.OPS, "stacks"})
-            yield from (Path(parent, name) for name in sorted(names) if not Path(parent, name).is_symlink())
-
-
-def _output_blocks(session: Session, folder: Path | None) -> Iterator[SearchBlock]:
-    sources = (FileSource(path) for path in _output_files(session, folder) if os.path.isfile(path))
-    for source in (source for source in sources if b"\0" not in source.read(0, 4096).lstrip(b"\0")):
-        size = source.size()
-        for start in range(0, size, _BLOCK):
-            if not _OUTPUT_SEARCHED <= start < size - _OUTPUT_SEARCHED:
-                data = source.read(start, _BLOCK + OVERLAP)
-                # Half a line could give half a secret.
-                whole = data if start + len(data) >= size else data.rpartition(b"\n")[0]
-                yield Uncoloured(SearchBlock(whole)) if b"\x1b" in whole else SearchBlock(whole)
+            paths += [Path(parent, name) for name in sorted(names)]
+    for path in paths:
+        is_text = path.name in layout.STREAMS or b"\0" not in FileSource(path).read(0, 4096).lstrip(b"\0")
+        if is_text and not path.is_symlink():
+            yield FileSource(path)
 
 
 def _is_telling(label: str, value: str) -> bool:
