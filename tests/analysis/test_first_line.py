@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_evidence import FETCHING, examined, own, process, ranks
+from made_evidence import FETCHING, TORCH, examined, own, process, ranks
 from made_evidence import WORKER as WORKER_LOOP
 from made_op_logs import stopped_in
 from report.made_sessions import ETH, START, WORKER, MadeSession
@@ -18,6 +18,7 @@ from triage.logs.open_any import read_summary
 from triage.model.environment import Device, Environment
 from triage.model.ops import Op, OpsInFlight
 from triage.model.plan import Arm
+from triage.model.stacks import Frame
 from triage.report.summary_json import summary_json
 
 EXAMPLES = Path(__file__).parents[2] / "sessions"
@@ -48,6 +49,20 @@ def test_bundles_from_before_findings_are_headed_by_their_cause(name, start):
 def test_a_hang_among_ranks_names_the_culprit_and_what_the_others_wait_in(tmp_path):
     text = hung(tmp_path, examined(*ranks(REDUCE, LOADING, REDUCE))).summary.conclusion.headline
     assert ": rank 1 is stuck at " in text and text.endswith("while ranks 0 and 2 wait in `all_reduce`.")
+
+
+@pytest.mark.parametrize(
+    ("frames", "is_lock"),
+    [
+        ((Frame("filelock/_api.py", 1, "acquire"), own("load", "snapshot_download(name)")), True),
+        ((Frame(f"{TORCH}utils/file_baton.py", 1, "wait"), own("build", "load(name, sources)")), True),
+        ((own("acquire_cache_lock", "time.sleep(0.1)"),), True),
+        ((own("run_block", "time.sleep(0.1)"),), False),
+    ],
+)
+def test_a_process_that_polls_for_a_lock_is_said_to_wait_for_it(tmp_path, frames, is_lock):
+    headline = hung(tmp_path, examined(process(2, frames))).summary.conclusion.headline
+    assert ("it waits for a lock at " in headline) == is_lock
 
 
 def test_a_worker_that_waits_for_a_lock_is_named_and_no_card_is_suspected(tmp_path):

@@ -23,7 +23,7 @@ _LIBRARY = re.compile(
     r"|/ttnn/ttnn/|/ttnn(?:/__init__|/decorators)?\.py$|/pytorch/torch/"
     rf"|{_OP_LOG.pattern}"
     # py-spy shortens paths.
-    r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess)(?:/|\.py$)"
+    r"|^(?:torch|threading|multiprocessing|selectors|queue|asyncio|concurrent|subprocess|filelock)(?:/|\.py$)"
 )
 _SYSTEM_SOURCE = re.compile(
     r"^/usr/(?!src/app|local/src)|^/opt/rh/|/(?:site|dist)-packages/|/pytorch/|/tt_metal/|/ttnn/cpp/"

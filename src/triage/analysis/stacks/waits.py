@@ -28,7 +28,7 @@ _LIBRARY_WAITS: tuple[tuple[WaitKind, str | None, str], ...] = (
     ("children", None, r"multiprocessing/process\.py:join|subprocess\.py:(?:wait|communicate)"),
     ("children", "exit", r"multiprocessing/util\.py:_exit_function"),
     ("message", "queue", r"multiprocessing/(?:queues\.py:(?:get|put|join)|connection\.py:|managers\.py:)"),
-    ("lock", "lock", r"multiprocessing/synchronize\.py:|/filelock/"),
+    ("lock", "lock", r"multiprocessing/synchronize\.py:|(?:^|/)filelock/|/file_baton\.py:wait"),
     ("device", "backward", r"torch/autograd/\w+\.py:(?:_engine_run_)?backward"),
     ("device", None, rf"torch/cuda/\w+\.py:synchronize|ttnn[\w/]*\.py:(?:{_DEVICE_CALLS})$"),
     ("message", "socket", r"(?:^|/)(?:socket\.py:readinto|ssl\.py:read)$|/httpcore/|/zmq/"),
@@ -50,6 +50,11 @@ _SERVING = re.compile(
 )
 # The user's own function that only waits.
 _OWN_WAIT = re.compile(r"_?a?wait_(?:for|until|on)_?(?!ever)\w*")
+# The user's own function that takes a lock, and the lines of a loop that polls for one.
+_OWN_LOCKING = re.compile(
+    r"_?(?:(?:acquire|take|get|grab|obtain|wait_for)_\w*)?(?<![a-z])(?:file)?lock(?:file)?"
+)
+_POLLING = re.compile(r"\b(?:sleep|mkdir|makedirs)\(|O_EXCL")
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ def _line_wait(frame: Frame) -> Wait | None:
     for kind, pattern in _LINE_WAITS:
         if found := re.search(pattern, code):
             return Wait(kind, found[1])
+    if _OWN_LOCKING.fullmatch(frame.function) and _POLLING.search(code):
+        return Wait("lock", "lock")
     if re.fullmatch(_COLLECTIVES, frame.function):
         return Wait("collective", frame.function)
     return Wait("message", frame.function) if _OWN_WAIT.fullmatch(frame.function) else None
