@@ -65,6 +65,33 @@ def test_a_second_stop_kills_a_child_that_ignores_the_first(bench):
     assert trial["dumps"][0]["stacks"]
 
 
+def test_a_script_that_a_shell_started_in_the_background_gets_sigterm_at_once(bench):
+    command = ["sh", "-c", '"$@" & wait', "sh", *bench.script("iterate(1)\nawait_file('never')")]
+    process, folder = bench.start("--stall", "600", "--teardown", "600", command=command)
+    iterating(folder)
+    submit(folder, Request("stop"))
+    (trial,) = bench.finish(process)["trials"]
+    assert (trial["verdict"], trial["dirty"]) == ("stopped", True)
+
+
+def test_a_worker_that_ignores_sigint_is_left_to_its_parent(bench):
+    body = """
+        worker = subprocess.Popen(["wc"], stdin=-1, preexec_fn=lambda: signal.signal(2, signal.SIG_IGN))
+        try:
+            iterate(1)
+            await_file("never")
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            time.sleep(0.2)
+            worker.communicate()
+    """
+    process, folder = bench.start("--stall", "600", command=bench.script(body))
+    iterating(folder)
+    submit(folder, Request("stop"))
+    (trial,) = bench.finish(process)["trials"]
+    assert (trial["verdict"], trial["dirty"]) == ("stopped", False)
+
+
 def test_changes_of_course_are_followed_and_journaled(bench):
     command = [*bench.script("iterate(1)\nawait_file('go')"), "{x}"]
     process, folder = bench.start("--vary", "x=a", "--trials", "9", "--stall", "60", command=command)

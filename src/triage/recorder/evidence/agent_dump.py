@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from triage.model.stacks import Frame, Stack, ThreadStack, parse_dumps
+from triage.recorder.process.tree import has_signal
 from triage.text.source import FileSource
 
 _END_OF_DUMP = b"\nend of dump\n"
@@ -126,8 +127,7 @@ def _signal_thread(agent: _Agent, number: int) -> bool:
 def _handler_is_ours(agent: _Agent, file: Path) -> bool:
     """Else the dump could land in whatever file of the script's now has that descriptor."""
     try:
-        caught = re.search(rb"SigCgt:\s*(\w+)", Path(f"/proc/{agent.pid}/status").read_bytes())
-        is_caught = caught is not None and int(caught[1], 16) >> (signal.SIGURG - 1) & 1 == 1
+        is_caught = has_signal(agent.pid, "SigCgt", signal.SIGURG)
         descriptors = Path(f"/proc/{agent.pid}/fd").iterdir()
         return is_caught and any(each.exists() and file.samefile(each) for each in descriptors)
     except OSError:

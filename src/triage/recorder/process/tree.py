@@ -8,6 +8,7 @@ import fcntl
 import functools
 import itertools
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -137,6 +139,12 @@ def is_living(process: psutil.Process) -> bool:
             process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
         )
     return False
+
+
+def has_signal(pid: int, mask: Literal["SigIgn", "SigCgt"], number: int) -> bool:
+    """Tell whether a process ignores a signal, or catches it."""
+    found = re.search(rf"{mask}:\s*(\w+)", read_value(Path(f"/proc/{pid}/status")) or "")
+    return found is not None and bool(int(found[1], 16) >> (number - 1) & 1)
 
 
 def signal_name(number: int) -> str:
