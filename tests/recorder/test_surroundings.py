@@ -48,6 +48,31 @@ def test_a_live_session_may_be_renamed(bench):
     assert summary["bundle"].endswith("renamed.zip")
 
 
+@pytest.mark.parametrize("command", [["sh", "-c", "git clean -xdfq"], ["sh", "build.sh"]])
+def test_a_git_clean_in_the_command_spares_the_session(bench, command):
+    top = bench.folder / "checkout"
+    subprocess.run(["git", "init", "-q", top], check=True)
+    (top / "build.sh").write_text("git -C . clean -xffdq\n")
+    done = bench.triage("run", "--", *command, cwd=top)
+    assert (done.returncode, (top / "build.sh").exists()) == (0, False)
+    assert len(list(top.glob("sessions/*.zip"))) == 1
+
+
+def test_a_command_that_deletes_the_session_is_ended_and_the_remedy_is_named(bench):
+    done = bench.triage(
+        "run", "--trials", "3", "--", "sh", "-c", "echo $$ >> pid; rm -rf sessions; sleep 600"
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "disappeared while it recorded" in done.stderr and "give --sessions" in done.stderr
+    assert until(lambda: is_gone(int((bench.folder / "pid").read_text())))
+
+
+def test_a_trial_that_deletes_its_logs_is_no_pass(bench):
+    summary = bench.run("--trials", "2", command=["rm", "-r", "{trial_dir}"])
+    assert (summary["status"], verdicts(summary)) == (125, ["interrupted"])
+    assert "logs were deleted" in summary["ending"]["text"]
+
+
 def _descriptors(pid):
     return [path for name in os.listdir(f"/proc/{pid}/fd") if os.path.isdir(path := f"/proc/{pid}/fd/{name}")]
 

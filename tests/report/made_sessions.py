@@ -18,6 +18,7 @@ from triage.model.stacks import Frame, Stack, ThreadStack
 from triage.report.report_data import Privacy, ReportData, gather
 from triage.session import layout
 from triage.session.journal_file import JournalWriter
+from triage.session.migrations.settings import with_settings
 from triage.session.reader import SessionReader
 
 START = 1_790_000_000.0
@@ -51,6 +52,8 @@ class MadeSession:
             "script": STUCK.file,
         }
         self.plan = Plan(**{**usual, **settings})
+        if "settings" not in settings:
+            self.plan = with_settings(self.plan)
         self.folder = layout.create_session(sessions, self.plan, "0.1.0")
         self.arms_run: list[str] = []
         self.write(layout.ENVIRONMENTS, json.dumps(environment or {}) + "\n")

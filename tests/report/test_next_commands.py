@@ -15,6 +15,8 @@ from triage.model.environment import Device
 from triage.model.stacks import Frame
 from triage.planning.build import make_plan
 from triage.report.next_commands import next_commands
+from triage.report.plan_settings import settings_of
+from triage.session.layout import create_session
 
 SLEEP = Frame("/job/train.py", 9, "load", "time.sleep(9)")
 CARDS = replace(FACTS, devices=tuple(Device("nvidia", str(number)) for number in range(4)))
@@ -143,3 +145,11 @@ def test_the_printed_step_runs_when_pasted_into_a_fresh_shell(bench):
     assert pasted.returncode == 0, pasted.stderr
     outputs = [path.read_text() for path in bench.folder.glob("it's here/*/trials/0001/stdout")]
     assert outputs == ["'a  b\\t$HOME' 3 4\n"] * 2
+
+
+def test_a_search_with_no_typed_option_does_not_show_its_own_as_typed(tmp_path):
+    (tmp_path / "job.py").write_text("import torch\n")
+    plan = make_plan({"search": "provoke", "command": [sys.executable, str(tmp_path / "job.py")]})
+    assert (plan.ops, plan.settings) == ("hash", {})
+    session = read_summary(create_session(tmp_path, plan, "")).session
+    assert settings_of(session, {}).keys() == {"search", "command"}

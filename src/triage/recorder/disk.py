@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from triage.session.layout import HEADER, PRIVATE, MovingFolder, trial_member
+from triage.session.layout import PRIVATE, STDOUT, MovingFolder, trial_member, was_deleted
 from triage.text.humanize import size
 
 _RESERVE_BYTES = 256 << 10
@@ -15,6 +15,7 @@ _FULL_BYTES = 64 << 10
 _LEAST_ROOM = 1 << 20
 _PROBE_BYTES = 8 << 10
 _FILLED_UP = "the disk filled up"
+_LOGS_DELETED = "a trial's logs were deleted while it ran"
 
 
 class Disk:
@@ -42,7 +43,7 @@ class Disk:
 
     def failure(self) -> str | None:
         """Why output has been lost, or may have been. Room that is freed later does not bring it back."""
-        if self._failure is None and not (self._location.handle / HEADER).exists():
+        if self._failure is None and was_deleted(self._location.handle):
             self._failure = "the session's folder was deleted or cannot be read"
         if self._failure is None and free_bytes(self._location.handle) < _FULL_BYTES:
             self._failure = _FILLED_UP
@@ -55,6 +56,10 @@ class Disk:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         self._failure = _FILLED_UP if is_full else f"a write to the session failed ({error.strerror})"
         self.give_up_reserve()
+
+    def check_logs(self, number: int) -> None:
+        if not (self._location.handle / trial_member(number) / STDOUT).exists():
+            self._failure = self.failure() or _LOGS_DELETED
 
     def check_quota(self) -> None:
         """A quota does not show in the free space, and a child's refused writes may go unnoticed."""
@@ -80,6 +85,8 @@ class Disk:
 
     def trouble(self) -> str | None:
         """Why no further trial may start, with the remedy."""
+        if self._failure == _LOGS_DELETED:
+            return f"No further trial was started, since {self._failure}. Let the command spare them."
         if self._failure not in (None, _FILLED_UP):
             return f"No further trial was started, since {self._failure}. Check the disk."
         session = self._location.path

@@ -21,7 +21,7 @@ from triage.recorder.context import WorkerContext
 from triage.recorder.device.monitor import Cards, UnsureCard
 from triage.recorder.disk import sync_files
 from triage.recorder.evidence.snapshot import read_stuck_pids
-from triage.session.git_guard import sparing_git
+from triage.session.git_guard import may_clean, sparing_git
 from triage.session.layout import trial_member
 from triage.session.line_index import last_lines
 from triage.text.humanize import duration
@@ -66,7 +66,8 @@ def run_hook(
             with log.open("ab") as output:
                 earlier = set(psutil.Process().children())
                 env = environment_with({**arm.env, **variables})
-                env["PATH"] = sparing_git(context.folder, command, env.get("PATH", os.defpath))
+                if may_clean(command, path := env.get("PATH", os.defpath)):
+                    env["PATH"] = sparing_git(context.folder, path)
                 # An unset variable is an error: `tt-smi -r $TYPO` would reset every card.
                 pid = spawn_helper(["/bin/sh", "-uc", command], output.fileno(), output.fileno(), env)
             status = _await_exit(context, pid, give_up, earlier)

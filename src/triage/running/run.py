@@ -16,7 +16,14 @@ from triage.model.plan import Plan
 from triage.model.requests import Request
 from triage.recorder.client import start_session, submit
 from triage.session.journal_file import JournalReader
-from triage.session.layout import JOURNAL, RECORDER_LOG, MovingFolder, read_header, sessions_folder
+from triage.session.layout import (
+    JOURNAL,
+    RECORDER_LOG,
+    MovingFolder,
+    read_header,
+    sessions_folder,
+    was_deleted,
+)
 from triage.session.line_index import last_lines
 from triage.session.liveness import recorder_alive
 from triage.session.model import Session
@@ -38,6 +45,7 @@ def run_session(
 
 
 def finish(folder: Path, junit: str | None) -> Summary:
+    _require_intact(folder, folder)
     if junit:
         from triage.report.junit import write_junit
         from triage.report.report_data import Privacy, gather
@@ -82,7 +90,16 @@ def follow_journal(
                     session = apply(session, record)
                     listener.on_record(record, session)
                 listener.on_poll(session)
+        _require_intact(location.handle, folder)
         return location.path
+
+
+def _require_intact(folder: Path, shown: Path) -> None:
+    if was_deleted(folder):
+        raise UserError(
+            f"{shown} disappeared while it recorded, so there is no verdict. If the command or a hook "
+            "cleans that place, as `git clean` or `rm -r` does, give --sessions a folder outside it."
+        )
 
 
 def recorder_death(session: Session) -> str | None:

@@ -1,10 +1,11 @@
-"""Keeps sessions that lie in a checkout from being staged by `git add`, or erased by a hook's `git clean`."""
+"""Keeps sessions that lie in a checkout from being staged by `git add`, or erased by `git clean`."""
 
 import contextlib
 import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from triage.text.source import FileSource
@@ -29,6 +30,9 @@ for word; do
 done
 exec {git} "$@"
 """
+# In a shell's line, or in a list of arguments.
+_GIT_CLEAN = re.compile(rb"(?i)\bgit\b.{0,200}\bclean\b")
+_LONGEST_SCRIPT = 1 << 20
 
 
 def ignore_session(folder: Path) -> None:
@@ -40,14 +44,14 @@ def ignore_session(folder: Path) -> None:
             file.write("".join(f"/{pattern}\n" for pattern in _OURS))
 
 
-def sparing_git(folder: Path, hook: str, path: str) -> str:
-    """Return a PATH for a hook, whose `git clean` spares the sessions beside `folder`.
+def sparing_git(folder: Path, path: str) -> str:
+    """Return a PATH on which `git clean` spares the sessions beside `folder`.
 
-    CMake remembers where it found git, so only a hook that may clean gets ours, which outlives the session.
+    CMake remembers where it found git, so only what may clean gets ours, which outlives the session.
     """
     sessions, git = folder.resolve().parent, shutil.which("git", path=path)
     shims, top = sessions / ".shims", _checkout_of(sessions)
-    if git is None or top is None or Path(git).parent == shims or not _may_clean(hook, path):
+    if git is None or top is None or Path(git).parent == shims:
         return path
     inside = re.sub(r"[][*?\\]", r"\\\g<0>", str("/" / sessions.relative_to(top))).rstrip("/")
     patterns = [f"{inside}/{name}{below}" for name in _OURS for below in ("", "/**")]
@@ -62,12 +66,26 @@ def sparing_git(folder: Path, hook: str, path: str) -> str:
     return f"{shims}{os.pathsep}{path}"
 
 
-def _may_clean(hook: str, path: str) -> bool:
+def may_clean(hook: str, path: str) -> bool:
     """Say whether a hook speaks of cleaning, or runs a script, which may run any other."""
     words = re.findall(r"[\w./~+-]+", hook)
     programs = filter(None, (shutil.which(os.path.expanduser(word), path=path) for word in words))
     is_script = any(word.endswith((".sh", ".py")) or word == "make" for word in words)
     return "clean" in hook or is_script or any(FileSource(Path(one)).read(0, 2) == b"#!" for one in programs)
+
+
+def says_git_clean(command: Sequence[str]) -> bool:
+    """Say whether a trial's command, or a script in it, plainly cleans. Any other keeps its PATH."""
+    line = " ".join(command)
+    names = {"Makefile" if word == "make" else word for word in re.findall(r"[\w./+-]+", line)}
+    scripts = [FileSource(name).read(0, _LONGEST_SCRIPT) for name in names if _is_script(name)]
+    return any(map(_GIT_CLEAN.search, [line.encode(errors="replace"), *scripts]))
+
+
+def _is_script(name: str) -> bool:
+    if not os.path.isfile(name):
+        return False
+    return name.endswith((".sh", ".py", "Makefile")) or FileSource(name).read(0, 2) == b"#!"
 
 
 def _checkout_of(folder: Path) -> Path | None:

@@ -62,6 +62,11 @@ def sessions_folder(given: str | None = None) -> Path:
     return Path(given or os.environ.get("TRIAGE_SESSIONS") or "sessions").expanduser()
 
 
+def was_deleted(folder: Path) -> bool:
+    """Tell whether a session's folder is gone, or is being emptied."""
+    return not (os.path.exists(folder / HEADER) and os.path.exists(folder / LOCK))
+
+
 def trial_member(number: int) -> str:
     return f"{TRIALS}/{number:04d}"
 
@@ -95,6 +100,7 @@ def create_session(sessions: Path, plan: Plan, version: str) -> Path:
         folder = _new_folder(sessions, f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}-{name}")
         ignore_session(folder)
         (folder / REQUESTS).mkdir(parents=True)
+        (folder / LOCK).touch(0o600)
         header = json.dumps(encode(Header(FORMAT, now, version, plan)), indent=1)
         write_atomically(folder / HEADER, header.encode())
     except OSError as error:
@@ -132,11 +138,8 @@ def read_header(folder: Path, shown_as: Path | None = None) -> Header:
         ) from None
     if not header.plan.arms:
         raise UserError(f"{shown} has a damaged {HEADER} (no arms). Open its bundle, if it has one.")
-    return (
-        header
-        if header.plan.settings or header.plan.job
-        else replace(header, plan=with_settings(header.plan))
-    )
+    # The format's number does not tell, since resuming an old session raises that and leaves its plan.
+    return header if "settings" in data["plan"] else replace(header, plan=with_settings(header.plan))
 
 
 def upgrade_header(folder: Path) -> None:
@@ -177,8 +180,10 @@ class MovingFolder:
 
     @property
     def path(self) -> Path:
-        """As it was given, until the folder moves."""
+        """As it was given, until the folder moves. Once it is deleted, no write can bring it back."""
         now = os.readlink(self.handle)
+        if now.endswith(" (deleted)") and not os.fstat(self._descriptor).st_nlink:
+            return self.handle
         return self._given if now == self._first else Path(now)
 
     def close(self) -> None:

@@ -34,6 +34,7 @@ from triage.recorder.trial.shims import through_wrappers
 from triage.recorder.trial.state import TrialState
 from triage.recorder.trial.stopping import bring_to_an_end, completed
 from triage.recorder.trial.watching import Watch
+from triage.session.git_guard import says_git_clean, sparing_git
 from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
 from triage.text.humanize import size
@@ -107,12 +108,10 @@ def _launch(trial: TrialState) -> Child:
     if trial.ops or not context.plan.no_stacks:
         ours = {**env, **({} if context.plan.no_stacks else ptrace_permission()[0])}
         command = tuple(through_wrappers(command, ours, context.agent_folder / "shims"))
-    child = trial.child = Child(
-        command,
-        environment_with(env),
-        trial.watchdog.folder,
-        traceable=not context.plan.no_stacks,
-    )
+    variables = environment_with(env)
+    if says_git_clean(trial.start.command):
+        variables["PATH"] = sparing_git(context.folder, variables.get("PATH", os.defpath))
+    child = trial.child = Child(command, variables, trial.watchdog.folder, not context.plan.no_stacks)
     trial.watchdog.start(child)
     context.journal.write(ChildStarted(time.time(), trial.number, child.pid, process_identity(child.pid)))
     return child
@@ -128,6 +127,7 @@ def _see_to_its_end(trial: TrialState, child: Child, stopper: Stopper) -> tuple[
         survivors = tuple(process.pid for process in stopper.kill(patience(trial.context.plan)))
     if error := child.drain():
         trial.context.disk.note_refused_write(error)
+    trial.context.disk.check_logs(trial.number)
     left_by_itself = ending.exit_code is not None or ending.signal is not None
     signals_sent = frozenset(() if left_by_itself else stopper.sent)
     ending = replace(completed(trial, ending, child), signals_sent=signals_sent)
