@@ -240,5 +240,12 @@ async def test_a_mismatch_with_results_opens_on_them_and_claims_no_failed_captur
 
 
 async def test_a_long_median_does_not_run_into_the_count_of_iterations():
-    async with watching(EXAMPLES / "example-h200-stall.zip", SMALL) as user:
-        assert " 60 0.392 ms" in user.pane("trials")
+    async with watching(EXAMPLES / "example-h200-divergence.zip", SMALL) as user:
+        assert " 180 0.643 ms" in user.pane("trials")
+
+
+async def test_a_lone_hang_is_told_once_and_gets_no_list_of_trials():
+    async with watching(EXAMPLES / "example-h200-kernel.zip") as user:
+        assert user.pane("situation").strip().endswith("no progress for 4.5 s after iteration 199")
+        assert user.text.count("loss.item()") == 1 and "Trials" not in user.text
+        assert "Digests" not in user.text

@@ -1,7 +1,7 @@
 """Styled text with no markup, and its layout. All that a pane shows is made of these."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -141,18 +141,11 @@ def beside(left: Sequence[Line], right: Sequence[Line], left_width: int) -> list
     return [[*fit(one, left_width), rule, *other] for one, other in zip_longest(left, right, fillvalue=())]
 
 
-def table(rows: Sequence[Sequence[Span]], right: Collection[int] = (), widest: int = 60) -> list[Line]:
-    """Columns two cells apart. Those in `right` are aligned right, and the last is never cut."""
-    columns = list(zip_longest(*rows, fillvalue=Span("")))
+def table(rows: Sequence[Sequence[Span]], widest: int) -> list[Line]:
+    """Columns two cells apart. The last cell of a row is never cut, and widens no column."""
+    columns = zip_longest(*(row[:-1] for row in rows), fillvalue=Span(""))
     widths = [min(max(cell_len(cell.text) for cell in column), widest) for column in columns]
-    lines: list[Line] = []
-    for row in rows:
-        line: list[Span] = []
-        for at, cell in enumerate(row):
-            is_open = at == len(columns) - 1 and at not in right
-            line += [gap(2 if at else 0), *([cell] if is_open else fit([cell], widths[at], at in right))]
-        lines.append(line)
-    return lines
+    return [separated([*map(fit, ([cell] for cell in row[:-1]), widths), row[-1:]], 2) for row in rows]
 
 
 def labelled(pairs: Sequence[tuple[str, Span]], width: int) -> list[Line]:

@@ -74,6 +74,11 @@ class ViewState:
         return (search := self.session.plan.search) is not None and reader_of(search.kind).takes_steps
 
     @property
+    def runs_trials(self) -> bool:
+        """A live `why` leaves its later trials to sessions of their own."""
+        return self.live and (self.session.search is None or self.session.search.runs_trials)
+
+    @property
     def has_chart(self) -> bool:
         stats = self.selected_stats
         has_times = bool(stats and stats.latency) or any(arm.latency for arm in self.arms)

@@ -8,12 +8,14 @@ from functools import cached_property
 
 from triage.analysis.failures.hang_sites import stall_evidence, stuck_at
 from triage.analysis.failures.same_failure import by_failure, failure_of, op_text
+from triage.analysis.stacks.collectives import COLLECTIVE
 from triage.analysis.stacks.device import device_wait_text, kernels_text
 from triage.analysis.stacks.members import Member, members_of
 from triage.analysis.stacks.sentence import has_one_place, name_of, who_is_where
 from triage.analysis.stacks.threads import threads_text
 from triage.model.evidence import Evidence
 from triage.model.failure import Failure, Verdict
+from triage.model.finding import ANSWER
 from triage.model.stacks import Frame, Stack
 from triage.session.model import Trial
 from triage.text.humanize import listed
@@ -69,6 +71,9 @@ class FailureGroup:
 
     def _who_is_stuck(self, frame: Frame) -> str | None:
         evidence, end = self.evidence, self.example.end
+        if (skipped := self.example.finding(COLLECTIVE)) and skipped.priority == ANSWER:
+            # That finding leads the answer, and says which ranks wait.
+            return f"stuck {frame_place(frame)}"
         if evidence and not has_one_place(evidence):
             return who_is_where(evidence)
         where = _where(frame, evidence.stacks[0] if evidence and evidence.stacks else None)

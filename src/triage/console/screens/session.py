@@ -78,10 +78,12 @@ class SessionScreen(NextStepActions, SharingActions):
             "stop": state.live,
             "hung": state.live
             and any(trial.silent_since or trial.open_stall for trial in state.session.running_trials),
-            "dump": state.live,
-            "hold": state.live or state.awaits_release,
+            "dump": state.runs_trials,
+            "hold": state.runs_trials or state.awaits_release,
             "next_step(0)": state.steerable and bool(state.next_commands),
-            "investigate": state.steerable and not state.live and state.failing_trial is not None,
+            "investigate": state.steerable
+            and not (state.live or state.is_attached)
+            and bool(state.failing_trial),
         }
         return bool(key.label) and is_useful.get(key.action, True)
 

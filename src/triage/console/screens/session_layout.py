@@ -47,10 +47,10 @@ class SessionLayout(KeyedScreen):
         &.-search #search { display: block; }
         &.-search #arms, &.-search #chart, &.-search #digests, &.-search.-narrow #left { display: none; }
 
-        &.-experiments #left, &.-no-digests #digests, &.-no-chart #chart, &.-no-arms #arms { display: none; }
+        &.-no-left #left, &.-no-digests #digests, &.-no-chart #chart, &.-no-arms #arms { display: none; }
         &.-no-chart #digests { height: 1fr; max-height: 100%; }
-        &.-only-left #right, &.-no-upper #upper { display: none; }
-        &.-only-left #upper #left { width: 1fr; }
+        &.-no-right #right, &.-no-left.-no-right #upper { display: none; }
+        &.-no-right #upper #left { width: 1fr; }
         &.-stack.-short #upper { height: 1fr; }
         &.-topic.-short #upper { display: none; }
         &.-topic.-tall #tabs { height: 18fr; }
@@ -120,38 +120,40 @@ class SessionLayout(KeyedScreen):
             return
         # On a small screen the next steps need their rows more than digests that have not changed do.
         is_crowded = bool(state.next_commands) and self.has_class("-short")
-        has_digests = digests.have_changed(state) or (digests.are_checked(state) and not is_crowded)
+        has_digests = digests.are_checked(state) and (digests.have_changed(state) or not is_crowded)
         has_stack = state.tab == "Stack" and state.trial and any(look.stacks for look in state.trial.evidence)
         is_single = len(state.session.trials) == len(state.arms) == 1 and not state.live
-        is_only_left = not (state.is_search or state.has_chart or has_digests)
+        has_arms = not (is_single or state.is_attached)
+        # The reason says all that a list of one trial would.
+        has_left = (has_arms or len(state.session.trials) > 1) and not state.runs_experiments
+        has_right = state.is_search or state.has_chart or has_digests
         classes = {
             **self._worker_classes(state),
             "-search": state.is_search,
-            "-experiments": state.runs_experiments,
             "-topic": state.tab not in TABS and not state.runs_experiments,
             "-stack": bool(has_stack) and not state.live and not state.is_search,
             "-no-digests": not has_digests,
             "-no-chart": not state.has_chart,
-            "-no-arms": is_single or state.is_attached,
-            "-only-left": is_only_left,
-            "-no-upper": is_only_left and (is_single or state.is_attached) and len(state.session.trials) < 2,
+            "-no-arms": not has_arms,
+            "-no-left": not has_left,
+            "-no-right": not has_right,
         }
-        self.query_one("#upper").styles.max_height = self._most_upper_rows(state, is_only_left)
+        self.query_one("#upper").styles.max_height = self._most_upper_rows(state, has_arms, has_right)
         if any(self.has_class(name) != is_set for name, is_set in classes.items()):
             self.update_classes(classes)
             self._chart.set_class(not classes["-no-digests"], "joins-below")
             self.query_one("#digests").set_class(state.has_chart, "joins-above")
-            self.query_one(TrialList).set_class(not (state.is_search or classes["-no-arms"]), "joins-above")
+            self.query_one(TrialList).set_class(has_arms and not state.is_search, "joins-above")
             self.call_after_refresh(self._redraw_panes)
 
-    def _most_upper_rows(self, state: ViewState, is_only_left: bool) -> int | None:
+    def _most_upper_rows(self, state: ViewState, has_arms: bool, has_right: bool) -> int | None:
         """Return the rows that the upper panes can fill, if they have little to show."""
         if state.runs_experiments:
             return len(search.search(state, max(self.size.width - Box.columns, 1), 0).lines) + 2
-        if state.live or state.is_search:
+        if state.is_search or (state.live and (has_arms or has_right)):
             return None
-        lists = 2 * len(state.arms) + len(state.session.trials) + 4
-        return lists if is_only_left else max(lists, _CHART_ROWS * (2 if self.has_class("-tall") else 1))
+        lists = len(state.session.trials) + 2 + (2 * len(state.arms) + 2 if has_arms else 0)
+        return max(lists, _CHART_ROWS * (2 if self.has_class("-tall") else 1)) if has_right else lists
 
     def _worker_classes(self, state: ViewState) -> dict[str, bool]:
         """Many take the place of the other panes. Unasked, they do that only while a plain plan runs."""

@@ -28,6 +28,8 @@ _MOST_CODE_LINES = 2000
 _LONGEST_TEXT = 4000
 # A column is not wrapped to fewer cells, or left with more in a table that has to be scrolled.
 _NARROWEST, _WIDEST = 14, 60
+# No column is left out to make more room than this for another.
+_WRAPS_ANYWAY = 80
 # So few points read better as bars with their figures.
 _MOST_BARS = 24
 _MARK_STYLES = {"✗": "bad", "≠": "changed", "▶": "bold changed selected"}
@@ -53,6 +55,7 @@ def block_lines(
     before: Block | None = None
     for block in blocks:
         starts_part = isinstance(block, Subheading | Chart) or isinstance(before, Table | Chart)
+        starts_part |= isinstance(before, Code) and isinstance(block, Code)
         if starts_part and lines and not isinstance(before, Subheading):
             lines.append(())
         lines += _lines(block, width, height - len(lines) if height else 0, folds)
@@ -71,8 +74,7 @@ def _lines(block: Block, width: int, room: int, folds: Folds) -> list[Line]:
             return [*bullets(shown, width), *_rest(len(items) - _MOST_ROWS, "item")]
         case Code(text):
             rows = printable(text).strip("\n").split("\n")
-            code = ([gap(2), Span(row[:_LONGEST_TEXT], "accent")] for row in rows[:_MOST_CODE_LINES])
-            wrapped = [line for row in code for line in wrap(row, width, 4)]
+            wrapped = [line for row in rows[:_MOST_CODE_LINES] for line in _code(row, width)]
             return [*wrapped, *_rest(len(rows) - _MOST_CODE_LINES, "line")]
         case Table():
             return _table(block, width, room, folds.everything)
@@ -90,6 +92,11 @@ def _lines(block: Block, width: int, room: int, folds: Folds) -> list[Line]:
             return [styled(line, "", f"fold({number})"), *([gap(2), *row] for row in inner)]
 
 
+def _code(row: str, width: int) -> list[Line]:
+    indent = len(row) - len(row.lstrip())
+    return wrap([gap(2), Span(row[:_LONGEST_TEXT], "accent")], width, indent + 4)
+
+
 def _table(table: Table, width: int, room: int, is_whole: bool) -> list[Line]:
     """Leave out optional columns, then wrap the widest. What is still too wide has to be scrolled."""
     shown = table.shortened(min(_MOST_ROWS, _MOST_CELLS // (len(table.columns) or 1)))
@@ -97,7 +104,7 @@ def _table(table: Table, width: int, room: int, is_whole: bool) -> list[Line]:
     columns = list(zip(*grid, strict=True))
     width -= 2 if table.failing else 0
     for name in () if is_whole else table.optional[: len(columns) - 1]:
-        if sum(max(map(cell_len, column)) + 2 for column in columns) - 2 > width:
+        if sum(min(max(map(cell_len, column)), _WRAPS_ANYWAY) + 2 for column in columns) - 2 > width:
             columns = [column for column in columns if column[0] != name] or columns
     widths = _widths(columns, width)
     numeric = [any(table.columns) and are_numbers(column[1:]) for column in columns]

@@ -61,12 +61,20 @@ def _blocks(summary: Summary, findings: list[Finding]) -> Iterator[Block]:
     answer = summary.conclusion.text if summary.session.plan.search else summary.conclusion.headline
     for finding in findings[:_MOST_FINDINGS]:
         # Told twice, the answer would leave a small screen no room for its evidence.
-        if finding is not findings[0] or not _is_in(answer, finding):
+        if finding is not findings[0] or not _is_in(answer, _as_stored(summary, finding)):
             yield Paragraph(as_sentence(finding.text))
+        elif finding.kind == IN_FLIGHT and finding.trials and len(summary.session.trials) > 1:
+            yield Paragraph(f"In trial {finding.trials[0]}:")
         yield Paragraph(finding.remedy or "")
         yield from finding.blocks[:_MOST_BLOCKS]
     if rest := findings[_MOST_FINDINGS:]:
         yield Paragraph(f"The summary JSON has {plural(len(rest), 'more finding')}.")
+
+
+def _as_stored(summary: Summary, finding: Finding) -> Finding:
+    """The answer quotes the op in flight without the number of its trial."""
+    trial = summary.session.trial(finding.trials[0]) if finding.kind == IN_FLIGHT and finding.trials else None
+    return (trial and trial.finding(IN_FLIGHT)) or finding
 
 
 def _is_in(text: str, finding: Finding) -> bool:

@@ -34,15 +34,21 @@ def digests(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     lines: list[Line] = []
     for arm in arms:
         start = [*fit([arm_label(state, arm.name, labels)], labels), gap(1)] if labels else []
-        lines.append([*start, *_history(state, arm, shown.get(arm.name), letters, width - width_of(start))])
-        if roomy and len(arms) <= 3:
+        trial = shown.get(arm.name)
+        lines.append([*start, *_history(state, arm, trial, letters, width - width_of(start))])
+        # The line above tells of a change in the trial that it shows.
+        if (
+            roomy
+            and len(arms) <= 3
+            and not (trial and (stats := state.stats(trial)) and stats.distinct_digests > 1)
+        ):
             lines.append([gap(width_of(start)), Span(arm.digests.text, "dim")])
     return Page(lines, title("Digests"), _legend(letters, width))
 
 
 def are_checked(state: ViewState) -> bool:
     is_checking = state.awaits_iterations or bool(state.selected_stats and state.selected_stats.digests)
-    return is_checking or any(arm.digests.state != "unchecked" for arm in state.arms)
+    return is_checking or any(arm.digests.usual for arm in state.arms)
 
 
 def have_changed(state: ViewState) -> bool:
@@ -53,7 +59,7 @@ def _history(
     state: ViewState, arm: ArmSummary, trial: Trial | None, letters: Mapping[str, str], width: int
 ) -> Line:
     stats = state.stats(trial) if trial else None
-    outcome = Span(arm.digests.state, _STATE_STYLES.get(arm.digests.state, "changed"))
+    outcome = Span(arm.digests.state.replace("-", " "), _STATE_STYLES.get(arm.digests.state, "changed"))
     if trial is None or stats is None or not stats.digests:
         return spread([Span("no check yet" if state.live else "no checks", "dim")], [outcome], width)
     usual = arm.digests.usual.get((trial.card, state.case))

@@ -72,7 +72,9 @@ def _listed(state: ViewState, table: Table, width: int) -> list[Line]:
         is_running = state.live and position == len(table.rows) - 1
         sign, style = ("▶", "bold good") if has_found else ("◐", "accent") if is_running else (" ", "")
         asked = [Span(f"{sign} {position + 1} {question}", style or "bold")]
-        said = "It gave the answer above." if has_found and state.is_told(result) else result
+        said = (
+            "It gave the answer above." if has_found and result in state.summary.conclusion.text else result
+        )
         lines.append(spread(asked, [Span(f" {took}", "dim")], width))
         lines += wrap([gap(4), Span(said or "Running.", "" if has_found else "dim")], width, 4, 1)
     return lines
@@ -91,8 +93,8 @@ def _caption(state: ViewState, found: SearchState) -> Line:
 
 
 def _trials(state: ViewState, width: int) -> Line:
-    trials, is_past = state.session.trials, state.session.search and not state.session.search.runs_trials
-    cap = f", at most {state.session.plan.trials}" if state.live and not is_past else ""
+    trials = state.session.trials
+    cap = f", at most {state.session.plan.trials}" if state.runs_trials else ""
     count = [Span(f" {plural(len(trials), 'trial')}"), Span(cap, "dim")]
     return spread(trial_strip(state, trials, width - width_of(count)), count, width)
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 from triage.analysis.answer.notes import inference_note
 from triage.analysis.cards.names import card_names
 from triage.analysis.failures.hang_sites import stall_evidence
+from triage.analysis.failures.same_failure import failure_of
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.trial.stats import stats_of
-from triage.analysis.verdicts.wording import at_frame
 from triage.console import keys
 from triage.console.styled_text import Line, Page, Span, clip, gap, spread, width_of, wrap
 from triage.console.view_state import ViewState
 from triage.console.views.bars import top_bar
 from triage.console.views.marks import arm_label, verdict_style
 from triage.model.evidence import Telemetry
-from triage.model.stacks import Frame
 from triage.report.wording import plan_title, verdict_sign, verdict_word
 from triage.session.model import Session, Stall, Trial
 from triage.text.humanize import duration
@@ -23,6 +22,8 @@ _HEADLINE_READINGS = ("temperature", "clock", "power", "utilization")
 _CONCLUSION_STYLES = {"digests-vary": "bold changed"}
 # In lines.
 _LONGEST_ANSWER = 5
+# So many characters tell one message from another. The headline may have cut the rest.
+_QUOTED = 60
 _WAITS = {
     "hold": ("HELD", "chip-bad", "h releases it"),
     "reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
@@ -63,6 +64,8 @@ def conclusion(state: ViewState, width: int, _height: int) -> Page:
     found = state.summary.conclusion
     if state.session.fraction_read < 1:
         return Page([[Span(" Still reading: the figures cover only what has been read so far.", "warn")]])
+    if state.is_attached and state.live and not (state.trial and state.trial.end):
+        return Page([[Span(" Looking at the job, to see whether it makes progress.", "bold")]])
     answer = [gap(1), Span(found.headline, _CONCLUSION_STYLES.get(found.kind, "bold"))]
     most = max(len(wrap(answer, width - 1, 1, _LONGEST_ANSWER)), 5 if state.runs_experiments else 3)
     return Page(wrap([*answer, Span(found.text.removeprefix(found.headline))], width - 1, 1, most))
@@ -71,13 +74,8 @@ def conclusion(state: ViewState, width: int, _height: int) -> Page:
 def situation(state: ViewState, width: int, _height: int) -> Page:
     """The selected trial's reason, then what the session waits for or its most pressing note."""
     # A search changes trials quickly, and the panes must not jump with the length of each reason.
-    is_hurried = state.is_search and state.live and state.selection.trial is None
-    reason = _reason(state)
-    repeats = any(place.location in reason[-1].text for place in _shown_places(state, state.trial))
-    # The pass of a look, or of the first run of `why`, is told above.
-    has_passed = state.trial and state.trial.verdict == "pass" and state.selection.trial is None
-    is_told = has_passed and (state.runs_experiments or state.is_attached)
-    lines = [] if is_told else wrap([gap(1), *reason], width - 1, 3, 1 if is_hurried or repeats else 3)
+    most = 1 if state.is_search and state.selection.trial is None else 3
+    lines = wrap([gap(1), *_reason(state)], width - 1, 3, most) if _has_reason(state) else []
     if banner := _banner(state):
         return Page([*lines, *wrap([gap(1), *banner], width - 1, 3, most=3)])
     notes = _pressing_notes(state)
@@ -94,20 +92,29 @@ def _pressing_notes(state: ViewState) -> list[str]:
     return [note for note in state.summary.notes if note not in usual and not state.is_told(note)]
 
 
+def _has_reason(state: ViewState) -> bool:
+    """The headline tells how a look went, and the list of experiments that a first run passed."""
+    trial = state.trial
+    if state.selection.trial is not None:
+        return True
+    if state.is_attached:
+        return bool(trial and trial.open_stall and not trial.end)
+    return not (state.runs_experiments and (trial is None or trial.verdict == "pass"))
+
+
 def _untold(state: ViewState, trial: Trial, reason: str) -> str:
-    """Return the reason without what the headline or the open Stack tab says. Notes has it whole."""
+    """Return the reason up to where the conclusion or the open Stack tab takes over. Notes has it whole."""
     for finding in state.summary.findings:
         if state.is_told(finding.text):
             reason = reason.removeprefix(f"{finding.text}; ")
-    for place in _shown_places(state, trial):
-        reason = reason.replace(at_frame(place), "")
-    return "" if state.is_told(reason) else reason
-
-
-def _shown_places(state: ViewState, trial: Trial | None) -> list[Frame]:
-    stacks = stall_evidence(trial.open_stall).stacks if trial and trial.open_stall else ()
-    places = filter(None, (stack.place for stack in stacks))
-    return [at for at in places if state.tab == "Stack" or at.location in state.summary.conclusion.text]
+    if state.is_told(reason):
+        return ""
+    failure, conclusion = failure_of(trial), state.summary.conclusion.text
+    if failure and failure.text and state.is_told(failure.text[:_QUOTED]):
+        reason = reason.partition(f": {failure.text[:_QUOTED]}")[0]
+    if failure and failure.place and (failure.place in conclusion or state.tab == "Stack"):
+        reason = reason.partition(f", at {failure.place}")[0]
+    return reason
 
 
 def _reason(state: ViewState) -> Line:
@@ -166,6 +173,9 @@ def stalled_for(state: ViewState, stall: Stall, prefix: str = " ") -> str:
 
 def _banner(state: ViewState) -> Line:
     session = state.session
+    if state.waiting and state.waiting.why == "hook" and state.runs_experiments and not state.runs_trials:
+        # The list of experiments shows the one that is running.
+        return ()
     if state.waiting:
         (word, style, remedy), text = _WAITS[state.waiting.why], state.waiting.text
     elif session.ending and session.ending.why == "needs-reset":

@@ -1,5 +1,7 @@
 """The list of trials, the newest first. Only the rows in view are built."""
 
+from collections.abc import Sequence
+
 from triage.analysis.cards.names import card_labels
 from triage.analysis.trial.stats import stats_of
 from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, row, spread
@@ -31,7 +33,8 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
     cards = card_labels(state.session)
     widest_card = min(max(map(len, cards.values())), width // 4) if len(cards) > 1 else 0
     lines = []
-    for trial in every[first : first + height]:
+    shown = every[first : first + height]
+    for trial in shown:
         arm = [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)] if has_arms else []
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
         star = "*" if trial.number in noted or trial.start.after_dirty or has_recovered else ""
@@ -42,7 +45,7 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
         line = spread(left, _trial_stats(trial, width), width - 2)
         lines.append(row(line, width, trial is state.trial, select(trial)))
     below = max(len(every) - first - height, 0)
-    return Page(lines, title("Trials"), _caption(state), above=first, below=below)
+    return Page(lines, title("Trials"), _caption(state, shown), above=first, below=below)
 
 
 def _verdict(state: ViewState, trial: Trial) -> Span:
@@ -58,7 +61,9 @@ def _trial_stats(trial: Trial, width: int) -> Line:
     return [Span(f" {stats.iterations or ''}"), Span(median.rjust(11 if width >= _WIDE else 8), "dim")]
 
 
-def _caption(state: ViewState) -> Line:
+def _caption(state: ViewState, shown: Sequence[Trial]) -> Line:
     if state.live and state.selection.trial is not None:
         return [Span("f", "key", "screen.follow"), Span(" follows", "dim", "screen.follow")]
-    return [Span("iterations, p50" if state.has_chart or state.is_search else "iterations", "dim")]
+    if any(stats_of(trial).latency for trial in shown):
+        return [Span("iterations, p50", "dim")]
+    return [Span("iterations", "dim")] if any(stats_of(trial).iterations for trial in shown) else ()

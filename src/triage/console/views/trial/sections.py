@@ -1,6 +1,7 @@
 """The tabs that show sections of the report, for the selected trial."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from triage.analysis.answer.notes import trial_notes
 from triage.console.view_state import ViewState
@@ -26,7 +27,8 @@ def _process(state: ViewState) -> Parts:
         yield "", [Paragraph("A recorded trial's processes, device readings and hooks are shown here.")]
         return
     if evidence := next((taken for taken in reversed(trial.evidence) if taken.processes), None):
-        yield f"Processes at {time_of_day(evidence.t)}", [process.process_tree(evidence.processes)]
+        tree = replace(process.process_tree(evidence.processes), optional=("Memory", "Waits in"))
+        yield f"Processes at {time_of_day(evidence.t)}", [tree]
     else:
         yield "", [Paragraph("The process tree is taken at a stall, or when you press d.")]
     yield "Devices", process.readings(trial)

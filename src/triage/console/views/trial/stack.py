@@ -92,7 +92,9 @@ def _why_empty(state: ViewState) -> str:
     if trial and trial.open_stall and not trial.end:
         return "Capturing the stacks…" if state.live else "The stacks had not been captured yet."
     if trial and trial.end:
-        return f"No stack was taken in trial {trial.number}. One is taken at a stall, or when you press d."
+        return f"No stack was taken in trial {trial.number}: it had no stall and no dump."
+    if state.is_attached:
+        return "The stacks appear here if the job makes no progress."
     return "The stack appears here at a stall. Press d to dump it now."
 
 
@@ -101,7 +103,14 @@ def _captures(trial: Trial) -> list[Evidence]:
     asked = [each for stall in trial.stalls for each in stall.evidence if each.cause != "stall"]
     examined = (stall for stall in trial.stalls if any(look.cause == "stall" for look in stall.evidence))
     taken = sorted([*map(stall_evidence, examined), *asked, *trial.dumps], key=lambda evidence: evidence.t)
-    return [each for each in reversed(taken) if each.stacks or each.kernels]
+    captures = [each for each in reversed(taken) if each.stacks or each.kernels]
+    at_stalls = [_lines_of(each) for each in captures if each.cause == "stall"]
+    # The look at the first silence adds nothing if no process has moved since.
+    return [each for each in captures if each.cause != "silence" or _lines_of(each) not in at_stalls]
+
+
+def _lines_of(evidence: Evidence) -> dict[int | None, Frame | None]:
+    return {dump.pid: dump.place for dump in evidence.stacks}
 
 
 def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> list[Line]:
@@ -114,8 +123,10 @@ def _capture(state: ViewState, trial: Trial, evidence: Evidence, width: int) -> 
     advice = device_wait_text(evidence) if evidence.cause == "stall" else None
     if advice and not state.session.plan.device_dump:
         advice += "; a run with --device-dump names the kernel"
-    first = [line for group in groups[:1] for line in _group(group, evidence, width, same_place, advice)]
-    rest = [_group(group, evidence, width) for group in groups[1:] if not group.is_bystander]
+    first = [
+        line for group in groups[:1] for line in _group(state, group, evidence, width, same_place, advice)
+    ]
+    rest = [_group(state, group, evidence, width) for group in groups[1:] if not group.is_bystander]
     bystanders = [[Span(bystander_text(group), "dim")] for group in groups if group.is_bystander]
     return stacked([*_findings(evidence, width), *first, taken], *rest, bystanders)
 
@@ -129,7 +140,12 @@ def _findings(evidence: Evidence, width: int) -> list[Line]:
 
 
 def _group(
-    group: StackGroup, evidence: Evidence, width: int, remark: str | None = None, advice: str | None = None
+    state: ViewState,
+    group: StackGroup,
+    evidence: Evidence,
+    width: int,
+    remark: str | None = None,
+    advice: str | None = None,
 ) -> list[Line]:
     """Advice comes at the top, with the line that it is about, since a small screen shows few lines."""
     dump = group.stack
@@ -138,7 +154,7 @@ def _group(
     doing = f"{activity_text(process)}." if process else dump.header
     heading = [
         Span(", ".join(names), "bold"),
-        Span(f": {doing}" if doing else "."),
+        Span(f": {doing}" if doing and not state.is_told(doing) else "."),
         Span(f" {remark}" if remark else "", "warn"),
     ]
     place = _place(dump.place, width) if dump.place else []
@@ -182,7 +198,7 @@ def _frames(thread: ThreadStack, skipped: Frame | None) -> list[Line]:
 
 def _row(frame: Frame | NativeFrame | str, margin: str) -> list[Span]:
     if isinstance(frame, str):
-        return [Span(f"{margin}…", "dim"), Span(""), Span(frame, "dim")]
+        return [Span(f"{margin}… {frame}", "dim")]
     return [
         Span(f"{margin}{frame.location}", "accent" if frame.own else "dim"),
         Span(frame.function or "?"),
@@ -205,6 +221,9 @@ def _context(trial: Trial, width: int) -> list[Line]:
 def _places(state: ViewState, width: int) -> list[Line]:
     lines: list[Line] = []
     for place in state.summary.places:
+        is_shown = state.trial in place.trials
+        if is_shown and len(place.trials) == len(state.summary.places) == 1:
+            break
         frame, numbers = place.frame, listed(f"#{trial.number}" for trial in place.trials)
         where = f"at {frame.location} {frame.function}" if frame else "with no stack"
         line = [
@@ -213,5 +232,5 @@ def _places(state: ViewState, width: int) -> list[Line]:
             Span(f" ({numbers})", "dim"),
         ]
         lines += wrap(styled(line, action=select(place.trials[-1])), width, 2)
-        lines += [[Span(f"  {frame.source}", "dim")]] if frame and frame.source else []
+        lines += [[Span(f"  {frame.source}", "dim")]] if frame and frame.source and not is_shown else []
     return section("Where this session hangs", lines)
