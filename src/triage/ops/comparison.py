@@ -44,6 +44,13 @@ def reference_trial(trials: Iterable[Trial]) -> Trial | None:
     )
 
 
+def references_by_arm(session: Session) -> dict[str, Trial]:
+    by_arm: dict[str, list[Trial]] = {}
+    for trial in session.trials:
+        by_arm.setdefault(trial.arm, []).append(trial)
+    return {arm: found for arm, trials in by_arm.items() if (found := reference_trial(trials))}
+
+
 def compare_trials(
     scope: ComparisonScope, left: Side, right: Side, by_line: bool = True, sides: Sequence[str] = ()
 ) -> tuple[Finding, ...]:

@@ -1,7 +1,5 @@
 """Between trials: makes sure that a worker's card is locked, free and clean, or says why it is not."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -118,9 +116,9 @@ class Cleaner:
         """Wait until nothing runs on this host's cards, and reset them unless another worker has by then."""
         context, orders, allotment = self._context, self._context.requests, self._cards.allotment
         hit = cards_hit(context.plan.reset or "", allotment, context.arm)
-        is_covered = not (hit and context.plan.spreads_over_cards) or any(
-            card in hit for card in allotment.cards
-        )
+        is_covered = True
+        if hit and context.plan.spreads_over_cards:
+            is_covered = any(card in hit for card in allotment.cards)
         orders.reset_turn = None
         context.send(ResetWanted(is_covered))
         text = "The reset may reach other cards, so it waits for the running trials."
@@ -218,29 +216,25 @@ class Cleaner:
         which = "A card that the reset may reach" if cards else self._cards.name.capitalize()
         text = f"{which} is still held by {name_holders(holders)}"
         with context.journal.waiting("device", f"{text}."):
-            is_free = self._probe_until(
-                lambda: not self._holders(cards) - tolerated, context.plan.allowance("teardown")
-            )
+            seconds = context.plan.allowance("teardown")
+            is_free = self._probe_until(lambda: not self._holders(cards) - tolerated, seconds)
         if not is_free and not stopped():
             raise Halt(f"{text}. {consequence}: end that process, or next time give {allowing(holders)}.")
         return is_free
 
     def _await_comeback(self) -> str | None:
-        troubles: list[str | None] = []
+        plan, trouble = self._context.plan, self._cards.trouble()
 
         def is_back() -> bool:
-            troubles.append(self._cards.trouble())
-            return troubles[-1] is None
+            nonlocal trouble
+            trouble = self._cards.trouble()
+            return trouble is None
 
-        plan = self._context.plan
-        if not is_back():
-            with self._context.journal.waiting(
-                "device", f"Waiting for the card to come back: {troubles[-1]}."
-            ):
-                self._probe_until(
-                    is_back, min(plan.hook_timeout, plan.allowance("teardown"), _LONGEST_COMEBACK)
-                )
-        return troubles[-1]
+        if trouble:
+            seconds = min(plan.hook_timeout, plan.allowance("teardown"), _LONGEST_COMEBACK)
+            with self._context.journal.waiting("device", f"Waiting for the card to come back: {trouble}."):
+                self._probe_until(is_back, seconds)
+        return trouble
 
     def _probe_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         stopped, deadline = self._watch_stop(), time.monotonic() + seconds
@@ -255,10 +249,8 @@ class Cleaner:
         return lambda: stops() > 0 or orders.must_leave
 
     def _holders(self, cards: Sequence[Device] = ()) -> set[int]:
-        plan, outliving = (
-            self._context.plan,
-            {process.pid for process in self.outliving if is_living(process)},
-        )
+        plan = self._context.plan
+        outliving = {process.pid for process in self.outliving if is_living(process)}
         try:
             holders = set() if plan.no_lock else self._cards.holders(cards or self._cards.devices)
         except ProbeError as error:

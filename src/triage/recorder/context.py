@@ -11,10 +11,10 @@ from triage.recorder.journal import Journal
 from triage.recorder.messages import Flush, Message
 from triage.recorder.requests import Inbox, Orders
 from triage.session.journal_file import JournalReader, JournalWriter
-from triage.session.layout import JOURNAL, PULSE, MovingFolder, read_header
+from triage.session.layout import JOURNAL, PULSE, MovingFolder
 from triage.session.liveness import write_pulse
 from triage.session.model import Session
-from triage.session.schedule_state import ScheduleState
+from triage.session.reader import empty_session
 
 _FLUSH_SECONDS = 10.0
 
@@ -51,8 +51,8 @@ class RecorderContext(_Context):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.disk.keep_reserve()
-        session, self._file = _empty_session(folder), JournalWriter(folder / JOURNAL)
-        self.journal = Journal(replace(session, trials=[]), self._file, self.disk)
+        self._file = JournalWriter(folder / JOURNAL)
+        self.journal = Journal(replace(empty_session(folder), trials=[]), self._file, self.disk)
         for record in JournalReader(folder / JOURNAL).read_all():
             self.journal.remember(record)
         self.requests = Inbox(self.location.handle, self.journal)
@@ -76,7 +76,7 @@ class WorkerContext(_Context):
         super().__init__(folder)
         self.worker = worker
         self._channel = Channel.to_recorder(self.location.handle, worker, recorder)
-        self.journal = Journal(_empty_session(folder), self._channel, self.disk, worker)
+        self.journal = Journal(empty_session(folder), self._channel, self.disk, worker)
         self.requests = Orders(self._channel, self.journal, own)
         self._flushes = 0
 
@@ -104,8 +104,3 @@ class WorkerContext(_Context):
     def forget_trials(self) -> None:
         notices = tuple(notice for notice in self.session.notices if notice.trial is None)
         self.journal.session = replace(self.session, trials=self.session.trials[-1:], notices=notices)
-
-
-def _empty_session(folder: Path) -> Session:
-    header = read_header(folder)
-    return Session(folder, "folder", "recording", header, ScheduleState(header.plan))

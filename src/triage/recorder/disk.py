@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from triage.session.layout import PRIVATE, STDOUT, MovingFolder, trial_member, was_deleted
+from triage.session.layout import PRIVATE, STDOUT, MovingFolder, opened, trial_member, was_deleted
 from triage.text.humanize import size
 
 _RESERVE_BYTES = 256 << 10
@@ -109,9 +109,5 @@ def sync_files(folder: Path) -> None:
     """A hook may take the host down, and a power cut may come at any time."""
     inside = [path for path in folder.rglob("*") if path.is_file() or path.is_dir()]
     for path in (*inside, folder, *folder.parents[:3]):
-        with contextlib.suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        with contextlib.suppress(OSError), opened(path, os.O_RDONLY | os.O_NONBLOCK) as descriptor:
+            os.fsync(descriptor)

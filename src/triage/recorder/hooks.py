@@ -1,7 +1,5 @@
 """The user's shell hooks: run with a deadline, their output kept."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os
@@ -107,9 +105,8 @@ def failure_of(ran: HookRan, deadline: float) -> str | None:
         return None
     cut_short = f"timed out after {duration(deadline)}" if ran.seconds >= deadline else "was stopped"
     how = cut_short if ran.exit_code is None else f"failed with exit {ran.exit_code}"
-    return (
-        f"the {ran.hook} hook {how}" + (f": {ran.last_line}" if ran.last_line else "") + f" (see {ran.log})"
-    )
+    said = f": {ran.last_line}" if ran.last_line else ""
+    return f"the {ran.hook} hook {how}{said} (see {ran.log})"
 
 
 def _fresh_log(folder: Path, hook: Hook) -> Path:

@@ -1,7 +1,5 @@
 """The recorder's work: recover what was left open, run the plan on its workers, and say how it ended."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -56,10 +54,10 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
                 _run_workers(context, attended, reset_by_user, search)
             if isinstance(search, Sequel):
                 search.go_on()
-        is_cut_short = context.session.schedule.stopped and context.requests.counts["stop"]
-        why, text = (
-            ("stopped", "Stopped by the user.") if is_cut_short else ("finished", _finishing_text(context))
-        )
+        if context.session.schedule.stopped and context.requests.counts["stop"]:
+            why, text = "stopped", "Stopped by the user."
+        else:
+            why, text = "finished", _finishing_text(context)
     except (Halt, UserError) as halt:
         why = "needs-reset" if isinstance(halt, NeedsReset) else "halted"
         text = f"{halt} Then go on with `triage resume {context.folder.name}`."
@@ -128,14 +126,13 @@ def _is_locked_by(command: Sequence[str], lock_file: str) -> bool:
 @contextlib.contextmanager
 def _lock_file(context: RecorderContext) -> Iterator[None]:
     """--lock-file is one for all workers. It is waited for until there is no trial left to run."""
-    plan = context.plan
-    if plan.lock_file and not plan.no_lock and _is_locked_by(plan.command, plan.lock_file):
-        raise Halt(own_lock_text(plan.lock_file))
-    locks = DeviceLocks([Path(plan.lock_file)] if plan.lock_file and not plan.no_lock else [])
+    name = None if context.plan.no_lock else context.plan.lock_file
+    if name and _is_locked_by(context.plan.command, name):
+        raise Halt(own_lock_text(name))
+    locks = DeviceLocks([Path(name)] if name else [])
     if busy := locks.take():
-        with context.journal.waiting(
-            "device", f"Waiting for the device, which is locked by {holder_of(busy)}."
-        ):
+        text = f"Waiting for the device, which is locked by {holder_of(busy)}."
+        with context.journal.waiting("device", text):
             context.requests.wait(lambda: not has_trials_left(context.session) or locks.take() is None)
     try:
         yield

@@ -1,7 +1,5 @@
 """What the recorder and a worker tell each other, beside journal records. None of it is kept."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import get_args

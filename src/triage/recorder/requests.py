@@ -1,7 +1,5 @@
 """The user's requests as the recorder takes them, and as its workers do among their orders."""
 
-from __future__ import annotations
-
 import math
 import time
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Which arm runs next on which card, and when a plan has its answer. Each function is pure."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol, runtime_checkable

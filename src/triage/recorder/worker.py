@@ -1,7 +1,5 @@
 """A worker: it runs the trials that the recorder assigns, one at a time, on its own card."""
 
-from __future__ import annotations
-
 import gc
 import os
 import platform

@@ -21,7 +21,7 @@ from triage.model.serialization import encode
 from triage.report.markdown import markdown
 from triage.report.packing.journal import journal_lines
 from triage.report.packing.members import list_members
-from triage.report.packing.raw_files import pack_op_logs, pack_raw_files, share_room
+from triage.report.packing.raw_files import Packer, share_room
 from triage.report.packing.writer import ZipWriter, remove_abandoned, replacing
 from triage.report.page.layout import page
 from triage.report.redaction.records import Records
@@ -94,14 +94,11 @@ def _target(folder: Path, output: Path | None, privacy: Privacy) -> Path:
 @contextlib.contextmanager
 def _folder_lock(folder: Path) -> Iterator[None]:
     """One writer at a time, or a slow snapshot could replace the bundle of the finished session."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with layout.opened(folder) as descriptor:
         # Some network file systems cannot lock a folder.
         with contextlib.suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _remember(folder: Path, session: Session, privacy: Privacy, redactor: Redactor) -> tuple[str, ...]:
@@ -145,9 +142,11 @@ def _write(
     with contextlib.closing(ZipWriter(file, top)) as writer:
         _add_records(writer, reader, session, records)
         # The summary repeats most of what the records hold.
-        kept = share_room([*members, *logs], room - 2 * file.tell())
-        packed = pack_raw_files(writer, members, kept, records)
-        packed.omitted += pack_op_logs(writer, reader.folder, logs, kept, records)
+        packed = Packer(writer, records, share_room([*members, *logs], room - 2 * file.tell()))
+        for member in members:
+            packed.add_file(member)
+        for log in logs:
+            packed.add_op_log(reader.folder, log)
         packed.omitted += [Omission(records.member(name), "not-a-file") for name in skipped]
         manifest = Manifest(
             format=layout.FORMAT,

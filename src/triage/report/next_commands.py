@@ -38,11 +38,8 @@ class NextCommand:
 
 def next_commands(summary: Summary, show: Callable[[Path], str] = str) -> tuple[NextCommand, ...]:
     """`show` spells the path of the session."""
-    session = summary.session
-    commands = (
-        _resume(session, step, show) if step.command == "resume" else _here(session, step, show)
-        for step in summary.next_steps
-    )
+    makers = {"resume": _resume, "extract": _of_the_session}
+    commands = (makers.get(step.command, _here)(summary.session, step, show) for step in summary.next_steps)
     return tuple(filter(None, commands))
 
 
@@ -100,8 +97,6 @@ def _of_the_session(session: Session, step: NextStep, show: Callable[[Path], str
 
 def _here(session: Session, step: NextStep, show: Callable[[Path], str]) -> NextCommand | None:
     plan = session.plan
-    if step.command == "extract":
-        return _of_the_session(session, step, show)
     settings = local_settings(session, step)
     if settings is None:
         return None

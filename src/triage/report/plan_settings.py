@@ -1,7 +1,5 @@
 """The settings that run a session's plan again, or its next step: those that were typed, with the changes."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Container, Mapping, Sequence

@@ -157,10 +157,9 @@ def _script(folder: Path | None, session: Session, redactor: Redactor) -> str | 
     if folder is None or stored is None or not layout.is_safe_member(stored):
         return None
     data = FileSource(folder / stored).read(0, _LONGEST_SCRIPT + 1)
-    is_whole_text = 0 < len(data) <= _LONGEST_SCRIPT and b"\0" not in data
-    return (
-        redactor.text(data.decode(errors="replace"), None, syntax_of(stored, data)) if is_whole_text else None
-    )
+    if not 0 < len(data) <= _LONGEST_SCRIPT or b"\0" in data:
+        return None
+    return redactor.text(data.decode(errors="replace"), None, syntax_of(stored, data))
 
 
 def before_our_signals(text: str, trial: Trial, stream: str) -> str:

@@ -12,13 +12,12 @@ from triage.logs.open_any import open_reader
 from triage.model.blocks import Block, Bullets, Paragraph, Table, under_subheadings, with_content
 from triage.model.finding import Finding
 from triage.model.serialization import encode
-from triage.ops.comparison import Side, compare_trials, reference_trial
+from triage.ops.comparison import Side, compare_trials, references_by_arm
 from triage.report.plain_text import text_lines
 from triage.report.report_data import Privacy, shown_path
 from triage.report.summary_json import Json
 from triage.report.wording import ABSENT
 from triage.session.layout import JSON_FORMAT
-from triage.session.model import Session, Trial
 from triage.text.humanize import as_sentence
 
 _MOST_ROWS = 1000
@@ -109,32 +108,23 @@ def with_ops(comparison: Comparison, folders: Sequence[Path | None]) -> Comparis
             found.append(replace(finding, text=ops_sentence(finding.pair, finding, sides)))
             if finding.call:
                 notes = Bullets([*_own_differences("A", ours), *_own_differences(letter, theirs)])
-                return replace(
-                    comparison, ops=replace(found[-1], blocks=with_content([*finding.blocks, notes]))
-                )
+                first = replace(found[-1], blocks=with_content([*finding.blocks, notes]))
+                return replace(comparison, ops=first)
     # A pair that could not be compared must not hide behind one that agrees.
-    return replace(
-        comparison, ops=min(found, key=lambda one: bool(one.pair and one.pair.compared), default=None)
-    )
+    least_compared = min(found, key=lambda one: bool(one.pair and one.pair.compared), default=None)
+    return replace(comparison, ops=least_compared)
 
 
 def _pairs(comparison: Comparison, folders: Sequence[Path | None]) -> Iterator[tuple[str, Side, Side]]:
     first, *others = (summary.session for summary in comparison.summaries)
-    ours = _references(first)
+    ours = references_by_arm(first)
     for letter, session, folder in zip(comparison.letters[1:], others, folders[1:], strict=True):
-        theirs = _references(session)
+        theirs = references_by_arm(session)
         if not (folders[0] and folder and ours and theirs):
             continue
         shared = [(ours[arm], theirs[arm]) for arm in ours if arm in theirs]
         for left, right in shared or [(next(iter(ours.values())), next(iter(theirs.values())))]:
             yield letter, Side(first, folders[0], left), Side(session, folder, right)
-
-
-def _references(session: Session) -> dict[str, Trial]:
-    by_arm: dict[str, list[Trial]] = {}
-    for trial in session.trials:
-        by_arm.setdefault(trial.arm, []).append(trial)
-    return {arm: found for arm, trials in by_arm.items() if (found := reference_trial(trials))}
 
 
 def _was_edited(*sides: Side) -> bool:
@@ -153,11 +143,7 @@ def _name(letter: str, side: Side) -> str:
 
 
 def _own_differences(letter: str, side: Side) -> Iterator[str]:
-    own = (
-        found
-        for trial in side.session.trials
-        for found in trial.findings
-        if found.pair and found.pair.scope == "trials"
-    )
+    findings = (found for trial in side.session.trials for found in trial.findings)
+    own = (found for found in findings if found.pair and found.pair.scope == "trials")
     if call := next((found.call for found in own if found.call), None):
         yield f"The trials of {letter} also differ from each other, first in {call.phrase}."

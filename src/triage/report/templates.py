@@ -128,11 +128,7 @@ def _or(blocks: Iterable[Block], otherwise: str) -> Iterable[Block]:
 
 
 def _cause(report: ReportData) -> Iterator[Block]:
-    return chain(
-        *topics(report.summary).values(),
-        evidence.stuck(report),
-        evidence.failed(report),
-    )
+    return chain(*topics(report.summary).values(), evidence.stuck(report), evidence.failed(report))
 
 
 def _rates(summary: Summary, strips: bool = True) -> Iterable[Block]:
@@ -194,9 +190,7 @@ def _attachment(report: ReportData) -> Iterator[Block]:
 def _example(report: ReportData) -> Iterator[Block]:
     if report.script:
         helpers = sum(file.role in ("helper", "loaded") for file in files_of(report.session))
-        title = (
-            f"The script (the bundle has its {plural(helpers, 'helper file')})" if helpers else "The script"
-        )
+        title = "The script" + (f" (the bundle has its {plural(helpers, 'helper file')})" if helpers else "")
         code = Code(report.script, "python")
         if report.script.count("\n") > _LONGEST_OPEN:
             yield Folded(title, [code])
@@ -210,9 +204,8 @@ def _title(summary: Summary) -> str:
     failure = summary.failures[0].failure
     said = failure.message if failure.verdict == "error" else None
     text = f"{failure.test}: {said}" if failure.test and said else summary.failures[0].cause
-    return one_line(
-        text if failure.verdict == "error" else f"{failure.verdict.title()}: {text}", _LONGEST_TITLE
-    )
+    prefix = "" if failure.verdict == "error" else f"{failure.verdict.title()}: "
+    return one_line(prefix + text, _LONGEST_TITLE)
 
 
 def _component(summary: Summary) -> str:
@@ -258,10 +251,9 @@ def _health(summary: Summary) -> Iterator[Block]:
         passed = sum(trial.verdict == "pass" for trial in trials if trial.number < first.number)
         resets = [run.exit_code for trial in trials for run in trial.hooks if run.hook == "reset"]
         unreset = sum(trial.start.after_dirty for trial in trials)
-        yield Bullets(
-            [
-                f"Trials that passed before the first failure: {passed}.",
-                f"Runs of a reset hook: {len(resets)}, of which {resets.count(0)} exited with 0.",
-                f"Trials after a dirty ending with no reset: {unreset}.",
-            ]
-        )
+        lines = [
+            f"Trials that passed before the first failure: {passed}.",
+            f"Runs of a reset hook: {len(resets)}, of which {resets.count(0)} exited with 0.",
+            f"Trials after a dirty ending with no reset: {unreset}.",
+        ]
+        yield Bullets(lines)

@@ -77,18 +77,17 @@ def restage(session: Session, folder: Path, staging: Path) -> Restaged:
     copies = {staged(place): copy for place, copy in copied.items()}
     attach = tuple(path for path in moved.attach if Path(path) in copies or os.path.isfile(path))
     about_files = (_about_file(file, copied.get(place), here[place]) for place, file in files.items())
+    warnings = chain(
+        _about_versions(session, made & set(copied)),
+        *about_files,
+        _about_stand_ins(moved),
+        variable_warnings(moved, session),
+    )
     return Restaged(
         plan=replace(moved, cwd=str(staged(cwd)) if moves_in else os.getcwd(), attach=attach),
         copies=copies,
         links={staged(place): here[place] for place in beside if os.path.isfile(here[place])},
-        warnings=tuple(
-            chain(
-                _about_versions(session, made & set(copied)),
-                *about_files,
-                _about_stand_ins(moved),
-                variable_warnings(moved, session),
-            )
-        ),
+        warnings=tuple(warnings),
     )
 
 

@@ -1,6 +1,5 @@
 """From a caller's settings to the summary of a recorded session."""
 
-import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -20,16 +19,14 @@ from triage.session.layout import (
     JOURNAL,
     RECORDER_LOG,
     MovingFolder,
-    read_header,
     sessions_folder,
     was_deleted,
 )
 from triage.session.line_index import last_lines
 from triage.session.liveness import recorder_alive
 from triage.session.model import Session
-from triage.session.reader import SessionReader
+from triage.session.reader import SessionReader, empty_session
 from triage.session.replay import apply
-from triage.session.schedule_state import ScheduleState
 from triage.text.errors import UserError
 from triage.text.source import FileSource
 
@@ -75,10 +72,10 @@ def follow_journal(
     folder: Path, wants_stop: Callable[[], bool], listener: Listener | None = None, since: int = 0
 ) -> Path:
     """The listener hears the records from byte `since` on. Returns where the folder lies at the end."""
-    with contextlib.closing(MovingFolder(folder)) as location:
-        header, records = read_header(folder), JournalReader(location.handle / JOURNAL)
-        session = Session(location.handle, "folder", "recording", header, ScheduleState(header.plan))
-        session = reduce(apply, records.read_new(up_to=since), session)
+    _require_intact(folder, folder)
+    with closing(MovingFolder(folder)) as location:
+        records = JournalReader(location.handle / JOURNAL)
+        session = reduce(apply, records.read_new(up_to=since), empty_session(location.handle))
         is_alive = True
         while is_alive:
             time.sleep(_POLL_SECONDS)

@@ -1,10 +1,12 @@
 """Where things lie in a session folder, and its header: the format version and the plan."""
 
+import contextlib
 import itertools
 import json
 import os
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -111,15 +113,13 @@ def create_session(sessions: Path, plan: Plan, version: str) -> Path:
 
 
 def _new_folder(sessions: Path, name: str) -> Path:
-    for attempt in itertools.count(1):
-        folder = sessions / (name if attempt == 1 else f"{name}-{attempt}")
+    folder, attempts = sessions / name, itertools.count(2)
+    while True:
         if not bundle_path(folder).exists():
-            try:
+            with contextlib.suppress(FileExistsError):
                 folder.mkdir(mode=0o700)
-            except FileExistsError:
-                continue
-            break
-    return folder
+                return folder
+        folder = sessions / f"{name}-{next(attempts)}"
 
 
 def read_header(folder: Path, shown_as: Path | None = None) -> Header:
@@ -166,6 +166,16 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    """Give a descriptor of a file or a folder, to lock or sync it."""
+    descriptor = os.open(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 class MovingFolder:

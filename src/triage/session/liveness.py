@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from triage.model.journal import ChildStarted
-from triage.session.layout import LOCK, PULSE
+from triage.session.layout import LOCK, PULSE, opened
 
 PULSE_SECONDS = 30.0
 
@@ -38,15 +38,10 @@ def _has_pulse_elsewhere(folder: Path) -> bool:
 def _is_locked(folder: Path) -> bool:
     """The recorder holds the lock for as long as it lives, however it dies."""
     try:
-        descriptor = os.open(folder / LOCK, os.O_RDONLY)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with opened(folder / LOCK) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
-    finally:
-        os.close(descriptor)
     return False
 
 

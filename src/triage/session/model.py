@@ -1,7 +1,5 @@
 """A session as its readers see it: one frozen snapshot, the same for a live run, a folder and a bundle."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -54,7 +54,7 @@ class SessionReader:
                 unpack(path, self.folder)
             header = layout.read_header(self.folder, path)
             manifest = self.folder / layout.MANIFEST
-            self.manifest = read_manifest(manifest.read_bytes(), path) if manifest.is_file() else None
+            self.manifest = read_manifest(manifest, path) if manifest.is_file() else None
             self._overrides = parse_overrides((*header.plan.map, *maps), pattern or header.plan.pattern)
         except BaseException:
             self.close()
@@ -171,6 +171,12 @@ class SessionReader:
         return replace(
             session, notices=(*(journal.NoteAdded(created, note) for note in notes), *session.notices)
         )
+
+
+def empty_session(folder: Path) -> Session:
+    """Return a live session as it is before its first record."""
+    header = layout.read_header(folder)
+    return Session(folder, "folder", "recording", header, ScheduleState(header.plan))
 
 
 def heartbeat_reader(folder: Path, trial: int, overrides: Overrides) -> HeartbeatReader:

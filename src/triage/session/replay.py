@@ -1,7 +1,5 @@
 """Folds journal records into a session. The recorder and every reader share it, so they agree."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -29,9 +27,8 @@ def apply(session: Session, record: Record) -> Session:
         case journal.WorkerStarted():
             return _with_worker(session, record.worker, start=record)
         case journal.WorkerEnded():
-            return _with_worker(
-                apply(session, journal.WaitEnded(record.t, record.worker)), record.worker, end=record
-            )
+            session = replace(session, waits=_without(session.waits, record.worker))
+            return _with_worker(session, record.worker, end=record)
         case journal.EnvironmentRecorded():
             return replace(session, environment=record.facts)
         case journal.InputsSaved():

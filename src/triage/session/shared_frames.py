@@ -27,9 +27,8 @@ def distinct_stacks(stacks: tuple[Stack, ...]) -> list[Stack]:
     """Return the first of each set of equal stacks, or all of them if the look is small."""
     if frame_count(stacks) <= MANY_FRAMES:
         return list(stacks)
-    return list(
-        {tuple(thread.frames for thread in stack.threads): stack for stack in reversed(stacks)}.values()
-    )
+    firsts = {tuple(thread.frames for thread in stack.threads): stack for stack in reversed(stacks)}
+    return list(firsts.values())
 
 
 def stored_fields(record: object) -> dict[str, Any]:

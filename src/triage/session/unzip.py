@@ -80,9 +80,9 @@ def looks_like_zip(path: Path) -> bool:
     return path.is_file() and (path.suffix == ".zip" or FileSource(path).read(0, 4) == b"PK\x03\x04")
 
 
-def read_manifest(data: bytes, shown: Path) -> Manifest:
+def read_manifest(file: Path, shown: Path) -> Manifest:
     try:
-        table = json.loads(data)
+        table = json.loads(file.read_bytes())
         require_known_format(table["format"], shown)
         return decode(Manifest, table)
     except _DAMAGE:
@@ -121,8 +121,7 @@ def checked_members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.Z
 def _unpack_checked(archive: zipfile.ZipFile, path: Path, into: Path) -> None:
     members = checked_members(archive, path)
     _copy(archive, members.pop(MANIFEST), into / MANIFEST)
-    data = (into / MANIFEST).read_bytes()
-    manifest = read_manifest(data, path)
+    manifest = read_manifest(into / MANIFEST, path)
     for name in sorted(members.keys() ^ manifest.members.keys()):
         raise _refusal(path, f"it was altered: {name!r} was {'added' if name in members else 'removed'}")
     for name, member in members.items():

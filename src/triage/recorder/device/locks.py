@@ -1,7 +1,5 @@
 """Keeps two sessions off one device."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os
@@ -17,10 +15,8 @@ from triage.text.sanitize import one_line
 def lock_path(device: str) -> Path:
     """Not under TMPDIR, which may differ between two users of one card."""
     shared = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
-    return (
-        Path(os.environ.get("TRIAGE_LOCKS") or shared)
-        / f"triage-device-{re.sub(r'[^0-9A-Za-z.]+', '-', device)}.lock"
-    )
+    name = re.sub(r"[^0-9A-Za-z.]+", "-", device)
+    return Path(os.environ.get("TRIAGE_LOCKS") or shared, f"triage-device-{name}.lock")
 
 
 class DeviceLocks:
@@ -111,9 +107,8 @@ def _open_for_all_users(path: Path) -> int:
             created = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
             os.fchmod(created, 0o666)
             return created
-        return os.open(
-            path, (os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY) | no_links | os.O_NONBLOCK
-        )
+        access = os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY
+        return os.open(path, access | no_links | os.O_NONBLOCK)
     except OSError as error:
         raise UserError(
             f"Cannot open the lock {path}: {error.strerror}. "

@@ -1,7 +1,5 @@
 """A worker's cards: their lock, their names, their telemetry, who holds them and whether they are alive."""
 
-from __future__ import annotations
-
 import math
 import os
 import time
@@ -162,9 +160,8 @@ def name_holders(pids: Collection[int]) -> str:
 
 def is_allowed(pid: int, allowed: Sequence[str]) -> bool:
     """By --allow-holder."""
-    return str(pid) in allowed or read_value(Path(f"/proc/{pid}/comm")) in [
-        name[:_LONGEST_NAME] for name in allowed
-    ]
+    names = [name[:_LONGEST_NAME] for name in allowed]
+    return str(pid) in allowed or read_value(Path(f"/proc/{pid}/comm")) in names
 
 
 def allowing(pids: Collection[int]) -> str:

@@ -1,7 +1,5 @@
 """Asks the thread that the agent's `stacks.py` parked in a process for a dump."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import ctypes
@@ -9,7 +7,7 @@ import platform
 import re
 import signal
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +23,6 @@ _LOOK_SECONDS = 0.02
 _TGKILL_CALLS = {"x86_64": 234, "aarch64": 131, "riscv64": 131, "ppc64le": 250}
 
 
-@dataclass(frozen=True)
-class _Agent:
-    pid: int
-    thread: int
-
-
 class _DumpAnswer:
     """What is appended to a file from now on."""
 
@@ -42,34 +34,29 @@ class _DumpAnswer:
         return self._source.read(self._start, self._source.size())
 
 
-def dump_through_agents(
-    pids: list[int], folder: Path, details: dict[int, dict[str, Any]] | None = None
-) -> dict[int, Stack]:
-    """Asks all at once, so that their stacks show one moment. What else each says is added to `details`."""
-    answers = {agent: _DumpAnswer(folder / str(agent.pid)) for agent in _agents_of(pids, folder)}
-    answers = {agent: answer for agent, answer in answers.items() if _signal_thread(agent, _DUMP_SIGNAL)}
+def dump_through_agents(pids: list[int], folder: Path) -> dict[int, tuple[Stack, dict[str, Any]]]:
+    """Ask all at once, so that their stacks show one moment. Return each one's, and what else it said."""
+    threads = _agent_threads(pids, folder)
+    answers = {pid: _DumpAnswer(folder / str(pid)) for pid in threads}
+    answers = {pid: answers[pid] for pid in threads if _signal_thread(pid, threads[pid], _DUMP_SIGNAL)}
     _await_answers(list(answers.values()))
-    texts = {
-        agent.pid: answer.read() or _dump_by_handler(agent, answer, folder)
-        for agent, answer in answers.items()
-    }
-    stacks = {}
-    for pid, text in texts.items():
+    dumps = {}
+    for pid, answer in answers.items():
+        text = answer.read() or _dump_by_handler(pid, threads[pid], folder) or answer.read()
         dump, _, rest = text.partition(b"\ndetails ")
-        said: dict[str, Any] = {}
-        tasks: tuple[ThreadStack, ...] = ()
-        # The script can write to that file too.
-        with contextlib.suppress(
-            SyntaxError, ValueError, TypeError, KeyError, AttributeError, RecursionError
-        ):
-            said = dict(ast.literal_eval(rest.partition(b"\n")[0].decode()))
-            tasks = tuple(map(_task, said.get("tasks", ())))
+        said, tasks = _details(rest.partition(b"\n")[0])
         if (found := parse_dumps(dump.decode(errors="replace"))) and found[0].threads:
-            threads = found[0].threads + tasks
-            stacks[pid] = replace(found[0], threads=threads, pid=pid, method="agent", rank=_rank_in(dump))
-            if details is not None:
-                details[pid] = said
-    return stacks
+            stack = replace(found[0], threads=found[0].threads + tasks, pid=pid, method="agent")
+            dumps[pid] = replace(stack, rank=_rank_in(dump)), said
+    return dumps
+
+
+def _details(line: bytes) -> tuple[dict[str, Any], tuple[ThreadStack, ...]]:
+    """The script can write to that file too, so the line may hold anything."""
+    with contextlib.suppress(SyntaxError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        said = dict(ast.literal_eval(line.decode()))
+        return said, tuple(map(_task, said.get("tasks", ())))
+    return {}, ()
 
 
 def _task(row: dict[str, Any]) -> ThreadStack:
@@ -86,49 +73,49 @@ def _rank_in(answer: bytes) -> str | None:
 
 
 def without_agent(pids: list[int], folder: Path) -> set[int]:
-    return set(pids) - {agent.pid for agent in _agents_of(pids, folder)}
+    return set(pids) - _agent_threads(pids, folder).keys()
 
 
 def release_last_thread(pid: int, folder: Path) -> None:
     """Lets a process end whose main thread has exited, if only the agent's is left."""
     fields = FileSource(f"/proc/{pid}/stat").read(0, 4096).rpartition(b")")[2].split()
     if fields[:1] == [b"Z"] and fields[17] == b"2":
-        for agent in _agents_of([pid], folder):
-            _signal_thread(agent, _DUMP_SIGNAL)
+        for thread in _agent_threads([pid], folder).values():
+            _signal_thread(pid, thread, _DUMP_SIGNAL)
 
 
-def _dump_by_handler(agent: _Agent, own_answer: _DumpAnswer, folder: Path) -> bytes:
+def _dump_by_handler(pid: int, thread: int, folder: Path) -> bytes:
     """No answer means that the GIL is stuck. Then no frame moves, and a signal handler can read them safely.
 
     The handlers of all processes write to one file, so they are asked in turn.
     """
     answer = _DumpAnswer(folder / "signalled")
-    if _handler_is_ours(agent, folder / "signalled") and _signal_thread(agent, signal.SIGURG):
+    if _handler_is_ours(pid, folder / "signalled") and _signal_thread(pid, thread, signal.SIGURG):
         _await_answers([answer], has_end_marker=False)
-    return answer.read() or own_answer.read()
+    return answer.read()
 
 
-def _agents_of(pids: list[int], folder: Path) -> list[_Agent]:
-    """After an exec, the later of a process's threads counts."""
+def _agent_threads(pids: list[int], folder: Path) -> dict[int, int]:
+    """Return the agent's thread in each process that has one. After an exec, the later one counts."""
     source = FileSource(folder / "threads")
     threads = dict(re.findall(rb"(?m)^(\d+) (\d+)$", source.read(0, source.size())))
-    return [_Agent(pid, int(threads[key])) for pid in pids if (key := b"%d" % pid) in threads]
+    return {pid: int(threads[key]) for pid in pids if (key := b"%d" % pid) in threads}
 
 
-def _signal_thread(agent: _Agent, number: int) -> bool:
+def _signal_thread(pid: int, thread: int, number: int) -> bool:
     """False once the thread is gone, as it is after an exec."""
     libc = ctypes.CDLL(None)
     if hasattr(libc, "tgkill"):
-        return bool(libc.tgkill(agent.pid, agent.thread, number) == 0)
+        return bool(libc.tgkill(pid, thread, number) == 0)
     call = _TGKILL_CALLS.get(platform.machine())
-    return call is not None and libc.syscall(call, agent.pid, agent.thread, number) == 0
+    return call is not None and libc.syscall(call, pid, thread, number) == 0
 
 
-def _handler_is_ours(agent: _Agent, file: Path) -> bool:
+def _handler_is_ours(pid: int, file: Path) -> bool:
     """Else the dump could land in whatever file of the script's now has that descriptor."""
     try:
-        is_caught = has_signal(agent.pid, "SigCgt", signal.SIGURG)
-        descriptors = Path(f"/proc/{agent.pid}/fd").iterdir()
+        is_caught = has_signal(pid, "SigCgt", signal.SIGURG)
+        descriptors = Path(f"/proc/{pid}/fd").iterdir()
         return is_caught and any(each.exists() and file.samefile(each) for each in descriptors)
     except OSError:
         return False

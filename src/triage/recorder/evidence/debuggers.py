@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from triage.devices.probe import ProbeError, run_probe
+from triage.devices.system import read_value
 from triage.devices.tool_log import GDB_FRAME, GDB_OPTIONS, Deadline, debugger_environment, run_logged
 from triage.model.stacks import NativeFrame
 from triage.recorder.evidence.py_spy import find_py_spy
@@ -20,6 +21,8 @@ _CODE_MAPPING = re.compile(r"(?m)^(\w+)-(\w+) ..x. \S+ \S+ \d+ +(/.*?)(?: \(dele
 _THREAD_RECORD_BYTES = 1024
 # By the kernel's thread id, innermost first.
 NativeThreads = dict[int, list[NativeFrame]]
+# The file that is mapped at each range of addresses.
+_Libraries = dict[range, str]
 
 PTRACE_REMEDY = (
     "Detach any other debugger, and allow ptrace: sysctl kernel.yama.ptrace_scope=0, "
@@ -33,15 +36,9 @@ _EU_THREAD = re.compile(r"(?m)^TID (\d+):$")
 _EU_FRAME = re.compile(r"(?m)^#\d+ +0x([0-9a-f]+) *(.*)(?:\n    (.+?):(\d+)(?::\d+)?$)?")
 
 
-class LibraryMap:
-    def __init__(self, pid: int) -> None:
-        self._ranges: list[tuple[int, int, str]] = []
-        with contextlib.suppress(OSError):
-            found = _CODE_MAPPING.findall(Path(f"/proc/{pid}/maps").read_text(errors="replace"))
-            self._ranges = [(int(start, 16), int(end, 16), path) for start, end, path in found]
-
-    def at(self, address: int) -> str | None:
-        return next((path for start, end, path in self._ranges if start <= address < end), None)
+def _libraries_of(pid: int) -> _Libraries:
+    mappings = _CODE_MAPPING.findall(read_value(Path(f"/proc/{pid}/maps")) or "")
+    return {range(int(start, 16), int(end, 16)): path for start, end, path in mappings}
 
 
 def kernel_thread_id(pid: int, pthread_id: str, candidates: Collection[int]) -> int | None:
@@ -61,13 +58,13 @@ class Debugger:
     name: Literal["eu-stack", "gdb", "py-spy"]
     path: str
     arguments: Callable[[int], list[str]]
-    parse: Callable[[str, LibraryMap], NativeThreads]
 
     def threads_of(self, pid: int, folder: Path, deadline: Deadline) -> NativeThreads:
         """Its own text stays in `folder`. Raises ProbeError if that holds no frame."""
-        libraries, log = LibraryMap(pid), folder / f"{self.name}-{pid}.txt"
+        libraries, log = _libraries_of(pid), folder / f"{self.name}-{pid}.txt"
         output = run_logged([self.path, *self.arguments(pid)], log, deadline, debugger_environment())
-        if threads := {tid: frames for tid, frames in self.parse(output.text, libraries).items() if frames}:
+        found = _parse(self.name, output.text, libraries)
+        if threads := {tid: frames for tid, frames in found.items() if frames}:
             return _demangled(threads)
         if _REFUSED.search(output.text):
             raise ProbeError(f"{self.name} was not allowed to attach. {PTRACE_REMEDY}")
@@ -78,11 +75,11 @@ def find_debuggers() -> list[Debugger]:
     """The quickest first. py-spy is the last resort, since it misses threads that have no Python frame."""
     found = []
     if path := shutil.which("eu-stack"):
-        found.append(Debugger("eu-stack", path, _eu_stack_arguments, parse_eu_stack))
+        found.append(Debugger("eu-stack", path, _eu_stack_arguments))
     if path := shutil.which("gdb"):
-        found.append(Debugger("gdb", path, _gdb_arguments, parse_gdb))
+        found.append(Debugger("gdb", path, _gdb_arguments))
     if not found and (path := find_py_spy()):
-        found.append(Debugger("py-spy", path, _py_spy_arguments, parse_py_spy))
+        found.append(Debugger("py-spy", path, _py_spy_arguments))
     return found
 
 
@@ -108,28 +105,25 @@ def _py_spy_arguments(pid: int) -> list[str]:
     return ["dump", "--native", "--json", "--pid", str(pid)]
 
 
-def parse_gdb(text: str, libraries: LibraryMap) -> NativeThreads:
-    return _parse(text, _GDB_THREAD, re.compile(GDB_FRAME), libraries)
+def _parse(debugger: str, text: str, libraries: _Libraries) -> NativeThreads:
+    if debugger == "py-spy":
+        return _parse_py_spy(text)
 
+    def library_at(address: int) -> str | None:
+        return next((path for addresses, path in libraries.items() if address in addresses), None)
 
-def parse_eu_stack(text: str, libraries: LibraryMap) -> NativeThreads:
-    return _parse(text, _EU_THREAD, _EU_FRAME, libraries)
-
-
-def _parse(
-    text: str, header: re.Pattern[str], frame: re.Pattern[str], libraries: LibraryMap
-) -> NativeThreads:
+    header, frame = (_GDB_THREAD, re.compile(GDB_FRAME)) if debugger == "gdb" else (_EU_THREAD, _EU_FRAME)
     parts = header.split(text)
     return {
         int(tid): [
-            _frame(function, file, int(line or 0), libraries.at(int(address or "0", 16)))
+            _frame(function, file, int(line or 0), library_at(int(address or "0", 16)))
             for address, function, file, line in frame.findall(body)
         ]
         for tid, body in zip(parts[1::2], parts[2::2], strict=True)
     }
 
 
-def parse_py_spy(text: str, _libraries: LibraryMap) -> NativeThreads:
+def _parse_py_spy(text: str) -> NativeThreads:
     threads: NativeThreads = {}
     with contextlib.suppress(ValueError, KeyError, TypeError):
         for thread in json.loads(text):

@@ -1,7 +1,5 @@
 """--device-dump: asks a card what it is running. That ends the work, so only after the verdict."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
@@ -44,11 +42,8 @@ class DeviceDump:
             return self.from_cuda_dumps(evidence, armed)
         if cuda_dump.dumped(self.dumps):
             return self.from_cuda_dumps(evidence)
-        if (
-            self.plan.job
-            and (users := [state.pid for state in evidence.processes if state.uses_device and not state.host])
-            and (vendor is None or vendor.name == "nvidia")
-        ):
+        users = [state.pid for state in evidence.processes if state.uses_device and not state.host]
+        if self.plan.job and users and (vendor is None or vendor.name == "nvidia"):
             return self._from_live_cuda(evidence, users)
         if vendor is None:
             return _with_gap(evidence, "no card is in sight. `triage doctor` says what is missing")
@@ -101,9 +96,8 @@ class DeviceDump:
             tool = tt_triage.find_tt_triage(self.plan.python or sys.executable, env)
             if tool is None:
                 raise ProbeError("tt-triage was not found. Set TT_METAL_HOME, or install the ttnn wheel")
-            return tt_triage.running_ops(
-                tool, address, env, self.logs / f"tt-triage-{pid}.txt", self.deadline
-            )
+            log = self.logs / f"tt-triage-{pid}.txt"
+            return tt_triage.running_ops(tool, address, env, log, self.deadline)
 
         return _with_kernels(evidence, list(servers), read, at_once=1)
 

@@ -59,18 +59,17 @@ def look_at(
     processes: Sequence[psutil.Process], agent_folder: Path | None, copies: Mapping[Path, Path] | None = None
 ) -> HostLook:
     """It can block on a stuck process. Processes that are not ours have no `agent_folder`."""
-    sampler, details = ProcessSampler(processes), dict[int, dict[str, Any]]()
-    pids = [process.pid for process in processes]
-    stacks = dump_through_agents(pids, agent_folder, details) if agent_folder else {}
+    sampler = ProcessSampler(processes)
+    dumps = dump_through_agents([process.pid for process in processes], agent_folder) if agent_folder else {}
+    stacks = {pid: stack for pid, (stack, _) in dumps.items()}
     # While the GIL is stuck only faulthandler can dump, and that stops at 100 threads.
     wanted = [process.pid for process in processes if is_python(process)]
     wanted = [pid for pid in wanted if pid not in stacks or stacks[pid].lacks_main]
     gaps = _fill_in_with_py_spy(wanted, stacks, f"{_NO_AGENT}, and " if agent_folder else "")
     states = sampler.states()
     # A rank that the process told itself counts before one from the environment that it began with.
-    ranks = {state.pid: state.rank for state in states} | {
-        pid: stack.rank for pid, stack in stacks.items() if stack.rank
-    }
+    ranks = {state.pid: state.rank for state in states}
+    ranks |= {pid: stack.rank for pid, stack in stacks.items() if stack.rank}
     placed = {
         pid: placed_stack(replace(stack, rank=ranks.get(pid)), copies or {}) for pid, stack in stacks.items()
     }
@@ -78,8 +77,8 @@ def look_at(
         tuple(placed.values()),
         tuple(replace(state, rank=ranks[state.pid]) for state in states),
         tuple(gaps),
-        tuple(filter(None, (rank_calls(said.get("collectives")) for said in details.values()))),
-        {str(pid): _variables(placed[pid], said) for pid, said in details.items()},
+        tuple(filter(None, (rank_calls(said.get("collectives")) for _, said in dumps.values()))),
+        {str(pid): _variables(placed[pid], said) for pid, (_, said) in dumps.items()},
     )
 
 

@@ -1,7 +1,5 @@
 """Adds native frames to the evidence of a hang. It disturbs the processes, so only after the verdict."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -68,12 +68,8 @@ def look_at_nodes(target: SlurmTarget, taken: set[int]) -> HostLook:
         return HostLook(gaps=(f"no look at the nodes of Slurm's job {target.job}: {error}",))
     missing = [host for host in hosts if host not in answers]
     gaps = (f"no answer from {listed(missing)}: {failure}",) if missing else ()
-    return HostLook.joined(
-        [
-            HostLook(gaps=gaps, hosts=tuple(hosts)),
-            *(_named(answers[host], host, taken) for host in sorted(answers)),
-        ]
-    )
+    looks = [_named(answers[host], host, taken) for host in sorted(answers)]
+    return HostLook.joined([HostLook(gaps=gaps, hosts=tuple(hosts)), *looks])
 
 
 def _ask(target: SlurmTarget, hosts: Sequence[str], seconds: float) -> tuple[dict[str, HostLook], str]:

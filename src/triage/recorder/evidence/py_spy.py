@@ -19,9 +19,8 @@ _SECONDS, _TRIES = 5.0, 3
 
 
 def find_py_spy() -> str | None:
-    return shutil.which(
-        "py-spy", path=os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-    )
+    folders = [*os.get_exec_path(), str(Path(sys.executable).parent)]
+    return shutil.which("py-spy", path=os.pathsep.join(folders))
 
 
 def dump_through_py_spy(pid: int) -> Stack:

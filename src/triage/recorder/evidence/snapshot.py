@@ -1,7 +1,5 @@
 """Gathers the stacks and states of a trial's processes, wherever they run, and puts the stuck one first."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -46,18 +44,18 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
         states = ProcessSampler(target.processes).states()
         return replace(evidence, processes=states, gaps=("stack capture is off (--no-stacks)",))
     look = _look(target, target.agent_folder)
-    evidence = replace(evidence, stacks=look.stacks, processes=look.states, hosts=look.hosts)
-    evidence = replace(evidence, gaps=look.gaps or (() if look.stacks else (NO_PYTHON,)))
-    if evidence.cause in ("stall", "silence"):
+    gaps = look.gaps or (() if look.stacks else (NO_PYTHON,))
+    evidence = replace(evidence, stacks=look.stacks, processes=look.states, hosts=look.hosts, gaps=gaps)
+    is_stuck = evidence.cause in ("stall", "silence")
+    if is_stuck:
         finding = compare_collectives(look.collectives, target.agent_folder)
         evidence = replace(evidence, collectives=finding, culprit=_culprit(evidence, finding, target))
     evidence = most_telling_first(evidence)
-    if evidence.cause in ("stall", "silence"):
+    if is_stuck:
         with contextlib.suppress(OSError):
             (target.agent_folder / _STUCK_PIDS).write_text(" ".join(map(str, stuck_pids(evidence))))
-    return replace(
-        evidence, variables=look.variables.get(str(evidence.stacks[0].pid), {}) if look.stacks else {}
-    )
+    variables = look.variables.get(str(evidence.stacks[0].pid), {}) if look.stacks else {}
+    return replace(evidence, variables=variables)
 
 
 def _look(target: CaptureTarget, agent_folder: Path) -> HostLook:
@@ -105,7 +103,7 @@ def _lasting_culprit(evidence: Evidence, target: CaptureTarget) -> int | None:
         return culprit
     stacks = {stack.pid: stack for stack in evidence.stacks if stack.pid}
     own = [pid for pid, stack in stacks.items() if stack.method == "agent" and stack.host is None]
-    for pid, stack in dump_through_agents(own, target.agent_folder).items():
+    for pid, (stack, _) in dump_through_agents(own, target.agent_folder).items():
         stacks[pid] = placed_stack(replace(stack, rank=stacks[pid].rank), target.source_copies)
     again = replace(evidence, stacks=tuple(stacks.values()))
     return culprit if find_culprit(again, target.stalled_ranks) == culprit else None

@@ -1,7 +1,5 @@
 """Hands a plan's trials to the workers, until none is left or none may start."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from dataclasses import replace

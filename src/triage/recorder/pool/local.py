@@ -1,7 +1,5 @@
 """Workers on this machine. Each is a fork of the recorder, so it starts at once and dies with it."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import os

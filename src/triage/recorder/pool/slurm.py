@@ -1,7 +1,5 @@
 """Workers as the tasks of a Slurm job array. Only Slurm is asked whether they live."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -47,8 +45,7 @@ class SlurmLauncher:
         self.size = context.plan.slurm or 0
         # Our jobs are found by this name. An id may have been given to another job since it was ours.
         identity = f"{context.session.header.created} {context.plan.cwd}"
-        name = f"triage-{sha256_of([os.fsencode(identity)])[:12]}"
-        self._name = name
+        self._name = f"triage-{sha256_of([os.fsencode(identity)])[:12]}"
         self._jobs: dict[int, str] = {}
         self._poll: Background[dict[str, _Task]] | None = None
         self._began, self._polled_at = time.monotonic(), -math.inf
@@ -57,11 +54,8 @@ class SlurmLauncher:
     def _ours(self) -> list[str]:
         """Return the options that select our jobs, on whichever clusters sbatch has put them."""
         clusters = ",".join(dict.fromkeys((read_value(self._context.folder / _CLUSTERS) or "").split()))
-        return [
-            f"--name={self._name}",
-            f"--user={os.getuid()}",
-            *([f"--clusters={clusters}"] if clusters else []),
-        ]
+        options = [f"--name={self._name}", f"--user={os.getuid()}"]
+        return [*options, f"--clusters={clusters}"] if clusters else options
 
     def launch(self, channels: Mapping[int, Channel], replacing: int | None = None) -> None:
         context = self._context
@@ -121,9 +115,8 @@ class SlurmLauncher:
 
     def _tasks(self) -> dict[str, _Task]:
         words = ["squeue", *self._ours, "--all", "--array", "--noheader", "--states=all", "--format=%i|%T|%r"]
-        rows = (
-            line.split("|", 2) for line in run_probe(words, _ANSWER_SECONDS, _own_variables()).split("\n")
-        )
+        lines = run_probe(words, _ANSWER_SECONDS, _own_variables()).split("\n")
+        rows = (line.split("|", 2) for line in lines)
         return {row[0].strip(): _Task(row[1], row[2]) for row in rows if len(row) == 3}
 
     def _latest_tasks(self) -> dict[str, _Task] | None:

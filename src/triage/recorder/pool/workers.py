@@ -1,7 +1,5 @@
 """The living workers as the recorder sees them. It copies their records, and passes requests on."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections import deque
@@ -86,10 +84,9 @@ class Pool:
         first = max([*context.session.workers, *self.members], default=0) + 1
         numbers = range(first, first + count)
         channels = {number: Channel.to_worker(context.location.handle, number) for number in numbers}
+        deaths = replacing.deaths_before + 1 if replacing else 0
         for number, channel in channels.items():
-            self.members[number] = PoolWorker(
-                number, channel, replacing.deaths_before + 1 if replacing else 0
-            )
+            self.members[number] = PoolWorker(number, channel, deaths)
             self.send(self.members[number], Briefing(context.plan, self.attended))
         self.launcher.launch(channels, replacing.number if replacing else None)
 
@@ -163,11 +160,10 @@ class Pool:
 
     def _welcome(self, member: PoolWorker, hello: Hello) -> None:
         member.state, member.hello, member.card = "idle", hello, _card_of(self.context.session, hello)
-        self.context.journal.write(
-            journal.WorkerStarted(
-                time.time(), member.number, hello.host, hello.pid, member.card, hello.device, hello.devices
-            )
+        started = journal.WorkerStarted(
+            time.time(), member.number, hello.host, hello.pid, member.card, hello.device, hello.devices
         )
+        self.context.journal.write(started)
 
     def _copy(self, member: PoolWorker, record: journal.Record) -> None:
         was_stopped = self.context.session.schedule.stopped

@@ -1,7 +1,5 @@
 """Finds the file locks that a trial's wrappers hold, and the one that it waits for."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -29,9 +27,8 @@ class LockWait:
     taken_by: int | None
 
     def describe(self) -> str:
-        holders = (
-            [self.taken_by] if self.taken_by and psutil.pid_exists(self.taken_by) else self._all_holders()
-        )
+        taker = self.taken_by
+        holders = [taker] if taker and psutil.pid_exists(taker) else self._all_holders()
         held_by = name_processes(holders[:1]) or "a process that cannot be seen from here"
         with contextlib.suppress(psutil.Error, IndexError):
             held_by += f" of user {psutil.Process(holders[0]).username()}"

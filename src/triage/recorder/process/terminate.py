@@ -1,7 +1,5 @@
 """Ends a tree of processes in bounded time, as gently as they allow."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 from collections.abc import Callable

@@ -163,9 +163,8 @@ def run_in_fork(work: Callable[[], object], kept: set[int]) -> int:
         return pid
     try:
         die_with_parent(parent)
-        for low, high in itertools.pairwise(
-            [2, *sorted(kept), resource.getrlimit(resource.RLIMIT_NOFILE)[0]]
-        ):
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        for low, high in itertools.pairwise([2, *sorted(kept), limit]):
             os.closerange(low + 1, high)
         work()
         os._exit(0)

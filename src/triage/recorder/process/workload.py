@@ -44,12 +44,8 @@ def _ends_with(client: list[str], workload: list[str]) -> bool:
         words = " ".join(workload[skipped:]).split()
         tail = given[-len(words) :] if 0 < len(words) < len(given) else []
         is_telling = len(words) > 1 or (bool(words) and ("." in words[0] or "/" in words[0]))
-        if (
-            is_telling
-            and tail
-            and tail[1:] == words[1:]
-            and os.path.basename(tail[0]) == os.path.basename(words[0])
-        ):
+        is_same_program = tail and os.path.basename(tail[0]) == os.path.basename(words[0])
+        if is_telling and is_same_program and tail[1:] == words[1:]:
             return True
     return False
 

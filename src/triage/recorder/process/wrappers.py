@@ -1,7 +1,5 @@
 """The processes around a script that only start it, limit it or pass on its output."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """The machine and the user's git repository. What cannot be read is marked, and stops nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 import json
@@ -18,7 +16,7 @@ import psutil
 from triage.devices.probe import ProbeError, run_probe
 from triage.devices.system import read_value
 from triage.devices.vendors import VENDORS
-from triage.model.environment import Device, Environment
+from triage.model.environment import Environment
 from triage.model.journal import EnvironmentRecorded
 from triage.model.plan import Plan
 from triage.planning.jobs import variables_of
@@ -41,18 +39,12 @@ _SECONDS = 10.0
 def record_the_machine(
     context: RecorderContext, workers: Sequence[Hello], interpreters: Interpreters
 ) -> None:
-    """The host is the first worker's, which under Slurm is not the recorder's."""
+    variables = _variables_of(context.plan)
     with contextlib.suppress(OSError), (context.folder / ENVIRONMENTS).open("a") as file:
-        file.write(json.dumps(_variables_of(context.plan)) + "\n")
-    first, earlier = workers[0], context.session.environment
-    devices = {
-        device.bus or device.id: device
-        for each in workers
-        if each.host == first.host
-        for device in each.devices
-    }
-    current = read_environment(
-        context.plan, first.host_facts, tuple(devices.values()), first.gaps, interpreters
+        file.write(json.dumps(variables) + "\n")
+    earlier, current = (
+        context.session.environment,
+        _environment(context.plan, workers, variables, interpreters),
     )
     # A bisect moves the checkout itself.
     parts = ("variables", "packages") if context.plan.arms[0].commit else ("git", "variables", "packages")
@@ -65,14 +57,13 @@ def record_the_machine(
     context.journal.write(EnvironmentRecorded(time.time(), current))
 
 
-def read_environment(
-    plan: Plan,
-    host: Mapping[str, str | None],
-    devices: tuple[Device, ...],
-    device_gaps: tuple[str, ...],
-    interpreters: Interpreters,
+def _environment(
+    plan: Plan, workers: Sequence[Hello], variables: Mapping[str, str], interpreters: Interpreters
 ) -> Environment:
-    gaps = list(device_gaps)
+    """The host is the first worker's, which under Slurm is not the recorder's."""
+    first, gaps = workers[0], list(workers[0].gaps)
+    on_host = (device for worker in workers if worker.host == first.host for device in worker.devices)
+    devices = tuple({device.bus or device.id: device for device in on_host}.values())
     interpreter: dict[str, str | None] = {"path": plan.python, "version": None} if plan.python else {}
     packages: Mapping[str, str] = {}
     try:
@@ -82,22 +73,12 @@ def read_environment(
     except ProbeError as error:
         gaps.append(f"the repro's interpreter did not list its packages: {error}")
     source = Path(plan.script).parent if plan.script and not plan.shipped else Path(plan.cwd)
-    return Environment(
-        host,
-        interpreter,
-        packages,
-        _git(source),
-        devices,
-        telling_variables(_variables_of(plan)),
-        tuple(gaps),
-    )
+    telling = {name: variables[name] for name in sorted(variables) if _is_telling(name)}
+    return Environment(first.host_facts, interpreter, packages, _git(source), devices, telling, tuple(gaps))
 
 
-def telling_variables(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
-    names = (name for name in sorted(variables) if name.startswith(_PREFIXES))
-    return {
-        name: variables[name] for name in names if not is_secret_name(name) and not _CREDENTIAL.search(name)
-    }
+def _is_telling(name: str) -> bool:
+    return name.startswith(_PREFIXES) and not is_secret_name(name) and not _CREDENTIAL.search(name)
 
 
 def _variables_of(plan: Plan) -> dict[str, str]:

@@ -126,8 +126,9 @@ class Observer:
     def _keep_named_data(self) -> None:
         """Keep the tracked files that the code names, but not those that the trial has written."""
         context, checkout = self._context, self._checkout
-        for source in list(self.source_copies.values()) if checkout else ():
-            assert checkout
+        if checkout is None:
+            return
+        for source in list(self.source_copies.values()):
             for path in named_in(source, checkout.top, checkout.commit):
                 file = own_files.loaded_file(path, context.plan, self._roots, context.folder)
                 is_input = (_changed_at(path) or self._began_ns) < self._began_ns

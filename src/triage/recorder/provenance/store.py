@@ -84,16 +84,13 @@ class ProvenanceStore:
             # A bisect changes the code on purpose.
             return
         if session.plan.before and trial:
-            of_arm = (
-                session.provenance_of(each) for each in reversed(session.trials) if each.arm == trial.arm
-            )
+            newest_first = (each for each in reversed(session.trials) if each.arm == trial.arm)
+            of_arm = map(session.provenance_of, newest_first)
             latest = next((each for each in of_arm if each.files), Provenance())
             earlier = [*latest.files, *(each for each in earlier if each.role in ("argument", "attachment"))]
         names, known = {(each.role, each.path) for each in earlier}, {each.sha256 for each in earlier}
-        files = (*observed.files, *observed.data)
-        if changed := [
-            each.path for each in files if (each.role, each.path) in names and each.sha256 not in known
-        ]:
+        seen_before = (file for file in (*observed.files, *observed.data) if (file.role, file.path) in names)
+        if changed := [file.path for file in seen_before if file.sha256 not in known]:
             when = f"{listed(changed)} changed before trial {observed.trial}"
             self._context.journal.note(f"{when}, so the trials did not all run the same.")
 

@@ -1,7 +1,5 @@
 """Which of a checkout's files bear on a trial: the data that its code names, and the changes that matter."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import fnmatch

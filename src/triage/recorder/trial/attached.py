@@ -1,7 +1,5 @@
 """The one trial of `attach`. The job is never a `Child`, so nothing that ends processes can reach it."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
@@ -33,6 +31,7 @@ _WATCH_WITHOUT_LOG = 6.0
 _LOOKS_BETWEEN, _MOST_SAMPLED = 3, 4
 # A loop that polls has a line or two.
 _LINES_AT_WORK = 3
+_PROGRESS_WITHOUT_LOG = "the job is making progress, as far as can be told without its log"
 
 
 class RunningJob:
@@ -117,12 +116,8 @@ class _Looks:
         watch = min(max(needed - (self._began - self._silent_since), min(shortest, needed)), longest)
         looks = [evidence.take(self._job, "request", self._look)]
         if not (looks[0].processes or trial.is_interrupted):
-            return self._ended(
-                "setup",
-                "; ".join(looks[0].gaps[:2])
-                if self._plan.job and self._plan.job.slurm_job
-                else "the job has ended",
-            )
+            is_slurm = self._plan.job and self._plan.job.slurm_job
+            return self._ended("setup", "; ".join(looks[0].gaps[:2]) if is_slurm else "the job has ended")
         for step in range(1, _LOOKS_BETWEEN + 2):
             left = self._began + watch * step / (_LOOKS_BETWEEN + 1) - time.time()
             if trial.wait(lambda: bool(self._progress()) or trial.is_interrupted, max(left, 0)):
@@ -153,27 +148,17 @@ class _Looks:
         if not looks[-1].processes:
             return self._ended("setup", "the job ended while it was watched")
         if not self._has_log and self._job.bytes_written() > self._written:
-            return self._ended(
-                "pass", "the job is making progress, as far as can be told without its log: it keeps writing"
-            )
+            return self._ended("pass", f"{_PROGRESS_WITHOUT_LOG}: it keeps writing")
+        if not self._has_log and _is_at_work(looks):
+            return self._ended("pass", f"{_PROGRESS_WITHOUT_LOG}: its stacks keep changing")
         if _is_at_work(looks):
-            if self._has_log:
-                return self._ended(
-                    "setup",
-                    f"its stacks keep changing, but its log shows no progress for {duration(silent)}{last}",
-                )
-            return self._ended(
-                "pass",
-                "the job is making progress, as far as can be told without its log: its stacks keep changing",
-            )
+            reason = f"its stacks keep changing, but its log shows no progress for {duration(silent)}{last}"
+            return self._ended("setup", reason)
         if not (self._has_log or looks[-1].stacks):
             return self._ended("setup", f"it has no log and gave no stack: {'; '.join(looks[-1].gaps[:1])}")
         if silent < needed - 0.5:
-            return self._ended(
-                "setup",
-                f"it has been silent for {duration(silent)}{last}, which is not long for this "
-                f"job. Give --stall {needed:.0f} to wait",
-            )
+            reason = f"it has been silent for {duration(silent)}{last}, which is not long for this job"
+            return self._ended("setup", f"{reason}. Give --stall {needed:.0f} to wait")
         return None
 
     def _silence_needed(self) -> float:
@@ -201,8 +186,7 @@ class _Looks:
         return None
 
     def _ended(self, verdict: Verdict, reason: str) -> Judgement:
-        phase = self._history.phase()
-        return Judgement(verdict, phase, reason, runs_again=False)
+        return Judgement(verdict, self._history.phase(), reason, runs_again=False)
 
 
 def _is_at_work(looks: list[Evidence]) -> bool:

@@ -1,7 +1,5 @@
 """Takes a trial's evidence and puts it on disk."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Mapping
@@ -145,11 +143,8 @@ class EvidenceCapture:
         lacking = without_agent([process.pid for process in pythons], self._agents)
         for process in pythons:
             with contextlib.suppress(psutil.Error):
-                is_fork = (
-                    (parent := process.parent()) in pythons
-                    and parent
-                    and parent.cmdline() == process.cmdline()
-                )
+                parent = process.parent()
+                is_fork = parent and parent in pythons and parent.cmdline() == process.cmdline()
                 if process.pid in lacking & self._lacked_agent and not is_fork:
                     fallback = "come from py-spy" if find_py_spy() else "need py-spy (pip install py-spy)"
                     self._context.journal.note(_NO_AGENT.format(fallback))

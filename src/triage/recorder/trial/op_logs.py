@@ -1,7 +1,5 @@
 """A worker's look at one trial's op logs. It is imported only for a trial that keeps them."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A running trial's output, read in turns that are short enough to keep a deadline under any flood."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -98,10 +96,8 @@ class TrialOutput:
         before, after = [], []
         for stream in (STDOUT, STDERR):
             source, end = self._sources[stream], self._ends.get(stream, self._sources[stream].size())
-            rows = (
-                series.columns.offset[-1:] for series in self.heartbeats.series if series.stream == stream
-            )
-            last_row = max((int(offset) for row in rows for offset in row), default=0)
+            loops = (series for series in self.heartbeats.series if series.stream == stream)
+            last_row = max((int(row) for series in loops for row in series.columns.offset[-1:]), default=0)
             at = min(max(self._before_progress[stream], last_row, end - _TAIL_BYTES), end)
             start = max(at - _TAIL_BYTES // 8, 0)
             before.append(source.read(start, at - start))

@@ -1,14 +1,10 @@
 """One trial, from its `before` hook to its verdict."""
 
-from __future__ import annotations
-
-import glob
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import psutil
 
@@ -21,15 +17,15 @@ from triage.devices.messages import MessageKind
 from triage.devices.system import out_of_memory_kills
 from triage.model.failure import FAILED, Verdict
 from triage.model.finding import ANSWER, DETAIL
-from triage.model.journal import ChildStarted, Found, TestsRan, TrialMeasured, TrialStarted
-from triage.model.plan import Plan, fill
+from triage.model.journal import ChildStarted, Found, TestsRan, TrialMeasured
 from triage.planning.jobs import with_descendants
-from triage.recorder.command import dump_folder, environment_with, placeholders
-from triage.recorder.disk import free_bytes, sync_files
+from triage.recorder.command import dump_folder, environment_with
+from triage.recorder.disk import sync_files
 from triage.recorder.evidence.snapshot import compare_collectives
 from triage.recorder.process.sampling import name_processes
 from triage.recorder.process.terminate import Stopper, patience
 from triage.recorder.process.tree import Child, ptrace_permission
+from triage.recorder.trial.artifacts import ArtifactCollector
 from triage.recorder.trial.shims import through_wrappers
 from triage.recorder.trial.state import TrialState
 from triage.recorder.trial.stopping import bring_to_an_end, completed
@@ -37,7 +33,6 @@ from triage.recorder.trial.watching import Watch
 from triage.session.git_guard import says_git_clean, sparing_git
 from triage.session.layout import trial_member
 from triage.session.liveness import process_identity
-from triage.text.humanize import size
 from triage.text.sanitize import one_line
 
 _TESTS_A_RECORD = 1000
@@ -64,10 +59,8 @@ def run_trial(trial: TrialState, sends_heartbeats: bool) -> TrialOutcome:
         return _unstarted(trial, "stopped by the user before it started", "stopped")
     if failure:
         return _unstarted(trial, failure)
-    collector, trial.memory_kills = (
-        ArtifactCollector(context.plan, trial.start, folder),
-        out_of_memory_kills(),
-    )
+    collector = ArtifactCollector(context.plan, trial.start, folder)
+    trial.memory_kills = out_of_memory_kills()
     try:
         child = _launch(trial)
     except OSError as error:
@@ -179,14 +172,8 @@ def _with_collectives(trial: TrialState, ending: Ending, judgement: Judgement) -
         return judgement
     found = at_its_step(replace(found, trials=(trial.number,)), ending.heartbeats)
     is_cause = found.priority == ANSWER
-    context.journal.write(
-        Found(
-            time.time(),
-            "collectives",
-            (found if is_cause else replace(found, priority=DETAIL),),
-            trial.number,
-        )
-    )
+    ranked = found if is_cause else replace(found, priority=DETAIL)
+    context.journal.write(Found(time.time(), "collectives", (ranked,), trial.number))
     if not (is_cause and judgement.failure):
         return judgement
     failure = replace(judgement.failure, rank=found.rank or judgement.failure.rank)
@@ -232,45 +219,3 @@ def _card_fault(trial: TrialState, needs_poll: bool) -> str | None:
     if fault := trial.cards.fault:
         trial.note(f"The card is dirty: {fault}.")
     return fault
-
-
-class ArtifactCollector:
-    """Keeps the files that --collect names. It is made before the trial starts, to know the older ones."""
-
-    def __init__(self, plan: Plan, start: TrialStarted, folder: Path) -> None:
-        arm = plan.arm(start.arm)
-        values = placeholders(plan, arm, start.index, folder, start.device) if arm else {}
-        self._patterns = [os.path.expanduser(fill(pattern, values, glob.escape)) for pattern in plan.collect]
-        self._folder = folder
-        self._before = dict(self._matches())
-
-    def collect(self) -> list[str]:
-        """Returns what could not be kept."""
-        problems = []
-        for path, (changed, length) in dict(self._matches()).items():
-            if self._before.get(path) == (changed, length):
-                continue
-            name = path.relative_to(Path.cwd() if path.is_relative_to(Path.cwd()) else path.anchor)
-            copy = self._folder / "collected" / name
-            if length > free_bytes(self._folder) // 2:
-                problems.append(f"{name} was not collected: its {size(length)} would fill the disk.")
-                continue
-            try:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-            except OSError as error:
-                problems.append(f"{name} was not collected: {error.strerror}.")
-        return problems
-
-    def _matches(self) -> Iterator[tuple[Path, tuple[int, int]]]:
-        sessions = self._folder.parents[2]
-        # Sessions may lie in the working directory itself, and then only this one is known to be one.
-        kept_already = self._folder.parents[1] if Path.cwd().is_relative_to(sessions) else sessions
-        for pattern in self._patterns:
-            for match in (Path(os.path.abspath(name)) for name in glob.glob(pattern, recursive=True)):
-                for path in match.rglob("*") if match.is_dir() else [match]:
-                    try:
-                        if path.is_file() and not path.is_relative_to(kept_already):
-                            yield path, (path.stat().st_ctime_ns, path.stat().st_size)
-                    except OSError:
-                        continue

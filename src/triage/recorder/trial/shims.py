@@ -4,8 +4,6 @@ The word of the command that starts Python is replaced by a shim: a shell script
 our variables back and then becomes that program. Where that could break the command, it is left as it is.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Takes a trial's last evidence, asks it to leave, and gathers how it ended."""
 
-from __future__ import annotations
-
 import signal
 import time
 from dataclasses import replace
@@ -30,9 +28,9 @@ def bring_to_an_end(trial: TrialState, child: Child, stopper: Stopper) -> Ending
     trial.is_stopping = True
     if trial.may_be_hung and _has_met_time_limit(trial, child):
         trial.call_hung("time-limit")
-    ending = replace(watchdog.with_final_stall(watchdog.before_stopping()), missed_lock=trial.missed_lock)
     ending = replace(
-        ending,
+        watchdog.with_final_stall(watchdog.before_stopping()),
+        missed_lock=trial.missed_lock,
         deaths=child_deaths(context.agent_folder),
         hidden_stack=hidden_fatal_stack(context.agent_folder),
     )

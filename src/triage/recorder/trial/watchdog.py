@@ -177,20 +177,17 @@ class Watchdog:
         output.finish()
         if self.provocation:
             self.provocation.new_delay(time.monotonic())
-            self._context.journal.write(
-                Found(time.time(), PROVOKED, (self.provocation.finding(),), self._trial)
-            )
+            found = Found(time.time(), PROVOKED, (self.provocation.finding(),), self._trial)
+            self._context.journal.write(found)
         messages = output.scanner.messages
         if self._messages_before_stop is not None:
             # Of its answer to our signals, only what it says of the device counts.
             dirty, messages = messages.get("dirty"), self._messages_before_stop
             if dirty:
                 messages["dirty"] = dirty
-        script = (
-            FileSource(plan.script or "").read(0, _LARGEST_SCRIPT).decode(errors="replace")
-            if ending.exit_code
-            else ""
-        )
+        script = FileSource(plan.script or "").read(0, _LARGEST_SCRIPT) if ending.exit_code else b""
+        stderr = output.tail(STDERR)
+        calls_for_one_thread = bool(_ONE_THREAD_CALL.search(script.decode(errors="replace") + stderr[-2000:]))
         before, after = output.around_last_progress()
         return replace(
             ending,
@@ -198,13 +195,12 @@ class Watchdog:
             after_progress=after,
             heartbeats=output.heartbeats,
             stdout=output.tail(STDOUT),
-            stderr=output.tail(STDERR),
+            stderr=stderr,
             messages=messages,
             tests=output.scanner.tests,
             failing_line=output.first_match(plan.fail_on),
             silence_hint=None if plan.job else silence_hint(plan.command),
-            needs_one_thread=not plan.no_stacks
-            and bool(_ONE_THREAD_CALL.search(script + output.tail(STDERR)[-2000:])),
+            needs_one_thread=calls_for_one_thread and not plan.no_stacks,
         )
 
     def _explain_long_stall(self, now: float) -> None:
@@ -232,18 +228,16 @@ class Watchdog:
         if heartbeats.basis == "declared" and len({series.rank for series in heartbeats.series}) > 1:
             self._next_count = time.monotonic() + min(self._plan.stall / 4, 5.0)
             with contextlib.suppress(psutil.Error):
-                progress.has_several_processes = (
-                    sum(not is_wrapper(process.pid) for process in self._child.tree()) > 1
-                )
+                scripts = [process for process in self._child.tree() if not is_wrapper(process.pid)]
+                progress.has_several_processes = len(scripts) > 1
 
     def _follow_ops(self) -> None:
         plan, ops = self._plan, self._ops
         if ops is None or self._child is None:
             return
         ops.look()
-        if self.stall and (
-            at := ops.sign_of_life(self._child, self._detector.allowance(plan), self.stall.ranks)
-        ):
+        stall = self.stall
+        if stall and (at := ops.sign_of_life(self._child, self._detector.allowance(plan), stall.ranks)):
             self._detector.observe_op(plan, at)
 
     def _follow_bar(self, scans: list[ScanResult]) -> None:
@@ -251,9 +245,8 @@ class Watchdog:
         states = [each.is_bar_cleared for each in scans if each.is_bar_cleared is not None]
         counter = self._progress.sign_of_life[1]
         if states and counter and counter.is_bar:
-            self._progress.is_between_loops = states[-1] or (
-                counter.is_over and self._progress.is_between_loops
-            )
+            stays_between = counter.is_over and self._progress.is_between_loops
+            self._progress.is_between_loops = states[-1] or stays_between
 
     def _is_outside_holder(self, line: str) -> bool:
         return self._child is None or lock_holder(line) not in {each.pid for each in self._child.tree()}

@@ -1,7 +1,5 @@
 """Watches a launched trial until it has exited, has hung, or must be stopped."""
 
-from __future__ import annotations
-
 import math
 import time
 
@@ -71,10 +69,8 @@ class Watch:
     def _pause(self, elapsed: float) -> float:
         """A short trial is seen to end at once. Steady output is read less often, which saves CPU."""
         is_steady = self._watchdog.silent_seconds < _PAUSE and self._context.plan.stall >= 2
-        return min(
-            0.01 + elapsed / 10,
-            _STEADY_PAUSE if is_steady and not self._watchdog.output.is_behind else _PAUSE,
-        )
+        longest = _STEADY_PAUSE if is_steady and not self._watchdog.output.is_behind else _PAUSE
+        return min(0.01 + elapsed / 10, longest)
 
     def _has_ended(self) -> bool:
         """What it left behind gets a moment to go too, and more for as long as that sends heartbeats."""
@@ -123,9 +119,8 @@ class Watch:
         def is_over() -> bool:
             return child.status is not None or trial.is_interrupted or watchdog.last_heartbeat != heartbeat
 
-        with context.journal.waiting(
-            "device", f"Trial {trial.number} waits for {name}. Its clocks are stopped."
-        ):
+        text = f"Trial {trial.number} waits for {name}. Its clocks are stopped."
+        with context.journal.waiting("device", text):
             while not trial.wait(is_over, _LOCK_LOOK_SECONDS) and outside_lock(child.tree, not heartbeat):
                 if trial.dumps_requested():
                     self._take_asked_dump()

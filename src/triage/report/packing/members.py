@@ -45,18 +45,21 @@ class BundleMember:
     # The files that it makes in the zip, and the fewest of its bytes that are worth keeping.
     entries, least = 1, 4096
 
+    @property
+    def _is_stream(self) -> bool:
+        return self.role in ("failure", "pass") and self.name.split("/", 2)[-1] in layout.STREAMS
+
     @cached_property
     def is_text(self) -> bool:
         head = self.source.read(0, _SAMPLE)
-        if self.role in ("failure", "pass") and self.name.split("/", 2)[-1] in layout.STREAMS:
+        if self._is_stream:
             # A log that was truncated under its writer starts with a run of NULs.
             return json.detect_encoding(head.lstrip(b"\0")).startswith("utf-8")
         return b"\0" not in head and len(head.translate(None, _TEXT_BYTES)) * 50 <= len(head)
 
     @property
     def syntax(self) -> Syntax:
-        is_stream = self.name.startswith(layout.TRIALS) and self.name.split("/", 2)[-1] in layout.STREAMS
-        syntax = "text" if is_stream else syntax_of(self.name, self.source.read(0, 256))
+        syntax = "text" if self._is_stream else syntax_of(self.name, self.source.read(0, 256))
         return syntax if syntax == "json" or self.size <= _LARGEST_PROGRAM else "text"
 
     @property
@@ -124,11 +127,8 @@ def _is_saved_data(name: str) -> bool:
 
 def _role(name: str, trial: Trial | None) -> MemberRole:
     if trial is None:
-        return (
-            "attachment"
-            if name.startswith(f"{layout.INPUTS}/attached/") or _is_saved_data(name)
-            else "script"
-        )
+        is_attached = name.startswith(f"{layout.INPUTS}/attached/") or _is_saved_data(name)
+        return "attachment" if is_attached else "script"
     return "pass" if trial.verdict in ("pass", "stopped") else "failure"
 
 

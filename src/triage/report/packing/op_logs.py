@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from triage.agent._triage_agent.oplog.layout import MARKS, OPS, SUMS, TENSORS, TEXT
-from triage.ops.comparison import ops_of, reference_trial
+from triage.ops.comparison import ops_of, references_by_arm
 from triage.ops.log.files import TableHeader, read_header
 from triage.ops.log.trimming import trimmed
 from triage.report.packing.members import BundleMember, MemberRole
@@ -122,10 +122,7 @@ def _compared_trials(session: Session) -> Iterator[Trial]:
     differing = [found for trial in session.trials for found in trial.findings if found.pair and found.call]
     numbers = (number for found in differing[:_MOST_DIFFERENCES] for number in found.trials)
     yield from filter(None, map(session.trial, numbers))
-    by_arm: dict[str, list[Trial]] = defaultdict(list)
-    for trial in session.trials:
-        by_arm[trial.arm].append(trial)
-    yield from filter(None, map(reference_trial, by_arm.values()))
+    yield from references_by_arm(session).values()
 
 
 def _redacted_lines(text: bytes, records: Records) -> Iterator[bytes]:

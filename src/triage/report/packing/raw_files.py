@@ -51,58 +51,43 @@ Range = tuple[int, int]
 
 
 @dataclass
-class Packed:
+class Packer:
+    writer: ZipWriter
+    records: Records
+    # From `share_room`.
+    kept: Mapping[BundleMember | LogMember, int]
     omitted: list[Omission] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+
+    def add_file(self, member: BundleMember) -> None:
+        name, redactor = self.records.member(member.name), self.records.redactor
+        if member not in self.kept:
+            self.omitted.append(Omission(name, "too-large", member.size))
+        elif member.is_text:
+            ranges = _kept_ranges(member, self.kept[member], redactor)
+            self.writer.add(name, _redacted_ranges(member, ranges, redactor), member.executable)
+            if (length := sum(end - start for start, end in ranges)) < member.size:
+                self.omitted.append(Omission(name, "cut", member.size, length))
+        elif _holds_secret(member, redactor):
+            self.omitted.append(Omission(name, "secret", member.size))
+        else:
+            self.writer.add(name, member.blocks(0, member.size), member.executable)
+            self.unchecked.append(name)
+
+    def add_op_log(self, folder: Path, log: LogMember) -> None:
+        if log not in self.kept:
+            self.omitted.append(Omission(log.name, "too-large", log.size))
+            return
+        for name, data in log.contents(folder, self.kept[log], self.records):
+            self.writer.add(name, [data])
+        if self.kept[log] < log.size:
+            self.omitted.append(Omission(log.name, "cut", log.size, self.kept[log]))
 
     def sentences(self) -> Iterator[str]:
         for why, sentence in _SENTENCES.items():
             found = sorted((each for each in self.omitted if each.why == why), key=lambda each: -each.size)
             if found:
                 yield sentence.format(listed(map(_described, found), 4))
-
-
-def pack_raw_files(
-    writer: ZipWriter,
-    members: Sequence[BundleMember],
-    kept: Mapping[BundleMember | LogMember, int],
-    records: Records,
-) -> Packed:
-    packed, redactor = Packed(), records.redactor
-    for member in members:
-        name = records.member(member.name)
-        if member not in kept:
-            packed.omitted.append(Omission(name, "too-large", member.size))
-        elif member.is_text:
-            ranges = kept_ranges(member, kept[member], redactor)
-            writer.add(name, redacted_ranges(member, ranges, redactor), member.executable)
-            if (length := sum(end - start for start, end in ranges)) < member.size:
-                packed.omitted.append(Omission(name, "cut", member.size, length))
-        elif _holds_secret(member, redactor):
-            packed.omitted.append(Omission(name, "secret", member.size))
-        else:
-            writer.add(name, member.blocks(0, member.size), member.executable)
-            packed.unchecked.append(name)
-    return packed
-
-
-def pack_op_logs(
-    writer: ZipWriter,
-    folder: Path,
-    logs: Sequence[LogMember],
-    kept: Mapping[BundleMember | LogMember, int],
-    records: Records,
-) -> list[Omission]:
-    omitted = []
-    for log in logs:
-        if log not in kept:
-            omitted.append(Omission(log.name, "too-large", log.size))
-            continue
-        for name, data in log.contents(folder, kept[log], records):
-            writer.add(name, [data])
-        if kept[log] < log.size:
-            omitted.append(Omission(log.name, "cut", log.size, kept[log]))
-    return omitted
 
 
 def _holds_secret(member: BundleMember, redactor: Redactor) -> bool:
@@ -158,7 +143,7 @@ def share_room(
     return kept
 
 
-def kept_ranges(member: BundleMember, length: int, redactor: Redactor) -> list[Range]:
+def _kept_ranges(member: BundleMember, length: int, redactor: Redactor) -> list[Range]:
     """The start, the end and what surrounds the evidence: about `length` bytes of whole lines."""
     if length >= member.size:
         return [(0, member.size)]
@@ -186,7 +171,7 @@ def _clean_cut(member: BundleMember, offset: int, redactor: Redactor) -> Range:
     return base + start, base + end
 
 
-def redacted_ranges(member: BundleMember, ranges: Sequence[Range], redactor: Redactor) -> Iterator[bytes]:
+def _redacted_ranges(member: BundleMember, ranges: Sequence[Range], redactor: Redactor) -> Iterator[bytes]:
     """With a line of its own in the place of each gap."""
     done, last = 0, b"\n"
     for start, end in ranges:

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from triage.session.layout import opened
+
 
 class ZipWriter:
     def __init__(self, file: BinaryIO, top: str) -> None:
@@ -51,13 +53,12 @@ def replacing(target: Path, mode: int) -> Iterator[BinaryIO]:
 def remove_abandoned(folder: Path) -> None:
     """A writer locks its file, and the lock ends with the process. Without locks, nothing is removed."""
     for partial in folder.glob(f".bundle-{'[0-9a-f]' * 12}.partial"):
-        with contextlib.suppress(OSError):
-            descriptor = os.open(partial, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                partial.unlink()
-            finally:
-                os.close(descriptor)
+        with (
+            contextlib.suppress(OSError),
+            opened(partial, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK) as file,
+        ):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            partial.unlink()
 
 
 def _new_partial(folder: Path, mode: int) -> tuple[Path, int]:

@@ -165,11 +165,9 @@ def latency(summary: Summary) -> Iterator[Markup]:
         trial.heartbeats.iterations < stats_of(trial).iterations for trial in summary.session.trials
     )
     promise = "Iterations trimmed from the bundle are missing." if trimmed else "No spike is averaged away."
+    which = f"at most {_MOST_TRIALS_PER_ARM} trials of an arm, failures first" if thinned else "each trial"
     for case, curves in list(by_case.items())[:_MOST_CASES]:
         iterations, values = zip(*(point for curve in curves for point in curve.points), strict=True)
-        which = (
-            f"at most {_MOST_TRIALS_PER_ARM} trials of an arm, failures first" if thinned else "each trial"
-        )
         caption = f"Latency{case and f' in {case}'}: a curve for {which}. {promise}"
         yield plot(caption, curves, axis("iteration", iterations, False), axis("ms", values))
 

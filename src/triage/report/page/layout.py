@@ -55,9 +55,8 @@ def page(report: ReportData) -> str:
     )
     style = Markup(resources.files("triage.report.page").joinpath("style.css").read_text(encoding="utf-8"))
     # Link previews show the description.
-    description = Markup(
-        element("meta", name_="description", content=summary.conclusion.text).removesuffix("</meta>")
-    )
+    meta = element("meta", name_="description", content=summary.conclusion.text)
+    description = Markup(meta.removesuffix("</meta>"))
     head = element("head", _HEAD, description, element("title", document.title), element("style", style))
     return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
 

@@ -51,9 +51,8 @@ def stand_in(key: str, value: str) -> str:
         return value
     name = value.rstrip("/").rpartition("/")[2] if key == "home" else value
     # The salt never leaves the machine, so a reader cannot test a guess at a name.
-    code = hashlib.sha256(FileSource("/etc/machine-id").read(0, 4096) + as_bytes(name.lower())).hexdigest()[
-        :6
-    ]
+    salt = FileSource("/etc/machine-id").read(0, 4096)
+    code = hashlib.sha256(salt + as_bytes(name.lower())).hexdigest()[:6]
     return {"name": "host-", "user": "user-", "home": "/home/user-"}[key] + code
 
 
@@ -88,11 +87,8 @@ def _finders(key: str, value: str) -> Iterator[Finder]:
 
 def _name_regex(role: str, name: bytes) -> bytes:
     word, text = name.decode(errors="replace"), re.escape(name)
-    if (
-        len(name) > 4
-        and word not in _ORDINARY.split()
-        and not re.fullmatch(r"[0-9]+|(gpu|cuda|rank|device)-?\d+", word)
-    ):
+    is_ordinary = word in _ORDINARY.split()
+    if len(name) > 4 and not is_ordinary and not re.fullmatch(r"[0-9]+|(gpu|cuda|rank|device)-?\d+", word):
         # A backslash and the name's first letter may be an escape, which must stay whole.
         return word_start(name, rb"a-z0-9\\" if name[:1] in b"bfnrtu" else rb"a-z0-9") + _WORD_END
     places = [b"(?<=%s%s)" % (re.escape(before), text) for before in _BEFORE[role]]
@@ -101,6 +97,6 @@ def _name_regex(role: str, name: bytes) -> bytes:
         # Not `connect(user=user)`, which is code.
         places += [rb"(?<=%s%s%s)(?![,.()\[])" % (key, sign, text) for sign in (b"=", b": ")]
     places.append(rb"(?<![\w.-]%s)(?=@[a-z0-9])" % text if role == "user" else rb"(?<=\w@%s)" % text)
-    if role == "user" and word not in _ORDINARY.split() and word not in _SYSTEM_FOLDERS.split():
+    if role == "user" and not is_ordinary and word not in _SYSTEM_FOLDERS.split():
         places.append(rb"(?<=/%s)(?=/)" % text)
     return rb"%s(?![\w-])(?:%s)" % (text, b"|".join(places))

@@ -87,10 +87,9 @@ class JsonLines:
             if end > self._end:
                 # A backslash may continue the line.
                 stop = start + len(self._data[start:stop].removesuffix(b"\r").removesuffix(b"\\"))
-            for first, last, quoted in (
-                self._line.pieces(start - offset, stop - offset) if start < stop else ()
-            ):
-                pieces.append(Piece(first + offset, last + offset, quoted))
+            if start < stop:
+                within = self._line.pieces(start - offset, stop - offset)
+                pieces += [Piece(first + offset, last + offset, quoted) for first, last, quoted in within]
             start = self._end + 1
         return pieces
 

@@ -160,9 +160,8 @@ def _extent(data: bytes, found: re.Match[bytes], start: int, certainty: Certaint
         return "cookies"
     base = max(start - _LONGEST_NAME, 0)
     line_start = data.rfind(b"\n", base, start) + 1 or base
-    if found.lastgroup != "assigned" or not _LINE_START.fullmatch(data, line_start, start):
-        return "word"
-    if certainty != "certain":
+    is_setting = found.lastgroup == "assigned" and _LINE_START.fullmatch(data, line_start, start)
+    if not is_setting or certainty != "certain":
         return "word"
     # An ini or YAML value may have spaces. After `NAME=value`, a shell's command may follow.
     return "unbroken" if found["assigned"] == b"=" else "line"

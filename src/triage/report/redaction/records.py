@@ -114,7 +114,7 @@ class Records:
                 return {"kind": record.kind}
             case Evidence():
                 return {"variables": {}, "hosts": tuple(map(self._host_name, record.hosts))}
-            case Stack() | ProcessState():
+            case Stack() | ProcessState() | WorkerStarted():
                 return {"host": self._host_name(record.host)}
             case HookRan():
                 return {"log": self.member(record.log)}
@@ -131,12 +131,8 @@ class Records:
             case Search(kind=kind) if kind in SEARCHES:
                 return {"kind": kind}
             case TrialStarted():
-                return {
-                    "command": self.redactor.command(record.command),
-                    "host": self._host_name(record.host),
-                }
-            case WorkerStarted():
-                return {"host": self._host_name(record.host)}
+                command = self.redactor.command(record.command)
+                return {"command": command, "host": self._host_name(record.host)}
             case Frame(source=str(source)):
                 return {"source": self.redactor.text(source, syntax="python")}
             case Environment() if self.redactor.active:

@@ -56,16 +56,16 @@ class Redactor:
     def command(self, words: Sequence[str]) -> tuple[str, ...]:
         """One word may be the label of the next."""
         line = CommandLine(words)
-        spans = self._spans(
-            SearchBlock(line.data), [each for each in self._secrets if each.kind != "pattern"]
-        )
+        finders = [finder for finder in self._secrets if finder.kind != "pattern"]
+        spans = self._spans(SearchBlock(line.data), finders)
         self._count(spans)
         edits = [(span.start, span.end, self._stand_in(line.data, span)) for span in spans]
         return tuple(map(self.text, line.edited(edits)))
 
     def stream(self, blocks: Iterable[bytes], syntax: Syntax = "text") -> Iterator[bytes]:
         if syntax in ("python", "c"):
-            yield self._source_file(b"".join(blocks), syntax)
+            program = SearchBlock(b"".join(blocks), syntax)
+            yield self._replace(program.data, self._spans(program, self._finders), is_json=False)
             return
         held = b""
         for block in blocks:
@@ -97,10 +97,6 @@ class Redactor:
         spans = self._spans(SearchBlock(data), self._finders)
         split = (span for span in spans if span.context < position < span.end)
         return next(((span.context, span.end) for span in split), (position, position))
-
-    def _source_file(self, data: bytes, syntax: Syntax) -> bytes:
-        spans = self._spans(SearchBlock(data, syntax), self._finders)
-        return self._replace(data, spans, is_json=False)
 
     def _redacted(self, data: bytes, secrets: Sequence[Redaction], syntax: Syntax) -> bytes:
         """Secrets go first, as one may have a name in it."""
@@ -173,9 +169,7 @@ class Redactor:
             return False
         before = _HEX_BEFORE.search(data, max(span.start - _LONGEST_DIGEST, 0), span.start)
         after = _HEX_AFTER.match(data, span.end, span.end + _LONGEST_DIGEST)
-        return (
-            before is not None and after is not None and data[before.start() : after.end()] in self._digests
-        )
+        return bool(before and after and data[before.start() : after.end()] in self._digests)
 
     def _replace(self, data: bytes, spans: Sequence[Redaction], is_json: bool) -> bytes:
         edits: list[tuple[Piece, bytes]] = []

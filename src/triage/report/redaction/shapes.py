@@ -44,6 +44,7 @@ _KEY_IN_A_PATCH = (
 _URL = rb"""://(?![^\s/@]*(?:\$\{?[A-Z_]+\}?|\{[\w.]*\}|%s)@)(?:([^\s/:@"'\\]{0,256}:[^\s/"'\\]{1,1024})|([\w.~%-]{16,1024}))@"""
 _HIDING_ESCAPE = re.compile(rb"\\(?:[nt\\]|u001b)")
 _BEARER = rb"bearer ((?=[a-z]{0,80}[0-9._-][\w.-])[\w.~+/=-]{20,})"
+_IN_URLS, _IN_HEADERS = by_regex(b"://", _URL), by_regex(b"bearer ", _BEARER, any_case=True)
 
 
 def shape_finders() -> list[Finder]:
@@ -56,8 +57,8 @@ def shape_finders() -> list[Finder]:
         *tokens,
         Finder("private keys", "secret", by_regex(b"PRIVATE KEY", _PRIVATE_KEY)),
         Finder("private keys", "secret", by_regex(b"@@ -", _KEY_IN_A_PATCH)),
-        Finder("credentials in URLs", "secret", by_regex(b"://", _URL)),
-        Finder("authorization headers", "guess", by_regex(b"bearer ", _BEARER, any_case=True)),
+        Finder("credentials in URLs", "secret", _IN_URLS),
+        Finder("authorization headers", "guess", _IN_HEADERS),
         Finder("values labelled as a password, token or key", "guess", _search_labels),
     ]
 
@@ -69,9 +70,9 @@ def labelled_secrets(block: SearchBlock) -> Iterator[Labelled]:
 
 def credentials_in(block: SearchBlock) -> Iterator[tuple[str, bytes]]:
     """Yield the secrets that only a URL or a header around them gives away."""
-    for _, start, end in by_regex(b"://", _URL)(block):
+    for _, start, end in _IN_URLS(block):
         yield "a URL's password", block.data[start:end].split(b":", 1)[-1]
-    for _, start, end in by_regex(b"bearer ", _BEARER, any_case=True)(block):
+    for _, start, end in _IN_HEADERS(block):
         yield "an authorization header", block.data[start:end]
 
 

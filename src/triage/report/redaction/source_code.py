@@ -60,9 +60,8 @@ class SourceCode:
 def _texts_in(found: re.Match[bytes]) -> Iterator[tuple[int, int]]:
     """The fields of an f-string are code."""
     start, end = found.span(found.lastindex or 0)
-    if found.lastgroup != "comment" and _F_PREFIX.search(
-        found.string, max(found.start() - 2, 0), found.start()
-    ):
+    is_f_string = _F_PREFIX.search(found.string, max(found.start() - 2, 0), found.start())
+    if is_f_string and found.lastgroup != "comment":
         for field in _FIELD.finditer(found.string, start, end):
             yield start, field.start()
             start = field.end()

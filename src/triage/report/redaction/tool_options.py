@@ -74,7 +74,7 @@ def tool_passwords(block: SearchBlock) -> Iterator[Labelled]:
 def _rest_in_quotes(found: re.Match[bytes]) -> list[Range]:
     """Of `'name:two words'`, where the match ends after the name."""
     opened = re.search(rb"""(?<![\\\w])(["'])[^\s"']*[:%,]\Z""", found[0])
-    rest = opened and re.compile(rb"[^\n\\%s]+(?=%s)" % (opened[1], opened[1])).match(
-        found.string, found.end()
-    )
+    if opened is None:
+        return []
+    rest = re.compile(rb"[^\n\\%s]+(?=%s)" % (opened[1], opened[1])).match(found.string, found.end())
     return [rest.span()] if rest else []

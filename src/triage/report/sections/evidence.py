@@ -47,9 +47,8 @@ def stuck(report: ReportData) -> Iterator[Block]:
 def failed(report: ReportData) -> Iterator[Block]:
     """Each way of failing but hangs, unless the first line has told it in full."""
     groups = [group for group in report.summary.failures if group.verdict != "hang"]
-    is_told = len(report.summary.failures) == 1 and all(
-        _is_in(report.summary.conclusion.text, each) for each in groups
-    )
+    conclusion = report.summary.conclusion.text
+    is_told = len(report.summary.failures) == 1 and all(_is_in(conclusion, group) for group in groups)
     yield Bullets([] if is_told else [_failure_text(group) for group in groups[:_MOST_FAILURES]])
     if len(groups) > _MOST_FAILURES:
         yield Paragraph(
@@ -64,9 +63,8 @@ def failed(report: ReportData) -> Iterator[Block]:
 def _traceback(stderr: str) -> str:
     """Its end, if there is only one. Of several ranks', the last is seldom the cause."""
     _, *tracebacks = stderr.split(TRACEBACK)
-    return (
-        "\n".join(tracebacks[0].strip("\n").split("\n")[-_TRACEBACK_LINES:]) if len(tracebacks) == 1 else ""
-    )
+    lines = tracebacks[0].strip("\n").split("\n") if len(tracebacks) == 1 else []
+    return "\n".join(lines[-_TRACEBACK_LINES:])
 
 
 def _is_in(text: str, group: FailureGroup) -> bool:

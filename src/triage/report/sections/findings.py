@@ -145,13 +145,8 @@ def cards(summary: Summary) -> Iterator[Block]:
 
 def _card_row(summary: Summary, card: CardSummary) -> tuple[str | None, ...]:
     device, latencies = card.device, card.latency_by_arm
-    latency = (
-        f"{arm.tally.label} {milliseconds(latencies[arm.name])}"
-        if len(summary.arms) > 1
-        else milliseconds(latencies[arm.name])
-        for arm in summary.arms
-        if arm.name in latencies
-    )
+    labels = {arm.name: f"{arm.tally.label} " if len(summary.arms) > 1 else "" for arm in summary.arms}
+    latency = (label + milliseconds(latencies[name]) for name, label in labels.items() if name in latencies)
     facts = (device.bus, device.name, device.details.get("firmware")) if device else (None, None, None)
     figures = (rate_text(card.rate), card.rate.interval_text, ", ".join(latency), listed(card.digests, 3))
     return card.host, card.id, *facts, *figures, card_remark(card)

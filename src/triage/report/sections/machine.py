@@ -115,12 +115,10 @@ def _other_packages(interpreters: Sequence[Interpreter]) -> Iterator[Block]:
             first = shown[0].packages
             shown.append(each)
             lacking = [name for name in first if name not in each.packages]
-            yield Paragraph(
-                f"{each.path} differs in these" + (f", and lacks {listed(lacking, 20)}:" if lacking else ":")
-            )
-            yield _packages(
-                {name: version for name, version in each.packages.items() if first.get(name) != version}
-            )
+            differing = dict(item for item in each.packages.items() if item not in first.items())
+            lacks = f", and lacks {listed(lacking, 20)}" if lacking else ""
+            yield Paragraph(f"{each.path} differs in these{lacks}:")
+            yield _packages(differing)
 
 
 def variables(session: Session, trials: Sequence[Trial] = ()) -> Iterator[Block]:

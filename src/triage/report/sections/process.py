@@ -40,9 +40,8 @@ def readings(trial: Trial) -> Iterator[Block]:
         shown = {}
         for name in dict.fromkeys(name for poll in polls for name in poll):
             values = {value for poll in polls if (value := poll.get(name)) is not None}
-            shown[name] = last.shown(name) + (
-                f" ({min(values):g} to {max(values):g})" if len(values) > 1 else ""
-            )
+            spread = f" ({min(values):g} to {max(values):g})" if len(values) > 1 else ""
+            shown[name] = last.shown(name) + spread
         yield Paragraph(f"Last reading of device {device}, of {plural(len(polls), 'poll')}:")
         yield facts({**shown, "problem": last.problem})
 

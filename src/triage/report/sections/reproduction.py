@@ -1,7 +1,5 @@
 """How to run it again, with and without triage, and what exactly ran."""
 
-from __future__ import annotations
-
 import shlex
 from collections import Counter
 from collections.abc import Iterator

@@ -19,9 +19,8 @@ def with_settings(plan: Plan) -> Plan:
         settings["commits"] = search.bad and f"{search.good}..{search.bad}"
         settings["confidence"] = None if search.confidence == Search.confidence else search.confidence
     for factor in search.factors if search else ():
-        settings.setdefault("vary-env" if factor.is_variable else "vary", {})[factor.name] = list(
-            factor.values
-        )
+        key = "vary-env" if factor.is_variable else "vary"
+        settings.setdefault(key, {})[factor.name] = list(factor.values)
     defaults = Plan("", (), (), trials=2000 if search else 1)
     if search and search.bad and plan.before:
         defaults = replace(defaults, hook_timeout=7200.0)
