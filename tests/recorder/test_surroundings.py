@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -15,7 +16,9 @@ from triage.cli.headless import follow, journal_size
 from triage.model.journal import RecorderEnded
 from triage.model.plan import Arm, Plan
 from triage.recorder.context import RecorderContext
-from triage.session.layout import create_session
+from triage.session.git_guard import sparing_git
+from triage.session.layout import EXPERIMENTS, create_session, was_deleted
+from triage.session.reader import SessionReader
 
 
 def shell(bench, line):
@@ -58,6 +61,16 @@ def test_a_git_clean_in_the_command_spares_the_session(bench, command):
     assert len(list(top.glob("sessions/*.zip"))) == 1
 
 
+def test_a_git_clean_in_an_experiment_spares_the_session_around_it(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    plan = Plan("x", (), (Arm("default"),))
+    outer = create_session(tmp_path / "sessions", plan, "")
+    inner = create_session(outer / EXPERIMENTS, plan, "")
+    env = {**os.environ, "PATH": sparing_git(inner, os.environ["PATH"])}
+    subprocess.run(["git", "clean", "-xdfq"], cwd=tmp_path, env=env, check=True)
+    assert not (was_deleted(outer) or was_deleted(inner))
+
+
 def test_a_command_that_deletes_the_session_is_ended_and_the_remedy_is_named(bench):
     done = bench.triage(
         "run", "--trials", "3", "--", "sh", "-c", "echo $$ >> pid; rm -rf sessions; sleep 600"
@@ -65,6 +78,13 @@ def test_a_command_that_deletes_the_session_is_ended_and_the_remedy_is_named(ben
     assert (done.returncode, done.stdout) == (2, "")
     assert "disappeared while it recorded" in done.stderr and "give --sessions" in done.stderr
     assert until(lambda: is_gone(int((bench.folder / "pid").read_text())))
+
+
+def test_a_view_of_a_session_that_is_deleted_says_so(tmp_path):
+    folder = create_session(tmp_path, Plan("x", (), (Arm("default"),)), "")
+    reader = SessionReader(folder)
+    shutil.rmtree(folder)
+    assert "was moved or deleted" in reader.poll().notices[0].text
 
 
 def test_a_trial_that_deletes_its_logs_is_no_pass(bench):

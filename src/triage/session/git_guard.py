@@ -50,6 +50,9 @@ def sparing_git(folder: Path, path: str) -> str:
     CMake remembers where it found git, so only what may clean gets ours, which outlives the session.
     """
     sessions, git = folder.resolve().parent, shutil.which("git", path=path)
+    if (sessions.parent / "session.json").exists() and sessions.name == "experiments":
+        # It lies within the session of a `why`, which must be spared too.
+        sessions = sessions.parents[1]
     shims, top = sessions / ".shims", _checkout_of(sessions)
     if git is None or top is None or Path(git).parent == shims:
         return path

@@ -158,8 +158,7 @@ class SessionReader:
         if self._journal.damaged:
             notes.append(f"The journal has {self._journal.damaged} damaged record(s), as a power cut leaves.")
         if session.state == "interrupted":
-            remedy = "" if self.manifest else f" Go on with `triage resume {session.path}`."
-            notes.append(f"The recorder or the host died before the plan ran out.{remedy}")
+            notes.append(self._why_interrupted(session.path))
             session = replace(session, waits={})
             for trial in session.running_trials:
                 session = apply(session, interruption(trial, trial.heartbeats))
@@ -171,6 +170,12 @@ class SessionReader:
         return replace(
             session, notices=(*(journal.NoteAdded(created, note) for note in notes), *session.notices)
         )
+
+    def _why_interrupted(self, path: Path) -> str:
+        if not (self.folder / layout.HEADER).exists():
+            return f"{path} was moved or deleted. If the command cleans that place, give --sessions another."
+        remedy = "" if self.manifest else f" Go on with `triage resume {path}`."
+        return f"The recorder or the host died before the plan ran out.{remedy}"
 
 
 def empty_session(folder: Path) -> Session:
