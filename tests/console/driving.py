@@ -105,7 +105,9 @@ async def watching(
     async with console(
         lambda: SessionScreen(open_reader(path), path.parent, closes_reader=True), size, clock
     ) as user:
-        await user.until(lambda: user.app.screen.state and user.app.screen.state.session.fraction_read == 1)
+        await user.until(
+            lambda: user.app.screen.has_state and user.app.screen.state.session.fraction_read == 1
+        )
         await user.settled()
         yield user
 

@@ -83,10 +83,11 @@ def test_a_download_that_was_cut_short_gives_what_it_has(path):
         assert "incomplete" in log.warnings[0]
 
 
-def test_unpacking_has_a_limit(path):
+def test_unpacking_has_a_limit(path, monkeypatch):
+    monkeypatch.setattr("triage.logs.decompress.UNPACKED_LIMIT", 2 << 20)
     path.write_bytes(gzip.compress(b"\n" * (3 << 20)))
     with pytest.raises(UserError, match="over 2 MiB; gunzip"):
-        follow_file(path, unpacked_limit=2 << 20)
+        follow_file(path)
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from triage.analysis.answer.summary import summarise
 from triage.api.results import Result, result_of
-from triage.logs.open_any import locate, open_reader
+from triage.logs.open_any import locate, read_summary
 from triage.model.plan import UNSET
 from triage.model.requests import Request
 from triage.model.search_table import search_command
@@ -45,17 +43,12 @@ def run(
     A failing trial is a result and no exception. Bad input raises UserError, which names the remedy.
     """
     source = "repro" if isinstance(repro, (str, os.PathLike)) else "command"
-    settings = gather(_settings_of({**keywords, source: repro}))
-    summary = run_session(make_plan(settings), settings, lambda folder: _wait(folder.absolute(), stop))
-    return result_of(summary)
+    return _record({**keywords, source: repro}, stop)
 
 
 def attach(*pids: int, stop: threading.Event | None = None, **keywords: Any) -> Result:
     """Look at a running job as `triage attach` does. The keywords are its options, such as `slurm_job`."""
-    settings = gather(_settings_of({**keywords, "pids": pids}))
-    return result_of(
-        run_session(make_plan(settings), settings, lambda folder: _wait(folder.absolute(), stop))
-    )
+    return _record({**keywords, "pids": pids}, stop)
 
 
 def search_function(kind: str) -> Callable[..., Result]:
@@ -79,8 +72,13 @@ def load(path: str | os.PathLike[str], /, *, map: Sequence[str] = (), pattern: s
     `map` and `pattern` say how to read heartbeats, as `--map` and `--pattern` do.
     """
     maps = tuple(_settings_of({"map": map})["map"])
-    with closing(open_reader(locate(os.fspath(path)), maps, pattern, follow=False)) as reader:
-        return result_of(summarise(reader.read_all()), maps, pattern)
+    return result_of(read_summary(locate(os.fspath(path)), maps, pattern), maps, pattern)
+
+
+def _record(keywords: Keywords, stop: threading.Event | None) -> Result:
+    settings = gather(_settings_of(keywords))
+    summary = run_session(make_plan(settings), settings, lambda folder: _wait(folder.absolute(), stop))
+    return result_of(summary)
 
 
 def _wait(folder: Path, stop: threading.Event | None) -> Path:
@@ -89,8 +87,10 @@ def _wait(folder: Path, stop: threading.Event | None) -> Path:
     def wants_stop() -> bool:
         # Only once, since a second request kills a trial that is closing its device.
         nonlocal has_asked
-        had_asked, has_asked = has_asked, has_asked or (stop is not None and stop.is_set())
-        return has_asked and not had_asked
+        if has_asked or stop is None:
+            return False
+        has_asked = stop.is_set()
+        return has_asked
 
     try:
         return follow_journal(folder, wants_stop)

@@ -1,7 +1,5 @@
 """Follows a recorder without a console: progress on stderr, and Ctrl-C as a request to stop."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import sys
@@ -76,10 +74,11 @@ class _ProgressPrinter:
         self._reading[1].poll(1 << 62)
         iterations = self._reading[1].snapshot().iterations
         where = f", {plural(iterations, 'iteration')} so far" if iterations else ""
-        silent = (
-            f", silent for {duration(int(time.time() - trial.silent_since))}" if trial.silent_since else ""
-        )
-        stalled = ", now stalled" if trial.open_stall else silent
+        stalled = ""
+        if trial.open_stall:
+            stalled = ", now stalled"
+        elif trial.silent_since:
+            stalled = f", silent for {duration(int(time.time() - trial.silent_since))}"
         elapsed = duration(max(time.time() - trial.start.t, 0))
         count = len(session.running_trials)
         others = f"; {count} trials are running" if count > 1 else ""

@@ -1,7 +1,5 @@
 """The `triage` command."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -69,10 +67,11 @@ def _without_a_command(arguments: Namespace) -> int:
 
         print(f"triage {version()}")
     elif has_terminal():
-        from triage.console.launch import show_launcher
+        from triage.console.launch import show
+        from triage.console.screens.launcher import LauncherScreen
         from triage.session.layout import sessions_folder
 
-        show_launcher(sessions_folder(arguments.sessions))
+        show(lambda: LauncherScreen(sessions_folder(arguments.sessions)))
     else:
         build_parser()[0].print_help()
     return 0

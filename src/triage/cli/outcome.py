@@ -65,12 +65,8 @@ def _notes(summary: Summary) -> list[str]:
 
 def _arm_lines(summary: Summary) -> Iterator[str]:
     """The first line has all that there is to say of a search's arms, and most of a lone arm's."""
-    arms = summary.failed_first_arms
-    if (
-        summary.session.plan.search
-        or summary.session.plan.job
-        or (len(arms) == 1 and not arms[0].tally.not_valid)
-    ):
+    arms, plan = summary.failed_first_arms, summary.session.plan
+    if plan.search or plan.job or (len(arms) == 1 and not arms[0].tally.not_valid):
         return
     shown = arms[:MOST_LEADING]
     names = [one_line(arm.name) for arm in shown]

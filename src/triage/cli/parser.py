@@ -11,14 +11,14 @@ from triage.cli.arguments import add_options, add_repro_and_run_options, add_run
 from triage.model.search_table import SEARCHES, search_command
 from triage.text.errors import UserError
 
-_OTHER_GROUPS = {
+_FIRST = ("why", "attach", "run", "demo")
+_GROUPS = {
+    "start here": _FIRST,
+    "ask one question": tuple(kind for kind in SEARCHES if kind not in _FIRST),
     "read and share": ("open", "report", "bundle", "compare", "rerun"),
     "manage sessions": ("list", "resume", "stop", "release"),
     "set up": ("doctor", "completion"),
 }
-_FIRST = ("why", "attach", "run", "demo")
-_GROUPS = {"start here": _FIRST, "ask one question": tuple(kind for kind in SEARCHES if kind not in _FIRST)}
-_GROUPS |= _OTHER_GROUPS
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 
 _DESCRIPTION = """Finds out why a script hangs or changes its bits, and bundles the evidence.
@@ -50,12 +50,11 @@ def build_parser(names: Iterable[str] = COMMANDS) -> tuple[Parser, dict[str, Par
         module.add_arguments(parsers[name])
         parsers[name].set_defaults(run=module.run)
         helps[name] = module.HELP
-    lines = {
-        title: "".join(f"  {name:12}{helps[name]}\n" for name in own if name in helps)
-        for title, own in _GROUPS.items()
-    }
-    groups = "".join(f"{title}:\n{text}\n" for title, text in lines.items() if text)
-    parser.epilog = f"{groups}example:\n  triage why -- python train.py"
+    parser.epilog = ""
+    for title, own in _GROUPS.items():
+        lines = "".join(f"  {name:12}{helps.get(name)}\n" for name in own)
+        parser.epilog += f"{title}:\n{lines}\n"
+    parser.epilog += "example:\n  triage why -- python train.py"
     return parser, parsers
 
 

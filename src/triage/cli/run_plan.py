@@ -6,6 +6,7 @@ import termios
 from argparse import Namespace
 from array import array
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from triage.analysis.answer.summary import Summary
@@ -42,11 +43,8 @@ def run_plan(plan: Plan, arguments: Namespace) -> Summary:
         say(f"Warning: {note}")
     if _has_piped_input() and not plan.job:
         say("Warning: the repro does not get standard input. Give it a file: -- sh -c 'COMMAND < FILE'.")
-    return _told(
-        run_session(
-            plan, vars(arguments), lambda folder: _stay(folder, arguments, 0), wants_console(arguments)
-        )
-    )
+    stay = partial(_stay, arguments=arguments, since=0)
+    return _told(run_session(plan, vars(arguments), stay, wants_console(arguments)))
 
 
 def attend(folder: Path, arguments: Namespace, since: int) -> Summary:
@@ -58,10 +56,11 @@ def _stay(folder: Path, arguments: Namespace, since: int) -> Path:
     if not wants_console(arguments):
         say(f"Recording in {folder}. Ctrl-C stops it; `triage open` shows it.")
         return follow(folder, since)
-    from triage.console.launch import show_session
+    from triage.console.launch import show
+    from triage.console.screens.session import SessionScreen
 
     with closing(SessionReader(folder)) as reader:
-        show_session(reader, folder.parent)
+        show(lambda: SessionScreen(reader, folder.parent))
         session = reader.poll()
     # The user has either stopped the plan, and the bundle is about to be written, or left it running.
     if session.recorder_alive and (session.ending or session.schedule.stopped):

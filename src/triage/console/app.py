@@ -22,6 +22,7 @@ from triage.console.terminal import title_sequence
 from triage.console.widgets.pane import Pane
 
 if TYPE_CHECKING:
+    from triage.planning.catalog import Repro
     from triage.planning.settings import Settings
 
 T = TypeVar("T")
@@ -70,10 +71,10 @@ class Console(App[None], inherit_bindings=False):
         else:
             self.push_screen(LauncherScreen(sessions))
 
-    def show_form(self, settings: Settings, place: StartPlace) -> None:
+    def show_form(self, settings: Settings, place: StartPlace, repro: Repro | None = None) -> None:
         from triage.console.screens.form import FormScreen
 
-        self.open_screen(FormScreen(None, place, settings))
+        self.open_screen(FormScreen(repro, place, settings))
 
     def start_session(self, settings: Settings, place: StartPlace) -> Callable[[], Screen[None]]:
         from triage.console.screens.navigation import started

@@ -11,6 +11,7 @@ from textual.screen import Screen
 from triage.console.starting import StartPlace
 
 if TYPE_CHECKING:
+    from triage.planning.catalog import Repro
     from triage.planning.settings import Settings
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ class ConsoleApp(Protocol):
 
     def open_screen(self, screen: Screen[T], then: Callable[[T | None], None] | None = None) -> None: ...
     def show_launcher(self, sessions: Path) -> None: ...
-    def show_form(self, settings: Settings, place: StartPlace) -> None: ...
+    def show_form(self, settings: Settings, place: StartPlace, repro: Repro | None = None) -> None: ...
     def start_session(self, settings: Settings, place: StartPlace) -> Callable[[], Screen[None]]:
         """It blocks, so it belongs on a thread. What it returns builds the new session's screen."""
 

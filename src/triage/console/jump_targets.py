@@ -15,6 +15,8 @@ from triage.text.humanize import milliseconds
 
 TargetKind = Literal["spike", "stall", "digest change"]
 RowNumbers = NDArray[np.int64]
+# Before the first row of a trial's first series.
+_START = (0, -1)
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,12 @@ def next_target(
     kind: TargetKind, trials: Sequence[Trial], start: int, after: JumpTarget | None
 ) -> JumpTarget | None:
     """The first from trial `start` on, or the one that follows `after`. It wraps round."""
-    later = [trial for trial in trials if trial.number >= start]
-    for trial in later:
-        is_current = after is not None and after.trial == trial.number and after.kind == kind
-        if found := _first_in(kind, trial, (after.position, after.row) if after and is_current else (0, -1)):
+    for trial in trials:
+        is_current = after is not None and (after.trial, after.kind) == (trial.number, kind)
+        place = (after.position, after.row) if after and is_current else _START
+        if trial.number >= start and (found := _first_in(kind, trial, place)):
             return found
-    return next(filter(None, (_first_in(kind, trial, (0, -1)) for trial in trials)), None)
+    return next(filter(None, (_first_in(kind, trial, _START) for trial in trials)), None)
 
 
 def stall_rows(trial: Trial, series: Series) -> RowNumbers:

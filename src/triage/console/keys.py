@@ -1,7 +1,5 @@
 """Every key, once. The bindings, the key bar, the help and the palette all read this table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType

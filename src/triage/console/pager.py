@@ -32,7 +32,7 @@ class Pager:
 
     def __init__(self, open_stream: Callable[[int, str], Source]) -> None:
         self.source = lru_cache(_INDEXES_KEPT)(open_stream)
-        self.index = lru_cache(_INDEXES_KEPT)(self._new_index)
+        self.index = lru_cache(_INDEXES_KEPT)(lambda trial, stream: LineIndex(self.source(trial, stream)))
 
     def sizes(self, trial: Trial) -> dict[str, int]:
         return {name: self.source(trial.number, name).size() for name in STREAM_ORDER}
@@ -86,9 +86,6 @@ class Pager:
             printed = self._whole(target.trial, STDOUT).search("".join(index.lines(line, 1)), 0)
             stream, line = (stream, line) if printed is None else (STDOUT, printed)
         return Position(stream, max(line - height // 2, 0), line, position.query, target.text)
-
-    def _new_index(self, trial: int, stream: str) -> LineIndex:
-        return LineIndex(self.source(trial, stream))
 
     def _whole(self, trial: int, stream: str) -> LineIndex:
         index = self.index(trial, stream)

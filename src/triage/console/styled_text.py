@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
@@ -55,6 +55,12 @@ def styled(line: Line, style: str = "", action: str = "") -> Line:
 
 def separated(parts: Iterable[Line], cells: int) -> Line:
     return [span for part in parts for span in (gap(cells), *part)][1:]
+
+
+def runs(cells: Iterable[tuple[str, str]]) -> Line:
+    """Makes one span of each run of texts that have the same style."""
+    by_style = groupby(cells, key=lambda cell: cell[1])
+    return [Span("".join(text for text, _ in run), style) for style, run in by_style]
 
 
 def clip(line: Line, width: int) -> Line:
@@ -115,7 +121,9 @@ def wrap(line: Line, width: int, indent: int = 0, most: int | None = None) -> li
             used = indent
         lines[-1].append(word)
         used += cell_len(word.text)
-    return [clip(_without_trailing_space(each), width) for each in lines]
+    for *_, last in filter(None, lines):
+        last.text = last.text.rstrip()
+    return [clip(each, width) for each in lines]
 
 
 def paragraph(text: str, width: int, style: str = "") -> list[Line]:
@@ -160,7 +168,3 @@ def _words(line: Line, longest: int) -> Iterator[Span]:
         for word in re.findall(r"[^ ]+ *| +", span.text):
             for piece in chop_cells(word, longest) if cell_len(word.rstrip()) > longest else [word]:
                 yield Span(piece, span.style, span.action)
-
-
-def _without_trailing_space(line: Line) -> Line:
-    return [*line[:-1], *(Span(span.text.rstrip(), span.style, span.action) for span in line[-1:])]

@@ -1,7 +1,6 @@
 """The colours. Views name a style by what it means, and each has a form with no colour."""
 
 import os
-from collections.abc import Mapping
 from functools import cache
 
 from rich.style import Style
@@ -46,19 +45,18 @@ _STYLES = {
 }
 
 
-def starting_theme(environment: Mapping[str, str] = os.environ) -> str:
-    if "NO_COLOR" in environment:
+def starting_theme() -> str:
+    if "NO_COLOR" in os.environ:
         return COLOURLESS
+    if chosen := {"light": LIGHT, "dark": DARK}.get(os.environ.get("TRIAGE_THEME", "")):
+        return chosen
     # Terminals that set COLORFGBG end it with the number of their background's colour.
-    looks_light = environment.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
-    return {"light": LIGHT, "dark": DARK}.get(
-        environment.get("TRIAGE_THEME", ""), LIGHT if looks_light else DARK
-    )
+    return LIGHT if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15") else DARK
 
 
-def has_braille(environment: Mapping[str, str] = os.environ) -> bool:
+def has_braille() -> bool:
     """The Linux console's fonts have none."""
-    return not environment.get("TRIAGE_NO_BRAILLE") and environment.get("TERM") != "linux"
+    return not os.environ.get("TRIAGE_NO_BRAILLE") and os.environ.get("TERM") != "linux"
 
 
 @cache

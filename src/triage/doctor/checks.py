@@ -1,7 +1,5 @@
 """The doctor's checks. None opens a device or runs a tool that could disturb one."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess
@@ -122,15 +120,10 @@ def _tools() -> Iterator[Diagnosis]:
     remedy = "Install gdb, which gives the same frames as eu-stack, more slowly."
     yield from _tool("gdb", not eu_stack, remedy, "the native stacks of a hang, where eu-stack gives none")
     use = "the kernel that an NVIDIA card is running, with --device-dump"
-    yield from _tool(
-        "cuda-gdb", has_nvidia, "Install it, so that --device-dump names a kernel.", use, find_cuda_gdb
-    )
-    yield from _tool(
-        "git",
-        True,
-        "Install git, to record commits and to bisect.",
-        "each trial's commit, and `triage bisect`",
-    )
+    remedy = "Install it, so that --device-dump names a kernel."
+    yield from _tool("cuda-gdb", has_nvidia, remedy, use, find_cuda_gdb)
+    remedy = "Install git, to record commits and to bisect."
+    yield from _tool("git", True, remedy, "each trial's commit, and `triage bisect`")
     yield from _tool("tt-smi", has_tenstorrent, "pip install tt-smi, to reset a card")
     yield from _tool("nvidia-smi", os.path.exists("/dev/nvidiactl"), "Put it on PATH, for telemetry.")
     yield from _tool("sbatch", is_wanted=False)
@@ -173,16 +166,12 @@ def _defaults() -> Iterator[Diagnosis]:
 
 def _disk(sessions: Path) -> Iterator[Diagnosis]:
     existing = next(folder for folder in (sessions, *sessions.absolute().parents) if folder.exists())
-    free = free_bytes(existing)
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        yield Diagnosis(
-            f"{sessions} cannot be written", "Name another folder with --sessions or TRIAGE_SESSIONS."
-        )
-    else:
-        remedy = (
-            "Free some space, or name another folder with --sessions." if free < _COMFORTABLE_BYTES else None
-        )
-        yield Diagnosis(f"{size(free)} is free for {sessions}", remedy)
+        remedy = "Name another folder with --sessions or TRIAGE_SESSIONS."
+        yield Diagnosis(f"{sessions} cannot be written", remedy)
+        return
+    free, remedy = free_bytes(existing), "Free some space, or name another folder with --sessions."
+    yield Diagnosis(f"{size(free)} is free for {sessions}", remedy if free < _COMFORTABLE_BYTES else None)
 
 
 def stack_capture(python: str) -> Iterator[Diagnosis]:

@@ -1,7 +1,5 @@
 """The bytes of a trial's streams into one set of heartbeats."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +11,9 @@ from triage.heartbeats import notes
 from triage.heartbeats.line_numbers import LineNumbers
 from triage.heartbeats.loop_choice import choose_loop, is_established, outranks_any_number, series_of
 from triage.heartbeats.overrides import FIELDS, Overrides
+from triage.heartbeats.parse.counters import PERCENT
 from triage.heartbeats.parse.reading import Reading
+from triage.heartbeats.parse.schema import LINE_NUMBER
 from triage.heartbeats.rows import FEWEST_LINES, Confidence, LineKind, Rows, Timing
 from triage.heartbeats.series.events import EventLog
 from triage.heartbeats.series.index import KindIndex
@@ -46,27 +46,25 @@ class Accumulator:
         self._ordered_events: tuple[object, tuple[Event, ...]] = (None, ())
         self._snapshot = Heartbeats()
         self._is_stale = self._is_finished = False
+        self._remarks = [parser.lines.remarks for parser in self._parsers.values()]
         self._loop: KindIndex | None = None
         self._advances_carried = 0
 
     def feed(self, stream: str, data: bytes, growth: float, is_hurried: bool = False) -> None:
         """`growth` is the stream's size over what has been fed of it."""
-        parser = self._parsers[stream]
-        earlier = parser.lines.remarks
-        self._add(stream, parser.feed(data, Focus(self._words_of_counters, is_hurried)), growth)
-        self._is_stale |= parser.lines.remarks != earlier
+        batch = self._parsers[stream].feed(data, Focus(self._words_of_counters, is_hurried))
+        self._add(stream, batch, growth)
 
     def finish(self) -> None:
         for stream, parser in self._parsers.items():
-            earlier = parser.lines.remarks
             self._add(stream, parser.finish(), 1.0)
-            self._is_stale |= parser.lines.remarks != earlier
         self._is_stale |= self._advances_carried > 0
         self._is_finished = True
 
     def snapshot(self) -> Heartbeats:
-        if self._is_stale:
-            self._is_stale = False
+        remarks = [parser.lines.remarks for parser in self._parsers.values()]
+        if self._is_stale or remarks != self._remarks:
+            self._is_stale, self._remarks = False, remarks
             self._snapshot = self._build()
         return self._snapshot
 
@@ -96,9 +94,8 @@ class Accumulator:
             before[confidence] = before.get(confidence, 0) + np.searchsorted(rows.offset, positions)
         columns = {each: counts.tolist() for each, counts in before.items() if each >= Confidence.ANNOUNCED}
         for index, found in enumerate(batch.found):
-            self._events.add(
-                stream, found, _surest_count({each: column[index] for each, column in columns.items()})
-            )
+            counts = {each: column[index] for each, column in columns.items()}
+            self._events.add(stream, found, _surest_count(counts))
 
     def _drop_what_cannot_be_the_loop(self) -> None:
         is_declared = self._is_declared()
@@ -107,10 +104,8 @@ class Accumulator:
         inferred = [each for each in self._kinds.values() if each.kind.is_inferred and each.keeps_rows]
         has_better = bool(inferred) and any(map(outranks_any_number, self._kinds.values()))
         for lines in inferred:
-            is_outranked = (
-                has_better and lines.kind.confidence == Confidence.RISING and lines.count > _LINES_TO_TELL
-            )
-            if is_declared or is_outranked or (lines.count > _LINES_TO_TELL and not lines.is_steady):
+            is_outranked = has_better and lines.kind.confidence == Confidence.RISING
+            if is_declared or (lines.count > _LINES_TO_TELL and (is_outranked or not lines.is_steady)):
                 lines.drop_rows()
 
     def _is_declared(self) -> bool:
@@ -160,17 +155,17 @@ class Accumulator:
         parsers = [self._parsers[name].lines for name in streams]
         # A broken record that went to two streams is one broken record.
         noisiest = max(parsers, key=lambda each: each.malformed)
+        results_dropped = self._events.dropped(streams, results=True)
         warnings = [
             *reading.warnings,
             *notes.about_total(reading, loop.totals() if loop else ()),
             *notes.about_unused(self._overrides, reading, confidence),
             *notes.about_other_lines(kinds, loop, events),
-            *notes.about_limits(
-                series, self._events.dropped(streams, True), self._events.dropped(streams, False)
-            ),
+            *notes.about_limits(series, results_dropped, self._events.dropped(streams, results=False)),
             *(limit for parser in parsers for limit in parser.limits_passed),
         ]
         every_parser = [parser.lines for parser in reversed(self._parsers.values())]
+        rising = (each for each in kinds if each is loop or (each.trends and each.is_steady))
         return Heartbeats(
             series=series,
             events=events,
@@ -179,15 +174,9 @@ class Accumulator:
             warnings=tuple(dict.fromkeys(warnings)),
             malformed=noisiest.malformed,
             malformed_example=noisiest.malformed_example,
-            results_dropped=self._events.dropped(streams, True),
+            results_dropped=results_dropped,
             basis=_basis(is_declared, loop, streams),
-            counters=()
-            if is_declared
-            else tuple(
-                self._counter(each, loop)
-                for each in kinds
-                if each is loop or (each.trends and each.is_steady)
-            ),
+            counters=() if is_declared else tuple(self._counter(each, loop) for each in rising),
             suspect_lines={
                 key: line for parser in every_parser for key, line in sorted(parser.suspect_lines.items())
             },
@@ -229,9 +218,8 @@ class Accumulator:
 
     def _never_going_back(self, series: tuple[Series, ...], loop: KindIndex | None) -> tuple[Series, ...]:
         """When a surer kind of line takes over in mid-trial, progress carries on from where it was."""
-        shortfall = sum(each.advances for each in self._snapshot.series) - sum(
-            each.advances for each in series
-        )
+        before, now = (sum(each.advances for each in seen) for seen in (self._snapshot.series, series))
+        shortfall = before - now
         if loop is not self._loop or shortfall > self._advances_carried:
             self._loop, self._advances_carried = loop, max(shortfall, 0)
         if self._is_finished:
@@ -264,13 +252,9 @@ def _surest_count(counts: Mapping[Confidence, int]) -> int:
 def _word_in_lines(kind: LineKind) -> str:
     if kind.end and (not kind.label or kind.confidence in (Confidence.BAR, Confidence.SIDE)):
         return "/"
-    return (
-        "%"
-        if kind.label == "percent"
-        else ""
-        if kind.label in ("line number", "scaled")
-        else kind.label.split(" ")[0]
-    )
+    if kind.label == PERCENT:
+        return "%"
+    return "" if kind.label in (LINE_NUMBER, "scaled") else kind.label.split(" ")[0]
 
 
 def _basis(is_declared: bool, loop: KindIndex | None, streams: list[str]) -> Basis:
@@ -293,10 +277,8 @@ def _mapping(reading: Reading, loop: KindIndex) -> dict[str, str]:
 def _with_endings_last(events: tuple[Event, ...], held: Mapping[str, int], total: int) -> tuple[Event, ...]:
     """An ending that follows every iteration of its own stream also follows those that only another holds."""
     return tuple(
-        [
-            replace(event, iterations_before=total)
-            if event.kind in ("done", "closed") and event.iterations_before >= held.get(event.stream, 0)
-            else event
-            for event in events
-        ]
+        replace(event, iterations_before=total)
+        if event.kind in ("done", "closed") and event.iterations_before >= held.get(event.stream, 0)
+        else event
+        for event in events
     )

@@ -4,14 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from triage.heartbeats.rows import (
-    Confidence,
-    Iteration,
-    Rows,
-    SeriesKey,
-    in_stream_order,
-    rows_from,
-)
+from triage.heartbeats.rows import Confidence, Iteration, Rows, SeriesKey, in_stream_order, rows_from
 
 _MOST_ADMITTED = 2048
 MOST_WAITING = 2048
@@ -35,12 +28,10 @@ class Admission:
             if values == sorted(values, reverse=True):
                 self.waiting[key] = (offsets[-1], iterations[-1])
                 return None
-        first = (
-            [rows_from(earlier[:1], earlier[1:]) if isinstance(earlier, tuple) else earlier]
-            if earlier
-            else []
-        )
-        rows = in_stream_order([*first, *parts, *([rows_from(offsets, iterations)] if offsets else [])])
+        if isinstance(earlier, tuple):
+            earlier = rows_from(earlier[:1], earlier[1:])
+        later = rows_from(offsets, iterations) if offsets else None
+        rows = in_stream_order([part for part in (earlier, *parts, later) if part])
         if not is_open:
             rises = np.flatnonzero(np.diff(rows.i) > 0)
             if not len(rises) or len(self.admitted) >= _MOST_ADMITTED:

@@ -27,19 +27,13 @@ class LineNumbers:
 
     def _look_at(self, batch: dict[SeriesKey, Rows]) -> None:
         """Ranks repeat each other's counters. Here the label goes up by one just as the counter rises."""
-        labelled = sorted(
-            (offset, key.kind, int(key.rank), counter)
-            for key, rows in batch.items()
-            if key.rank
-            and key.rank.isdecimal()
-            and len(key.rank) < 6
-            and key.kind.confidence >= Confidence.STEP
-            if len(self._first[key.kind]) < _LINES_TO_TELL
-            for offset, counter in zip(
-                rows.offset[:_LINES_TO_TELL].tolist(), rows.i[:_LINES_TO_TELL].tolist(), strict=True
-            )
-        )
-        for _, kind, label, counter in labelled:
+        labelled = []
+        for (kind, _, rank), rows in batch.items():
+            is_label = rank and rank.isdecimal() and len(rank) < 6 and kind.confidence >= Confidence.STEP
+            if rank and is_label and len(self._first[kind]) < _LINES_TO_TELL:
+                for row in range(min(len(rows), _LINES_TO_TELL)):
+                    labelled.append((int(rows.offset[row]), kind, int(rank), int(rows.i[row])))
+        for _, kind, label, counter in sorted(labelled):
             first = self._first[kind]
             first.append((label, counter))
             if len(first) == _LINES_TO_TELL:

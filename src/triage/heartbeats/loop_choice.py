@@ -70,11 +70,8 @@ def series_of(loop: KindIndex, kinds: Sequence[KindIndex]) -> tuple[Series, ...]
         for series in each.series()
     ]
     for name, series in found.items() if variants else ():
-        alike = [
-            each
-            for each in variants
-            if (each[0].case, each[0].rank, each[0].stream) == (*name, series.stream)
-        ]
+        place = (*name, series.stream)
+        alike = [(each, banner) for each, banner in variants if (each.case, each.rank, each.stream) == place]
         found[name] = with_variants(series, alike)
     is_plain = loop.kind.is_inferred or loop.kind.confidence in _PLAIN
     for each in others if is_plain else ():
@@ -91,11 +88,8 @@ def series_of(loop: KindIndex, kinds: Sequence[KindIndex]) -> tuple[Series, ...]
 
 def _level(lines: KindIndex) -> int:
     confidence, word = lines.kind.confidence, lines.kind.label.rpartition("_")[2]
-    if (
-        confidence == Confidence.TEXT
-        and not lines.has_digests
-        and (word not in STEP_WORDS or lines.kind.is_banner)
-    ):
+    may_be_outer = word not in STEP_WORDS or lines.kind.is_banner
+    if confidence == Confidence.TEXT and may_be_outer and not lines.has_digests:
         return _STEP if word in STEP_WORDS else _COUNTER
     if confidence >= Confidence.TEXT:
         return _TIMED_STEP
@@ -120,7 +114,5 @@ def _is_variant(lines: KindIndex, loop: KindIndex) -> bool:
         return False
     if ours.confidence == Confidence.COUNTED:
         return theirs.confidence == Confidence.COUNTED
-    return (ours.label, ours.end) == (theirs.label, theirs.end) and {
-        ours.confidence,
-        theirs.confidence,
-    } <= set(_PLAIN)
+    are_plain = ours.confidence in _PLAIN and theirs.confidence in _PLAIN
+    return are_plain and (ours.label, ours.end) == (theirs.label, theirs.end)

@@ -1,7 +1,5 @@
 """What the user is told about how the heartbeats were read."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -53,9 +51,12 @@ def about_other_lines(
     kinds: Sequence[KindIndex], loop: KindIndex | None, events: Sequence[Event]
 ) -> Iterator[str]:
     if loop is None:
-        yield from _about_table(
-            max((each.count for each in kinds if each.kind.confidence == Confidence.TABULAR), default=0)
-        )
+        rows = max((each.count for each in kinds if each.kind.confidence == Confidence.TABULAR), default=0)
+        if rows > 2:
+            yield (
+                f"{rows} JSON objects with a duration but no counter are read as results; if they are "
+                "iterations, name their counter with --map i=KEY or their duration with --map ms=KEY."
+            )
         yield from _about_own_events(events)
         return
     others = [each for each in kinds if each.kind.confidence > Confidence.TABULAR and each is not loop]
@@ -80,14 +81,6 @@ def _strays(events: Sequence[Event], others: Sequence[KindIndex]) -> int:
     return misspelt + sum(
         each.count for each in others if each.kind.confidence == Confidence.COUNTED and has_native_keys
     )
-
-
-def _about_table(rows: int) -> Iterator[str]:
-    if rows > 2:
-        yield (
-            f"{rows} JSON objects with a duration but no counter are read as results; "
-            "if they are iterations, name their counter with --map i=KEY or their duration with --map ms=KEY."
-        )
 
 
 def _about_own_events(events: Sequence[Event]) -> Iterator[str]:

@@ -3,8 +3,6 @@
 Only the two ends of the output are searched, so a long log costs no more than a short one.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """A trial's heartbeats, read piece by piece from streams that may still be growing."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from triage.heartbeats.accumulator import Accumulator
@@ -62,7 +60,7 @@ class HeartbeatReader:
             self._sizes[stream] = max(self._sources[stream].size(), self._read[stream])
 
     def _read_up_to(self, budget: int, is_hurried: bool) -> bool:
-        while waiting := self._waiting():
+        while waiting := [stream for stream, size in self._sizes.items() if self._read[stream] < size]:
             if budget <= 0:
                 return True
             # Taking the stream that is furthest behind keeps copies of a record close together.
@@ -72,9 +70,6 @@ class HeartbeatReader:
                 self._accumulator = Accumulator(list(self._sources), self._overrides, has_line_numbers=True)
                 self._read = dict.fromkeys(self._sources, 0)
         return False
-
-    def _waiting(self) -> list[str]:
-        return [stream for stream, size in self._sizes.items() if self._read[stream] < size]
 
     def _read_piece(self, stream: str, length: int, is_hurried: bool) -> int:
         offset, size = self._read[stream], self._sizes[stream]

@@ -90,7 +90,7 @@ class Iteration(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Iterations of one series. A column of `texts` holds None in the rows that lack that hash."""
+    """Iterations of one series. A column of `texts` holds None, never b"", where a row lacks that hash."""
 
     offset: NDArray[np.int64]
     i: NDArray[np.int64]
@@ -142,8 +142,3 @@ def in_stream_order(parts: Sequence[Rows]) -> Rows:
         return parts[0]
     rows = joined(parts)
     return rows.take(np.argsort(rows.offset, kind="stable"))
-
-
-def present(column: NDArray[np.object_]) -> NDArray[np.intp]:
-    """The rows of a text column that hold a value. No value is empty."""
-    return np.flatnonzero(column)

@@ -74,8 +74,7 @@ class StreamParser:
         singly.clear()
         if len(self._admission.waiting) > MOST_WAITING:
             self._forget_what_never_rose()
-        if len(rows) > 1:
-            rows.sort(key=lambda item: (item[1].offset[0], item[0].kind[:2]))
+        rows.sort(key=lambda item: (item[1].offset[0], item[0].kind[:2]))
         return Batch(dict(rows), found)
 
     def _forget_what_never_rose(self) -> None:

@@ -41,9 +41,8 @@ def require_text(head: bytes, name: str) -> None:
 class Unpacker:
     """Takes a stream piece by piece, and learns from its first bytes what it is."""
 
-    def __init__(self, name: str, limit: int = UNPACKED_LIMIT) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._limit = limit
         self._inflated = 0
         self._packed_head: bytes | None = b""
         self._text_head: bytes | None = b""
@@ -84,15 +83,13 @@ class Unpacker:
                 self._is_broken = True
                 return
             data = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
-            self._count(len(piece))
+            self._inflated += len(piece)
+            if self._inflated > UNPACKED_LIMIT:
+                limit = UNPACKED_LIMIT >> 20
+                raise UserError(f"{self._name} unpacks to over {limit} MiB; gunzip it and open that")
             yield piece
             if not data and len(piece) < _PIECE:
                 return
-
-    def _count(self, length: int) -> None:
-        self._inflated += length
-        if self._inflated > self._limit:
-            raise UserError(f"{self._name} unpacks to over {self._limit >> 20} MiB; gunzip it and open that")
 
     def _recode(self, data: bytes) -> bytes:
         if self._text_head is not None:

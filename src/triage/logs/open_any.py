@@ -15,10 +15,10 @@ def locate(name: str | Path, sessions: str | None = None) -> Path:
     """A path, or the name of something in the sessions folder."""
     path = Path(name).expanduser()
     try:
+        if path.name in (HEADER, MANIFEST) and path.exists() and (path.parent / HEADER).is_file():
+            return path.parent
         if str(name) == "-" or path.exists():
-            return (
-                path.parent if path.name in (HEADER, MANIFEST) and (path.parent / HEADER).is_file() else path
-            )
+            return path
         if (sessions_folder(sessions) / path).exists():
             return sessions_folder(sessions) / path
     except OSError as error:

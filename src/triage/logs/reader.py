@@ -1,7 +1,5 @@
 """A log that triage did not record, read as a session: one trial for each run that was appended to it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,10 +1,9 @@
 """The runs of a bare file that several launches appended to."""
 
-from __future__ import annotations
-
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -56,19 +55,16 @@ def _reopenings(opens: list[Event], heartbeats: Heartbeats) -> list[int]:
     """Where a rank opens that has opened already. Each rank of one launch opens once."""
     has_ranks = any(series.rank is not None for series in heartbeats.series)
     first = opens[0]
-    starts = (
-        [first.offset] if first.iterations_before and not _carries_on(heartbeats.series, first.offset) else []
-    )
+    follows_a_run = first.iterations_before and not _carries_on(heartbeats.series, first.offset)
+    starts = [first.offset] if follows_a_run else []
     opened = {first.rank: first}
     for event in opens[1:]:
         earlier = opened.get(event.rank)
-        if earlier is not None:
-            is_sibling = (
-                has_ranks and event.rank is None and event.iterations_before == earlier.iterations_before
-            )
-            if not is_sibling:
-                starts.append(event.offset)
-                opened.clear()
+        # Ranks whose `open` has no tag open one after another, with no iteration between.
+        may_be_sibling = has_ranks and event.rank is None
+        if earlier and not (may_be_sibling and event.iterations_before == earlier.iterations_before):
+            starts.append(event.offset)
+            opened.clear()
         opened[event.rank] = event
     return starts
 
@@ -132,17 +128,15 @@ def _part(heartbeats: Heartbeats, start: int, end: int | None) -> Heartbeats:
         earlier += first
         if first < stop:
             parts.append(series_from(rows_of(series, first, stop), series))
-    events = heartbeats.events
-    first = bisect_left(events, start, key=lambda event: event.offset)
-    stop = len(events) if end is None else bisect_right(events, end - 1, key=lambda event: event.offset)
+    events, offset_of = heartbeats.events, attrgetter("offset")
+    first = bisect_left(events, start, key=offset_of)
+    stop = len(events) if end is None else bisect_left(events, end, key=offset_of)
     own = [
         replace(each, iterations_before=max(each.iterations_before - earlier, 0))
         for each in events[first:stop]
     ]
     run = replace(heartbeats, series=tuple(parts), events=tuple(own))
-    # Malformed records are counted for the file, so one run reports them all.
-    return (
-        run
-        if end is None
-        else replace(run, malformed=0, malformed_example=None, results_dropped=0, suspect_lines={})
-    )
+    if end is None:
+        return run
+    # Malformed records are counted for the file, so the last run reports them all.
+    return replace(run, malformed=0, malformed_example=None, results_dropped=0, suspect_lines={})

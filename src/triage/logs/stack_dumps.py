@@ -46,9 +46,9 @@ class DumpFinder:
         marks = self._marks[bisect_left(self._marks, start) : bisect_left(self._marks, end)]
         stretches: list[tuple[int, int]] = []
         for mark in marks[-_MOST_MARKS:]:
-            begins = (
-                stretches.pop()[0] if stretches and mark - _BEFORE <= stretches[-1][1] else mark - _BEFORE
-            )
+            begins = mark - _BEFORE
+            if stretches and begins <= stretches[-1][1]:
+                begins = stretches.pop()[0]
             stretches.append((max(begins, start, mark - _LONGEST_STRETCH), min(mark + _AFTER, end)))
         stretches = stretches[-_MOST_STRETCHES:]
         stacks = [stack for stretch in stretches for stack in self._dumps_in(*stretch)]

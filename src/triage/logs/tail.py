@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from triage.logs.decompress import HEAD_BYTES, UNPACKED_LIMIT, Unpacker, is_gzip, require_text, wide_encoding
+from triage.logs.decompress import HEAD_BYTES, Unpacker, is_gzip, require_text, wide_encoding
 from triage.text.errors import UserError
 
 _PIECE = 1 << 20
@@ -20,7 +20,7 @@ _CLOSE_CHECK_SECONDS = 0.1
 class FollowedFile:
     """A Source. `size()` is what looks at the file again. Any thread may call it."""
 
-    def __init__(self, name: str, descriptor: int, limit: int) -> None:
+    def __init__(self, name: str, descriptor: int) -> None:
         # Where the file was truncated or replaced. A break is always the start of a line.
         self.breaks: tuple[int, ...] = ()
         # True when no more can come.
@@ -31,7 +31,6 @@ class FollowedFile:
         self.warnings: tuple[str, ...] = ()
         self._name = name
         self._descriptor = descriptor
-        self._limit = limit
         self._lock = threading.RLock()
         self._is_closed = False
         # A private copy, which holds history and whatever cannot be read in place.
@@ -82,8 +81,8 @@ class FollowedFile:
 class _Pipe(FollowedFile):
     """Standard input or a named pipe, drained by a thread so that its writer never blocks."""
 
-    def __init__(self, name: str, descriptor: int, limit: int) -> None:
-        super().__init__(name, descriptor, limit)
+    def __init__(self, name: str, descriptor: int) -> None:
+        super().__init__(name, descriptor)
         self._error: UserError | None = None
         self._thread = threading.Thread(target=self._drain, name="triage-pipe", daemon=True)
         self._thread.start()
@@ -94,7 +93,7 @@ class _Pipe(FollowedFile):
             raise self._error
 
     def _drain(self) -> None:
-        unpacker = Unpacker(self._name, self._limit)
+        unpacker = Unpacker(self._name)
         try:
             while not self.finished:
                 if select.select([self._descriptor], [], [], _CLOSE_CHECK_SECONDS)[0]:
@@ -120,7 +119,7 @@ class _Pipe(FollowedFile):
 class _Gzipped(FollowedFile):
     def unpack(self) -> None:
         self.modified = os.fstat(self._descriptor).st_mtime
-        unpacker = Unpacker(self._name, self._limit)
+        unpacker = Unpacker(self._name)
         while data := os.read(self._descriptor, _PIECE):
             self._append(unpacker.feed(data))
         self._end(unpacker)
@@ -129,8 +128,8 @@ class _Gzipped(FollowedFile):
 class _Growing(FollowedFile):
     """A file on disk. Plain text is read in place, and copied as it is read in case it is truncated."""
 
-    def __init__(self, name: str, descriptor: int, limit: int, keep_history: bool) -> None:
-        super().__init__(name, descriptor, limit)
+    def __init__(self, name: str, descriptor: int, keep_history: bool) -> None:
+        super().__init__(name, descriptor)
         self._keep_history = keep_history
         self._start_over()
 
@@ -190,7 +189,7 @@ class _Growing(FollowedFile):
         if len(self._head) < _LANDMARK:
             self._head = os.pread(self._descriptor, _LANDMARK, 0)
             if self._length == 0 and wide_encoding(self._head):
-                self._unpacker = Unpacker(self._name, self._limit)
+                self._unpacker = Unpacker(self._name)
         if self._unpacker:
             for at in range(self._length, status.st_size, _PIECE):
                 piece = os.pread(self._descriptor, min(_PIECE, status.st_size - at), at)
@@ -233,17 +232,15 @@ class _Growing(FollowedFile):
         self._start_over()
 
 
-def follow_file(
-    path: str | os.PathLike[str], *, keep_history: bool = True, unpacked_limit: int = UNPACKED_LIMIT
-) -> FollowedFile:
+def follow_file(path: str | os.PathLike[str], *, keep_history: bool = True) -> FollowedFile:
     """Opens a log, or standard input for `-`. A caller that reads it once needs no history."""
     name = os.fspath(path)
     try:
         if name == "-":
-            return _Pipe("standard input", os.dup(0), unpacked_limit)
+            return _Pipe("standard input", os.dup(0))
         if os.path.isdir(name):
             raise UserError(f"{name} is a folder; give a log or a JSONL file inside it")
-        return _follow_descriptor(name, os.open(name, os.O_RDONLY), keep_history, unpacked_limit)
+        return _follow_descriptor(name, os.open(name, os.O_RDONLY), keep_history)
     except FileNotFoundError:
         raise UserError(f"{name} does not exist; check the path") from None
     except OSError as error:
@@ -252,19 +249,15 @@ def follow_file(
         ) from None
 
 
-def _follow_descriptor(name: str, descriptor: int, keep_history: bool, limit: int) -> FollowedFile:
+def _follow_descriptor(name: str, descriptor: int, keep_history: bool) -> FollowedFile:
     mode = os.fstat(descriptor).st_mode
     if stat.S_ISFIFO(mode):
-        return _Pipe(name, descriptor, limit)
+        return _Pipe(name, descriptor)
     if not stat.S_ISREG(mode):
         os.close(descriptor)
         raise UserError(f"{name} is a device; give a log or a JSONL file, or - for standard input")
     head = os.pread(descriptor, HEAD_BYTES, 0)
-    log = (
-        _Gzipped(name, descriptor, limit)
-        if is_gzip(head)
-        else _Growing(name, descriptor, limit, keep_history)
-    )
+    log = _Gzipped(name, descriptor) if is_gzip(head) else _Growing(name, descriptor, keep_history)
     try:
         if isinstance(log, _Gzipped):
             log.unpack()

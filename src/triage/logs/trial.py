@@ -1,7 +1,5 @@
 """One run of a bare log as a trial, with as much of a verdict as the log supports."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """How a bare log's run ended. No exit status is known, so only what the text shows is claimed."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A plan's arms: the named ones, times every combination of what is varied."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence

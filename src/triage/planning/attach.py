@@ -6,22 +6,13 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from triage.devices.probe import ProbeError, run_probe
-from triage.model.plan import ATTACH_KEYS, PLAN_OPTIONS, Arm, Job, Plan
-from triage.planning.jobs import (
-    describe_job,
-    job_around,
-    jobs_on_cards,
-    logs_of,
-    root_of,
-    variables_of,
-    with_descendants,
-)
-from triage.planning.settings import Settings
+from triage.model.plan import ATTACH_KEYS, Arm, Job, Plan
+from triage.planning import jobs
+from triage.planning.settings import Settings, plan_fields
 from triage.text.errors import UserError
 
 _SLURM_SECONDS = 20.0
@@ -30,11 +21,6 @@ _SLURM_SECONDS = 20.0
 def attach_plan(settings: Settings) -> Plan:
     """Takes only the options that cannot harm the job. So a box's default reset never applies."""
     kept = {key: value for key, value in settings.items() if key in ATTACH_KEYS}
-    options: dict[str, Any] = {
-        option.name: tuple(value) if isinstance(value := kept[option.key], list) else value
-        for option in PLAN_OPTIONS
-        if option.key in kept
-    }
     if "slurm-job" in settings and settings.get("pids"):
         raise UserError("Give either pids or --slurm-job, which looks at every process of that job.")
     plan = (
@@ -46,29 +32,24 @@ def attach_plan(settings: Settings) -> Plan:
             raise UserError(f"Cannot read --log {log}. Name the file that the job writes its output to.")
         plan = replace(plan, job=replace(plan.job, logs=(os.path.abspath(log),)))
     name = settings.get("name") or plan.name
-    return replace(
-        plan, **options, name=name, settings=kept, stall_given="stall" in kept, no_lock=True, no_reset=True
-    )
+    plan = replace(plan, **plan_fields(kept), name=name, settings=kept)
+    return replace(plan, stall_given="stall" in kept, no_lock=True, no_reset=True)
 
 
 def _of_processes(given: list[str]) -> Plan:
     roots = [_process(word) for word in given] or [_only_job()]
     try:
-        roots = list(dict.fromkeys(map(job_around, roots)))
-        job = Job(
-            {str(root.pid): root.create_time() for root in roots}, tuple(logs_of(with_descendants(roots)))
-        )
+        roots = list(dict.fromkeys(map(jobs.job_around, roots)))
+        started = {str(root.pid): root.create_time() for root in roots}
+        job = Job(started, tuple(jobs.logs_of(jobs.with_descendants(roots))))
         words = roots[0].cmdline() or [roots[0].name()]
     except psutil.Error:
         raise UserError("The job ended just now. `triage report LOG` reads the log that it left.") from None
     plan = Plan(Path(words[0]).stem or "job", tuple(words), (Arm("default"),), os.getcwd(), job=job)
     with contextlib.suppress(psutil.Error):
         # Another user's interpreter is not run, and a container's paths mean nothing here.
-        if (
-            roots[0].uids().real == os.getuid()
-            and not root_of(roots[0].pid)
-            and os.path.isdir(roots[0].cwd())
-        ):
+        is_ours = roots[0].uids().real == os.getuid() and not jobs.root_of(roots[0].pid)
+        if is_ours and os.path.isdir(roots[0].cwd()):
             plan = _with_files(plan, roots[0])
     script = next((word for word in words if word.endswith((".py", ".sh"))), None)
     return replace(plan, name=Path(script).stem) if script else plan
@@ -79,9 +60,8 @@ def _with_files(plan: Plan, process: psutil.Process) -> Plan:
     paths = (os.path.join(cwd, word) for word in plan.command if word.endswith((".py", ".sh")))
     python = None
     if re.fullmatch(r"python[\d.]*", os.path.basename(program)):
-        python = shutil.which(
-            os.path.join(cwd, program) if "/" in program else program, path=variables_of(process).get("PATH")
-        )
+        named = os.path.join(cwd, program) if "/" in program else program
+        python = shutil.which(named, path=jobs.variables_of(process).get("PATH"))
     return replace(plan, cwd=cwd, script=next(filter(os.path.isfile, paths), None), python=python)
 
 
@@ -101,13 +81,13 @@ def _process(word: str) -> psutil.Process:
 
 
 def _only_job() -> psutil.Process:
-    jobs = jobs_on_cards()
-    if len(jobs) == 1:
-        return jobs[0]
-    if not jobs:
+    found = jobs.jobs_on_cards()
+    if len(found) == 1:
+        return found[0]
+    if not found:
         raise UserError("No process that you may see holds a card. Name the job: triage attach PID.")
-    offers = "; ".join(f"`triage attach {job.pid}` ({describe_job(job)})" for job in jobs[:8])
-    raise UserError(f"{len(jobs)} jobs hold cards. Choose one: {offers}.")
+    offers = "; ".join(f"`triage attach {job.pid}` ({jobs.describe_job(job)})" for job in found[:8])
+    raise UserError(f"{len(found)} jobs hold cards. Choose one: {offers}.")
 
 
 def _of_slurm_job(number: str) -> Plan:

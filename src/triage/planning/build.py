@@ -1,7 +1,5 @@
 """From settings to a plan that is known to be sound."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import os
@@ -11,13 +9,12 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from triage.agent._triage_agent.probe_table import OFFERED_PROBES, chosen_probes
 from triage.analysis.trial.pytest_hint import silence_hint
 from triage.devices.vendors import NO_VENDOR, VENDORS
 from triage.heartbeats.overrides import parse_overrides
-from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, PLAN_OPTIONS, Plan
+from triage.model.plan import BUILT_IN_PLACEHOLDERS, PLACEHOLDER, Plan
 from triage.model.search import Search, integers_in
 from triage.model.search_table import SEARCHES
 from triage.planning.arms import make_arms
@@ -29,7 +26,7 @@ from triage.planning.options import OPTION_BY_KEY, STORED_KEYS
 from triage.planning.provoking import with_provocation
 from triage.planning.script_imports import imports_of
 from triage.planning.searches import at_the_start, checked_search
-from triage.planning.settings import Settings
+from triage.planning.settings import Settings, plan_fields
 from triage.planning.workers import check_workers, worker_warnings
 from triage.session.layout import HEADER, JOURNAL
 from triage.text.errors import UserError
@@ -37,6 +34,8 @@ from triage.text.errors import UserError
 _PYTHON = re.compile(r"python[\d.]*")
 _SCRIPT_SUFFIXES = (".py", ".sh")
 _MOST_ATTACHED = 2000
+# One with no fallback, as in ${NAME:-x}, that neither triage nor a vendor's setup gives a hook.
+_HOOK_VARIABLE = re.compile(r"\$\{?(?!TRIAGE_|TT_|CUDA_)([A-Z][A-Z\d_]+)\b(?![-:+=?])")
 
 
 def make_plan(settings: Settings) -> Plan:
@@ -50,11 +49,7 @@ def make_plan(settings: Settings) -> Plan:
     shipped = repro is not None and repro.shipped
     python = _interpreter(settings, command, script, shipped)
     arms, notes = make_arms(settings, lambda needs: unmet_needs(python, needs))
-    fields: dict[str, Any] = {
-        option.name: tuple(value) if isinstance(value := settings[option.key], list) else value
-        for option in PLAN_OPTIONS
-        if option.key in settings
-    }
+    fields = plan_fields(settings)
     # A search may have completed one of its own options, such as a session's name to its path.
     own = {key: settings[key] for key in typed if OPTION_BY_KEY[key].only in SEARCHES and key in settings}
     fields["settings"] = {key: value for key, value in {**typed, **own}.items() if key in STORED_KEYS}
@@ -190,10 +185,9 @@ def _check(plan: Plan) -> None:
 
 def _check_placeholders(plan: Plan, varied: Settings) -> None:
     used = {name for text in plan.command for name in PLACEHOLDER.findall(text)}
+    flags = {word.partition("=")[0].replace("_", "-") for word in plan.command}
     for name in _unfilled(plan):
-        if f"--{name}".replace("_", "-") in (
-            word.partition("=")[0].replace("_", "-") for word in plan.command
-        ):
+        if f"--{name}".replace("_", "-") in flags:
             raise UserError(f"{{{name}}} in the command has no value. Give it some with --vary {name}=a,b.")
     # A hook can tell the arms apart by $TRIAGE_ARM.
     for name in varied if not plan.hooks else ():
@@ -226,9 +220,7 @@ def _warnings(plan: Plan) -> Iterator[str]:
     if hint := silence_hint(plan.command):
         yield f"{hint}."
     for hook, command in plan.hooks.items():
-        for name in dict.fromkeys(
-            re.findall(r"\$\{?(?!TRIAGE_|TT_|CUDA_)([A-Z][A-Z\d_]+)\b(?![-:+=?])", command)
-        ):
+        for name in dict.fromkeys(_HOOK_VARIABLE.findall(command)):
             is_set = all(name in arm.environment(os.environ) for arm in plan.arms)
             if not is_set and not re.search(rf"(?<![$\w{{]){name}\b|\bP?PID\b|(?:^|\s)\. ", command):
                 yield f"The {hook} hook uses ${name}, which is not set, so it will fail."

@@ -53,9 +53,8 @@ def read_repro(path: Path) -> Repro:
             data = file.read(_BLOCK_BYTES)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Name a script or a plan.toml.") from None
-    settings = (
-        parse_plan_file(data, str(path)) if is_plan_file(path) else parse_script_block(data, str(path)) or {}
-    )
+    parse = parse_plan_file if is_plan_file(path) else parse_script_block
+    settings = parse(data, str(path)) or {}
     shipped = path.resolve().parent == shipped_folder() and not is_plan_file(path)
     return Repro(path.stem.replace("_", "-"), path, settings.get("description", ""), settings, shipped)
 

@@ -1,7 +1,5 @@
 """A box's own settings, such as its reset and its lock. They lie beneath those of every plan."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +7,8 @@ from pathlib import Path
 from triage.model.options import ANY_SEARCH, FILE_ONLY, RUN
 from triage.model.plan import PLAN_OPTIONS, Plan
 from triage.planning.options import OPTION_BY_KEY
-from triage.planning.settings import Settings, parse_plan_file
+from triage.planning.settings import Settings, parse_plan_file, plan_fields
 from triage.text.errors import UserError
-
-_FOR_CARDS = ("reset", "lock-file", "device", "devices")
 
 
 def defaults_path() -> Path:
@@ -43,32 +39,26 @@ def defaults_for(settings: Settings) -> Settings:
     if settings.get("simulated"):
         # A simulated hang must not reset a real card.
         return {}
+    has_no_card = "jobs" in settings or settings.get("vendor") == "none"
     is_left_out = {
-        **dict.fromkeys(_FOR_CARDS, "jobs" in settings or settings.get("vendor") == "none"),
+        "device": has_no_card,
+        "devices": has_no_card,
+        "reset": has_no_card or settings.get("no-reset"),
+        "lock-file": has_no_card or "slurm" in settings,
         "confidence": "search" not in settings,
         "sessions": os.environ.get("TRIAGE_SESSIONS"),
     }
-    is_left_out["reset"] = is_left_out["reset"] or settings.get("no-reset")
-    is_left_out["lock-file"] = is_left_out["lock-file"] or "slurm" in settings
     return {key: value for key, value in read_defaults().items() if not is_left_out.get(key)}
 
 
 def with_this_box(plan: Plan) -> Plan:
     """Give a recorded plan this box's reset and lock, where it has none of its own."""
-    defaults = defaults_for(
-        {option.key: value for option in PLAN_OPTIONS if (value := getattr(plan, option.name))}
-    )
-    keys = [
-        key
-        for key in ("reset", "lock-file")
-        if key in defaults and not getattr(plan, OPTION_BY_KEY[key].name)
-    ]
-    return replace(
-        plan, defaults_note=defaults_note(keys), **{OPTION_BY_KEY[key].name: defaults[key] for key in keys}
-    )
+    own = {option.key: value for option in PLAN_OPTIONS if (value := getattr(plan, option.name))}
+    defaults = defaults_for(own)
+    added = {key: defaults[key] for key in ("reset", "lock-file") if key in defaults and key not in own}
+    return replace(plan, **plan_fields(added), defaults_note=defaults_note(list(added)))
 
 
 def defaults_note(keys: list[str]) -> str | None:
-    return (
-        f"The defaults in {defaults_path()} gave {', '.join(f'--{key}' for key in keys)}." if keys else None
-    )
+    flags = ", ".join(f"--{key}" for key in keys)
+    return f"The defaults in {defaults_path()} gave {flags}." if keys else None

@@ -1,7 +1,5 @@
 """Lays the user's settings over those of the plan file, the script that they name, and the box."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import shutil
@@ -47,11 +45,9 @@ def _with_the_files(settings: Settings) -> Settings:
         return {renamed.get(name, name): value for name, value in settings.items()}
     path = _locate(settings["repro"], Path())
     if is_plan_file(path):
-        written = (
-            {"name": path.stem, **read_repro(path).settings}
-            if path.stem != "plan"
-            else read_repro(path).settings
-        )
+        written = read_repro(path).settings
+        if path.stem != "plan":
+            written = {"name": path.stem, **written}
         settings = overlay(written, {key: value for key, value in settings.items() if key != "repro"})
         if "repro" not in settings:
             return settings
@@ -82,12 +78,9 @@ def _locate(name: str, folder: Path) -> Path:
         raise UserError(
             f"{name} is a program, not a script. Put a whole command after --: triage run -- {name} ..."
         )
-    near = difflib.get_close_matches(name, repros, n=1)
-    remedy = (
-        f"Did you mean {near[0]}?"
-        if near
-        else f"Check the path, or name one of: {', '.join(sorted(repros))}."
-    )
+    remedy = f"Check the path, or name one of: {', '.join(sorted(repros))}."
+    if near := difflib.get_close_matches(name, repros, n=1):
+        remedy = f"Did you mean {near[0]}?"
     raise UserError(f"There is no script, plan or repro {name}. {remedy}")
 
 
@@ -99,13 +92,12 @@ def overlay(lower: Settings, upper: Settings) -> dict[str, Any]:
     if upper.get("search") not in (None, lower.get("search")):
         lower = {key: value for key, value in lower.items() if key not in OF_ONE_KIND_OF_PLAN}
     merged = {**lower, **upper}
-    if "args" in lower and "args" in upper:
-        merged["args"] = [*lower["args"], *upper["args"]]
-    for key in ("env", "redact", "allow-holder"):
-        if key in lower and key in upper:
+    for key in lower.keys() & upper.keys():
+        if key == "args":
+            merged[key] = [*lower[key], *upper[key]]
+        elif key in ("env", "redact", "allow-holder"):
             merged[key] = [*(value for value in lower[key] if value not in upper[key]), *upper[key]]
-    for key in ("vary", "vary-env"):
-        if key in lower and key in upper:
+        elif key in ("vary", "vary-env"):
             merged[key] = {**lower[key], **upper[key]}
     varied = {*upper.get("vary", ()), *upper.get("vary-env", ())}
     if "arms" not in upper and any(varied & {*arm["values"], *arm["env"]} for arm in lower.get("arms", ())):

@@ -1,7 +1,5 @@
 """Settings as a user gives them: in plan.toml, in a script's `[tool.triage]` block, or as flags."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import re
@@ -11,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from triage.model.options import Option
+from triage.model.plan import PLAN_OPTIONS
 from triage.planning.options import OPTION_BY_KEY
 from triage.text.errors import UserError
 from triage.text.sanitize import decode_text
@@ -71,6 +70,12 @@ def check_settings(table: Mapping[str, Any], origin: str) -> Settings:
     return settings
 
 
+def plan_fields(settings: Settings) -> dict[str, Any]:
+    """Returns the settings that are fields of a plan, as that holds them."""
+    given = {option.name: settings[option.key] for option in PLAN_OPTIONS if option.key in settings}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+
+
 def parse_factors(specs: Iterable[str], origin: str = "--vary") -> dict[str, list[str]]:
     """`NAME=a,b`, as typed after --vary."""
     factors: dict[str, list[str]] = {}
@@ -109,12 +114,9 @@ def _parse_toml(text: str, origin: str) -> dict[str, Any]:
         repr(table)
         return table
     except (ValueError, RecursionError) as error:
-        hint = (
-            ' Use straight quotes ("), and UTF-8.'
-            if re.search("[“”‘’\ufffd]", text)
-            else " Correct that line."
-        )
-        raise UserError(f"{origin} is not valid TOML: {error}.{hint}") from None
+        has_odd_quotes = re.search("[“”‘’\ufffd]", text)
+        hint = 'Use straight quotes ("), and UTF-8.' if has_odd_quotes else "Correct that line."
+        raise UserError(f"{origin} is not valid TOML: {error}. {hint}") from None
 
 
 def _tool_table(table: Mapping[str, Any]) -> Mapping[str, Any] | None:
@@ -154,7 +156,7 @@ def _converted(option: Option, value: Any, origin: str) -> Any:
         case "texts" if option.key == "env":
             return _assignments(value, origin)
         case "texts":
-            return [_text(value)] if isinstance(value, str) else _texts(value)
+            return _one_or_more(value)
         case "words":
             return _texts(shlex.split(value) if isinstance(value, str) else value)
         case "count":
@@ -187,10 +189,14 @@ def _texts(values: Any) -> list[str]:
     return [_text(value) for value in values]
 
 
+def _one_or_more(value: Any) -> list[str]:
+    return _texts([value] if isinstance(value, str) else value)
+
+
 def _assignments(value: Any, origin: str) -> list[str]:
     if isinstance(value, dict):
         value = [f"{name}={_text(text)}" for name, text in value.items()]
-    assignments = _texts([value] if isinstance(value, str) else value)
+    assignments = _one_or_more(value)
     for assignment in assignments:
         if not re.match(r"[A-Za-z_]\w*=", assignment):
             name = re.split(r"[=\s]", assignment)[0]
@@ -212,11 +218,7 @@ def _probability(text: str) -> float | None:
 
 
 def _factors(value: Any, origin: str) -> dict[str, list[str]]:
-    table = (
-        value
-        if isinstance(value, dict)
-        else parse_factors(_texts([value] if isinstance(value, str) else value), origin)
-    )
+    table = value if isinstance(value, dict) else parse_factors(_one_or_more(value), origin)
     factors = {
         name: _texts(_split_values(name, values, origin) if isinstance(values, str) else values)
         for name, values in table.items()

@@ -14,31 +14,20 @@ from triage.planning.settings import Settings
 
 def command_line(settings: Settings) -> str:
     """The command that runs these settings. Those that only a file can hold are left out."""
-    return shlex.join(["triage", *command_words(settings)])
-
-
-def command_words(settings: Settings) -> list[str]:
-    """The words after `triage`."""
     kind = ATTACH if "pids" in settings else settings.get("search", RUN)
     search = search_command(kind) if kind in SEARCHES else None
-    words = [
-        kind,
-        *(
-            settings[operand.key]
-            for operand in (search.operands if search else ())
-            if operand.key in settings
-        ),
-    ]
+    operands = [operand.key for operand in search.operands] if search else []
+    words = ["triage", kind, *(settings[key] for key in operands if key in settings)]
     words += settings.get("pids", ())
     for option in OPTIONS:
         if option.is_flag and option.key in settings:
             words += _flags(option, settings[option.key])
-    if search and not search.takes_repro:
-        return words
-    if "repro" in settings:
-        words.append(settings["repro"])
-    trailing = [*settings.get("command", ()), *settings.get("args", ())]
-    return [*words, "--", *trailing] if trailing else words
+    if search is None or search.takes_repro:
+        if "repro" in settings:
+            words.append(settings["repro"])
+        if trailing := [*settings.get("command", ()), *settings.get("args", ())]:
+            words += ["--", *trailing]
+    return shlex.join(words)
 
 
 def plan_toml(settings: Settings) -> str:

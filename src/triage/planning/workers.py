@@ -1,7 +1,5 @@
 """Checks the options that say where a plan's trials run."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import shutil

@@ -27,9 +27,10 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(comparison_json(comparison), indent=1))
     elif wants_console(arguments):
-        from triage.console.launch import show_comparison
+        from triage.console.launch import show
+        from triage.console.screens.compare import CompareScreen
 
-        show_comparison(comparison)
+        show(lambda: CompareScreen(comparison))
     else:
         print(comparison_text(comparison), end="")
     return 0

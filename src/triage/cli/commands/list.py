@@ -26,10 +26,8 @@ def run(arguments: Namespace) -> int:
         print(json.dumps([{**vars(entry), "path": str(entry.path)} for entry in entries], indent=1))
         return 0
     if not entries:
-        print(
-            one_line(f"There is no session in {sessions} yet. `triage demo` makes one.", 1000),
-            file=sys.stderr,
-        )
+        remark = f"There is no session in {sessions} yet. `triage demo` makes one."
+        print(one_line(remark, 1000), file=sys.stderr)
     paths = [one_line(str(entry.path), 4096) for entry in entries]
     width = max(map(len, paths), default=0)
     for path, entry in zip(paths, entries, strict=True):

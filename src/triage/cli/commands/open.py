@@ -34,7 +34,8 @@ def run(arguments: Namespace) -> int:
             raise UserError(
                 f"The console needs a terminal. `triage report {name}` prints what it would show."
             )
-        from triage.console.launch import show_session
+        from triage.console.launch import show
+        from triage.console.screens.session import SessionScreen
 
-        show_session(reader, sessions)
+        show(lambda: SessionScreen(reader, sessions))
     return 0

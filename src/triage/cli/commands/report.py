@@ -47,8 +47,6 @@ def privacy_of(arguments: Namespace) -> Privacy:
 def run(arguments: Namespace) -> int:
     # Most of what this short command allocates is modules, which the collector would scan again and again.
     gc.set_threshold(100_000)
-    # It ends soon, and frequent collections would take a tenth of its time.
-    gc.set_threshold(100_000)
     from triage.logs.open_any import locate, open_reader
 
     path = locate(arguments.path, arguments.sessions)

@@ -12,7 +12,7 @@ from textual.worker import Worker
 from triage.console import keys
 from triage.console.app_protocol import ConsoleApp
 from triage.console.styled_text import Line, Page
-from triage.console.views.bars import key_bar, top_bar
+from triage.console.views.bars import help_lines, key_bar, top_bar
 from triage.console.widgets.pane import Pane
 from triage.text.errors import UserError
 from triage.text.sanitize import one_line, printable
@@ -86,12 +86,9 @@ class KeyedScreen(Screen[None]):
 
     def action_help(self) -> None:
         from triage.console.screens.dialogs import Notice
-        from triage.console.views.bars import help_lines
 
         about = [text for text in (getattr(self.focused, "about", ""), self.ABOUT) if text]
-        groups = (
-            [*self.key_groups(), keys.MOVING] if hasattr(self.focused, "action_move") else self.key_groups()
-        )
+        groups = [*self.key_groups(), *([keys.MOVING] if hasattr(self.focused, "action_move") else [])]
         self.console.open_screen(Notice("Help", lambda width: help_lines(about, groups, width)))
 
     def action_maximise(self) -> None:

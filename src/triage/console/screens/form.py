@@ -80,9 +80,7 @@ class FormScreen(KeyedScreen):
         self._place = place
         self._own: Settings = repro.settings if repro else {}
         self._given = {**(settings_of(repro) if repro else {}), **(given or {})}
-        self._title = (
-            repro.name if repro else self._given.get("name") or self._given.get("repro", "Any command")
-        )
+        self._title = repro.name if repro else self._given.get("name") or self._given.get("repro")
         first = ARGUMENTS if "repro" in self._given else COMMAND
         fields = (KIND, first, *FIELDS)
         starts = [field for above, field in pairwise(fields) if above.is_flag and above.group != field.group]
@@ -97,7 +95,7 @@ class FormScreen(KeyedScreen):
         self._error = ""
 
     def compose(self) -> ComposeResult:
-        yield from self.bars([Span(self._title, "bold")])
+        yield from self.bars([Span(self._title or "Any command", "bold")])
         yield VerticalScroll(*self._rows.values(), can_focus=False)
         yield self._preview
 
@@ -120,11 +118,7 @@ class FormScreen(KeyedScreen):
 
     def action_start(self) -> None:
         if settings := self._valid_settings():
-            self.run_job(
-                "Starting…",
-                partial(navigation.started, settings, self._place),
-                self._show_session,
-            )
+            self.run_job("Starting…", partial(navigation.started, settings, self._place), self._show_session)
 
     def action_copy_command(self) -> None:
         if settings := self._valid_settings():
@@ -210,9 +204,8 @@ class FormScreen(KeyedScreen):
             if any(field.value for field in self.query(Field)):
                 problem = problem or str(error)
         lines = [*(paragraph(f"✗ {problem}", width, "bad") if problem else []), *command]
-        return Page(
-            stacked(lines, paragraph(self._help(), width, "dim")), title("The same on the command line")
-        )
+        lines = stacked(lines, paragraph(self._help(), width, "dim"))
+        return Page(lines, title("The same on the command line"))
 
     def _help(self) -> str:
         focused = (field for field, widget in self._inputs.items() if widget is self.focused)

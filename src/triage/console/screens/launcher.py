@@ -47,7 +47,7 @@ class LauncherScreen(KeyedScreen):
 
     def __init__(self, sessions: Path) -> None:
         super().__init__()
-        self._sessions = sessions
+        self._sessions, self._place = sessions, StartPlace(sessions)
         self._repros = _repros()
         self._entries: list[Entry] = []
         self._marked: list[Entry] = []
@@ -112,20 +112,18 @@ class LauncherScreen(KeyedScreen):
     def action_choose(self) -> None:
         if repro := self._repro:
             settings = view.settings_of(repro)
-            self._open(
-                f"Starting {repro.name}…", partial(navigation.started, settings, StartPlace(self._sessions))
-            )
+            self._open(f"Starting {repro.name}…", partial(navigation.started, settings, self._place))
         elif entry := self._entry:
             self._open(f"Opening {entry.path.name}…", partial(navigation.opened, entry.path, self._sessions))
 
     def action_edit(self) -> None:
         if self._repro and "pids" not in self._repro.settings:
-            self._show_form(self._repro)
+            self.console.show_form({}, self._place, self._repro)
         else:
             self.tell("Select a repro first.")
 
     def action_new(self) -> None:
-        self._show_form(None)
+        self.console.show_form({}, self._place)
 
     def action_mark(self) -> None:
         if entry := self._entry:
@@ -162,12 +160,10 @@ class LauncherScreen(KeyedScreen):
 
     def _watch_folders(self) -> None:
         if self.is_active and self._folder_watch is None:
-            self._folder_watch = FolderWatch(
-                [self._sessions, Path("repros")],
-                lambda: self.post_message(
-                    self.Scanned([*_running_jobs(), *_repros()], list_sessions(self._sessions))
-                ),
-            )
+            self._folder_watch = FolderWatch([self._sessions, Path("repros")], self._scan)
+
+    def _scan(self) -> None:
+        self.post_message(self.Scanned([*_running_jobs(), *_repros()], list_sessions(self._sessions)))
 
     @work
     async def _check_repros(self) -> None:
@@ -185,11 +181,6 @@ class LauncherScreen(KeyedScreen):
         self._repro_menu.redraw()
         self._session_menu.redraw()
         self._details_pane.redraw()
-
-    def _show_form(self, repro: Repro | None) -> None:
-        from triage.console.screens.form import FormScreen
-
-        self.console.open_screen(FormScreen(repro, StartPlace(self._sessions)))
 
     def _details(self, width: int, _height: int) -> Page:
         if repro := self._repro:

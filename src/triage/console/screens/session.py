@@ -1,12 +1,9 @@
 """The session screen: it asks for snapshots of a session, and sends requests to its recorder."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from textual import work
 
@@ -20,9 +17,6 @@ from triage.console.views.overview import status
 from triage.model.requests import Request
 from triage.session.reader import Reader
 from triage.text.errors import UserError
-
-if TYPE_CHECKING:
-    from triage.report.next_commands import NextCommand
 
 _FIRST_PAINT_SECONDS = 0.5
 
@@ -52,22 +46,24 @@ class SessionScreen(NextStepActions, SharingActions):
             self._reader.close()
 
     def key_groups(self) -> Sequence[keys.Group]:
+        if not self.has_state:
+            return [keys.EVERYWHERE]
         state = self.state
-        is_steerable, is_search = bool(state and state.steerable), bool(state and state.is_search)
-        is_looking = is_steerable and bool(state and state.is_attached)
+        steers_trials = state.steerable and not state.is_attached
         applies = {
-            keys.LOOKING: is_looking,
-            keys.ARMS: is_steerable and not is_search and not is_looking,
-            keys.STEERING: is_steerable and not is_looking,
-            keys.NEXT_STEPS: is_steerable or bool(state and state.next_commands),
-            keys.CHART: not is_search,
+            keys.LOOKING: state.steerable and state.is_attached,
+            keys.ARMS: steers_trials and not state.is_search,
+            keys.STEERING: steers_trials,
+            keys.NEXT_STEPS: state.steerable or bool(state.next_commands),
+            keys.CHART: not state.is_search,
         }
         return [group for group in (keys.LOOKING, *keys.SESSION_GROUPS) if applies.get(group, True)]
 
     def is_in_bar(self, key: keys.Key) -> bool:
         """The bar is short, so it leaves out the keys that would do nothing now."""
-        if not (state := self.state):
+        if not self.has_state:
             return bool(key.label)
+        state = self.state
         if key in keys.CHART.keys and (not state.has_chart or self.has_class("-topic", "-short")):
             return False
         has_arms = len(state.session.plan.arms) > 1
@@ -88,24 +84,26 @@ class SessionScreen(NextStepActions, SharingActions):
         return bool(key.label) and is_useful.get(key.action, True)
 
     def check_action(self, action: str, _parameters: tuple[object, ...]) -> bool:
-        """A search chooses its own arms, and has no chart."""
-        return not (self.state and self.state.is_search and action in keys.actions_of(keys.ARMS, keys.CHART))
+        if not self.has_state:
+            return action in ("help", "leave", "back", "launcher")
+        # A search chooses its own arms, and has no chart.
+        return not (self.state.is_search and action in keys.actions_of(keys.ARMS, keys.CHART))
 
     def action_launcher(self) -> None:
         self.console.show_launcher(self.sessions)
 
     def action_leave(self) -> None:
-        state = self.state
-        if state is None or state.session.state != "recording" or self._leaves_when_ended:
+        if not self.has_state or self.state.session.state != "recording" or self._leaves_when_ended:
             self.app.exit()
             return
+        state = self.state
         stop = "Stop looking; the job goes on" if state.is_attached else "Stop the trial and the plan"
         answers = [("l", "Let the look finish" if state.is_attached else "Leave it running"), ("s", stop)]
         text = f"The session is still recording. `triage open {state.session.path}` comes back to it."
         self.console.open_screen(Question("Quit", text, answers), self._quit)
 
     def _quit(self, answer: int | None) -> None:
-        if answer == 1 and self.state and self.state.live:
+        if answer == 1 and self.state.live:
             self._leaves_when_ended = True
             self.tell("The console closes once the recording has stopped; q leaves at once.")
             self.send(Request("stop"))
@@ -116,8 +114,8 @@ class SessionScreen(NextStepActions, SharingActions):
     async def _poll(self) -> None:
         try:
             while summary := await asyncio.to_thread(self.poller.next):
-                is_first = self.state is None
-                self._show_summary(summary, self.poller.next_commands)
+                is_first = not self.has_state
+                self._show_summary(summary)
                 if is_first:
                     await self._painted()
         except (UserError, OSError) as error:
@@ -132,12 +130,14 @@ class SessionScreen(NextStepActions, SharingActions):
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(painted.wait(), _FIRST_PAINT_SECONDS)
 
-    def _show_summary(self, summary: Summary, steps: Sequence[NextCommand]) -> None:
-        before, now = self.state, self.console.clock()
+    def _show_summary(self, summary: Summary) -> None:
+        before = self.state if self.has_state else None
+        now = self.console.clock()
         if before and before.summary is summary and (not before.live or int(now) == int(before.now)):
             self._tabs.redraw_if_grown()
             return
-        state = ViewState(summary, before.selection if before else Selection(), now, steps)
+        selection = before.selection if before else Selection()
+        state = ViewState(summary, selection, now, self.poller.next_commands)
         self.show_state(state)
         if should_ring(before, state):
             self.app.bell()
@@ -148,5 +148,5 @@ class SessionScreen(NextStepActions, SharingActions):
             self.app.exit()
 
     def _set_title(self) -> None:
-        if self.state and self.is_current:
+        if self.has_state and self.is_current:
             self.console.set_terminal_title(status.terminal_title(self.state))

@@ -23,6 +23,9 @@ _CHART_ROWS = 8
 
 
 class SessionLayout(KeyedScreen):
+    # Set by the first snapshot. Until then, `check_action` turns off the keys that need it.
+    state: ViewState
+
     AUTO_FOCUS = "#trials"
     ALLOW_IN_MAXIMIZED_VIEW = "#top-bar, #conclusion, #key-bar, #situation"
     DEFAULT_CSS = """
@@ -64,7 +67,7 @@ class SessionLayout(KeyedScreen):
         super().__init__()
         self.poller, self.sessions = Poller(reader), sessions
         self._sending = asyncio.Lock()
-        self.state: ViewState | None = None
+        self.has_state = False
         self._tabs, self._chart = Tabs(Pager(reader.stream)), LatencyChart()
         self._keys = Pane(self.key_bar, id="key-bar", framed=False)
         self._panes: list[SessionPane] = []
@@ -93,18 +96,20 @@ class SessionLayout(KeyedScreen):
         self._panes = list(self.query(SessionPane))
 
     def on_resize(self) -> None:
-        self._lay_out()
+        if self.has_state:
+            self._lay_out()
         self.call_after_refresh(self._focus_a_shown_pane)
 
     def action_workers(self) -> None:
-        if self.state and workers.shown_workers(self.state.session):
+        if workers.shown_workers(self.state.session):
             self._wants_workers = not self.has_class("-workers")
             self._lay_out()
         else:
             self.tell("This session has one worker. --devices, --jobs and --slurm give more.")
 
     def show_state(self, state: ViewState) -> None:
-        before, self.state = self.state, state
+        before = self.state if self.has_state else None
+        self.state, self.has_state = state, True
         self._lay_out()
         is_only_later = before and before.summary is state.summary and before.selection == state.selection
         for pane in self._panes:
@@ -116,8 +121,7 @@ class SessionLayout(KeyedScreen):
             self._keys.redraw()
 
     def _lay_out(self) -> None:
-        if (state := self.state) is None:
-            return
+        state = self.state
         # On a small screen the next steps need their rows more than digests that have not changed do.
         is_crowded = bool(state.next_commands) and self.has_class("-short")
         has_digests = digests.are_checked(state) and (digests.have_changed(state) or not is_crowded)

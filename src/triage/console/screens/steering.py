@@ -25,28 +25,19 @@ _LONGEST_STALL = 1e9
 
 def _if_steerable(action: Callable[[SteeringActions, ViewState], None]) -> Callable[[SteeringActions], None]:
     def guarded(screen: SteeringActions) -> None:
-        if (state := screen.state) and state.steerable:
-            action(screen, state)
-        elif state:
-            remedy = (
-                "`triage rerun` runs its plan here" if state.session.kind == "bundle" else "use `triage run`"
-            )
-            screen.tell(f"Only a session folder can be steered; {remedy}.")
+        if screen.state.steerable:
+            action(screen, screen.state)
+        elif screen.state.session.kind == "bundle":
+            screen.tell("Only a session folder can be steered; `triage rerun` runs its plan here.")
+        else:
+            screen.tell("Only a session folder can be steered; use `triage run`.")
 
     return guarded
 
 
 class SteeringActions(ViewingActions):
-    def send(self, request: Request) -> None:
-        if (state := self.state) and request.action == "dump":
-            is_running = state.trial in state.session.running_trials
-            self._select(Selection(state.selection.trial if is_running else None, tab="Stack"))
-        elif state and request.action == "toggle":
-            self._select(Selection(tab=state.selection.tab))
-        self._submit(request)
-
     @work
-    async def _submit(self, request: Request) -> None:
+    async def send(self, request: Request) -> None:
         try:
             # One at a time, so that requests arrive in the order of their keys.
             async with self._sending:
@@ -92,9 +83,8 @@ class SteeringActions(ViewingActions):
     @_if_steerable
     def action_hold(self, state: ViewState) -> None:
         if state.awaits_release:
-            self._request(
-                Request("release", worker=state.waiting.worker if state.waiting else None), "Released."
-            )
+            worker = state.waiting.worker if state.waiting else None
+            self._request(Request("release", worker=worker), "Released.")
         elif state.session.plan.hold:
             self._request(Request("no-hold"), "Hold is off: a hung trial is stopped.")
         else:
@@ -103,6 +93,8 @@ class SteeringActions(ViewingActions):
     @_if_steerable
     def action_dump(self, state: ViewState) -> None:
         if trial := _running_trial(state):
+            selected = state.selection.trial if trial is state.trial else None
+            self._select(Selection(selected, tab="Stack"))
             self.send(Request("dump", worker=trial.start.worker))
         else:
             self.tell("No trial is running, so there is no stack to dump.")
@@ -134,9 +126,8 @@ class SteeringActions(ViewingActions):
         factors = list(dict.fromkeys(name for arm in state.session.plan.arms for name in arm.factors))
         if factors:
             text = "NAME=value brings a new arm for each combination of the other factors."
-            self._prompt(
-                "Add a value", text, partial(_new_value, state.session.plan, factors), f"{factors[0]}="
-            )
+            parse = partial(_new_value, state.session.plan, factors)
+            self._prompt("Add a value", text, parse, f"{factors[0]}=")
         else:
             self.tell("This plan varies nothing. Start one with --vary NAME=a,b.")
 
@@ -161,14 +152,13 @@ class SteeringActions(ViewingActions):
         running, target = state.session.running_trials, state.label(arm) if arm else "the next arm"
         ended = f"trial {running[0].number}" if len(running) == 1 else f"{len(running)} trials"
         first = f"Ending {ended} cleanly, then staying" if running else "Staying"
+        self._select(Selection(tab=self.state.selection.tab))
         self._request(Request("toggle", arm=arm), f"{first} on {target}. a alternates again.")
 
     def _prompt(self, heading: str, text: str, parse: Callable[[str], Request], value: str = "") -> None:
         def answered(request: Request | None) -> None:
             if request:
-                self._request(
-                    request, capitalised(request.describe(bool(self.state and self.state.is_search)))
-                )
+                self._request(request, capitalised(request.describe(self.state.is_search)))
 
         self.console.open_screen(Prompt(heading, text, parse, value), answered)
 

@@ -12,29 +12,30 @@ from triage.console.widgets.session_pane import TrialList
 class ViewingActions(SessionLayout):
     def action_select(self, number: int) -> None:
         """Selecting the running trial goes back to following."""
-        if state := self.state:
-            follows = state.live and number == (state.session.running or state.session.trials[-1]).number
-            self._select(replace(state.selection, trial=None if follows else number, target=None))
+        state = self.state
+        follows = state.live and number == (state.session.running or state.session.trials[-1]).number
+        self._select(replace(state.selection, trial=None if follows else number, target=None))
 
     def action_step_trial(self, steps: int) -> None:
-        if self.state and self.state.trial:
+        if self.state.trial:
             trials = self.state.session.trials
             position = trials.index(self.state.trial) + steps
             self.action_select(trials[max(min(position, len(trials) - 1), 0)].number)
 
     def on_trial_list_stepped(self, event: TrialList.Stepped) -> None:
-        self.action_step_trial(event.trials)
+        if self.has_state:
+            self.action_step_trial(event.trials)
 
     def on_tabs_scrolled(self) -> None:
-        self._stay_on_trial()
+        if self.has_state:
+            self._stay_on_trial()
 
     def action_next_failure(self) -> None:
-        if self.state and (selected := self.state.trial):
-            failed = [trial.number for trial in self.state.session.trials if trial.failed]
-            if failed:
-                self.action_select(next((number for number in failed if number > selected.number), failed[0]))
-            else:
-                self.tell("No trial has failed.")
+        failed = [trial.number for trial in self.state.session.trials if trial.failed]
+        if failed and (selected := self.state.trial):
+            self.action_select(next((number for number in failed if number > selected.number), failed[0]))
+        else:
+            self.tell("No trial has failed.")
 
     def action_follow(self) -> None:
         self._select(Selection())
@@ -42,22 +43,20 @@ class ViewingActions(SessionLayout):
         self.action_whole()
 
     def action_tab(self, position: int) -> None:
-        if self.state and position < len(self.state.tabs):
+        if position < len(self.state.tabs):
             self._show_tab(self.state.tabs[position])
         else:
             self.tell("No finding has a tab there. An op log, from --ops log or --ops hash, gives one.")
 
     def action_later_tab(self) -> None:
-        if state := self.state:
-            first, following = len(TABS) + 2, state.tabs.index(state.tab) + 1
-            self.action_tab(following if first < following < len(state.tabs) else first)
+        first, following = len(TABS) + 2, self.state.tabs.index(self.state.tab) + 1
+        self.action_tab(following if first < following < len(self.state.tabs) else first)
 
     def action_unfold(self) -> None:
         self._tabs.action_unfold()
 
     def _show_tab(self, tab: str) -> None:
-        if self.state:
-            self._select(replace(self.state.selection, tab=tab))
+        self._select(replace(self.state.selection, tab=tab))
         if self.has_class("-only-workers"):
             self.action_workers()
         if self.maximized and self.maximized is not self._tabs:
@@ -65,16 +64,17 @@ class ViewingActions(SessionLayout):
         self.set_focus(self._tabs)
 
     def action_next_case(self) -> None:
-        if (state := self.state) and len(state.cases) > 1:
+        state = self.state
+        if len(state.cases) > 1:
             following = state.cases[(state.cases.index(state.case) + 1) % len(state.cases)]
             self._select(replace(state.selection, case=following, target=None))
         else:
             self.tell('This trial has no other case or rank. Iterations name theirs with "case" or "rank".')
 
     def action_jump(self, kind: TargetKind) -> None:
-        if not (state := self.state) or not state.trial:
-            return
-        if target := next_target(kind, state.session.trials, state.trial.number, state.selection.target):
+        state = self.state
+        start = state.trial.number if state.trial else 0
+        if target := next_target(kind, state.session.trials, start, state.selection.target):
             self._select(Selection(target.trial, target.case, "Output", target))
             self._tabs.go_to(target)
         else:
@@ -115,9 +115,9 @@ class ViewingActions(SessionLayout):
 
     def _stay_on_trial(self) -> None:
         """What the user is reading must not go when the next trial starts."""
-        if self.state and self.state.trial:
+        if self.state.trial:
             self._select(replace(self.state.selection, trial=self.state.trial.number))
 
     def _select(self, selection: Selection) -> None:
-        if self.state and selection != self.state.selection:
+        if selection != self.state.selection:
             self.show_state(replace(self.state, selection=selection))

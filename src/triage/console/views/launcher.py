@@ -82,10 +82,13 @@ def repro_details(repro: Repro, lacks: Lacks, width: int) -> Page:
     factors = {**settings.get("vary", {}), **settings.get("vary-env", {})}
     arms = [factor_spec(*each) for each in factors.items()]
     arms += [arm["name"] for arm in settings.get("arms", ())]
-    kind = settings.get("search") or f"{plural(settings.get('trials', 1), 'trial')} per arm"
-    plan = "; ".join(filter(None, [" ".join(arms), kind]))
-    plan = "One look at whether it is stuck, and where. It is not touched." if "pids" in settings else plan
-    plan = "Run it, and then the experiments that find the cause." if is_plain_script(repro) else plan
+    if "pids" in settings:
+        plan = "One look at whether it is stuck, and where. It is not touched."
+    elif is_plain_script(repro):
+        plan = "Run it, and then the experiments that find the cause."
+    else:
+        kind = settings.get("search") or f"{plural(settings.get('trials', 1), 'trial')} per arm"
+        plan = "; ".join(filter(None, [" ".join(arms), kind]))
     lines = [
         *(paragraph(f"✗ {lack}", width, "warn") if lack else []),
         *paragraph(repro.description, width),

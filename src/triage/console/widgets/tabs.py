@@ -128,17 +128,15 @@ class Tabs(SessionPane):
         self.redraw()
 
     def _draw(self, state: ViewState, width: int, height: int) -> Page:
-        if state.tab not in (*TABS, *state.topics):
-            page = Page(paragraph(awaited_topics(state.session.plan).get(state.tab, ""), width, "dim"))
-        elif state.tab != "Output":
-            found = state.topics.get(state.tab, ())
-            lines = block_lines(found, width, None if state.tab in TABS else height, self._folds)
-            page = Page(stacked(lines, self._own_lines(state, width) if state.tab in TABS else []))
-        elif state.trial is None:
-            page = Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
+        if state.tab == "Output":
+            page = self._draw_output(state, width, height)
+        elif state.tab in TABS:
+            findings = block_lines(state.topics.get(state.tab, ()), width, None, self._folds)
+            page = Page(stacked(findings, self._own_lines(state, width)))
+        elif state.tab in state.topics:
+            page = Page(block_lines(state.topics[state.tab], width, height, self._folds))
         else:
-            with self._reading:
-                page = self._draw_output(state, state.trial, width, height) if self.state else Page()
+            page = Page(paragraph(awaited_topics(state.session.plan).get(state.tab, ""), width, "dim"))
         return replace(page, title=_titles(state, width))
 
     def _own_lines(self, state: ViewState, width: int) -> list[Line]:
@@ -149,14 +147,17 @@ class Tabs(SessionPane):
 
         return block_lines(under_subheadings(PARTS[state.tab](state)), width, None, self._folds)
 
-    def _draw_output(self, state: ViewState, trial: Trial, width: int, height: int) -> Page:
-        # Steps that were left for a newer state are for its trial, which may be another.
-        steps = self._steps
-        while steps and self.state and _number(self.state) == _number(state):
-            self._position = steps.pop(0)(trial, self._position, output.text_rows(height))
-        sizes = self._pager.sizes(trial)
-        self._drawn_sizes, self._has_more = sizes, self._pager.index_more(trial, self._position)
-        return output.output(self._pager, trial, self._position, not self._has_more, width, height)
+    def _draw_output(self, state: ViewState, width: int, height: int) -> Page:
+        with self._reading:
+            trial, steps = state.trial, self._steps
+            if trial is None or self.state is None:
+                return Page(paragraph("What a trial writes is shown here as it comes.", width, "dim"))
+            # Steps that were left for a newer state are for its trial, which may be another.
+            while steps and _number(self.state) == trial.number:
+                self._position = steps.pop(0)(trial, self._position, output.text_rows(height))
+            self._drawn_sizes = self._pager.sizes(trial)
+            self._has_more = self._pager.index_more(trial, self._position)
+            return output.output(self._pager, trial, self._position, not self._has_more, width, height)
 
 
 def _number(state: ViewState) -> int | None:

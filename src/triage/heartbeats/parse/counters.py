@@ -1,7 +1,5 @@
 """The numbers in a line of text that could be counters. Only how they change can tell whether they are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What the name of a key says that it holds."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
@@ -57,6 +55,8 @@ class KeyMeaning(NamedTuple):
 
 
 GUESS = 100
+# From this priority up, a digest's key has a second word, as `output_hash` does.
+QUALIFIED_HASH = 20
 # From this priority up, a counter as often numbers the rows of a table.
 LIST_INDEX = GUESS + _COUNTERS.index("batch")
 # A hash that is compared between hosts, but is not the output's digest.
@@ -90,9 +90,8 @@ def _as_hash(words: list[str]) -> KeyMeaning | None:
         return None
     if rest & _NO_OUTPUT:
         return KeyMeaning(OTHER_HASH)
-    return KeyMeaning(
-        "digest", HASH_WORDS.index(kinds[0]) + (20 if rest else 0) if rest <= _OUTPUT_WORDS else GUESS
-    )
+    priority = HASH_WORDS.index(kinds[0]) + (QUALIFIED_HASH if rest else 0)
+    return KeyMeaning("digest", priority if rest <= _OUTPUT_WORDS else GUESS)
 
 
 def _as_duration(words: list[str]) -> KeyMeaning | None:
@@ -106,9 +105,8 @@ def _as_duration(words: list[str]) -> KeyMeaning | None:
         unit = unit or "s"
     if (core or unit) and words != ["s"] and all(word in _DURATION_WORDS for word in core):
         # A key that states its unit beats one that does not, and a duration beats what may be a total.
-        return KeyMeaning(
-            "ms", len(stem) + (10 if is_total_word else 0) + (0 if unit else 20), unit, is_total_word
-        )
+        priority = len(stem) + (10 if is_total_word else 0) + (0 if unit else 20)
+        return KeyMeaning("ms", priority, unit, is_total_word)
     if unit and stem and _NO_DURATION.isdisjoint(stem):
         return KeyMeaning("ms", GUESS, unit, is_total_word)
     return None

@@ -1,7 +1,5 @@
 """The general path: any line, judged by itself."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -87,9 +85,8 @@ class LineParser:
         """Whether another object of this schema would be kept whole, besides being an iteration."""
         if schema not in self._kept and len(self._kept) >= _MOST_SCHEMAS:
             return False
-        return self._kept[schema] < (
-            FEWEST_LINES[Confidence.TABULAR] if schema.confidence == Confidence.TABULAR else 1
-        )
+        most = FEWEST_LINES[Confidence.TABULAR] if schema.confidence == Confidence.TABULAR else 1
+        return self._kept[schema] < most
 
     def forget(self, kinds: Iterable[LineKind]) -> None:
         self._noted.clear()

@@ -1,9 +1,6 @@
 """Counters and their fields in lines that are not JSON."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -85,7 +82,7 @@ def _match(line: str, infers: bool) -> tuple[PlainLine, ...]:
     # A bar's description may hold a counter too, but no iteration with a duration of its own.
     rest = _blanked(line, (0, bars[-1].span[1])) if bars else line
     line = _blanked(line, (bars[0].span[0], bars[-1].span[1])) if bars else line
-    labels = dict(_labels_in(line))
+    labels = {name: (name, match.span(1)) for name, form in _LABELS.items() if (match := form.search(line))}
     taken = [span for _, span in labels.values()]
     if known := known_wording(rest):
         line = _blanked(line, known.digest.span()) if known.digest else line
@@ -101,12 +98,6 @@ def _blanked(line: str, span: TextRange) -> str:
     return line[: span[0]].ljust(span[1]) + line[span[1] :]
 
 
-def _labels_in(line: str) -> Iterator[tuple[str, tuple[str, TextRange]]]:
-    for name, label in _LABELS.items():
-        if match := label.search(line):
-            yield name, (name, match.span(1))
-
-
 def _from_known_wording(line: str, known: KnownWording, labels: _Fields) -> PlainLine:
     counter = known.counter
     fields = {"i": (f"{counter['word']} N", counter.span("i")), **labels}
@@ -120,11 +111,12 @@ def _from_known_wording(line: str, known: KnownWording, labels: _Fields) -> Plai
 
 def _from_candidate(line: str, candidate: Candidate, labels: _Fields) -> PlainLine:
     confidence, stop = candidate.confidence, (candidate.end or candidate.span)[1]
-    kind = _kind(confidence, candidate.label, line, stop)
     if candidate.is_decimal:
         kind = _kind(confidence, candidate.label, line, 0)
     elif confidence != Confidence.STEP and candidate.end:
         kind = LineKind(confidence, candidate.label, is_banner=BANNER.search(line, 0, stop) is not None)
+    else:
+        kind = _kind(confidence, candidate.label, line, stop)
     counts_steps = confidence == Confidence.STEP or candidate.label in LOOP_WORDS or candidate.end is not None
     time = None if confidence == Confidence.SIDE else time_in(line, stop, counts_steps)
     return _plain_line(kind, _counter_fields(candidate) | labels, time, candidate.is_decimal)

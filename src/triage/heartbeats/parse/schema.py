@@ -7,22 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from triage.heartbeats.overrides import MILLISECONDS_PER, Overrides
-from triage.heartbeats.parse.coerce import (
-    as_clock,
-    as_counter,
-    as_hash,
-    as_kind,
-    as_label,
-    as_milliseconds,
-    as_number,
-    as_time,
-    is_time_of_day,
-)
+from triage.heartbeats.parse import coerce
 from triage.heartbeats.parse.key_names import (
     BANNER,
     GUESS,
     LIST_INDEX,
     OTHER_HASH,
+    QUALIFIED_HASH,
     KeyMeaning,
     may_be_total,
     meaning_of,
@@ -46,6 +37,7 @@ LINE_NUMBER = "line number"
 
 _DEEPEST_KEY = 3
 _MOST_CACHED = 1024
+_FRACTIONS = (Confidence.BAR, Confidence.FRACTION, Confidence.SIDE)
 _ITERATION_KINDS = ("iter", "iteration", "step", "heartbeat", "beat", "tick", "progress")
 _MILESTONES = (*PHASES, "result", "finding", "start", "end", "summary", "config")
 # Keys that say nothing of what a record is about. Any other, such as `width`, may be a table's column.
@@ -79,36 +71,32 @@ class Schema:
 
     @property
     def is_told_by_its_end(self) -> bool:
-        return "end" in self.keys and self.confidence in (
-            Confidence.BAR,
-            Confidence.FRACTION,
-            Confidence.SIDE,
-        )
+        return "end" in self.keys and self.confidence in _FRACTIONS
 
     def read(self, values: Mapping[str, Any], tagged_rank: str | None) -> Iteration:
         keys = self.keys
-        case = as_label(values[keys["case"]]) if "case" in keys else None
-        rank = as_label(values[keys["rank"]]) if "rank" in keys else None
+        case = coerce.as_label(values[keys["case"]]) if "case" in keys else None
+        rank = coerce.as_label(values[keys["rank"]]) if "rank" in keys else None
         end = self.counter(values[keys["end"]]) if "end" in keys else None
         kind = self.kind._replace(end=end) if end is not None and self.is_told_by_its_end else self.kind
         return Iteration(
             SeriesKey(kind, case, None if kind.label == LINE_NUMBER else rank or tagged_rank),
             self.counter(values[keys["i"]]) if "i" in keys else NO_COUNTER,
             self.milliseconds(values[keys["ms"]]) if "ms" in keys else math.nan,
-            as_time(values[keys["t"]]) if "t" in keys else math.nan,
-            {name: text for name, key in self.hashes.items() if (text := as_hash(values[key]))},
+            coerce.as_time(values[keys["t"]]) if "t" in keys else math.nan,
+            {name: text for name, key in self.hashes.items() if (text := coerce.as_hash(values[key]))},
             end,
         )
 
     def counter(self, value: Any) -> int:
-        return round(float(value) * 1e6) if self.is_decimal else as_counter(value)
+        return round(float(value) * 1e6) if self.is_decimal else coerce.as_counter(value)
 
     def milliseconds(self, value: Any) -> float:
         if self.timing == Timing.CLOCK:
-            return as_clock(value)
+            return coerce.as_clock(value)
         if self.is_rate:
-            return 1000 / (as_number(value) or math.nan)
-        return as_milliseconds(value, MILLISECONDS_PER[self.unit])
+            return 1000 / (coerce.as_number(value) or math.nan)
+        return coerce.as_milliseconds(value, MILLISECONDS_PER[self.unit])
 
 
 class SchemaFinder:
@@ -131,12 +119,8 @@ class SchemaFinder:
                 self._known.clear()
             self._known[signature] = self._choose(self._meanings(values, clocks), is_native, values)
         schema = self._known[signature]
-        if (
-            schema
-            and schema.confidence == Confidence.COUNTED
-            and as_counter(values[schema.keys["i"]]) == NO_COUNTER
-        ):
-            return None
+        if schema and schema.confidence == Confidence.COUNTED:
+            return None if coerce.as_counter(values[schema.keys["i"]]) == NO_COUNTER else schema
         return schema
 
     def _may_be_iteration(self, kind: str, values: Mapping[str, Any]) -> bool:
@@ -169,11 +153,8 @@ class SchemaFinder:
         if duration.unit is None and not _states_its_unit(values[keys["ms"]]):
             warnings.append(no_unit(keys["ms"]))
         hashes = _hash_keys(keys, meanings, MISMATCH in values)
-        is_banner = (
-            confidence == Confidence.COUNTED
-            and not (hashes or self._maps)
-            and any(map(BANNER.search, values))
-        )
+        may_be_banner = confidence == Confidence.COUNTED and not (hashes or self._maps)
+        is_banner = may_be_banner and any(map(BANNER.search, values))
         timing = self._timing(keys, duration)
         tick_ms = _tick_ms(values[keys["t"]]) if timing == Timing.TIMESTAMP else 0.0
         kind = LineKind(confidence, is_banner=is_banner)
@@ -210,19 +191,19 @@ def no_unit(key: str) -> str:
 
 def _tick_ms(time: object) -> float:
     """A time with no fraction is in whole seconds, unless it is too large for that."""
-    return 1.0 if "." in str(time) or as_time(time) > 1e11 else 1000.0
+    return 1.0 if "." in str(time) or coerce.as_time(time) > 1e11 else 1000.0
 
 
 def _kind_of(values: Mapping[str, Any]) -> str | None:
-    return as_kind(values.get("ev") or values.get("event") or values.get("type"))
+    return coerce.as_kind(values.get("ev") or values.get("event") or values.get("type"))
 
 
 def _clocks_in(values: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple([key for key in _CLOCK_OR_DURATION if key in values and is_time_of_day(values[key])])
+    return tuple([key for key in _CLOCK_OR_DURATION if key in values and coerce.is_time_of_day(values[key])])
 
 
 def _states_its_unit(value: object) -> bool:
-    return math.isfinite(as_milliseconds(value, math.nan))
+    return math.isfinite(coerce.as_milliseconds(value, math.nan))
 
 
 def _meaning_of_path(key: str) -> KeyMeaning | None:
@@ -236,15 +217,10 @@ def _best_keys(meanings: Mapping[str, KeyMeaning], is_native: bool) -> dict[str,
     by_field: dict[str, dict[tuple[int, int], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, meaning in meanings.items():
         # The native form has its own names, so a far-fetched one there is something else.
-        if meaning.field != OTHER_HASH and not (
-            is_native and meaning.priority >= _least_far_fetched(meaning)
-        ):
+        is_far_fetched = meaning.priority >= (QUALIFIED_HASH if meaning.field == "digest" else GUESS)
+        if meaning.field != OTHER_HASH and not (is_native and is_far_fetched):
             by_field[meaning.field][meaning.priority, key.count(".")].append(key)
     return {name: ranked[min(ranked)] for name, ranked in by_field.items()}
-
-
-def _least_far_fetched(meaning: KeyMeaning) -> int:
-    return 20 if meaning.field == "digest" else GUESS
 
 
 def _foreign_confidence(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Timing, present
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Rows, Timing
 from triage.heartbeats.series.columns import GrowingArray, HashTally
 from triage.heartbeats.series.running_total import RunningTotal
 from triage.model.heartbeats import Columns, Mismatch, Series, TextColumn
@@ -105,10 +105,7 @@ class SeriesBuilder:
         """A counter for every row, and those that differ from the one before."""
         if i.min() == NO_COUNTER:
             i = np.where(i == NO_COUNTER, np.arange(self.count, self.count + len(i)), i)
-        return i, i[i != self._before(i)]
-
-    def _before(self, i: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.concatenate(([self.last], i[:-1]))
+        return i, i[i != np.concatenate(([self.last], i[:-1]))]
 
     def _add_columns(self, rows: Rows, growth: float) -> None:
         ms, t = np.where(np.isinf(rows.ms), np.nan, rows.ms), _in_seconds(rows.t)
@@ -121,7 +118,7 @@ class SeriesBuilder:
 
     def _add_hashes(self, rows: Rows, i: NDArray[np.int64], growth: float) -> None:
         for key, column in rows.texts.items():
-            where = present(column)
+            where = np.flatnonzero(column)
             has_room = key in self._hashes or key in (DIGEST, MISMATCH) or len(self._hashes) < _MOST_HASH_KEYS
             if not len(where) or not has_room:
                 continue

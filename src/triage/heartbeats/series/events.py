@@ -42,14 +42,18 @@ class EventLog:
         if kind in PHASES or kind == "result":
             self.streams_with_heartbeats.add(stream)
         account = (stream, _account_of(kind, found))
-        if not self._has_room(account):
+        if self._kept[account] >= MOST_EVENTS or self._kept_bytes[account] >= MOST_EVENT_BYTES:
             self._dropped[stream, kind == "result"] += 1
             return
         text = repr(found.fields)
         self._kept[account] += 1
         self._kept_bytes[account] += len(text)
         event = Event(kind, found.fields, found.rank, stream, found.offset, iterations_before)
-        self._keep(event, hash(text), found.confidence)
+        fingerprint = hash(text)
+        identity = (fingerprint, self._occurrences[stream, fingerprint])
+        self._occurrences[stream, fingerprint] += 1
+        self._entries[stream].append(_Entry(identity, event, found.confidence))
+        self.version += 1
 
     def dropped(self, streams: Sequence[str], results: bool) -> int:
         return max((self._dropped[stream, results] for stream in streams), default=0)
@@ -65,15 +69,6 @@ class EventLog:
             ]
             merged = _interleave(merged, entries) if merged and entries else merged or entries
         return tuple([entry.event for entry in merged])
-
-    def _has_room(self, account: tuple[str, str]) -> bool:
-        return self._kept[account] < MOST_EVENTS and self._kept_bytes[account] < MOST_EVENT_BYTES
-
-    def _keep(self, event: Event, fingerprint: int, confidence: Confidence | None) -> None:
-        identity = (fingerprint, self._occurrences[event.stream, fingerprint])
-        self._occurrences[event.stream, fingerprint] += 1
-        self.version += 1
-        self._entries[event.stream].append(_Entry(identity, event, confidence))
 
 
 def _account_of(kind: str | None, found: JsonObject) -> str:

@@ -1,7 +1,5 @@
 """The series of one or two streams, by the kind of line that they come from."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,16 +9,7 @@ import numpy as np
 from triage.heartbeats.parse.counters import PERCENT
 from triage.heartbeats.parse.reading import Reading
 from triage.heartbeats.parse.schema import LINE_NUMBER
-from triage.heartbeats.rows import (
-    DIGEST,
-    MISMATCH,
-    NO_COUNTER,
-    Confidence,
-    LineKind,
-    Rows,
-    in_stream_order,
-    present,
-)
+from triage.heartbeats.rows import DIGEST, MISMATCH, NO_COUNTER, Confidence, LineKind, Rows, in_stream_order
 from triage.heartbeats.series.builder import SeriesBuilder
 from triage.heartbeats.series.deduplicate import Deduplicator
 from triage.heartbeats.series.running_total import RunningTotal
@@ -109,12 +98,8 @@ class KindIndex:
         self._copies.clear()
 
     def series(self) -> tuple[Series, ...]:
-        names = [
-            name
-            for name in sorted(self._copies, key=self._order.__getitem__)
-            if not self._is_untagged_copy(name)
-        ]
-        return tuple(self._copies[name].series() for name in names)
+        names = sorted(self._copies, key=self._order.__getitem__)
+        return tuple(self._copies[name].series() for name in names if not self._is_untagged_copy(name))
 
     def totals(self) -> list[RunningTotal]:
         return [
@@ -150,7 +135,7 @@ class KindIndex:
                 parts[name].append(rows)
             else:
                 texts = {key: column for key, column in rows.texts.items() if key == MISMATCH}
-                if DIGEST in rows.texts and len(checked := present(digests := rows.texts[DIGEST])):
+                if DIGEST in rows.texts and len(checked := np.flatnonzero(digests := rows.texts[DIGEST])):
                     first = self._first_digests.setdefault(name, digests[checked[0]])
                     changed = np.full(len(digests), None)
                     changed[checked[digests[checked] != first]] = first

@@ -73,16 +73,11 @@ class RunningTotal:
             marks = np.flatnonzero(self._ticks(values) != self._ticks(before))
             at, counters = values[marks], i[marks]
             elapsed, spans = np.diff(at, prepend=self._mark[1]), np.diff(counters, prepend=self._mark[0])
-            is_fresh = ~(elapsed >= 0)
+            # A total that starts anew is one iteration's time only at the start of a loop.
+            fresh = np.where((counters <= 1) & (not is_clock), at, np.nan)
+            divisors = np.where(spans > 0, spans, np.nan if is_clock else 1) if self._per_counter else 1
             steps = np.full(len(values), np.nan)
-            steps[marks] = np.where(
-                is_fresh,
-                # A total that starts anew is one iteration's time only at the start of a loop.
-                np.where((counters <= 1) & (not is_clock), at, np.nan),
-                elapsed / np.where(spans > 0, spans, np.nan if is_clock else 1)
-                if self._per_counter
-                else elapsed,
-            )
+            steps[marks] = np.where(elapsed >= 0, elapsed / divisors, fresh)
         self._first = (float(i[0]), float(values[0])) if math.isnan(self._first[1]) else self._first
         self._last = (float(i[-1]), float(values[-1]))
         self._mark = (float(counters[-1]), float(at[-1])) if len(marks) else self._mark

@@ -27,10 +27,8 @@ def _missing_rows(loop: Series, variant: Series, is_banner: bool) -> Rows:
     places = np.searchsorted(loop.columns.offset, variant.columns.offset)
     has_before, has_after = places > 0, places < len(ours)
     at_after = np.minimum(places, len(ours) - 1)
-    before, after = (
-        np.where(has_before, ours[places - 1], _LOWEST),
-        np.where(has_after, ours[at_after], _HIGHEST),
-    )
+    before = np.where(has_before, ours[places - 1], _LOWEST)
+    after = np.where(has_after, ours[at_after], _HIGHEST)
     # Where the loop starts over, the gap is open at both ends.
     is_missing = np.where(
         before < after, (before < theirs) & (theirs < after), (before < theirs) | (theirs < after)

@@ -1,7 +1,5 @@
 """From one line, which of its bytes may change without changing how the general path reads it."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Callable, Iterable
@@ -10,7 +8,6 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from triage.heartbeats.parse.json_scan import is_too_deep, may_hold_python_dict, python_as_json, scan_line
 from triage.heartbeats.parse.line import LineParser
@@ -57,15 +54,17 @@ def infer_template(raw: bytes, general: LineParser, reads_plain: bool) -> LineTe
     if counters is None or not all(_is_readable(line, places, parts) for parts in counters):
         return None
     alphabet = _WORD if "{" in line else _HEX
-    fixed = frozenset(
-        _inside(match.span() for match in DIGITS_IN_NAMES.finditer(line)) if "{" not in line else ()
-    )
-    floors = _digit_floors(
-        line, fixed.union(*(parts.fixed for parts in counters)), [parts.leading for parts in counters]
-    )
+    fixed = {at for parts in counters for at in parts.fixed}
+    if "{" not in line:
+        fixed.update(_inside(match.span() for match in DIGITS_IN_NAMES.finditer(line)))
+    leading = {at for parts in counters for at in parts.leading}
+    lowest, spread = np.frombuffer(raw, np.uint8).copy(), np.zeros(len(raw), np.uint8)
+    for at in range(len(line)):
+        if _may_vary(line, at, string.digits) and at not in fixed:
+            least = ord("1" if at in leading else "0")
+            lowest[places[at]], spread[places[at]] = least, ord("9") - least
     worded = _inside(parts.spans[key] for parts in counters for key in parts.worded)
     word_columns = np.array([places[at] for at in worded if _may_vary(line, at, alphabet)], np.intp)
-    lowest, spread = _ranges(raw, {places[at]: low for at, low in floors.items()})
     lowest[word_columns], spread[word_columns] = 0, 255
     readers = tuple(_reader(raw, places, parts, take_apart) for parts in counters)
     word_bytes = np.isin(np.arange(256), list(alphabet.encode()))
@@ -176,8 +175,6 @@ def _is_readable(line: str, places: list[int], parts: _LineParts) -> bool:
     rules = [
         (keys.get("i"), _READABLE_NUMBER if parts.schema.is_decimal else _READABLE_COUNTER),
         (keys.get("ms"), _READABLE_NUMBER),
-    ]
-    rules += [
         (keys.get("t"), _READABLE_NUMBER),
         *((key, _READABLE_HASH) for key in parts.schema.hashes.values()),
     ]
@@ -186,21 +183,6 @@ def _is_readable(line: str, places: list[int], parts: _LineParts) -> bool:
 
 def _may_vary(line: str, at: int, alphabet: str) -> bool:
     return line[at] in alphabet and line[at : at + 2].lower() != "0x"
-
-
-def _digit_floors(line: str, fixed: frozenset[int], leading: list[frozenset[int]]) -> dict[int, str]:
-    """For each digit that may change, the least it may be."""
-    digits = (
-        at for at, char in enumerate(line) if char in string.digits and line[at : at + 2].lower() != "0x"
-    )
-    return {at: "1" if any(at in each for each in leading) else "0" for at in digits if at not in fixed}
-
-
-def _ranges(raw: bytes, floors: dict[int, str]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    lowest, spread = np.frombuffer(raw, np.uint8).copy(), np.zeros(len(raw), np.uint8)
-    for at, floor in floors.items():
-        lowest[at], spread[at] = ord(floor), ord("9") - ord(floor)
-    return lowest, spread
 
 
 def _inside(spans: Iterable[TextRange | None]) -> list[int]:

@@ -67,10 +67,8 @@ class BulkParser:
         length = lines.shape[1]
         known, misses = self._templates[length], self._misses[length]
         states, waiting = np.full(len(lines), _UNREAD, np.uint8), np.arange(len(lines))
-        untried, attempts = (
-            known[::-1],
-            _MOST_FAILED_ATTEMPTS if misses.bit_count() <= 1 or misses % 64 == 0 else 0,
-        )
+        untried = known[::-1]
+        attempts = _MOST_FAILED_ATTEMPTS if misses.bit_count() <= 1 or misses % 64 == 0 else 0
         counts: Counter[LineTemplate] = Counter()
         while len(waiting) and (untried or (attempts and len(waiting) >= _FEWEST_TO_LEARN_FROM)):
             is_new = not untried
@@ -115,9 +113,8 @@ class BulkParser:
         for line, (start, end) in zip([*wanted.tolist(), len(starts)], [*spans, (0, 0)], strict=True):
             while upcoming < line and general.is_inside_object:
                 if states[upcoming] == _CHATTER:
-                    general.offer_to_object(
-                        data[starts[upcoming] : ends[upcoming]], offset + int(starts[upcoming])
-                    )
+                    at = int(starts[upcoming])
+                    general.offer_to_object(data[at : ends[upcoming]], offset + at)
                 upcoming += 1
             if start < end:
                 general.parse(data[start:end], offset + start)

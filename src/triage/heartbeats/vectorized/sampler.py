@@ -44,20 +44,11 @@ class Sampler:
             return np.ones(len(starts), bool)
         is_wanted = ends - starts > LONGEST_LINE
         is_wanted[-_SAMPLE:] = True
-        words = focus.words() | {
-            each.key.rpartition(".")[2].lower().encode(errors="replace") for each in maps
-        }
-        lowered, patterns = (
-            data.lower(),
-            [
-                *_KNOWN_WORDING,
-                *(_RECORDS if focus.is_hurried else _ANY_OBJECT),
-                *map(_beside_a_number, words - {b""}),
-            ],
-        )
-        places = np.array(
-            [found.start() for each in patterns for found in re.finditer(each, lowered)], np.intp
-        )
+        mapped = {each.key.rpartition(".")[2].lower().encode(errors="replace") for each in maps}
+        words = map(_beside_a_number, (focus.words() | mapped) - {b""})
+        patterns = [*_KNOWN_WORDING, *(_RECORDS if focus.is_hurried else _ANY_OBJECT), *words]
+        lowered = data.lower()
+        places = np.array([hit.start() for each in patterns for hit in re.finditer(each, lowered)], np.intp)
         lines = np.minimum(np.searchsorted(ends, places), len(ends) - 1)
         is_wanted[lines[(starts[lines] <= places) & (places < ends[lines])]] = True
         if pattern:

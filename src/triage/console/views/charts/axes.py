@@ -45,14 +45,15 @@ class Scale:
 
 def with_labels(rows: Sequence[Line], text_at: Callable[[float], str], width: int) -> list[Line]:
     """`text_at` takes a share of the height."""
-    last, lines = len(rows) - 1, []
+    last = len(rows) - 1
+    lines: list[Line] = []
     for y, row in enumerate(rows):
         is_labelled = y in (0, last) or (y % _ROWS_BETWEEN_LABELS == 0 and last - y > 1)
         text = text_at(1 - y / max(last, 1)) if is_labelled else ""
         if len(text) >= width:
             text = f"{float(text):.0e}".replace("e+0", "e").replace("e-0", "e-")[: width - 1]
         lines.append([Span(text.rjust(width - 1), "dim"), Span("┤" if is_labelled else "│", "faint"), *row])
-    return list(lines)
+    return lines
 
 
 def iteration_axis(window: Window, width: int, signs: Mapping[int, Span]) -> Line:

@@ -1,12 +1,12 @@
 """A search's belief as bars: for each factor, or for the commits, how likely each candidate is."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import pairwise
 
 from rich.cells import cell_len
 
 from triage.analysis.stats.proportions import percent
-from triage.console.styled_text import Line, Span, fit, gap, spread
+from triage.console.styled_text import Line, Span, fit, gap, runs, spread
 from triage.model.search import Belief
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
@@ -73,17 +73,15 @@ def _bars(belief: Belief, width: int, rows: int) -> list[Line]:
     """From the top row down. A column that stands for several candidates shows the likeliest."""
     chances, likely = [max(each, 0) for each in belief.probabilities], _likely(belief.probabilities)
     top, count = max(chances) or 1, len(chances)
-    spans = (
-        range(x * count // width, max((x + 1) * count // width, x * count // width + 1)) for x in range(width)
-    )
+    edges = [x * count // width for x in range(width + 1)]
+    spans = (range(start, max(stop, start + 1)) for start, stop in pairwise(edges))
     shown = [max(span, key=chances.__getitem__) for span in spans]
     eighths = [max(round(chances[at] / top * 8 * rows), 1) for at in shown]
     styles = ["accent" if at in likely else "faint" for at in shown]
     lines: list[Line] = []
     for row in reversed(range(rows)):
-        cells = zip(styles, (_EIGHTHS[min(max(each - 8 * row, 0), 8)] for each in eighths), strict=True)
-        runs = groupby(cells, lambda cell: cell[0])
-        lines.append([Span("".join(block for _, block in run), style) for style, run in runs])
+        blocks = (_EIGHTHS[min(max(each - 8 * row, 0), 8)] for each in eighths)
+        lines.append(runs(zip(blocks, styles, strict=True)))
     return lines
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from triage.console.styled_text import Line, Span
+from triage.console.styled_text import Line, runs
 
 Dots = NDArray[np.bool_]
 
@@ -34,8 +33,7 @@ class Canvas:
         self.width, self.height = width, height
         self.rows, self.columns = height * self._bits.shape[0], width * self._bits.shape[1]
         self._signs = np.full((height, width), " ")
-        self._styles = np.zeros((height, width), dtype=np.int64)
-        self._style_names = [""]
+        self._styles = np.full((height, width), "", dtype=object)
 
     def between(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> Dots:
         """In each column the dots from one share of the height to another. NaN leaves it empty."""
@@ -53,7 +51,7 @@ class Canvas:
             codes = (cells * self._bits[None, :, None, :]).sum(axis=(1, 3))
             owned = (codes > 0) & ~((merged > 0) & shows_through)
             merged |= codes
-            self._styles[owned] = self._style(layer.style)
+            self._styles[owned] = layer.style
             if not self._braille:
                 self._signs[owned] = (_LIGHT_BLOCKS if layer.light else _BLOCKS)[merged[owned]]
         if self._braille:
@@ -62,7 +60,7 @@ class Canvas:
     def rule(self, cell: int, sign: str, style: str) -> None:
         """A vertical line behind the curves."""
         free = self._signs[:, cell] == " "
-        self._signs[free, cell], self._styles[free, cell] = sign, self._style(style)
+        self._signs[free, cell], self._styles[free, cell] = sign, style
 
     def label(self, cell: int, text: str, style: str) -> None:
         """Beside a rule, on the highest row where it hides nothing."""
@@ -71,21 +69,9 @@ class Canvas:
                 place = self._signs[y, max(start, 0) : max(start + len(text), 0)]
                 if len(place) == len(text) and (place == " ").all():
                     place[:] = list(text)
-                    self._styles[y, start : start + len(text)] = self._style(style)
+                    self._styles[y, start : start + len(text)] = style
                     return
 
     def lines(self) -> list[Line]:
-        return [self._line(*row) for row in zip(self._signs.tolist(), self._styles.tolist(), strict=True)]
-
-    def _line(self, signs: list[str], styles: list[int]) -> Line:
-        line, start = [], 0
-        for style, run in groupby(styles):
-            end = start + len(list(run))
-            line.append(Span("".join(signs[start:end]), self._style_names[style]))
-            start = end
-        return line
-
-    def _style(self, name: str) -> int:
-        if name not in self._style_names:
-            self._style_names.append(name)
-        return self._style_names.index(name)
+        rows = zip(self._signs.tolist(), self._styles.tolist(), strict=True)
+        return [runs(zip(signs, styles, strict=True)) for signs, styles in rows]

@@ -33,11 +33,9 @@ def point_lines(chart: Chart, width: int, height: int = _HEIGHT) -> list[Line]:
     for point, column in zip(chart.points, columns * canvas.width // canvas.columns, strict=True):
         if point.marked:
             canvas.rule(column, "┊", "changed")
-            canvas.label(
-                column,
-                "▶ " + one_line(point.label, width // 3).encode("ascii", "replace").decode(),
-                "changed",
-            )
+            # The canvas has one cell for each character.
+            label = one_line(point.label, width // 3).encode("ascii", "replace").decode()
+            canvas.label(column, f"▶ {label}", "changed")
     names = [[Span(f"{chart.up}{', log scale,' if chart.log else ''} by {chart.across}", "dim")]]
     names += [[Span(curve, f"arm{colour}")] for colour, curve in enumerate(curves) if curve]
     first, last = (Span(f"{place:.9g}", "dim") for place in places[[0, -1]])

@@ -1,13 +1,23 @@
 """Digest history: a letter for each check, so that a changed one stands out."""
 
 from collections.abc import Mapping
-from itertools import groupby
 
 import numpy as np
 
 from triage.analysis.answer.summary import ArmSummary
 from triage.analysis.trial.digests import digest_letters
-from triage.console.styled_text import Line, Page, Span, fit, gap, paragraph, separated, spread, width_of
+from triage.console.styled_text import (
+    Line,
+    Page,
+    Span,
+    fit,
+    gap,
+    paragraph,
+    runs,
+    separated,
+    spread,
+    width_of,
+)
 from triage.console.view_state import FEW, ViewState
 from triage.console.views.bars import title
 from triage.console.views.marks import arm_label, select
@@ -70,10 +80,10 @@ def _history(
     values = _checks(series, usual, room) if series else [group.value for group in stats.digests]
     most = max(each.checks for each in map(state.stats, state.compared) if each)
     space = " " if 2 * most <= min(room, width * 2 // 3) else ""
-    checks = [
-        Span(letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
-    ]
-    return spread([*number, *_merged(checks)], note, width)
+    checks = (
+        (letters.get(value, "*") + space, "dim" if value == usual else "bold changed") for value in values
+    )
+    return spread([*number, *runs(checks)], note, width)
 
 
 def _checks(series: Series, usual: str | None, room: int) -> list[str]:
@@ -93,11 +103,6 @@ def _change(stats: SeriesStats, letters: Mapping[str, str], wide: bool) -> Span 
         at = "first seen at" if wide else "at"
         return Span(f"{letters.get(odd.value, '*')} {at} {odd.first}", "bold changed")
     return Span(f"MISMATCH at {stats.mismatch.iteration}", "bold changed") if stats.mismatch else None
-
-
-def _merged(spans: list[Span]) -> Line:
-    runs = groupby(spans, lambda span: span.style)
-    return [Span("".join(span.text for span in run), style) for style, run in runs]
 
 
 def _legend(letters: Mapping[str, str], width: int) -> Line:

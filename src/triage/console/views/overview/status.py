@@ -1,7 +1,5 @@
 """What is always in view: the top bar, the conclusion, the next steps and the selected trial's reason."""
 
-from __future__ import annotations
-
 from triage.analysis.answer.notes import inference_note
 from triage.analysis.cards.names import card_names
 from triage.analysis.failures.hang_sites import stall_evidence
@@ -24,13 +22,17 @@ _CONCLUSION_STYLES = {"digests-vary": "bold changed"}
 _LONGEST_ANSWER = 5
 # So many characters tell one message from another. The headline may have cut the rest.
 _QUOTED = 60
-_WAITS = {
+# By why a session waits or has ended: a word, its style, and the key that goes on.
+_BANNERS = {
     "hold": ("HELD", "chip-bad", "h releases it"),
     "reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
     "device": ("WAITING", "chip-warn", ""),
     "pause": ("PAUSED", "chip-warn", "p goes on"),
     "hook": ("…", "accent", ""),
     "stopping": ("…", "accent", ""),
+    "needs-reset": ("RESET NEEDED", "chip-bad", "press h once it is reset"),
+    "halted": ("HALTED", "chip-bad", "p tries again"),
+    "finished": ("■", "dim", "a alternates again"),
 }
 
 
@@ -55,7 +57,7 @@ def alarm_word(state: ViewState) -> str | None:
     """What the user should come and see, if anything."""
     session = state.session
     if state.awaits_release:
-        return _WAITS[session.waiting.why if session.waiting else "reset"][0]
+        return _BANNERS[session.waiting.why if session.waiting else "reset"][0]
     return "STALLED" if session.running and verdict_word(session.running) == "STALLED" else None
 
 
@@ -142,13 +144,10 @@ def _running(state: ViewState, trial: Trial) -> str:
     if not state.live:
         return f"{text}, when this was saved"
     if state.session.kind != "file" and not state.is_attached:
-        text += f", {duration(max(int(state.now - trial.start.t), 0))} since launch"
+        text += f", {_since(state, trial.start.t)} since launch"
     if trial.silent_since:
-        silent, allowed = (
-            duration(max(int(state.now - trial.silent_since), 0)),
-            state.session.plan.allowance(phase),
-        )
-        text += f"; silent for {silent} of {duration(allowed)} allowed"
+        silent = _since(state, trial.silent_since)
+        text += f"; silent for {silent} of {duration(state.session.plan.allowance(phase))} allowed"
     return text
 
 
@@ -168,24 +167,25 @@ def _stalled(state: ViewState, stall: Stall) -> str:
 
 def stalled_for(state: ViewState, stall: Stall, prefix: str = " ") -> str:
     """Nothing for a saved session, whose stall has not gone on until now."""
-    return prefix + duration(max(int(state.now - stall.flagged.since), 0)) if state.live else ""
+    return prefix + _since(state, stall.flagged.since) if state.live else ""
+
+
+def _since(state: ViewState, t: float) -> str:
+    return duration(max(int(state.now - t), 0))
 
 
 def _banner(state: ViewState) -> Line:
-    session = state.session
-    if state.waiting and state.waiting.why == "hook" and state.runs_experiments and not state.runs_trials:
+    waiting, ending = state.waiting, state.session.ending
+    if waiting and waiting.why == "hook" and state.runs_experiments and not state.runs_trials:
         # The list of experiments shows the one that is running.
         return ()
-    if state.waiting:
-        (word, style, remedy), text = _WAITS[state.waiting.why], state.waiting.text
-    elif session.ending and session.ending.why == "needs-reset":
-        (word, style, remedy), text = _WAITS["reset"], session.ending.text
-    elif session.ending and session.ending.why == "halted":
-        word, style, remedy, text = "HALTED", "chip-bad", "p tries again", session.ending.text
-    elif session.ending and session.ending.why == "finished" and session.schedule.pinned:
-        word, style, remedy, text = "■", "dim", "a alternates again", session.ending.text
+    if waiting:
+        why, text = str(waiting.why), waiting.text
+    elif ending and ending.why in _BANNERS and (ending.why != "finished" or state.session.schedule.pinned):
+        why, text = ending.why, ending.text
     else:
         return ()
+    word, style, remedy = _BANNERS[why]
     hint = [Span(f" ({remedy})", "key")] if remedy and state.steerable else []
     return [Span(f" {word} " if style.startswith("chip") else word, style), Span(f" {text}"), *hint]
 
@@ -234,17 +234,11 @@ def _latest_telemetry(session: Session) -> Telemetry | None:
 
 def next_steps(state: ViewState, roomy: bool, width: int, _height: int) -> Page:
     """A small screen has two lines for the steps together. Notes has them whole."""
-    most = (3, 3) if roomy else (1, 1) if len(state.next_commands) > 1 else (2, 0)
-    steps = zip(_step_lines(state), most, strict=False)
-    return Page([line for step, count in steps for line in wrap([gap(1), *step], width - 1, 5, count)])
-
-
-def _step_lines(state: ViewState) -> list[Line]:
+    most = 3 if roomy else 1 if len(state.next_commands) > 1 else 2
     lines: list[Line] = []
     for position, (step, key) in enumerate(zip(state.next_commands, keys.START_STEPS, strict=False)):
-        chip = (
-            Span(f" {key.shown} ", "chip", f"screen.{key.action}") if state.steerable else Span(" → ", "key")
-        )
+        chip = Span(f" {key.shown} ", "chip", f"screen.{key.action}")
         command = Span(step.line, "accent", f"screen.copy_next_step({position})")
-        lines.append([chip, Span(f" {step.purpose}: "), command])
-    return lines
+        line = [gap(1), chip if state.steerable else Span(" → ", "key"), Span(f" {step.purpose}: "), command]
+        lines += wrap(line, width - 1, 5, most)
+    return Page(lines)

@@ -1,7 +1,5 @@
 """The Stack tab: where the selected trial is stuck, the user's own frame first."""
 
-from __future__ import annotations
-
 from triage.analysis.failures.hang_sites import same_place_text, stall_evidence
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.folding import StackGroup, folded, idle_threads_text, stack_groups, thread_groups
