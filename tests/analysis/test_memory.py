@@ -3,7 +3,7 @@ import pytest
 from triage.analysis.answer.memory import memory_finding
 from triage.model.evidence import Telemetry
 from triage.model.journal import MemorySample, TrialEnded, TrialStarted
-from triage.ops.remedies import for_unseeded_generator
+from triage.ops.remedies import unseeded_generator
 from triage.session.model import Trial
 
 
@@ -44,4 +44,4 @@ def test_other_growth_is_none(host):
 
 def test_a_generator_without_a_seed_is_named_by_its_line(tmp_path):
     (tmp_path / "data.py").write_text("a = default_rng(0)\n# default_rng()\nb = np.random.default_rng()\n")
-    assert "`default_rng()` at data.py:3" in for_unseeded_generator([None, str(tmp_path / "data.py")])
+    assert "`default_rng()` at data.py:3" in unseeded_generator([None, str(tmp_path / "data.py")])

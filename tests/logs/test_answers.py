@@ -85,6 +85,11 @@ LOGS = {
     "a skipped step": (turning(11, "grad_norm", value="inf"), None, ["stops after"]),
     "a nan that passes": (turning(3, numbers=range(5)) + loop(numbers=range(5, 9)), None, ["stops after"]),
     "not yet set": (loop("step {n} loss 0.5 val_loss nan best inf auc nan"), None, ["stops after"]),
+    "slows down on a busy machine": (
+        loop("step {n}: {ms} ms", range(50), ms=lambda n: (10, 30, 55, 45, 90)[n // 10]),
+        None,
+        ["slows down"],
+    ),
     "slows down": (loop("step {n}: {ms} ms", range(40), ms=lambda n: 50 + 3 * n), None, ["slows down"]),
 }
 

@@ -120,7 +120,7 @@ def test_suspects_finds_the_order_of_a_set_and_leaves_out_torchs_switches(bench)
     command = bench.script("assert sys.flags.hash_randomization == 0")
     summary = bench.json("suspects", "--vendor", "none", "--", *command, PYTHONHASHSEED="random")
     assert summary["search"]["found"] == ["PYTHONHASHSEED=0"]
-    assert "does not import torch: no torch.compile, deterministic" in summary["search"]["notes"][-1]
+    assert "does not use torch: no torch.compile, deterministic" in summary["search"]["notes"][-1]
     assert "DataLoader workers off" not in {trial["arm"] for trial in summary["trials"]}
 
 

@@ -1,5 +1,6 @@
 """`why` on real children that need no torch."""
 
+import sys
 import zipfile
 
 import pytest
@@ -50,6 +51,28 @@ def test_after_a_hang_on_a_card_with_no_reset_it_stops_and_says_why(bench):
     summary = bench.json("why", *QUICK, "--", *bench.script("iterate(2)\nblock()"))
     assert (summary["status"], questions(summary)) == (0, ["Run it as it is"])
     assert "`why` runs no reset but yours" in summary["notes"][0]
+
+
+def test_a_child_whose_pipe_is_full_is_named_with_the_line_that_waits_for_it(bench):
+    script = "iterate(2)\nimport subprocess\nsubprocess.Popen(['yes'], stdout=subprocess.PIPE).wait()"
+    summary = bench.json("why", *QUICK, "--", *bench.script(script))
+    assert (summary["status"], questions(summary)) == (0, ["Run it as it is"])
+    assert "its child `yes` waits to write to a full pipe" in summary["conclusion"]["text"]
+
+
+def test_a_failure_with_no_line_and_no_words_is_no_cause(bench):
+    summary = bench.json("why", "--", *bench.script("iterate(2)\nos._exit(3)"))
+    assert summary["status"] == 1
+    assert summary["conclusion"]["text"].startswith("No cause was found in 1 experiment. It failed in 1 of 1")
+
+
+def test_a_test_that_passes_alone_leads_to_the_earlier_one_that_it_needs(bench):
+    tests = "seen = []\ndef test_a(): pass\ndef test_b(): seen.append(1)\ndef test_c(): assert not seen\n"
+    (bench.folder / "test_state.py").write_text(tests)
+    pytest_alone = ["--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "--", sys.executable, "-m", "pytest"]
+    summary = bench.json("why", *pytest_alone, "test_state.py")
+    assert questions(summary)[1:] == ["Run only that test", "Find the earlier tests that it needs"]
+    assert "test_c fails after test_state.py::test_b in 4 of 4" in summary["conclusion"]["text"]
 
 
 def test_a_command_that_cannot_start_is_no_cause(bench):

@@ -24,7 +24,8 @@ class Browser:
         flags = [*_FLAGS.split(), f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
         # It reads commands from descriptor 3 and answers on 4.
         launch = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", CHROMIUM, *flags]
-        self._child = subprocess.Popen(launch, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        env = {**os.environ, "XDG_CONFIG_HOME": str(profile)}
+        self._child = subprocess.Popen(launch, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
         self._unread, self._calls, self._session = b"", 0, {}
         self.events: list[dict[str, Any]] = []
         target = self._call("Target.createTarget", url="about:blank")

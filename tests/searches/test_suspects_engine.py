@@ -26,7 +26,7 @@ def test_names_both_effects(workers):
 def test_hopeless_switches_are_dropped_early():
     first, second, *_ = tried(1, s0=0).state.suspects
     assert (first.effect, first.valid) == ("vanishes", 8)
-    assert second.valid < first.valid
+    assert second.valid == 1
 
 
 def test_a_failure_that_turns_into_another_has_not_vanished():

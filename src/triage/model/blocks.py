@@ -117,7 +117,7 @@ class Chart:
         tallest = max(heights, default=0) or 1
         bars = ("█" * math.ceil(height / tallest * _BAR_WIDTH) for height in heights)
         rows = (
-            (f"{point.x:.9g}", point.curve, f"{point.y:.3g}", bar, point.label)
+            (f"{point.x:.9g}", point.curve, f"{float(f'{point.y:.3g}'):g}", bar, point.label)
             for point, bar in zip(self.points, bars, strict=True)
         )
         marked = (position for position, point in enumerate(self.points) if point.marked)

@@ -25,4 +25,4 @@ class NextStep:
     @property
     def is_safe_unasked(self) -> bool:
         """Tells that it halts no card, takes no other, moves no checkout, and guesses no sizes."""
-        return self.command not in ("shrink", "bisect") and not {"device-dump", "devices"} & set(self.changes)
+        return self.command != "bisect" and not {"device-dump", "devices", "vary"} & set(self.changes)

@@ -20,6 +20,7 @@ Action = Literal[
     "add-value",  # `text` is NAME=value
     "set-trials",  # `number` trials per arm
     "set-stall",  # `number` seconds
+    "set-startup",  # `number` seconds
     "note",  # attach `text` to `trial`, or to the session if None
 ]
 
@@ -33,6 +34,8 @@ class Request:
     text: str | None = None
     # The only worker that a `release`, a `dump` or a `hung` is for.
     worker: int | None = None
+    # `triage why` made it, and not the user.
+    is_own: bool = False
 
     def describe(self, is_search: bool = False) -> str:
         number, scope = f"{self.number or 0:g}", "in all" if is_search else "per arm"
@@ -51,5 +54,6 @@ class Request:
             "add-value": f"added {self.text}",
             "set-trials": f"set the trials {scope} to {number}",
             "set-stall": f"set the stall allowance to {number} s",
+            "set-startup": f"set the startup allowance to {number} s",
             "note": f"noted{'' if self.trial is None else f' on trial {self.trial}'}: {self.text}",
         }[self.action]

@@ -68,13 +68,13 @@ _ON_THE_CPU = f"Call {_DETERMINISTIC}, and try OMP_NUM_THREADS=1, since threads 
 BY_DEVICE = {"cuda": _ON_CUDA, "cpu": ((r"^_?(index_(copy|put)|put)", _ON_THE_CPU),)}
 
 
-def for_unseeded_generator(files: Iterable[str | None]) -> str | None:
+def unseeded_generator(files: Iterable[str | None]) -> str | None:
     """Name the first line of these files that makes a generator of its own, and gives it no seed."""
     for file in dict.fromkeys(file for file in files if file and "-packages/" not in file):
         text = FileSource(file).read(0, 1 << 20).decode(errors="replace")
         if found := re.search(r"(?m)^[^#\n]*\b((?:default_rng|RandomState|Random|PCG64)\((?:None)?\))", text):
             place = f"{file.rpartition('/')[2]}:{text.count(chr(10), 0, found.start()) + 1}"
-            return f"Give a seed to `{found[1]}` at {place}. Seeding anything else does not reach it."
+            return f"`{found[1]}` at {place}"
     return None
 
 

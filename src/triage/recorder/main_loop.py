@@ -55,7 +55,7 @@ def run_session(context: RecorderContext, is_new: bool, attended: bool) -> None:
             if isinstance(search, Sequel):
                 search.go_on()
         if context.session.schedule.stopped and context.requests.counts["stop"]:
-            why, text = "stopped", "Stopped by the user."
+            why, text = "stopped", "Stopped on request."
         else:
             why, text = "finished", _finishing_text(context)
     except (Halt, UserError) as halt:

@@ -59,9 +59,9 @@ class Inbox(RequestQueue):
         self._folder, self._journal = folder, journal
         self._signalled: list[Request] = []
 
-    def add_stop(self) -> None:
+    def add_stop(self, is_own: bool = False) -> None:
         """Safe in a signal handler."""
-        self._signalled.append(Request("stop"))
+        self._signalled.append(Request("stop", is_own=is_own))
 
     def take(self) -> None:
         signalled, self._signalled = self._signalled, []

@@ -80,6 +80,8 @@ def after_request(schedule: ScheduleState, request: Request) -> ScheduleState:
             return _replanned(schedule, replace(plan, trials=int(number)))
         case "set-stall" if number > 0:
             return replace(schedule, plan=replace(plan, stall=number, stall_given=True), altered=True)
+        case "set-startup" if number > 0:
+            return replace(schedule, plan=replace(plan, startup=number), altered=True)
         case "add-value" if added := arms_with_value(plan, request.text or ""):
             return _replanned(schedule, replace(plan, arms=(*plan.arms, *added)))
     return schedule

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Chart, Point
 from triage.model.finding import REMARK, Finding
 from triage.session.model import Trial
@@ -30,8 +31,10 @@ def memory_finding(trials: Sequence[Trial]) -> Finding | None:
         return None
     samples = trial.end.memory
     count = samples[-1].iterations - samples[0].iterations
+    # A script may print only every tenth step.
+    unit = "for each step that it prints" if stats_of(trial).is_inferred else "an iteration"
     text = (
-        f"{where} grows steadily, by {size((used[-1] - used[0]) / count)} an iteration, "
+        f"{where} grows steadily, by {size((used[-1] - used[0]) / count)} {unit}, "
         f"from {size(used[0])} to {size(used[-1])}"
     )
     memory = [Point(sample.iterations, value / 2**20) for sample, value in zip(samples, used, strict=True)]

@@ -13,11 +13,12 @@ from triage.agent._triage_agent.probe_table import chosen_probes
 from triage.analysis.answer.conclusion import Conclusion
 from triage.analysis.answer.observations import Observations
 from triage.analysis.answer.search import reader_of
-from triage.analysis.answer.tests import only_that_test
+from triage.analysis.answer.tests import follows_other_tests, only_that_test
 from triage.analysis.answer.trends import LOSSES_DIFFER
 from triage.analysis.arms.tally import Tally
 from triage.analysis.failures.causes import FailureGroup
 from triage.analysis.stacks.collectives import COLLECTIVE
+from triage.analysis.stacks.deadlock import cannot_go_on, waits_for_a_lock
 from triage.analysis.stacks.device import device_wait_text
 from triage.analysis.stacks.members import LOADER_WORKER, members_of
 from triage.analysis.stats.proportions import Rate, clean_trials_needed
@@ -171,6 +172,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     yield from _reruns(seen)
     if first and (alone := only_that_test(session, first.example)):
         yield alone
+    if first and follows_other_tests(first.example):
+        yield NextStep("Find the earlier tests that it needs", "shrink", {"tests": True})
     if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):
         yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
     elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
@@ -192,8 +195,7 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield NextStep("Tell the arms apart", "run", {**_FIXED_COUNT, "trials": conclusion.trials_needed})
     if worst.rate.failed and worst.rate.fraction <= _RARE and not plan.provoke:
         yield NextStep("Make it fail every time, and find its line", "provoke", arm=worst.arm)
-    # A switch cannot undo a lock that is taken twice, or in the wrong order.
-    if _is_worth_a_search(seen) and not (first and _is_deadlock(first) and not _uses_ops(seen)):
+    if _is_worth_a_search(seen) and not (first and _is_plain_hang(seen, first)):
         clean = [tally.arm for tally in seen.tallies if not tally.rate.failed]
         yield from _offers(SEARCHES, plan, worst.arm, clean)
     if first and conclusion.kind == "single-arm" and worst.rate.valid < 5:
@@ -323,11 +325,10 @@ def _is_on_the_host(failure: FailureGroup) -> bool:
     return stuck is not None and (stuck.worker == LOADER_WORKER or stuck.waits_for("lock", "loader"))
 
 
-def _is_deadlock(failure: FailureGroup) -> bool:
-    source = failure.failure.frame.source if failure.failure.frame else None
-    is_taking = re.search(r"\.acquire\(|^with [\w.]+:", source or "") is not None
+def _is_plain_hang(seen: Observations, failure: FailureGroup) -> bool:
+    """No switch undoes a deadlock among the script's own locks, a full pipe or a task's exception."""
     stuck = failure.stuck_process
-    return stuck is not None and (is_taking or stuck.waits_for("lock", "thread"))
+    return stuck is not None and (cannot_go_on(stuck) or (waits_for_a_lock(stuck) and not _uses_ops(seen)))
 
 
 def _is_device_error(failure: FailureGroup) -> bool:

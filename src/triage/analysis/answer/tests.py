@@ -59,6 +59,11 @@ def only_that_test(session: Session, trial: Trial) -> NextStep | None:
     return NextStep("Run only that test", "run", words=words) if words else None
 
 
+def follows_other_tests(trial: Trial) -> bool:
+    """Tell whether the test in which a trial failed was not the first that it ran."""
+    return bool(trial.end and trial.end.test and trial.tests and trial.tests[0].id != trial.end.test)
+
+
 def only_these_tests(words: Sequence[str], run: TestsRan, ids: Sequence[str]) -> tuple[str, ...] | None:
     """Return the command that runs these tests in this order, if it can be told where they go."""
     tests = [

@@ -11,7 +11,7 @@ from triage.analysis.failures.same_failure import by_failure, failure_of, op_tex
 from triage.analysis.stacks.collectives import COLLECTIVE
 from triage.analysis.stacks.device import device_wait_text, kernels_text
 from triage.analysis.stacks.members import Member, members_of
-from triage.analysis.stacks.sentence import has_one_place, name_of, who_is_where
+from triage.analysis.stacks.sentence import full_pipe_text, has_one_place, name_of, who_is_where
 from triage.analysis.stacks.threads import threads_text
 from triage.model.evidence import Evidence
 from triage.model.failure import Failure, Verdict
@@ -59,6 +59,7 @@ class FailureGroup:
         op = op_text(self.example)
         if self.verdict == "hang" and (frame := stuck_at(self.example)):
             clauses = [op, kernels_text(self.evidence), self._who_is_stuck(frame), self.failure.earlier]
+            clauses.append(full_pipe_text(self.evidence))
             if self.evidence and self.evidence.stacks and has_one_place(self.evidence):
                 clauses.append(threads_text(self.evidence.stacks[0]))
         else:

@@ -111,6 +111,8 @@ def _within(top: Member) -> Member | None:
         peers = [top, *top.children] if top.waits_for("collective") else top.children
         odd = _odd_one([peer for peer in peers if peer.worker != LOADER_WORKER])
         return odd if odd is top or odd is None else _blame_within(odd)
+    if top.unread_child:
+        return top
     if top.wait is None:
         # It may be polling for a child that is at work.
         return top if all(child.is_idle for child in top.children) else None

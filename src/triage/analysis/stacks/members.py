@@ -33,6 +33,8 @@ class Member:
     is_rank: bool = False
     parent: Member | None = field(default=None, repr=False)
     children: list[Member] = field(default_factory=list, repr=False)
+    # A child, in any language, that it waits for without reading its output.
+    unread_child: ProcessState | None = None
 
     @property
     def own_frames(self) -> list[Frame]:
@@ -45,7 +47,7 @@ class Member:
 
     @property
     def is_launcher(self) -> bool:
-        if self.is_rank or self.waits_for("collective"):
+        if self.is_rank or self.unread_child or self.waits_for("collective"):
             return False
         return any(child.is_rank or self.waits_for("children") for child in self.children)
 
@@ -78,8 +80,19 @@ def _members_of(evidence: Evidence) -> list[Member]:
         member.parent = next(ancestors, None)
         if member.parent:
             member.parent.children.append(member)
+    for writer in (state for state in states.values() if _is_in(state, "pipe_write")):
+        reader = next((by_pid[pid] for pid in _ancestors(writer, states) if pid in by_pid), None)
+        # Beside another child, the pipe may lead to that one.
+        if reader and all(child.state is writer for child in reader.children):
+            is_waiting = reader.waits_for("children") or _is_in(reader.state, "pipe_read")
+            reader.unread_child = writer if is_waiting else None
     _mark_ranks(members)
     return members
+
+
+def _is_in(state: ProcessState | None, kernel_function: str) -> bool:
+    """Newer kernels put `anon_` before the names of a pipe's functions."""
+    return state is not None and (state.waits_in or "").endswith(kernel_function)
 
 
 def _member(stack: Stack, state: ProcessState | None) -> Member:

@@ -1,5 +1,6 @@
 """Who is where, in one sentence."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -34,6 +35,14 @@ def who_is_where(evidence: Evidence) -> str | None:
         clauses.append(f"{plural(rest, 'more process')} elsewhere")
     text = "; ".join(clauses)
     return text if evidence.culprit else f"no single process stands out: {text}"
+
+
+def full_pipe_text(evidence: Evidence | None) -> str | None:
+    writers = (member.unread_child for member in members_of(evidence)[:1]) if evidence else ()
+    if writer := next(filter(None, writers), None):
+        program = os.path.basename(writer.command.partition(" ")[0])
+        return f"its child `{program}` waits to write to a full pipe, which it does not read"
+    return None
 
 
 def has_one_place(evidence: Evidence) -> bool:

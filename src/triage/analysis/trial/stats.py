@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,6 +18,7 @@ SPIKE_FACTOR = 3.0
 
 _LONGEST_WARM_UP = 100
 _FEWEST_FOR_DRIFT, _FEWEST_FOR_SLOWDOWN = 30, 10
+_STEEP = 3.0
 _SPIKES_KEPT = 5
 _DIGESTS_KEPT = 64
 _LONGEST_FINDING = 200
@@ -160,7 +160,12 @@ def _slowdown(ms: NDArray[np.float64]) -> float | None:
     if len(ms) < _FEWEST_FOR_SLOWDOWN:
         return None
     fifths = [_quantiles(fifth[:: 1 + len(fifth) // 1000], 0.5)[0] for fifth in np.array_split(ms, 5)]
-    return fifths[-1] / fifths[0] if all(0 < one < later for one, later in pairwise(fifths)) else None
+    if min(fifths) <= 0:
+        return None
+    # A steep rise still shows if a busy machine has swapped two neighbours.
+    ratio = fifths[-1] / fifths[0]
+    later = fifths[2 if ratio >= _STEEP else 1 :]
+    return ratio if all(one < other for one, other in zip(fifths, later, strict=False)) else None
 
 
 def _quantiles(values: NDArray[np.float64], *fractions: float) -> list[float]:

@@ -34,6 +34,8 @@ _OF_A_LOST_CHILD = re.compile(
     r"EOFError|Broken\w+|Connection\w*Error|Connection refused|RemoteDisconnected|queue\.Empty"
     r"|(?i:unexpectedly|abruptly|\bdied\b|\bdead\b|(?:code|status)\W*-\d)"
 )
+# Python ends its daemon threads by unwinding them, which C++ does not allow in a destructor.
+_ABORT_AT_EXIT = re.compile(r"terminate called without an active exception\n(?:.*\n){1,4}  <no Python frame>")
 
 
 def crash_of(ending: Ending, is_explained: bool) -> Fault | None:
@@ -101,6 +103,11 @@ def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
         causes.append(f"peak memory {size(ending.peak_memory_bytes)}" if ending.peak_memory_bytes else None)
     elif name == "SIGSEGV" and _died_while_dumping(ending.stderr):
         causes.append("it came right after the script's own faulthandler dump, which may have caused it")
+    elif name == "SIGABRT" and _ABORT_AT_EXIT.search(ending.stderr):
+        causes.append(
+            "it said `terminate called without an active exception` after its last Python frame had gone, "
+            "as when a daemon thread is in C++ code at exit"
+        )
     # A child may log its exception, and then its parent ends the job with a signal.
     raised = ending.exception or cause_in(ending.after_progress)
     is_effect = (

@@ -9,7 +9,7 @@ from triage.analysis.output.dumps import pytest_timeout_dump
 from triage.analysis.output.launchers import Death
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
-from triage.analysis.stacks.sentence import has_one_place, who_is_where
+from triage.analysis.stacks.sentence import full_pipe_text, has_one_place, who_is_where
 from triage.analysis.stacks.threads import threads_text
 from triage.analysis.trial.stats import last_iteration
 from triage.analysis.verdicts.ending import Ending
@@ -120,7 +120,7 @@ def _causes(ending: Ending) -> list[str]:
         native_lines(evidence.stacks[0]) if has_line else None,
         threads_text(evidence.stacks[0]) if has_line else None,
         kernels_text(evidence),
-        who_is_where(evidence),
+        full_pipe_text(evidence) or who_is_where(evidence),
         device_wait_text(evidence)
         if has_line and not any(finding.kind == IN_FLIGHT for finding in ending.ops)
         else None,

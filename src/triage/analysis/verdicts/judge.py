@@ -158,7 +158,7 @@ def _without_faults(ending: Ending) -> tuple[Verdict | None, str]:
         killed = "; it did not leave on SIGINT and was killed" if ending.was_killed else ""
         return (
             "stopped",
-            f"stopped by the user after {plural(heartbeats.iterations, 'clean iteration')}{killed}",
+            f"stopped on request after {plural(heartbeats.iterations, 'clean iteration')}{killed}",
         )
     if ending.exit_code is None:
         if heartbeats.phase() == "teardown":

@@ -47,9 +47,9 @@ def examine(target: CaptureTarget, evidence: Evidence) -> Evidence:
     gaps = look.gaps or (() if look.stacks else (NO_PYTHON,))
     evidence = replace(evidence, stacks=look.stacks, processes=look.states, hosts=look.hosts, gaps=gaps)
     is_stuck = evidence.cause in ("stall", "silence")
+    evidence = replace(evidence, collectives=compare_collectives(look.collectives, target.agent_folder))
     if is_stuck:
-        finding = compare_collectives(look.collectives, target.agent_folder)
-        evidence = replace(evidence, collectives=finding, culprit=_culprit(evidence, finding, target))
+        evidence = replace(evidence, culprit=_culprit(evidence, evidence.collectives, target))
     evidence = most_telling_first(evidence)
     if is_stuck:
         with contextlib.suppress(OSError):

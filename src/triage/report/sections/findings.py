@@ -118,6 +118,7 @@ def notes(summary: Summary) -> Iterator[Block]:
     changes = [
         f"At {_utc(each.t)} the user {each.request.describe(session.plan.search is not None)}"
         for each in session.requests
+        if not each.request.is_own
     ]
     waiting = [f"Waiting: {wait.text}" for wait in session.waits.values()]
     every = [*waiting, *summary.notes, *changes, *of_trials]

@@ -112,7 +112,9 @@ class Suspects(Engine[str]):
             is_slowed = name != BASELINE and not baseline.failed and not count.failed
             return (count.valid + running.count(name)) * (_BASELINE_PACE if is_slowed else 1)
 
-        return min([BASELINE, *remaining], key=turn)
+        # While the baseline has always failed, a switch that has failed too can show neither effect.
+        telling = [name for name in remaining if baseline.passed or not self.count(name).failed]
+        return min([BASELINE, *telling], key=turn)
 
     def _remaining(self) -> list[str]:
         baseline = self.count(BASELINE)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from triage.analysis.failures.hang_sites import stall_evidence
 from triage.model.plan import Arm
 from triage.model.search import SearchState, SuspectResult
 from triage.recorder.context import RecorderContext
@@ -15,8 +16,16 @@ from triage.searches.hunt import Hunt
 from triage.searches.scheduler import SearchScheduler
 from triage.searches.suspects.engine import BASELINE, Suspects
 from triage.searches.suspects.load import CpuLoad
-from triage.searches.suspects.switches import BY_THE_AGENT, CPU_LOAD, DETERMINISTIC, SUSPECT_BY_NAME, SUSPECTS
+from triage.searches.suspects.switches import (
+    BY_THE_AGENT,
+    CPU_LOAD,
+    DETERMINISTIC,
+    PYTHON,
+    SUSPECT_BY_NAME,
+    SUSPECTS,
+)
 from triage.session.layout import STDERR, STDOUT, trial_member
+from triage.session.model import Trial
 from triage.text.humanize import listed
 from triage.text.sanitize import one_line
 from triage.text.source import FileSource
@@ -43,19 +52,20 @@ class SuspectsDriver(Driver[str]):
         return Suspects(rows, self.search.confidence)
 
     def left_out(self) -> tuple[str, ...]:
-        """The agent must have watched a whole run of the baseline, and seen no import of the framework."""
+        """The agent must have seen no import of the framework in a whole run, or a hang no Python at all."""
         session = self.context.session
         seen = session.provenances.values()
         first = next(
             (trial for trial in session.trials if trial.arm == self.start.name and trial.valid), None
         )
-        if not first or not any(provenance.interpreters for provenance in seen):
+        has_python = any(provenance.interpreters for provenance in seen)
+        if not first or not (has_python or _is_native(first)):
             return ()
-        imported = {None, *(name for provenance in seen for name in provenance.frameworks)}
+        used = {None, PYTHON if has_python else None, *(name for each in seen for name in each.frameworks)}
         return tuple(
             suspect.name
             for suspect in SUSPECTS
-            if suspect.needs not in imported and suspect.name in self.search.suspects
+            if suspect.needs not in used and suspect.name in self.search.suspects
         )
 
     def arm_of(self, setting: str) -> Arm:
@@ -96,7 +106,7 @@ class SuspectsDriver(Driver[str]):
         )
         if left_out := self.left_out():
             lacking = " or ".join(sorted({SUSPECT_BY_NAME[name].needs or "" for name in left_out}))
-            note = f"Left out, since the program does not import {lacking}: {listed(left_out, 8)}."
+            note = f"Left out, since the program does not use {lacking}: {listed(left_out, 8)}."
             state = replace(state, notes=(*state.notes, note))
         first = next((row for row in state.suspects if row.matters), None)
         if first is None:
@@ -125,6 +135,13 @@ class SuspectsDriver(Driver[str]):
             busy = "for _ in $(seq $(nproc)); do (while kill -0 $$; do :; done) 2>/dev/null & done"
             return shlex.join(["sh", "-c", f"{busy}; {line}"])
         return line
+
+
+def _is_native(trial: Trial) -> bool:
+    processes = stall_evidence(trial.open_stall).processes if trial.open_stall else ()
+    return bool(processes) and not any(
+        re.search("python|docker|podman", state.command) for state in processes
+    )
 
 
 @lru_cache(maxsize=64)

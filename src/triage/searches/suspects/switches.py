@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+PYTHON = "Python"
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -24,7 +26,7 @@ class Suspect:
     )
     # Whether the same failure may show at another line.
     moves_failure: bool = False
-    # It is left out once the program is seen to do without this framework.
+    # It is left out once the program is seen to do without this framework, or without Python.
     needs: str | None = None
     # What the runtime prints, or the agent notes, once the switch has taken effect.
     proof: str | None = None
@@ -175,6 +177,7 @@ SUSPECTS = (
         "over a set, or a call of hash(), and sort the set.",
         if_more_frequent="It depends on the hashes of strings, and this seed gives an order that fails. Look "
         "for a loop over a set, or a call of hash().",
+        needs=PYTHON,
     ),
     Suspect(
         "OMP_NUM_THREADS=1",

@@ -10,9 +10,9 @@ from dataclasses import replace
 from triage.analysis.answer.summary import Summary
 from triage.devices.vendors import vendor_of
 from triage.logs.open_any import read_summary
-from triage.model.journal import Found, Requested, SearchUpdated, WaitBegan, WaitEnded
+from triage.model.journal import Found, SearchUpdated, WaitBegan, WaitEnded
 from triage.model.next_step import NextStep
-from triage.model.plan import Arm, Plan
+from triage.model.plan import Arm
 from triage.model.requests import Request
 from triage.model.search import SearchState, SearchStatus
 from triage.model.serialization import encode
@@ -21,14 +21,16 @@ from triage.recorder.client import start_session, submit
 from triage.recorder.context import NeedsReset, RecorderContext
 from triage.report.bundle import MARKDOWN
 from triage.report.next_commands import next_commands
+from triage.searches.why.allowances import FirstAllowances, later_allowances
 from triage.searches.why.planning import budget_of
 from triage.searches.why.reading import Experiment, experiments_of
 from triage.searches.why.steps import (
     answer_of,
     as_a_run,
     findings_of,
-    fitting_allowances,
+    has_cause,
     has_found,
+    leaks_of,
     next_step,
 )
 from triage.session import layout
@@ -43,8 +45,6 @@ _FIRST = Experiment("Run it as it is", "run")
 _FIRST_TRIALS = 2
 # What is left of the budget for a trial to leave and the bundle to be written: a share, and at most this.
 _LAST_SHARE, _LAST_SECONDS = 0.2, 30.0
-# The stall of a silent trial whose processes all sleep: at least this, and twice as long as it had run.
-_SHORTEST_STALL = 20.0
 _NEWS_SECONDS = 2.0
 
 
@@ -55,16 +55,16 @@ class Why:
         self._reserve = min(_LAST_SHARE * self._budget, _LAST_SECONDS)
         self._rows = list(experiments_of(context.session.search)) or [_FIRST]
         self._done: list[Summary] = []
-        self._stops_sent, self._stall_is_set = 0, context.plan.stall_given
+        self._stops_sent, self._allowances = 0, FirstAllowances(context)
 
     def update(self) -> None:
         session = self._context.session
         if self._rows[0].is_done:
             return
-        self._fit_stall(session)
+        self._allowances.update()
         if session.running_trials and self._stops_due > self._stops_sent:
             self._stops_sent += 1
-            self._context.requests.add_stop()
+            self._context.requests.add_stop(is_own=True)
         self._record("searching", runs_trials=not self._has_first_result())
 
     def next_arm(self) -> Arm | None:
@@ -84,6 +84,8 @@ class Why:
         seconds = sum(trial.end.t - trial.start.t for trial in first.session.trials if trial.end)
         self._rows[0] = replace(_FIRST, seconds=seconds)
         self._take_result(0, first, self._has_first_result())
+        if leaks := [replace(leak, trials=()) for leak in leaks_of(first)]:
+            self._context.journal.write(Found(time.time(), "leaks", tuple(leaks)))
         if self._rows[0].is_done and not any(trial.valid for trial in first.session.trials):
             self._rows[0] = replace(self._rows[0], is_done=False)
             self._record("cannot-run")
@@ -93,7 +95,7 @@ class Why:
             self._follow(position)
             position += 1
         is_over = all(row.is_done for row in self._rows) and self._next_step() is None
-        self._record(("found" if answer_of(self._done) else "none") if is_over else "searching")
+        self._record(("found" if any(map(has_cause, self._done)) else "none") if is_over else "searching")
 
     @property
     def _stops_due(self) -> int:
@@ -107,23 +109,6 @@ class Why:
         is_decided = any(trial.failed or trial.verdict == "setup" for trial in recent)
         return not session.running_trials and (
             is_decided or sum(trial.valid for trial in recent) >= _FIRST_TRIALS
-        )
-
-    def _fit_stall(self, session: Session) -> None:
-        """Shortens the stall only if a silent trial does no work. A busy one keeps the usual allowance."""
-        silent = next((trial for trial in session.running_trials if trial.silent_since and trial.dumps), None)
-        if self._stall_is_set or silent is None or silent.silent_since is None:
-            return
-        self._stall_is_set = True
-        looks = read_summary(self._context.folder).session.trials[silent.number - 1].dumps
-        is_asleep = bool(looks) and all(
-            state.activity in ("blocked", "polling") for state in looks[-1].processes
-        )
-        fitting = max(2 * (silent.silent_since - silent.start.t), _SHORTEST_STALL)
-        stall = round(min(fitting, Plan.stall) if is_asleep else Plan.stall)
-        self._context.journal.write(Requested(time.time(), Request("set-stall", number=stall)))
-        self._context.journal.note(
-            f"It fell silent, so `why` set --stall to {stall} s. Give your own if it pauses for longer."
         )
 
     def _next_step(self) -> tuple[Summary, NextStep] | None:
@@ -144,16 +129,17 @@ class Why:
             if step.command == "extract":
                 settings["output"] = str(context.folder / layout.REPRO)
             elif source is self._done[0]:
-                settings |= fitting_allowances(source.session)
+                settings |= later_allowances(source.session)
             plan = replace(
                 make_plan(settings),
                 name=f"{len(self._rows) + 1}-{step.command}",
                 simulated=context.plan.simulated,
             )
             folder = start_session(plan, context.folder / layout.EXPERIMENTS, attended=False)
-            context.journal.write(
-                WaitBegan(time.time(), "hook", f"Experiment {len(self._rows) + 1}: {step.purpose}.", None)
-            )
+            # The user may have enough, and stop here.
+            so_far = f"{self._rows[-1].result} " if self._rows[-1].has_found else ""
+            text = f"{so_far}Experiment {len(self._rows) + 1}: {step.purpose}."
+            context.journal.write(WaitBegan(time.time(), "hook", text, None))
             self._rows.append(replace(row, folder=str(folder.relative_to(context.folder))))
         except UserError as error:
             self._rows.append(replace(row, result=f"It could not start: {error}", is_done=True))
@@ -181,11 +167,11 @@ class Why:
             return
         folder, began, sent = context.folder / row.folder, time.time(), 0
         if not row.is_done and read_summary(folder).session.state != "recording" and row.seconds:
-            submit(folder, Request("resume"), attended=False)
+            submit(folder, Request("resume", is_own=True), attended=False)
         while recorder_alive(folder):
             if sent < max(self._stops_due, context.requests.counts["stop"]):
                 sent += 1
-                submit(folder, Request("stop"), attended=False)
+                submit(folder, Request("stop", is_own=True), attended=False)
             if not context.requests.wait(lambda: not recorder_alive(folder), _NEWS_SECONDS):
                 said = next(
                     (entry.conclusion for entry in list_sessions(folder.parent) if entry.path == folder), ""
@@ -210,25 +196,27 @@ class Why:
 
     def _take_result(self, position: int, summary: Summary, is_done: bool) -> None:
         self._done.append(summary)
+        has_result = is_done or has_found(summary) or any(trial.valid for trial in summary.session.trials)
         self._rows[position] = replace(
             self._rows[position],
-            result=summary.conclusion.headline,
+            result=summary.conclusion.headline if has_result else "It was stopped before it had a result.",
             is_done=is_done,
             has_found=has_found(summary),
         )
 
     def _record(self, status: SearchStatus, runs_trials: bool = False) -> None:
         sentences = answer_of(self._done)
-        cause, tried = next(iter(sentences), None), plural(len(self._rows), "experiment")
+        cause = sentences[0] if any(map(has_cause, self._done)) else None
         if status == "cannot-run":
             sentences = [self._rows[0].result]
-        elif not sentences:
+        elif not cause:
             is_running = status == "searching" and not (
                 self._stops_due or self._context.session.schedule.stopped
             )
-            sentences = [f"No cause {'is known yet, after' if is_running else 'was found in'} {tried}."]
-            # What passed may still have shown something, such as a leak.
-            sentences += [self._rows[0].result] if self._rows[0].is_done else []
+            verb, tried = "is known yet, after" if is_running else "was found in", len(self._rows)
+            # What passed may still have shown something, such as losses that differ.
+            sentences = sentences or [row.result for row in self._rows[:1] if row.is_done]
+            sentences.insert(0, f"No cause {verb} {plural(tried, 'experiment')}.")
         if status == "searching" and self._stops_due:
             sentences.append(f"Its budget of {duration(self._budget)} ran out.")
         data = {"experiments": encode(self._rows), "cause": cause}

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from triage.analysis.answer.memory import MEMORY_GROWS
 from triage.analysis.answer.next_steps import every_next_step
 from triage.analysis.answer.observations import observe
 from triage.analysis.answer.search import TOPIC
 from triage.analysis.answer.summary import Summary, summarise
-from triage.analysis.trial.stats import stats_of
 from triage.model.finding import DETAIL, Finding
 from triage.model.next_step import NextStep
 from triage.session.model import Session
+from triage.text.humanize import capitalised
 
 # What these find adds to a cause, and is none by itself.
-_ADDITIONS = ("suspects", "extract")
-# The allowances of later experiments: so many times the longest that was seen, and at least so long.
-_ITERATIONS, _STARTUPS, _SHORTEST_STALL, _SHORTEST_STARTUP = 20, 5, 3.0, 5.0
+_ADDITIONS = ("suspects", "extract", "shrink")
+# Nothing is left to ask after these have found their answer.
+_FINAL = ("extract", "shrink")
 
 
 def as_a_run(session: Session) -> Summary:
@@ -40,14 +39,16 @@ def has_found(summary: Summary) -> bool:
     state = summary.session.search
     if summary.session.plan.search:
         return state is not None and (state.status == "found" or any(row.matters for row in state.suspects))
-    return summary.exit_status == 1 or any(finding.kind == MEMORY_GROWS for finding in summary.findings)
+    return summary.exit_status == 1 or bool(leaks_of(summary))
 
 
 def next_step(done: Sequence[Summary], asked: set[str]) -> tuple[Summary, NextStep] | None:
     """Goes on from the latest that found something, or else from the earliest with a step left."""
     found = [summary for summary in done if has_found(summary)]
-    if any(_kind(summary) == "extract" for summary in found):
+    if any(_kind(summary) in _FINAL for summary in found):
         return None
+    # Once a test has failed alone, its suite has no more to tell.
+    found = [summary for summary in found if _test_count(summary) == 1] or found
     # The line that brings a failure about says more than any switch could.
     needless = ("resume", *(["suspects"] if any(_kind(summary) == "provoke" for summary in found) else []))
     steps = [
@@ -57,48 +58,51 @@ def next_step(done: Sequence[Summary], asked: set[str]) -> tuple[Summary, NextSt
         if step.is_safe_unasked
         and step.command not in needless
         and step.purpose not in asked
+        and not any(_has_taken(step, summary) for summary in done)
         # More trials of a failure that has been seen would only measure its rate.
         and not (found and step.command == "run" and not step.words and "ops" not in step.changes)
     ]
     return min(steps, key=lambda pair: not found and bool(pair[1].changes.get("until-fail")), default=None)
 
 
-def fitting_allowances(first: Session) -> dict[str, Any]:
-    """Returns a stall and a startup for later experiments, unless the user gave them."""
-    ended = [(trial, trial.end.t - trial.start.t) for trial in first.trials if trial.end and trial.valid]
-    lengths = [
-        trial.open_stall.flagged.since - trial.start.t if trial.open_stall else whole
-        for trial, whole in ended
-    ]
-    if not ended or "stall" in first.header.plan.settings:
-        return {}
-    longest = [
-        latency.max / 1000
-        if (latency := stats_of(trial).latency)
-        else length / max(stats_of(trial).iterations, 1)
-        for (trial, _), length in zip(ended, lengths, strict=True)
-    ]
-    # With no time for each iteration, one of them may have taken most of the run.
-    stall = max(_ITERATIONS * max(longest), 2 * max(lengths), _SHORTEST_STALL)
-    allowances = {
-        "stall": min(stall, first.plan.stall),
-        "startup": max(_STARTUPS * max(lengths), _SHORTEST_STARTUP),
-    }
-    return {
-        key: round(seconds) for key, seconds in allowances.items() if key not in first.header.plan.settings
-    }
+def _has_taken(step: NextStep, summary: Summary) -> bool:
+    """Two results may offer one experiment, each in its own words."""
+    settings = summary.session.header.plan.settings
+    is_alike = all(settings.get(key) == value for key, value in step.changes.items())
+    return step.command == _kind(summary) and not step.words and is_alike
+
+
+def has_cause(summary: Summary) -> bool:
+    """A failure with no line, op or words of its own is a symptom, as is a run that slows down."""
+    if summary.session.plan.search:
+        return has_found(summary)
+    is_named = any(
+        finding.file or finding.op or finding.rank or finding.kind == MEMORY_GROWS
+        for finding in summary.findings
+    )
+    has_words = any(
+        group.failure.type or group.failure.said or (group.evidence and group.evidence.stacks)
+        for group in summary.failures
+    )
+    return has_found(summary) and (is_named or has_words)
 
 
 def answer_of(done: Sequence[Summary]) -> list[str]:
-    """Returns the sentences of the answer, the cause first, or none if nothing was found."""
+    """Returns the sentences on what was found, the most precise first."""
     found = [summary for summary in done if has_found(summary)]
     causes = [summary for summary in found if _kind(summary) not in _ADDITIONS]
     # A provocation says how to bring the failure about, which no later run repeats.
     leading = [summary for summary in causes[:-1] if _kind(summary) == "provoke"] + causes[-1:]
-    return [
+    sentences = [
         summary.conclusion.headline.removeprefix("Simulated: ")
         for summary in (*leading, *(one for one in found if one not in causes))
     ]
+    leaks = (f"{capitalised(finding.text)}." for first in done[:1] for finding in leaks_of(first))
+    return list(dict.fromkeys([*sentences, *leaks]))
+
+
+def leaks_of(summary: Summary) -> list[Finding]:
+    return [finding for finding in summary.findings if finding.kind == MEMORY_GROWS]
 
 
 def findings_of(summary: Summary) -> Iterator[Finding]:
@@ -115,6 +119,10 @@ def findings_of(summary: Summary) -> Iterator[Finding]:
                 priority=priority,
                 topic=topic.get(finding.topic, finding.topic),
             )
+
+
+def _test_count(summary: Summary) -> int:
+    return max((len(trial.tests) for trial in summary.session.trials), default=0)
 
 
 def _kind(summary: Summary) -> str:

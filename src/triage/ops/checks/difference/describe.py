@@ -42,9 +42,10 @@ def describe(alignment: Alignment, lead: Lead) -> OpDifference:
 def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str, str | None]:
     log = alignment.left
     outside = f"{remedies.OUTSIDE} {remedies.IN_A_LOADER}" if is_loader(log) else remedies.OUTSIDE
-    if origin.cause in ("input", "arguments"):
-        unseeded = remedies.for_unseeded_generator(site.file for site in log.sites)
-        outside = f"{unseeded} If that is not it: {outside}" if unseeded else outside
+    is_from_outside = origin.cause in ("input", "arguments")
+    unseeded = remedies.unseeded_generator(site.file for site in log.sites) if is_from_outside else None
+    if unseeded:
+        outside = f"Give a seed to {unseeded}, which no other seed reaches. If that is not it: {outside}"
     if origin.cause in ("input", "unset", "computed") and (
         writer := _overwritten_source(alignment, origin.row)
     ):
@@ -53,7 +54,8 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
         case "input":
-            return "outside", f"whose input came from outside {_framework(log, origin.row)}", outside
+            why = f"whose input came from outside {_framework(log, origin.row)}"
+            return "outside", why + (f", where {unseeded} has no seed" if unseeded else ""), outside
         case "arguments":
             why = (
                 f"which was given another number, slice or tensor from outside {_framework(log, origin.row)}"

@@ -1,0 +1,47 @@
+"""Whether the stacks show a wait that nothing is going to end."""
+
+import re
+
+from triage.analysis.stacks.members import Member, members_of
+from triage.model.evidence import Evidence
+from triage.model.finding import ANSWER
+
+# Taking a lock leaves no frame, so only the line shows it.
+_TAKES_A_LOCK = re.compile(r"\.acquire\(|^with [\w.]+(?:, *[\w.]+)*:")
+# A thread at one of these will wake by itself, or at a word from another host.
+_MAY_WAKE = re.compile(r"sleep\(|timeout|/(?:socket|ssl)\.py|/httpcore/|/zmq/")
+
+
+def is_asleep(evidence: Evidence) -> bool:
+    return all(state.activity in ("blocked", "polling") for state in evidence.processes)
+
+
+def waits_for_a_lock(member: Member) -> bool:
+    source = member.stack.place.source if member.stack.place else None
+    return member.waits_for("lock", "thread") or _TAKES_A_LOCK.search(source or "") is not None
+
+
+def cannot_go_on(member: Member) -> bool:
+    """Tells whether it has left a child's pipe full, or has lost one of its asyncio tasks."""
+    return member.unread_child is not None or any(thread.error for thread in member.stack.threads)
+
+
+def is_deadlocked(earlier: Evidence, later: Evidence) -> bool:
+    """Tells whether two looks agree that all processes only wait for each other."""
+    members = members_of(later)
+    places = [{stack.pid: stack.place for stack in look.stacks} for look in (earlier, later)]
+    if not members or places[0] != places[1] or any(map(_may_wake, members)):
+        return False
+    # Ranks that are out of step may spin while they wait.
+    if earlier.collectives and later.collectives:
+        return earlier.collectives.text == later.collectives.text and later.collectives.priority == ANSWER
+    stuck = members[0]
+    is_waiting = cannot_go_on(stuck) or waits_for_a_lock(stuck) or stuck.waits_for("message", "loader")
+    return is_waiting and is_asleep(earlier) and is_asleep(later)
+
+
+def _may_wake(member: Member) -> bool:
+    working = (thread for thread in member.stack.threads if thread.own_frame and not thread.error)
+    texts = (f"{thread.own_frame.source} {thread.frames[0].file}" for thread in working if thread.own_frame)
+    is_serving = member.wait is not None and member.wait.call in ("serving", "socket")
+    return any(map(_MAY_WAKE.search, texts)) or (is_serving and not cannot_go_on(member))
