@@ -22,14 +22,14 @@ class Again(Probe):
     def around(self, call):
         if self.parameter not in call.name:
             return
-        self.record(call, framework=call.framework)
+        self.record_at(call.number, call.site, framework=call.framework)
         result = yield
         again = call.function(*call.args, **call.kwargs)
         if call.framework == "ttnn":
             import torch
             torch.ones(1)
             result, again = result.values, again.values
-        self.record(call, results=[result.tolist(), again.tolist()])
+        self.record_at(call.number, call.site, results=[result.tolist(), again.tolist()])
 """
 SCRIPT = """
 import torch, ttnn
@@ -50,11 +50,12 @@ def test_a_probe_wraps_ops_of_both_frameworks_beside_hash_and_its_records_can_be
     (log,) = read_logs(tmp_path / "ops")
     ops = [log.op(row) for row in range(len(log))][-4:]
     assert [op.op for op in ops if op.hash] == ["ttnn.add", "ones", "add", "neg"]
+    sites = log.site[-4:]
     assert list(log.records("again")) == [
-        {"record": "op", "number": ops[0].number, "framework": "ttnn"},
-        {"record": "op", "number": ops[0].number, "results": [[2], [2]]},
-        {"record": "op", "number": ops[2].number, "framework": "torch"},
-        {"record": "op", "number": ops[2].number, "results": [[3], [3]]},
+        {"record": "op", "number": ops[0].number, "site": sites[0], "framework": "ttnn"},
+        {"record": "op", "number": ops[0].number, "site": sites[0], "results": [[2], [2]]},
+        {"record": "op", "number": ops[2].number, "site": sites[2], "framework": "torch"},
+        {"record": "op", "number": ops[2].number, "site": sites[2], "results": [[3], [3]]},
     ]
 
 

@@ -22,7 +22,6 @@ def needs_both(arm):
 def test_names_the_values_that_the_failure_needs(test):
     found = finding(needs_both, test=test)
     assert found.text == "fails only with batch=32 and --fused (16 of 16, against 0 of 48)"
-    assert found.values == {"batch": ("32",), "fused": ("--fused",)}
     assert found.worst.startswith("batch=32,fused=--fused")
     assert found.p < 1e-9
 

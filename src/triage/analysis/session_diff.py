@@ -66,25 +66,17 @@ def compare(summaries: Sequence[Summary]) -> Comparison:
         )
 
     environment = tuple(row for row in rows(_environment) if row.differs)
-    return Comparison(
-        tuple(summaries),
-        tuple(_problems(summaries)),
-        (
-            DiffSection("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
-            DiffSection("failures", "How they failed", rows(_failures), "No failure."),
-            DiffSection("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
-            DiffSection("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
-            DiffSection(
-                "results",
-                "Results, from each arm's latest trial",
-                rows(_results),
-                "No results were reported.",
-            ),
-            DiffSection(
-                "environment", "Environment, where it differs", environment, "No recorded fact differs."
-            ),
+    sections = (
+        DiffSection("rates", "Failed trials (95% interval)", rows(_rates), "No arms."),
+        DiffSection("failures", "How they failed", rows(_failures), "No failure."),
+        DiffSection("latency", "Latency, ms, warm-up left out", rows(_latency), "No timed iterations."),
+        DiffSection("hashes", "Hashes", rows(_hashes), "No hashes were reported."),
+        DiffSection(
+            "results", "Results, from each arm's latest trial", rows(_results), "No results were reported."
         ),
+        DiffSection("environment", "Environment, where it differs", environment, "No recorded fact differs."),
     )
+    return Comparison(tuple(summaries), tuple(_problems(summaries)), sections)
 
 
 def _letter(position: int) -> str:
@@ -94,10 +86,8 @@ def _letter(position: int) -> str:
 def _rates(summary: Summary) -> Cells:
     for arm in summary.arms:
         rate = arm.tally.rate
-        yield (
-            arm.name,
-            f"{rate.failed} of {rate.valid} ({rate.interval_text})" if rate.valid else "no valid trial",
-        )
+        text = f"{rate.failed} of {rate.valid} ({rate.interval_text})"
+        yield arm.name, text if rate.valid else "no valid trial"
 
 
 def _failures(summary: Summary) -> Cells:
@@ -134,10 +124,8 @@ def _results(summary: Summary) -> Cells:
                 first, *rest = [f"{key} {cell_text(row[key])}" for key in table.columns if key in row] or [""]
                 label = f"{arm.name}: {table.name}, {first}" if rest else f"{arm.name}: {table.name}"
                 seen[label] += 1
-                yield (
-                    label + (f" ({seen[label]})" if seen[label] > 1 else ""),
-                    one_line(", ".join(rest) or first, 600),
-                )
+                repeat = f" ({seen[label]})" if seen[label] > 1 else ""
+                yield label + repeat, one_line(", ".join(rest) or first, 600)
 
 
 def _environment(summary: Summary) -> Cells:

@@ -1,7 +1,5 @@
 """Which cards each worker has, and which of those a trial has."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -69,12 +67,9 @@ def allot(plan: Plan) -> list[Allotment]:
     )
     boards = (_board_of(card, survey) if needed is None else (card,) for card in cards)
     groups = {board[0].id: board for board in boards}
+    variable = vendor.visibility_variable
     return [
-        replace(
-            whole,
-            cards=own,
-            env={vendor.visibility_variable: ",".join(map(vendor.address, own)), **(needed or {})},
-        )
+        replace(whole, cards=own, env={variable: ",".join(map(vendor.address, own)), **(needed or {})})
         for own in groups.values()
     ]
 

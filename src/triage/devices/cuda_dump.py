@@ -1,7 +1,5 @@
 """The NVIDIA driver's core dump: armed at launch, triggered through a pipe, and read by cuda-gdb."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

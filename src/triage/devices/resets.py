@@ -1,7 +1,5 @@
 """Which cards a hook may reset, as far as its text and the machine show."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Tenstorrent cards, through the driver's files and, before the first trial only, tt-smi."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -95,10 +93,10 @@ def _bus(node: Path) -> str | None:
 
 def _node_of(card: Device) -> Path:
     """By bus address, since a card can come back from a reset as another node."""
-    by_bus = (node for node in _nodes() if card.bus and _bus(node) == card.bus)
-    found = (
-        next(by_bus, None) if card.bus else system_path(_CLASS) / f"tenstorrent!{Path(card.node or '').name}"
-    )
+    if card.bus:
+        found = next((node for node in _nodes() if _bus(node) == card.bus), None)
+    else:
+        found = system_path(_CLASS) / f"tenstorrent!{Path(card.node or '').name}"
     if found is None or not found.exists():
         raise ProbeError(f"the driver lists no card {card.bus or card.node}")
     return found

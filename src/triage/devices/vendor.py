@@ -1,7 +1,5 @@
 """What triage needs to know of a vendor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 

@@ -124,7 +124,7 @@ def _summed_up(ending: Ending, test: str | None, lines: list[str], known: str) -
 
 def _interruption(raised: Raised) -> str:
     """People press Ctrl-C on a run that is stuck, so its place is worth saying."""
-    frame = raised.place or raised.innermost
+    frame = raised.place or next(iter(raised.frames), None)
     return f"it was interrupted ({_INTERRUPT})" + (
         f" at {frame.location} in `{frame.function}`" if frame else ""
     )

@@ -1,7 +1,5 @@
 """What is known about a trial's processes and its device at one moment."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """The records of a session's journal, one JSON object a line. `t` is Unix time."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Makes findings about ops, with their tables. The checks and the migration of old journals share it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from textwrap import indent
@@ -29,12 +27,7 @@ def op_finding(kind: str, op: Op | None, priority: int = CAUSE, **fields: Any) -
     """Make a finding at an op's line. Unless they are given, its text and its one row are the op's."""
     if op:
         place = {"file": op.file, "line": op.line, "op": op.op, "module": op.module, "rank": op.rank}
-        fields = {
-            "text": op.text,
-            "blocks": (ops_table([op]),),
-            **place,
-            **fields,
-        }
+        fields = {"text": op.text, "blocks": (ops_table([op]),), **place, **fields}
     return Finding(kind, priority=priority, topic=TOPIC, call=op, **fields)
 
 

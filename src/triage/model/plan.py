@@ -60,14 +60,8 @@ class Arm:
 
     @property
     def factors(self) -> dict[str, str]:
-        return {
-            **self.values,
-            **{
-                name: UNSET if value is None else value
-                for name, value in self.env.items()
-                if name not in self.fixed
-            },
-        }
+        varied = {name: value for name, value in self.env.items() if name not in self.fixed}
+        return {**self.values, **{name: UNSET if value is None else value for name, value in varied.items()}}
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in {**inherited, **self.env}.items() if value is not None}

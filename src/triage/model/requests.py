@@ -1,7 +1,5 @@
 """What a console or a command can ask of the recorder."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

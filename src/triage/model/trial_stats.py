@@ -1,7 +1,5 @@
 """A trial's statistics. A bundle stores them, so they hold where raw files are trimmed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -22,7 +22,7 @@ def only_moves(op: str) -> bool:
 
 def is_foreign(log: OpLog, row: int) -> bool:
     """Only torch's own ops have a bare name."""
-    return "." in log.sites[log.site[row]].op
+    return "." in log.site_of(row).op
 
 
 def is_known(tensors: Tensors) -> Mask:

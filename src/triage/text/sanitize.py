@@ -1,7 +1,5 @@
 """Bytes as people save them into text, and a child's text into something safe to show."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -8,8 +8,9 @@ import os
 import stat
 import sys
 
+from .files import APPEND, append
+
 FOLDER = os.environ["TRIAGE_STACKS"]
-APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 to_exit_code = getattr(os, "waitstatus_to_exitcode", None)
 
@@ -26,9 +27,8 @@ def waitstatus_to_exitcode(status: int) -> int:
     if os.WIFSIGNALED(status):
         try:
             variables = sys._getframe(1).f_locals
-            record(
-                "died", variables.get("pid") or getattr(variables.get("self"), "pid", 0), os.WTERMSIG(status)
-            )
+            pid = variables.get("pid") or getattr(variables.get("self"), "pid", 0)
+            record("died", pid, os.WTERMSIG(status))
         except Exception:
             pass
     return to_exit_code(status)  # type: ignore[misc,no-any-return]
@@ -60,8 +60,6 @@ def keep_fatal_stack() -> None:
 
 def record(kind: str, pid: object, number: int) -> None:
     try:
-        descriptor = os.open(os.path.join(FOLDER, "deaths"), APPEND, 0o600)
-        os.write(descriptor, f"{kind} {pid} {number}\n".encode())
-        os.close(descriptor)
+        append(os.path.join(FOLDER, "deaths"), f"{kind} {pid} {number}\n".encode())
     except OSError:
         return

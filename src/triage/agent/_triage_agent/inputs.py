@@ -9,11 +9,11 @@ import os
 import sys
 
 # The script may replace those of `os` with mocks.
-from posix import close, getcwd, stat, write
-from posix import open as open_descriptor
+from posix import getcwd, stat
+
+from .files import append
 
 PATH = os.path.join(os.environ["TRIAGE_STACKS"], "inputs")
-APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 NOT_OWN = (os.path.dirname(os.__file__) + "/", "<")
 MAPPING_FILES = ("os.py", "<frozen os>", "_collections_abc.py", "<frozen _collections_abc>")
 
@@ -43,7 +43,7 @@ def spec_from_file_location(name: str, location: object = None, **options: objec
     if name == "ctypes._endian":
         watch_ctypes()
     elif name in ("torch", "ttnn"):
-        record_framework(name)
+        record("framework", name)
     elif name == "torch._dynamo":
         is_compiling = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)
     return make_spec(name, location, **options)  # type: ignore[arg-type,unused-ignore]
@@ -92,13 +92,6 @@ def record_variable(name: str) -> None:
         return
 
 
-def record_framework(name: str) -> None:
-    try:
-        record("framework", name)
-    except Exception:
-        return
-
-
 def is_own(path: str) -> bool:
     return not path.startswith(NOT_OWN) and "-packages/" not in path
 
@@ -113,8 +106,7 @@ def record_file(location: object) -> None:
 
 
 def record(*fields: str) -> None:
-    descriptor = open_descriptor(PATH, APPEND, 0o600)
     try:
-        write(descriptor, os.fsencode("\0".join(fields)) + b"\0\n")
-    finally:
-        close(descriptor)
+        append(PATH, os.fsencode("\0".join(fields)) + b"\0\n")
+    except Exception:
+        return

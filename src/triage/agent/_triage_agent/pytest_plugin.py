@@ -58,8 +58,7 @@ def never_raises(report: "Callable[..., None]") -> "Callable[..., None]":
 
 def pytest_load_initial_conftests(early_config: "Any", args: "list[str]") -> None:
     """Tests that are to run in some order must share one process."""
-    lines = (line for path in SELECTION if os.path.exists(path) for line in read_lines(path))
-    if early_config.pluginmanager.hasplugin("xdist") and any(line.startswith("run ") for line in lines):
+    if early_config.pluginmanager.hasplugin("xdist") and any(line.startswith("run ") for line in selection()):
         args.insert(args.index("--") if "--" in args else len(args), "-n0")
 
 
@@ -80,16 +79,15 @@ def pytest_collection_finish(session: "Any") -> None:
 
 def pytest_collection_modifyitems(config: "Any", items: "list[Any]") -> None:
     global has_left_out_all
-    lines = [line.partition(" ") for path in SELECTION if os.path.exists(path) for line in read_lines(path)]
+    lines = [line.partition(" ") for line in selection()]
     done = {test for event, _, test in lines if event == "started"}
     order = {test: position for position, (event, _, test) in enumerate(lines) if event == "run"}
     if done or order:
         names = {item: " ".join(item.nodeid.splitlines()) for item in items}
         kept = {item for item in items if names[item] not in done and (names[item] in order or not order)}
         config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-        items[:] = sorted(
-            (item for item in items if item in kept), key=lambda item: order.get(names[item], 0)
-        )
+        chosen = [item for item in items if item in kept]
+        items[:] = sorted(chosen, key=lambda item: order.get(names[item], 0))
         has_left_out_all = not items
 
 
@@ -189,10 +187,8 @@ def record_offsets(test: str) -> None:
     from termios import FIONREAD
 
     if not is_parallel:
-        waiting = {number: ioctl(number, FIONREAD, bytes(4)) for number in LOGS}
-        sizes = [
-            int.from_bytes(waiting[number], sys.byteorder) + stat(LOGS[number]).st_size for number in LOGS
-        ]
+        waiting = {fd: int.from_bytes(ioctl(fd, FIONREAD, bytes(4)), sys.byteorder) for fd in LOGS}
+        sizes = [waiting[fd] + stat(path).st_size for fd, path in LOGS.items()]
         record_fact("offsets", test, {"offsets": sizes})
 
 
@@ -207,9 +203,12 @@ def own_frames(frames: "list[Any]") -> "list[dict[str, object]]":
     ][:MOST_FRAMES]
 
 
-def read_lines(path: str) -> "list[str]":
-    with OPEN(path, encoding="utf-8", errors="replace") as file:
-        return file.read().splitlines()
+def selection() -> "list[str]":
+    lines = []
+    for path in filter(os.path.exists, SELECTION):
+        with OPEN(path, encoding="utf-8", errors="replace") as file:
+            lines += file.read().splitlines()
+    return lines
 
 
 @never_raises

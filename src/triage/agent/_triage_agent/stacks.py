@@ -14,6 +14,7 @@ import sys
 import time
 
 from .details import details_line
+from .files import APPEND, append
 from .rank import find_rank
 
 # The steps that a trial's `srun` starts run on several hosts, whose pids and thread ids must not be mixed up.
@@ -21,7 +22,6 @@ IS_IN_A_STEP = os.environ.get("SLURM_STEP_ID", "") not in ("", os.environ.get("T
 FOLDER = os.environ["TRIAGE_STACKS"] + IS_IN_A_STEP * f"/node-{os.environ.get('SLURMD_NODENAME')}"
 DUMP_SIGNAL = _signal.SIGRTMAX - 3
 END_OF_DUMP = b"\nend of dump\n"
-APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 STACK_BYTES = 256 << 10
 # Less than the 64 MB that glibc would reserve for the thread's heap.
 ADDRESS_ROOM = 32 << 20
@@ -84,9 +84,7 @@ def start_thread() -> None:
 def park(ready: _thread.LockType) -> None:
     try:
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, {_signal.SIGURG})
-        descriptor = os.open(os.path.join(FOLDER, "threads"), APPEND, 0o600)
-        os.write(descriptor, b"%d %d\n" % (os.getpid(), _thread.get_native_id()))
-        os.close(descriptor)
+        append(os.path.join(FOLDER, "threads"), b"%d %d\n" % (os.getpid(), _thread.get_native_id()))
     except Exception:
         return
     finally:

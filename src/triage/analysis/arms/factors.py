@@ -25,8 +25,6 @@ class FactorFinding:
     p: float
     # The arm that fails most among those that the text describes.
     worst: str
-    # The values that the text names, by factor.
-    values: Mapping[str, tuple[str, ...]]
 
 
 def is_factorial(tallies: Sequence[Tally]) -> bool:
@@ -60,7 +58,6 @@ def by_factor(tallies: Sequence[Tally], test: Test) -> FactorFinding | None:
         f"fails {how} {_conditions(named, rule.is_any_of)} ({counts})",
         p,
         worst=max(worse, key=lambda tally: tally.rate.fraction).arm.name,
-        values={factor.name: tuple(factor.values[at] for at in chosen) for factor, chosen in named.items()},
     )
 
 

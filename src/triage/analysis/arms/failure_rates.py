@@ -1,7 +1,5 @@
 """How often the arms failed, and what the statistics make of that."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal

@@ -1,7 +1,5 @@
 """Latency between arms. Each trial gives one sample: its median with the warm-up left out."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -155,11 +153,9 @@ def _typical(samples: Sequence[Sample]) -> float:
 def _ratio_text(
     plan: Plan, series: str, arm: str, baseline: str, ratio: float, interval: tuple[float, float] | None
 ) -> str:
-    spread = (
-        f"95% interval {interval[0]:.3g} to {interval[1]:.3g}"
-        if interval
-        else f"an interval needs {_FEWEST_ROUNDS} alternating rounds"
-    )
+    spread = f"an interval needs {_FEWEST_ROUNDS} alternating rounds"
+    if interval:
+        spread = f"95% interval {interval[0]:.3g} to {interval[1]:.3g}"
     where = f" in {series}" if series else ""
     return f"{plan.label(arm)} takes {ratio:.3g} times as long as {plan.label(baseline)}{where} ({spread})"
 

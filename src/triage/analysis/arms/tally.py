@@ -36,8 +36,7 @@ class Tally:
 
     @cached_property
     def rate(self) -> Rate:
-        outcomes = self.outcomes
-        return Rate(sum(outcomes), len(outcomes))
+        return Rate(sum(self.outcomes), len(self.outcomes))
 
     @property
     def failures(self) -> Counter[tuple[Verdict | None, Phase]]:

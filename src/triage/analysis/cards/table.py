@@ -1,7 +1,5 @@
 """What each card's trials show, and what that says of the cards."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

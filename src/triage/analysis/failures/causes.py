@@ -1,7 +1,5 @@
 """The failed trials, grouped by what went wrong, and the cause of each group in one clause."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,9 +64,9 @@ class FailureGroup:
             clauses = [op, _stated(self.failure)]
         said = self.failure.said or (self.failure.message if self.verdict == "hang" else None)
         text = "; ".join(filter(None, clauses))
-        return (
-            f"{text}; it said: {one_line(said, _LONGEST_REASON)}" if said and said[:60] not in text else text
-        )
+        if said and said[:60] not in text:
+            return f"{text}; it said: {one_line(said, _LONGEST_REASON)}"
+        return text
 
     def _who_is_stuck(self, frame: Frame) -> str | None:
         evidence, end = self.evidence, self.example.end
@@ -90,9 +88,8 @@ class FailureGroup:
         others = (_culprit(_evidence(trial)) for trial in self.trials[:_TRIALS_COMPARED])
         if any(each and each.rank != culprit.rank for each in others):
             return f"one process, not always of the same rank, is stuck {where}"
-        return f"{name} is stuck {where}{_waiting_ranks(evidence, culprit)}" + (
-            f", in {test}" if test else ""
-        )
+        in_test = f", in {test}" if test else ""
+        return f"{name} is stuck {where}{_waiting_ranks(evidence, culprit)}{in_test}"
 
 
 def failure_groups(trials: Sequence[Trial]) -> tuple[FailureGroup, ...]:
@@ -122,11 +119,9 @@ def _where(frame: Frame, stack: Stack | None) -> str:
         return line
     own = dict.fromkeys(filter(None, (thread.own_native_frame for thread in stack.threads)))
     if places := [f"{each.location} in {_code(each.function or '?')}" for each in own]:
-        return (
-            f"at {listed(places, 3)}, called {line}"
-            if stack.threads[0].own_native_frame
-            else f"{line}, with a thread at {listed(places, 3)}"
-        )
+        if stack.threads[0].own_native_frame:
+            return f"at {listed(places, 3)}, called {line}"
+        return f"{line}, with a thread at {listed(places, 3)}"
     # Without debug information, the function of the user's library is all there is.
     named = (each for each in stack.threads[0].native_frames if each.function and each.library)
     if native := next((each for each in named if not each.is_system), None):

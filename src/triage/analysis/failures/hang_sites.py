@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from triage.analysis.stacks.sentence import who_is_where
 from triage.model.evidence import Evidence
 from triage.model.stacks import Frame
 from triage.session.model import Stall, Trial
@@ -15,12 +14,6 @@ class HangSite:
     # None gathers the hangs that gave no stack.
     frame: Frame | None
     trials: tuple[Trial, ...]
-
-    @property
-    def text(self) -> str | None:
-        """Who was where in the first of its trials, if that had several processes."""
-        stall = self.trials[0].open_stall
-        return who_is_where(stall_evidence(stall)) if stall else None
 
 
 def stall_evidence(stall: Stall) -> Evidence:

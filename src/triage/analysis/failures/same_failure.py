@@ -77,12 +77,10 @@ def recurrence(original: Session, rerun: Session) -> Recurrence:
 
 def _other_arms(original: Session, rerun: Session) -> str:
     before, now = ({trial.arm for trial in each.trials if trial.failed} for each in (original, rerun))
-    return (
-        f" It failed in {listed(sorted(now))}, and the original in {listed(sorted(before))}."
-        if now != before and not rerun.plan.search
-        else ""
-    )
+    if now == before or rerun.plan.search:
+        return ""
+    return f" It failed in {listed(sorted(now))}, and the original in {listed(sorted(before))}."
 
 
 def _named(failures: Counter[Failure]) -> str:
-    return listed([str(failure) for failure, _ in failures.most_common()], 3) if failures else ""
+    return listed([str(failure) for failure, _ in failures.most_common()], 3)

@@ -33,17 +33,11 @@ def tripped_timeout(trial: Trial, controls: Sequence[Trial]) -> str | None:
     if not delayed or (controls and seconds_of(trial) - delayed > usual + max(1.0, usual / 2)):
         return None
     routine = {place for control in controls for place in provocation_of(control).get("timeouts", ())}
-    places = [
-        place
-        for place in noted.get("timeouts", ())
-        if place not in routine or place == (failure and failure.place)
-    ]
+    failed_at = failure and failure.place
+    places = [place for place in noted.get("timeouts", ()) if place not in routine or place == failed_at]
     if places or failure is None:
         return next(iter(places), None)
-    source = (
-        f"{failure.frame and failure.frame.source} {failure.message}"
-        if failure.type == "AssertionError"
-        else ""
-    )
+    is_assertion = failure.type == "AssertionError"
+    source = f"{failure.frame and failure.frame.source} {failure.message}" if is_assertion else ""
     is_said = _SAYS_TIMEOUT.search(f"{failure.type} {failure.message or failure.text}")
     return (failure.place or "an unknown line") if is_said or _CHECKS_TIME.search(source) else None

@@ -1,7 +1,5 @@
 """The one line of a run's output that says why it ended."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -42,9 +40,6 @@ class Raised(NamedTuple):
     # The numbers of the traceback's first line, and of the message's.
     start: int
     end: int
-    # The user's own innermost frame.
-    place: Frame | None = None
-    innermost: Frame | None = None
     # The further lines of its message.
     rest: tuple[str, ...] = ()
     # A logger printed it as a warning.
@@ -53,6 +48,15 @@ class Raised(NamedTuple):
     process: str | None = None
     # The innermost first.
     frames: tuple[Frame, ...] = ()
+
+    @property
+    def place(self) -> Frame | None:
+        """The user's own innermost frame."""
+        return next((frame for frame in self.frames if frame.own), None)
+
+    @property
+    def is_wrapper(self) -> bool:
+        return _WRAPPER.match(self.message) is not None
 
     @property
     def is_victim(self) -> bool:
@@ -76,7 +80,7 @@ def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
         (each for rank, lines in by_rank.items() for each in _raised(rank, lines)),
         key=lambda each: each.start,
     )
-    own = [each for each in every if not _WRAPPER.match(each.message)]
+    own = [each for each in every if not each.is_wrapper]
     is_job = (
         has_ranks or len(own) < len(every) or any(one.rank or one.process or one.is_victim for one in own)
     )
@@ -87,10 +91,6 @@ def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
     # torchrun repeats a rank's traceback in its summary, and the tagged one says which rank it was.
     last_of_each = [*sorted(tagged.values(), key=lambda each: each.start), *untagged]
     return min(last_of_each, key=lambda each: each.is_victim)
-
-
-def is_wrapper(raised: Raised) -> bool:
-    return _WRAPPER.match(raised.message) is not None
 
 
 def last_telling_line(stderr: str, stdout: str) -> str | None:
@@ -123,38 +123,36 @@ def _raised(rank: str | None, lines: list[Line]) -> Iterator[Raised]:
     for at, text in enumerate(texts):
         if text.lstrip().startswith("what():"):
             yield Raised(message_of(texts[at : at + 3]), rank, lines[at].number, lines[at].number)
-        elif text.endswith(_TRACEBACK) and "ignored" not in texts[max(at - 1, 0)]:
-            following = _without_prefix(texts[at + 1 : at + 1000], text.removesuffix(_TRACEBACK))
-            flush = [
-                after
-                for after, line in enumerate(following)
-                if line[:1].strip() and not line.endswith(_TRACEBACK)
-            ]
-            end = next(
-                (after for after in flush[:8] if _EXCEPTION.match(following[after])), next(iter(flush), None)
-            )
-            if end is not None and not any(
-                line.startswith(_CHAINED) for line in following[end + 1 : end + 4]
-            ):
-                # Behind a logger's prefix, a line that lacks it is another message.
-                raw = zip(following[end : end + 2 + _MORE_LINES], texts[at + 1 + end :], strict=False)
-                message = [line for line, whole in raw if line != whole or text == _TRACEBACK] or [""]
-                found = filter(None, map(_FRAME.fullmatch, reversed(following[:end])))
-                frames = [Frame(frame[1], int(frame[2]), frame[3]) for frame in found]
-                before = " ".join(texts[max(at - 1, 0) : at + 1])
-                who = _PROCESS.search(before.removesuffix(_TRACEBACK))
-                yield Raised(
-                    message_of(following[end : end + 3]),
-                    rank,
-                    lines[at].number,
-                    lines[at + 1 + end].number,
-                    next((frame for frame in frames if frame.own), None),
-                    next(iter(frames), None),
-                    _further_lines(message),
-                    _WARNING.search(before) is not None,
-                    who and (who[1] or who[2]),
-                    tuple(frames),
-                )
+        elif text.endswith(_TRACEBACK) and (raised := _traceback_at(at, rank, lines, texts)):
+            yield raised
+
+
+def _traceback_at(at: int, rank: str | None, lines: list[Line], texts: list[str]) -> Raised | None:
+    """None if Python ignored its exception, or another one is chained to it."""
+    prefix = texts[at].removesuffix(_TRACEBACK)
+    following = _without_prefix(texts[at + 1 : at + 1000], prefix)
+    flush = [row for row, line in enumerate(following) if line[:1].strip() and not line.endswith(_TRACEBACK)]
+    if not flush or "ignored" in texts[max(at - 1, 0)]:
+        return None
+    end = next((row for row in flush[:8] if _EXCEPTION.match(following[row])), flush[0])
+    if any(line.startswith(_CHAINED) for line in following[end + 1 : end + 4]):
+        return None
+    # Behind a logger's prefix, a line that lacks it is another message.
+    raw = zip(following[end : end + 2 + _MORE_LINES], texts[at + 1 + end :], strict=False)
+    message = [line for line, whole in raw if line != whole or not prefix] or [""]
+    frames = filter(None, map(_FRAME.fullmatch, reversed(following[:end])))
+    before = " ".join(texts[max(at - 1, 0) : at + 1])
+    who = _PROCESS.search(before.removesuffix(_TRACEBACK))
+    return Raised(
+        message_of(following[end : end + 3]),
+        rank,
+        start=lines[at].number,
+        end=lines[at + 1 + end].number,
+        rest=_further_lines(message),
+        is_warning=_WARNING.search(before) is not None,
+        process=who and (who[1] or who[2]),
+        frames=tuple(Frame(frame[1], int(frame[2]), frame[3]) for frame in frames),
+    )
 
 
 def _further_lines(lines: list[str]) -> tuple[str, ...]:

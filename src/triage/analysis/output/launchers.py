@@ -1,7 +1,5 @@
 """A launcher's or a shell's word on how one of its processes ended."""
 
-from __future__ import annotations
-
 import re
 import signal
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a child's text gives away as it streams past: known runtime messages, and warnings."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

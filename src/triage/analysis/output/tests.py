@@ -1,7 +1,5 @@
 """What pytest's and gtest's own output says of their tests, where the plugin has not told it."""
 
-from __future__ import annotations
-
 import re
 
 from triage.analysis.output.exceptions import message_of

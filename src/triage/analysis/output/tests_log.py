@@ -1,7 +1,5 @@
 """Follows a trial's tests, as the agent's pytest plugin and gtest's own lines tell of them."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
@@ -185,10 +183,8 @@ class TestProgress:
             self._take_report(self._tests.setdefault(fact.test, _Test()), fact)
 
     def _take_report(self, test: _Test, report: _Fact) -> None:
-        test.seconds, test.printed = (
-            round((test.seconds or 0) + report.seconds, 6),
-            report.printed or test.printed,
-        )
+        test.seconds = round((test.seconds or 0) + report.seconds, 6)
+        test.printed = report.printed or test.printed
         test.cause = test.cause or (report if report.message else None)
         outcome = _OUTCOMES.get(report.outcome)
         if report.when not in ("setup", "call", "teardown"):

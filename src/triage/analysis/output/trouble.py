@@ -3,8 +3,6 @@
 They are found by their words, and not in a table of known messages, so that any program is heard.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from triage.analysis.stacks.sentence import ranks_text
@@ -124,15 +125,12 @@ def _mismatches(groups: Mapping[str, Sequence[RankCalls]]) -> Iterator[_Reading]
         for rank in members:
             for number, call in {call.number: call for call in rank.calls.get(group, ())}.items():
                 votes[number][call.op, call.data].append(rank)
-        if (
-            first := min((number for number, sides in votes.items() if len(sides) > 1), default=None)
-        ) is not None:
-            most, *others = sorted(votes[first].values(), key=len, reverse=True)
-            yield _mismatch(group, first, most, others)
+        if disputed := [number for number, sides in votes.items() if len(sides) > 1]:
+            most, *others = sorted(votes[min(disputed)].values(), key=len, reverse=True)
+            yield _mismatch(group, min(disputed), most, others[0])
 
 
-def _mismatch(group: str, number: int, most: list[RankCalls], others: list[list[RankCalls]]) -> _Reading:
-    odd = others[0]
+def _mismatch(group: str, number: int, most: list[RankCalls], odd: list[RankCalls]) -> _Reading:
     usual, own = most[0].around(group, number), odd[0].around(group, number)
     assert usual and own
     line, own_line = _telling_line(usual, own), _telling_line(own, usual)
@@ -165,12 +163,8 @@ def _mismatch(group: str, number: int, most: list[RankCalls], others: list[list[
 def _successor(rank: RankCalls, group: str, call: Collective) -> tuple[str, ...] | None:
     """Returns what followed such a call the last time that all was well."""
     before = [earlier for earlier in rank.calls.get(group, ()) if earlier.number < call.number]
-    found = (
-        late.site
-        for early, late in zip(before[-2::-1], before[::-1], strict=False)
-        if early.site == call.site
-    )
-    return next(found, None)
+    pairs = reversed(list(pairwise(before)))
+    return next((late.site for early, late in pairs if early.site == call.site), None)
 
 
 def _lags(groups: Mapping[str, Sequence[RankCalls]]) -> Iterator[_Reading]:
@@ -203,12 +197,8 @@ def _lag(behind: list[RankCalls], ahead: list[RankCalls], call: Collective) -> _
         )
         return _Reading(text, call, line, free, priority=REMARK)
     if len(behind) < len(ahead):
-        return _Reading(
-            f"{_names(behind)} skipped {_call(call, line)}{{step}}; {_waiting(ahead, call)}",
-            call,
-            line,
-            behind,
-        )
+        text = f"{_names(behind)} skipped {_call(call, line)}{{step}}; {_waiting(ahead, call)}"
+        return _Reading(text, call, line, behind)
     text = (
         f"the ranks wait for each other in different groups: {_names(ahead)} in call {call.number} of one, "
         f"{_call(call, line)}, which {_names(behind)} left after {call.number - 1}"

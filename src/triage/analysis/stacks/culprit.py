@@ -58,11 +58,8 @@ def stuck_pids(evidence: Evidence) -> list[int]:
         for state in evidence.processes
         if state.pid not in known and state.pid not in parents and state.activity != "exited"
     ]
-    pids = [
-        evidence.culprit,
-        *stuck,
-        *(without_stack if known else (each.pid for each in evidence.processes)),
-    ]
+    others = without_stack if known else [state.pid for state in evidence.processes]
+    pids = [evidence.culprit, *stuck, *others]
     elsewhere = {state.pid for state in evidence.processes if state.host}
     return [pid for pid in dict.fromkeys(pids) if pid and pid not in elsewhere]
 

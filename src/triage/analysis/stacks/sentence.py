@@ -74,9 +74,8 @@ def _groups(evidence: Evidence) -> list[list[Member]]:
     for member in members_of(evidence):
         is_culprit = evidence.culprit is not None and member.stack.pid == evidence.culprit
         if is_culprit or not (member.is_launcher or member.is_idle or member.stack.pid is None):
-            groups[
-                is_culprit, member.is_rank, member.worker, member.stack.place, member.wait, _caller(member)
-            ].append(member)
+            part = is_culprit, member.is_rank, member.worker
+            groups[part, member.stack.place, member.wait, _caller(member)].append(member)
     return list(groups.values())
 
 

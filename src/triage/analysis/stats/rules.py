@@ -138,10 +138,8 @@ class _Fit:
         for order in orders:
             inside = Rate(0, 0)
             for count, at in enumerate(order[:-1], 1):
-                inside, values = (
-                    Rate(inside.failed + hits[at], inside.valid + valid[at]),
-                    frozenset(order[:count]),
-                )
+                inside = Rate(inside.failed + hits[at], inside.valid + valid[at])
+                values = frozenset(order[:count])
                 score = self._fit(inside) + log_weight + self._log_weight(factor, values)
                 yield score, _with(conditions, factor, values)
 

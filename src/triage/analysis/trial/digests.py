@@ -1,7 +1,5 @@
 """Did the bits change? Digests within a trial, across trials and across arms, case by case."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,11 +39,9 @@ def change_within(
         flagged = f"; the script says MISMATCH from iteration {mismatch.iteration}" if mismatch else ""
         if all(group.count == 1 for group in known) and distinct > 2:
             checks = sum(group.count for group in groups) if len(groups) == distinct else distinct
-            how_many = (
-                f"no two of its {checks}"
-                if len(known) == len(groups)
-                else f"of {checks}, none of the first {len(known)}"
-            )
+            how_many = f"no two of its {checks}"
+            if len(known) < len(groups):
+                how_many = f"of {checks}, none of the first {len(known)}"
             return f"{how_many} digests{where} agree: {usual.value}, {odd.value} and so on{flagged}"
         if usual.count == odd.count:
             return (
@@ -175,10 +171,8 @@ def named_hashes(stats: TrialStats) -> dict[str, tuple[str, ...]]:
     for series in stats.series:
         name = series_name(series.case, series.rank)
         suffix = f" ({name})" if name else ""
-        for key, values in {
-            "digest": [group.value for group in series.digests],
-            **series.other_hashes,
-        }.items():
+        hashes = {"digest": [group.value for group in series.digests], **series.other_hashes}
+        for key, values in hashes.items():
             found[key + suffix] += values
     for record in (stats.opened, *stats.results, *stats.objects):
         prefix = f"{record['table']}." if "table" in record else ""

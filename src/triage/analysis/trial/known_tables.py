@@ -39,12 +39,8 @@ def blocks(rows: Sequence[ResultRow]) -> Iterator[dict[str, Any]]:
         title = "Coordinates that differ between runs"
         yield {"block": "chart", "title": title, "across": "size", "up": "% that differ", "points": points}
     if stages := _stages(rows):
-        ladder = zip(
-            [row["stage"] for row in stages],
-            _drifts(stages, "drift"),
-            _drifts(stages, "isolated_drift"),
-            strict=True,
-        )
+        names = [row["stage"] for row in stages]
+        ladder = zip(names, _drifts(stages, "drift"), _drifts(stages, "isolated_drift"), strict=True)
         drifting = [position for position, row in enumerate(stages) if row["drift"]]
         columns, cells = ["Stage", "In the chain", "In isolation"], list(map(list, ladder))
         yield {"block": "table", "columns": columns, "rows": cells, "failing": drifting, "mark": "≠"}
@@ -57,6 +53,7 @@ def _stages(rows: Sequence[ResultRow]) -> list[ResultRow]:
 def _drifts(stages: Sequence[ResultRow], key: str) -> Iterator[str]:
     first = next((row for row in stages if row.get(key)), None)
     for row in stages:
-        yield (
-            "first drift" if row is first else "drifts" if row.get(key) else "same bits" if key in row else ""
-        )
+        if row.get(key):
+            yield "first drift" if row is first else "drifts"
+        else:
+            yield "same bits" if key in row else ""

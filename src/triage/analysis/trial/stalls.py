@@ -1,7 +1,5 @@
 """When a stall begins, ends and becomes a hang: for a recorded trial and a followed log alike."""
 
-from __future__ import annotations
-
 import math
 
 from triage.analysis.trial.progress import Progress
@@ -121,11 +119,8 @@ class StallDetector:
         """One that has moved since the stall began, and within the allowance."""
         at, counter = self.progress.sign_of_life
         is_recent = now < at + self.allowance(plan)
-        return (
-            counter
-            if at > self.stalled_since and is_recent and self.progress.heartbeats.basis != "declared"
-            else None
-        )
+        is_declared = self.progress.heartbeats.basis == "declared"
+        return counter if at > self.stalled_since and is_recent and not is_declared else None
 
     def _last_chance(self, plan: Plan) -> float:
         """A guess about the output may flag a stall, but ends no trial that is still visibly getting on."""

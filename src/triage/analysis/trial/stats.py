@@ -1,7 +1,5 @@
 """A trial's statistics, from its heartbeats."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
@@ -53,14 +51,12 @@ def last_iteration(heartbeats: Heartbeats) -> int | None:
 
 def findings_in(heartbeats: Heartbeats) -> list[StatedFinding]:
     """In the order they were sent."""
-    records = (event.fields for event in heartbeats.events if event.kind == "finding")
-    texts = ((fields.get("text"), says_ok(fields)) for fields in records)
-    lines = (
-        (one_line(text, _LONGEST_FINDING).removesuffix("."), ok)
-        for text, ok in texts
-        if isinstance(text, str)
-    )
-    return [StatedFinding(line, ok) for line, ok in lines if line]
+    findings = [
+        StatedFinding(one_line(text, _LONGEST_FINDING).removesuffix("."), says_ok(event.fields))
+        for event in heartbeats.events
+        if event.kind == "finding" and isinstance(text := event.fields.get("text"), str)
+    ]
+    return [finding for finding in findings if finding.text]
 
 
 def _sent_blocks(heartbeats: Heartbeats) -> Iterator[object]:

@@ -1,11 +1,9 @@
 """Whether a process of the trial died of a signal, and what led to that."""
 
-from __future__ import annotations
-
 import re
 import signal
 
-from triage.analysis.output.exceptions import cause_in, is_wrapper
+from triage.analysis.output.exceptions import cause_in
 from triage.analysis.output.launchers import Death, death_in, shell_death_in
 from triage.analysis.stacks.members import LOADER_WORKER
 from triage.analysis.verdicts.ending import Ending
@@ -74,7 +72,7 @@ def death_of(ending: Ending) -> Death | None:
     has_own_cause = raised is not None and not (
         _is_of_lost_loader(ending)
         or raised.is_victim
-        or is_wrapper(raised)
+        or raised.is_wrapper
         or "killed by signal" in raised.message
     )
     if reported and not (has_own_cause and reported.signal in _ENDING_SIGNALS):
@@ -114,7 +112,7 @@ def _causes_of_death(ending: Ending, name: str | None) -> list[str | None]:
         raised and ending.deaths and (_is_of_lost_loader(ending) or _OF_A_LOST_CHILD.search(raised.message))
     )
     if raised and not (
-        is_effect or is_wrapper(raised) or raised.is_victim or "DataLoader worker (pid" in raised.message
+        is_effect or raised.is_wrapper or raised.is_victim or "DataLoader worker (pid" in raised.message
     ):
         causes.append(raised.whole + at_frame(raised.place))
     return causes

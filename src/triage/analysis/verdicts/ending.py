@@ -1,7 +1,5 @@
 """All that is known of how a trial ended, for its verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,12 +1,10 @@
 """A trial that ended by itself and badly: it never got going, or it failed."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 
 from triage.analysis.output import tests
-from triage.analysis.output.exceptions import Raised, cause_in, is_wrapper, last_telling_line
+from triage.analysis.output.exceptions import Raised, cause_in, last_telling_line
 from triage.analysis.output.trouble import TROUBLE, most_telling
 from triage.analysis.verdicts.crashes import death_of
 from triage.analysis.verdicts.ending import Ending
@@ -60,8 +58,8 @@ def setup_reason(ending: Ending) -> str | None:
 def _exception(ending: Ending) -> Raised | None:
     """Returns the exception that is the cause, which a logger may have sent to stdout."""
     raised = ending.exception
-    raised = raised if raised and not is_wrapper(raised) else cause_in(ending.stdout)
-    return raised if raised and not is_wrapper(raised) else None
+    raised = raised if raised and not raised.is_wrapper else cause_in(ending.stdout)
+    return raised if raised and not raised.is_wrapper else None
 
 
 def _cause(ending: Ending) -> str | None:

@@ -1,12 +1,9 @@
 """Whether a trial hung, and why we say so."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 
 from triage.analysis.output.dumps import pytest_timeout_dump
-from triage.analysis.output.launchers import Death
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
 from triage.analysis.stacks.sentence import full_pipe_text, has_one_place, who_is_where
@@ -42,13 +39,11 @@ def hang_of(ending: Ending) -> Fault | None:
     failure = Failure("hang", None, message, frame, rank=culprit.rank if culprit else None, text=text)
     # A pool or a queue waits for ever for a worker that has died.
     if (death := ending.first_death) and ending.stall:
-        failure = replace(failure, process=death.process, earlier=death_text(death, ending.fatal_stack))
-        reason = f"{reason}; {failure.earlier}"
+        place = at_frame(ending.fatal_stack.place if ending.fatal_stack else None)
+        earlier = f"a {death.process} had died of {death.signal}{place}"
+        failure = replace(failure, process=death.process, earlier=earlier)
+        reason = f"{reason}; {earlier}"
     return Fault(reason, failure)
-
-
-def death_text(death: Death, stack: Stack | None) -> str:
-    return f"a {death.process} had died of {death.signal}{at_frame(stack.place if stack else None)}"
 
 
 def _hang_reason(ending: Ending) -> str | None:
@@ -83,12 +78,11 @@ def _stall_reason(ending: Ending, stall: StallFlagged) -> str:
     elif has_progress:
         text += " before the first iteration" if stall.phase == "startup" else " after done"
     mutex = ending.messages.get("mutex-wait") or ending.messages.get("lock-wait")
+    last_words = one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
     remarks = [
         *_causes(ending),
         _rank_behind(ending, stall),
-        f"its last word: {mutex}"
-        if mutex and mutex[-40:] in one_line(ending.stdout[-2000:] + ending.stderr[-2000:], 4000)
-        else None,
+        f"its last word: {mutex}" if mutex and mutex[-40:] in last_words else None,
         "ended by the user" if ending.stopped_by_user else None,
         _ENDED_BY.get(ending.ended_by or ""),
         None if _is_blocked_in_own_c(ending.evidence) else ending.silence_hint,
@@ -116,14 +110,13 @@ def _causes(ending: Ending) -> list[str]:
     if evidence is None or ending.stall is None:
         return []
     has_line = bool(evidence.stacks) and has_one_place(evidence)
+    names_an_op = any(finding.kind == IN_FLIGHT for finding in ending.ops)
     texts = [
         native_lines(evidence.stacks[0]) if has_line else None,
         threads_text(evidence.stacks[0]) if has_line else None,
         kernels_text(evidence),
         full_pipe_text(evidence) or who_is_where(evidence),
-        device_wait_text(evidence)
-        if has_line and not any(finding.kind == IN_FLIGHT for finding in ending.ops)
-        else None,
+        device_wait_text(evidence) if has_line and not names_an_op else None,
     ]
     return list(filter(None, texts))
 

@@ -1,7 +1,5 @@
 """From how a trial ended to its verdict, with a reason that quotes the evidence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from triage.analysis.output import tests
@@ -70,16 +68,8 @@ def judge(ending: Ending) -> Judgement:
         timeout_dump(ending) or ending.fatal_stack or (error_stack(ending) if verdict == "error" else None)
     )
     test = test_of(ending, verdict)
-    return Judgement(
-        verdict,
-        _phase(ending, verdict),
-        one_line(reason, 900),
-        is_dirty,
-        test,
-        stack,
-        verdict != "interrupted",
-        failure,
-    )
+    phase, runs_again = _phase(ending, verdict), verdict != "interrupted"
+    return Judgement(verdict, phase, one_line(reason, 900), is_dirty, test, stack, runs_again, failure)
 
 
 def _said(ending: Ending, failure: Failure, known: str) -> str | None:
@@ -136,13 +126,11 @@ def _mismatch(ending: Ending) -> Fault | None:
         at = "" if value.iteration is None else f" from iteration {value.iteration} on"
         text = f"{f'`{value.name}`' if value.name else 'a value in its progress line'} is {value.value}{at}"
         return Fault(f"{text}: {value.line}", Failure("mismatch", message=value.line, text=text))
-    changes = (
-        change_within(
-            series_name(series.case, series.rank), series.digests, series.mismatch, len(series.digests)
-        )
-        for series in ending.heartbeats.series
-    )
-    return fault("mismatch", next(filter(None, changes), None))
+    for series in ending.heartbeats.series:
+        name = series_name(series.case, series.rank)
+        if change := change_within(name, series.digests, series.mismatch, len(series.digests)):
+            return fault("mismatch", change)
+    return None
 
 
 def _failure_text(row: ResultRow) -> str:
@@ -155,11 +143,9 @@ def _without_faults(ending: Ending) -> tuple[Verdict | None, str]:
     heartbeats = ending.heartbeats
     iterations = plural(heartbeats.iterations, "iteration")
     if ending.signals_sent and ending.stopped_by_user:
+        clean = plural(heartbeats.iterations, "clean iteration")
         killed = "; it did not leave on SIGINT and was killed" if ending.was_killed else ""
-        return (
-            "stopped",
-            f"stopped on request after {plural(heartbeats.iterations, 'clean iteration')}{killed}",
-        )
+        return "stopped", f"stopped on request after {clean}{killed}"
     if ending.exit_code is None:
         if heartbeats.phase() == "teardown":
             return "pass", f"the log reaches done after {iterations}; it does not show the exit status"

@@ -125,7 +125,7 @@ class _Search:
             return
         has_arrived = any(log.flags[each] & OpFlag.COLLECTIVE for each in writers[:1])
         if not writers:
-            source = f"outside {log.sites[log.site[row]].framework}"
+            source = f"outside {log.site_of(row).framework}"
         elif is_unset and not has_arrived:
             source = f"memory that `{log.op(writers[-1]).op}` left unset"
         else:
@@ -139,7 +139,7 @@ class _Search:
         op = log.op(row, output - int(log.outputs.start[row]))
         states = [self._input_states[each] for each in log.inputs.of(row)]
         text = f"the first {'nan' if kind == _NAN else 'inf'} comes from {op_in_process(op, log)}"
-        if (function := log.sites[log.site[row]].function) not in (None, "forward"):
+        if (function := log.site_of(row).function) not in (None, "forward"):
             text += f", through a library's `{function}`"
         if any(state & _INF for state in states):
             text += ", which was given an inf"
@@ -156,7 +156,7 @@ class _Search:
             output, has_spread = pending.pop()
             readers = self._readers[output]
             # A buffer may carry its unset part around for ever.
-            is_carried = is_unset and only_moves(self._name(self._log.outputs.row[output]))
+            is_carried = is_unset and only_moves(self._log.site_of(self._log.outputs.row[output]).op)
             if has_spread and not (readers or is_carried):
                 return True
             for row in readers:
@@ -164,9 +164,8 @@ class _Search:
                     continue
                 self._visited.add((row, kind))
                 spread = self._holding(row, kind | _NAN)
-                if not (
-                    spread or is_unset or _HANDLES[kind].fullmatch(self._name(row).removesuffix("_backward"))
-                ):
+                is_handled = _HANDLES[kind].fullmatch(self._log.site_of(row).op.removesuffix("_backward"))
+                if not (spread or is_unset or is_handled):
                     return True
                 if self._log.flags[row] & OpFlag.HOST_READ and not self._log.outputs.of(row):
                     return True
@@ -175,14 +174,11 @@ class _Search:
 
     def _holding(self, row: int, kinds: int) -> list[int]:
         outputs = self._log.outputs.of(row)
-        results = outputs[:1] if _KEEPS_LOGARITHMS.fullmatch(self._name(row)) else outputs
+        results = outputs[:1] if _KEEPS_LOGARITHMS.fullmatch(self._log.site_of(row).op) else outputs
         return [each for each in results if self._log.outputs.state[each] & kinds]
 
     def _collectives(self, row: int) -> int:
         return int(np.count_nonzero(self._log.flags[:row] & OpFlag.COLLECTIVE))
-
-    def _name(self, row: int) -> str:
-        return str(self._log.sites[self._log.site[row]].op)
 
     def _rows(self, holds: Callable[[Site], object]) -> Mask:
         rows: Mask = np.array([bool(holds(site)) for site in self._log.sites])[self._log.site]

@@ -72,9 +72,8 @@ def _calls_by_line(log: OpLog) -> Counter[object]:
 def _findings(found: list[Changing]) -> Iterator[Finding]:
     """Yield a finding for each. The first has the table of all."""
     rows = [
-        (op.name, op.location, row.how_often, relative_error(row.share), f"{row.ulps:,}")
+        (row.first.name, row.first.location, row.how_often, relative_error(row.share), f"{row.ulps:,}")
         for row in found
-        for op in [row.first]
     ]
     blocks = [table(_COLUMNS, rows, optional=("Most elements",))]
     for changing in found:

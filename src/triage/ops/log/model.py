@@ -74,7 +74,6 @@ class Graph:
 
     number: Column
     site: Column
-    stream: Column
     # Whether the card has passed the op in the replay that it began last.
     finished: Column
 
@@ -84,7 +83,6 @@ class OpLog:
     folder: Path
     name: str
     pid: int
-    parent: int
     started: float
     rank: str | None
     # Empty for a main process, else such as "DataLoader worker 0".
@@ -131,6 +129,9 @@ class OpLog:
     @cached_property
     def flags(self) -> Column:
         return np.array([site.flags & 0xFFFF for site in self.sites], np.uint16)[self.site]
+
+    def site_of(self, row: int) -> Site:
+        return self.sites[int(self.site[row])]
 
     def op(self, row: int, output: int = 0) -> Op:
         """It has the shape of the given output or, if there is none, of the first input."""

@@ -11,8 +11,6 @@ from triage.ops.log.model import Column, Graph, OpLog, OpState, Site, Tensors, T
 from triage.ops.log.tables import RecordTable, open_ops, open_tensors, ops_in_order
 from triage.ops.log.text import Text, read_text
 
-__all__ = ["log_names", "read_log", "read_logs"]
-
 
 def read_logs(folder: Path, marks_folder: Path | None = None, last: int | None = None) -> list[OpLog]:
     logs = [read_log(folder, name, marks_folder, last) for name in log_names(folder)]
@@ -46,7 +44,6 @@ def read_log(folder: Path, name: str, marks_folder: Path | None = None, last: in
         folder=folder,
         name=name,
         pid=text.process.pid,
-        parent=text.process.parent,
         started=text.process.started,
         rank=text.identity.rank,
         role=text.identity.role,
@@ -109,7 +106,7 @@ def _passed(text: Text, marks: bytes, stream: Column, mark: Column) -> Column:
 def _graph(text: Text, marks: bytes, rows: Column) -> Graph:
     number, site, stream, mark = rows.T
     stream = _within(stream, len(text.streams), 0)
-    return Graph(number, _within(site, len(text.sites)), stream, _passed(text, marks, stream, mark))
+    return Graph(number, _within(site, len(text.sites)), _passed(text, marks, stream, mark))
 
 
 def _drop_missing_tensors(ops: dict[str, Column], tensors: RecordTable) -> Column:

@@ -19,7 +19,6 @@ MOST_LINES = 500_000
 class ProcessRecord:
     format: int = FORMAT
     pid: int = 0
-    parent: int = 0
     started: float = 0.0
     hashed: bool = False
 

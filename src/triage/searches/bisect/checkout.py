@@ -43,12 +43,9 @@ class Checkout:
         try:
             if self._repository.departure() is None:
                 self._repository.note_departure(None)
-                is_home = self._repository.head() == (departure.branch, departure.commit)
-                return (
-                    None
-                    if is_home
-                    else f"The checkout was moved meanwhile, so it was not put back on {departure.home}."
-                )
+                if self._repository.head() == (departure.branch, departure.commit):
+                    return None
+                return f"The checkout was moved meanwhile, so it was not put back on {departure.home}."
             self._check_out(*([departure.branch] if departure.branch else ["--detach", departure.commit]))
             self._repository.note_departure(None)
         except (ProbeError, OSError) as error:

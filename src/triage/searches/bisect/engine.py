@@ -128,10 +128,8 @@ class Bisect(Engine[str]):
         standing = self._standing()
         posterior, likeliest = standing.posterior, int(standing.posterior.probabilities.argmax())
         # The answer has yet to be seen to fail.
-        if posterior.probabilities[likeliest] >= self.confidence and likeliest not in (
-            *standing.skipped,
-            standing.best,
-        ):
+        is_sure = posterior.probabilities[likeliest] >= self.confidence
+        if is_sure and likeliest != standing.best and likeliest not in standing.skipped:
             return history.commits[likeliest]
         usual = self._posterior(USUAL)
         if usual.probabilities.max() < self.confidence:

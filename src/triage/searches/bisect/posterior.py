@@ -49,9 +49,8 @@ class CommitPosterior:
         noise = self._expected(*(weights * coin_bits(failing / weights) for failing in (if_bad, if_good)))
         lengths = (((1 - rates) ** np.arange(repeats)[:, None]).sum(axis=0) for rates in (_BAD, _GOOD))
         trials = self._expected(*(self._weights @ length for length in lengths))
-        return np.maximum(coin_bits(fails) - noise, 1e-100), fails * seconds[0] + (trials - fails) * seconds[
-            1
-        ]
+        cost = fails * seconds[0] + (trials - fails) * seconds[1]
+        return np.maximum(coin_bits(fails) - noise, 1e-100), cost
 
     def trials_left(self, confidence: float) -> float:
         return trials_to_settle(

@@ -1,10 +1,9 @@
 """`bisect` in the recorder."""
 
-from __future__ import annotations
-
 import contextlib
 import statistics
 from dataclasses import replace
+from functools import cache
 
 from triage.analysis.trial.stats import stats_of
 from triage.devices.probe import ProbeError
@@ -35,7 +34,7 @@ class BisectDriver(Driver[str]):
         self._good, self._bad = self.search.good or "", self.search.bad or ""
         self._repository = Repository.around(context.plan.cwd)
         self._checkout = Checkout(self._repository, str(context.folder))
-        self._subjects: dict[str, str] = {}
+        self._subject_of = cache(self._repository.subject_of)
         try:
             self._parents = self._repository.parents_between(self._good, self._bad)
         except ProbeError as error:
@@ -97,7 +96,7 @@ class BisectDriver(Driver[str]):
             state = self._with_times(state, hunt)
         if state.commit is None:
             return state
-        arm, subject = self.arm_of(state.commit), self._subject(state.commit)
+        arm, subject = self.arm_of(state.commit), one_line(self._subject_of(state.commit), 100)
         return replace(
             state,
             text=state.text.replace(arm.name, f'{arm.name} "{subject}"', 1),
@@ -125,16 +124,9 @@ class BisectDriver(Driver[str]):
     def _built(self) -> str | None:
         """The commit that is checked out, if a trial has got past its build since."""
         trials, commit = self.context.session.trials, self._checkout.commit
-        return (
-            commit
-            if commit and trials and trials[-1].child and trials[-1].arm == commit[:SHORT_HASH]
-            else None
-        )
-
-    def _subject(self, commit: str) -> str:
-        if commit not in self._subjects:
-            self._subjects[commit] = one_line(self._repository.subject_of(commit), 100)
-        return self._subjects[commit]
+        if commit and trials and trials[-1].child and trials[-1].arm == commit[:SHORT_HASH]:
+            return commit
+        return None
 
 
 def scheduler(context: RecorderContext) -> SearchScheduler:

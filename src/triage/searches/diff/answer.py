@@ -54,9 +54,8 @@ def answer(reference: Values, port: Values, endings: Sequence[str]) -> tuple[Sea
         for found in findings
         if found.call
     ]
-    return SearchState(
-        status, text, data={"places": places}, notes=(*map(as_sentence, endings), *notes)
-    ), findings
+    notes = (*map(as_sentence, endings), *notes)
+    return SearchState(status, text, data={"places": places}, notes=notes), findings
 
 
 @dataclass(frozen=True)
@@ -91,24 +90,19 @@ class Diff:
         typical = np.median([self.pairs.error[value] for value in results[-_LAST_FEW:]])
         if min(error, typical) > min(_TOO_LARGE, _TOO_MANY_EPS * eps):
             return "found", "accumulates", f"the port leaves the reference, and {grows}"
-        ours = _heavy_ops_after(port, set(self.course.kept))
-        theirs = _heavy_ops_after(
-            self.reference, {at for at, claimed in enumerate(self.pairs.is_claimed) if claimed}
-        )
-        gaps = [
-            *endings,
-            *["an op log stopped early"] * any(not side.is_whole for side in (self.reference, port)),
-        ]
+        kept = set(self.course.kept)
+        ours = _heavy_ops_after(port, [value in kept for value in range(len(port))])
+        theirs = _heavy_ops_after(self.reference, self.pairs.is_claimed)
+        gaps = [*endings]
+        if not (self.reference.is_whole and port.is_whole):
+            gaps.append("an op log stopped early")
         if ours and theirs:
             gaps.append(
                 f"both go on, and the port's {_named(port.op(ours[0]))} and what follows it have no pair"
             )
         if gaps:
-            return (
-                "cannot-run",
-                "not-compared",
-                f"the two agree as far as they could be compared, to {at_last}, but {listed(gaps)}",
-            )
+            text = f"the two agree as far as they could be compared, to {at_last}, but {listed(gaps)}"
+            return "cannot-run", "not-compared", text
         text = grows if error > _ACCUMULATED * eps else f"over {paired}, the error ends at {at_last}"
         if side := ours or theirs:
             name, values = ("port", port) if ours else ("reference", self.reference)
@@ -143,58 +137,47 @@ class Diff:
         return [value for value in computed if self.port.count[value] >= TINY] or computed
 
     def _place(self, jump: Jump, op: Op, kept: Container[int], is_first: bool) -> Finding:
-        port, value, other = self.port, jump.value, self.pairs.partner[jump.value]
-        theirs, error = self.reference.op(other), self.pairs.error[value]
-        span = _span(port, value, kept)
-        unpaired = [port.op(at) for at in span if at not in kept and not port.is_given[at] and port.count[at]]
+        port, value = self.port, jump.value
+        theirs, span = self.reference.op(self.pairs.partner[value]), _span(port, value, kept)
         blocks = [*(self.picture() if is_first else ()), self._around(value)]
         place = {
-            "error": error,
+            "error": self.pairs.error[value],
             "before": jump.before,
             "reference": {"op": theirs.op, "file": theirs.file, "line": theirs.line},
         }
-        fields: dict[str, Any] = {"is_failure": True, "data": {"place": place}}
+        data: dict[str, Any] = {"place": place}
+        at = f"at {_named(op)} ({theirs.location})"
         if given := self._other_data(value, span, kept):
+            kind, remedy = "other-inputs", _SAME_SEED
             ours, its = port.op(given[0]), self.reference.op(given[1])
-            at = "" if given[0] == value else f", at {_named(op)} ({theirs.location})"
             text = (
-                f"the two were given other inputs or weights{at}: a tensor of "
-                f"{port.count[given[0]]:,} elements from {ours.location} "
+                f"the two were given other inputs or weights{'' if given[0] == value else f', {at}'}: "
+                f"a tensor of {port.count[given[0]]:,} elements from {ours.location} "
                 f"is not the reference's from {its.location}"
             )
-            return op_finding(
-                "other-inputs",
-                replace(op, text=text),
-                ANSWER if is_first else CAUSE,
-                remedy=_SAME_SEED,
-                blocks=tuple(blocks),
-                **fields,
-            )
-        change = f"the error goes from {relative_error(jump.before)} to {relative_error(error)}"
-        if port.has_nan(value) and not self.reference.has_nan(other):
-            change = "it gives a nan"
-        elif not port.norm[value]:
-            change += ", since it gives only zeros"
-        text = f"the port leaves the reference at {_named(op)} ({theirs.location}): {change}"
-        if lines := sorted(
-            {earlier.line or 0 for earlier in unpaired if earlier.file == op.file} - {op.line}
-        ):
-            text += (
-                f", there or in unpaired ops of {'lines' if lines[1:] else 'line'} {listed(map(str, lines))}"
-            )
-        if unpaired:
-            names = "; ".join(dict.fromkeys(_named(earlier) for earlier in unpaired[-8:]))
-            blocks.insert(
-                0, Paragraph(f"The cause may also be in what leads up to it and has no pair: {names}.")
-            )
-        fields["data"] |= rerun_with("golden", "Tell whether that op is inaccurate, or is the wrong one")
-        return op_finding(
-            LEAVES_REFERENCE,
-            replace(op, text=text),
-            ANSWER if is_first else CAUSE,
-            blocks=tuple(blocks),
-            **fields,
-        )
+        else:
+            kind, remedy = LEAVES_REFERENCE, None
+            text = f"the port leaves the reference {at}: {self._change(jump)}"
+            data |= rerun_with("golden", "Tell whether that op is inaccurate, or is the wrong one")
+            computed = (row for row in span if not port.is_given[row] and port.count[row])
+            unpaired = [port.op(row) for row in computed if row not in kept]
+            if lines := sorted({other.line or 0 for other in unpaired if other.file == op.file} - {op.line}):
+                noun = "lines" if lines[1:] else "line"
+                text += f", there or in unpaired ops of {noun} {listed(map(str, lines))}"
+            if unpaired:
+                names = "; ".join(dict.fromkeys(map(_named, unpaired[-8:])))
+                doubt = f"The cause may also be in what leads up to it and has no pair: {names}."
+                blocks.insert(0, Paragraph(doubt))
+        op, priority = replace(op, text=text), ANSWER if is_first else CAUSE
+        return op_finding(kind, op, priority, is_failure=True, remedy=remedy, blocks=tuple(blocks), data=data)
+
+    def _change(self, jump: Jump) -> str:
+        value = jump.value
+        if self.port.has_nan(value) and not self.reference.has_nan(self.pairs.partner[value]):
+            return "it gives a nan"
+        before, after = relative_error(jump.before), relative_error(self.pairs.error[value])
+        why = "" if self.port.norm[value] else ", since it gives only zeros"
+        return f"the error goes from {before} to {after}{why}"
 
     def _other_data(self, value: int, span: list[int], kept: Container[int]) -> tuple[int, int] | None:
         """Return an input or a weight that leads to a jump, and the reference's, if they differ."""
@@ -213,38 +196,23 @@ class Diff:
         near = sorted({*self._results(), value})
         at = near.index(value)
         near = near[max(at - _ROWS_AROUND, 0) : at + _ROWS_AROUND + 1]
-        rows = [
-            (
-                op.name,
-                op.module,
-                op.location,
-                its.name,
-                its.location,
-                op.output,
-                relative_error(self.pairs.error[row]),
-                self._pcc(row),
-            )
-            for row in near
-            for op, its in [(self.port.op(row), self.reference.op(self.pairs.partner[row]))]
-        ]
+        rows = []
+        for row in near:
+            op, its = self.port.op(row), self.reference.op(self.pairs.partner[row])
+            figures = relative_error(self.pairs.error[row]), self._pcc(row)
+            rows.append((op.name, op.module, op.location, its.name, its.location, op.output, *figures))
         return table(_COLUMNS, rows, [near.index(value)], "▶", ("Output", "Module", "Reference", "PCC"))
 
     def _pcc(self, value: int) -> str:
         """Estimate it from the distance, the sums and the norms."""
-        ours, theirs = (
-            self.port.records[self.pairs.ours[value]],
-            self.reference.records[self.pairs.theirs[value]],
-        )
-        (_, our_sum, our_squares), (_, their_sum, their_squares) = (
-            record["figures"][-4:-1].astype(float) for record in (ours, theirs)
-        )
+        ours = self.port.records[self.pairs.ours[value]]
+        theirs = self.reference.records[self.pairs.theirs[value]]
+        our_sum, our_squares = ours["figures"][-3:-1].astype(float)
+        their_sum, their_squares = theirs["figures"][-3:-1].astype(float)
         count = float(ours["count"])
         spreads = np.sqrt(np.abs([our_squares - our_sum**2 / count, their_squares - their_sum**2 / count]))
-        gap = (
-            self.pairs.error[value] ** 2 * their_squares
-            - (our_sum - their_sum) ** 2 / count
-            - np.ptp(spreads) ** 2
-        )
+        distance = self.pairs.error[value] ** 2 * their_squares
+        gap = distance - (our_sum - their_sum) ** 2 / count - np.ptp(spreads) ** 2
         return f"{np.clip(1 - gap / (2 * spreads.prod()), -1, 1):.4f}" if spreads.all() else "none"
 
 
@@ -270,13 +238,7 @@ def _roots(values: Values, span: list[int]) -> list[int]:
     ]
 
 
-def _heavy_ops_after(values: Values, paired: Container[int]) -> list[int]:
+def _heavy_ops_after(values: Values, is_paired: list[bool]) -> list[int]:
     """Return the matrix products and the like that have no pair, and lead to none."""
-    is_lost = [True] * len(values)
-    for value in reversed(range(len(values))):
-        is_lost[value] = value not in paired and all(is_lost[reader] for reader in values.readers[value])
-    return [
-        at
-        for at, lost in enumerate(is_lost)
-        if lost and values.family[at] in _HEAVY and values.count[at] >= TINY
-    ]
+    lost = (at for at, is_lost in enumerate(values.lost(is_paired)) if is_lost)
+    return [at for at in lost if values.family[at] in _HEAVY and values.count[at] >= TINY]

@@ -56,11 +56,8 @@ def follow(reference: Values, port: Values, pairs: Pairs) -> Course:
         # A few elements give only a rough figure.
         if error > JUMP * expected * (1 + 2 / port.count[value]):
             later = min(_LATER * usual, _LATER_ON_THE_TRUNK * max(trunk[value], floor))
-            if (
-                nearest[value] <= _NEXT * usual
-                or widest[value] <= later
-                or _is_a_check(port, pairs, value, furthest[value])
-            ):
+            is_gone = nearest[value] <= _NEXT * usual or widest[value] <= later
+            if is_gone or _is_a_check(port, pairs, value, furthest[value]):
                 continue
             course.jumps.append(Jump(value, measured[value]))
         elif port.count[value] < TINY:
@@ -93,12 +90,8 @@ def _gain(port: Values, value: int, size: float) -> float:
         source = max(sources, key=port.rms.__getitem__)
         terms = max(port.count[source] / max(port.count[value], 1), 1)
         growth = terms if port.count[value] < TINY else terms**0.5
-        return max(
-            1.0,
-            port.rms[source]
-            * (growth / terms if family == "mean" else growth if family == "sum" else 1)
-            / size,
-        )
+        factor = {"add": 1, "sum": growth, "mean": growth / terms}[family]
+        return max(1.0, port.rms[source] * factor / size)
     return 1.0
 
 
@@ -108,10 +101,10 @@ def _errors_ahead(reference: Values, port: Values, pairs: Pairs) -> tuple[list[f
     nearest, widest = [math.inf] * len(port), [math.inf] * len(port)
     for value in reversed(range(len(port))):
         ahead = []
-        # A gradient is an output. Its error hardly shows in the weights that it updates.
-        for reader in (
-            reader for reader in port.readers[value] if port.is_backward[reader] >= port.is_backward[value]
-        ):
+        for reader in port.readers[value]:
+            # A gradient is an output. Its error hardly shows in the weights that it updates.
+            if port.is_backward[value] and not port.is_backward[reader]:
+                continue
             if pairs.partner[reader] >= 0 and port.count[reader] >= TINY:
                 row, error = pairs.theirs[reader], pairs.error[reader]
                 # A large mean, as of log-probabilities, makes an error look small.

@@ -133,13 +133,12 @@ def _scout(reference: Values, candidates: Column, scouts: Column) -> int:
 def _pair_by_place(reference: Values, port: Values, pairs: Pairs) -> None:
     """Pair what is too far off for a pair by value with what the reference made from the same values."""
     by_value = [*pairs.partner]
-    is_lost = [True] * len(port)
-    for value in reversed(range(len(port))):
-        is_lost[value] = all(by_value[reader] < 0 and is_lost[reader] for reader in port.readers[value])
+    is_paired = [other >= 0 for other in by_value]
+    is_lost = port.lost(is_paired)
     roots = defaultdict[int, list[int]](list)
     for other in reversed([*_free_roots(reference, pairs.is_claimed)]):
         roots[reference.count[other]].append(other)
-    our_roots = set(_free_roots(port, [other >= 0 for other in by_value]))
+    our_roots = set(_free_roots(port, is_paired))
 
     def is_free(other: int, start: int) -> bool:
         """An op that changes nothing, such as adding a bias of zeros, is claimed along with its input."""
@@ -187,10 +186,8 @@ def _pair_by_place(reference: Values, port: Values, pairs: Pairs) -> None:
         gaps = np.linalg.norm(reference.buckets[rows] - port.buckets[ours].astype(float), axis=1)
         if (errors := gaps / np.maximum(reference.row_norm[rows], 1e-30)).min() < np.inf:
             best = 0 if errors.min() > 1 else int(errors.argmin())
-            pairs.partner[value], pairs.error[value] = (
-                others[best],
-                float(errors[best]) if port.norm[value] or not errors[best] else 1.0,
-            )
+            pairs.partner[value] = others[best]
+            pairs.error[value] = float(errors[best]) if port.norm[value] or not errors[best] else 1.0
             pairs.theirs[value], pairs.ours[value] = int(rows[best]), ours[best]
             anchors[value] = []
             if value in our_roots:

@@ -90,11 +90,8 @@ class Values:
         """Tell which are inputs, weights and constants, or were made from one of those alone."""
         given: list[bool] = []
         for sources, family in zip(self.sources, self.family, strict=True):
-            mixed = sum(self.count[source] != 1 for source in sources) > 1 and family not in (
-                "cat",
-                "concat",
-                "join",
-            )
+            is_joined = family in ("cat", "concat", "join")
+            mixed = not is_joined and sum(self.count[source] != 1 for source in sources) > 1
             given.append(not mixed and all(given[source] for source in sources))
         return given
 
@@ -120,6 +117,13 @@ class Values:
         """Tell whether all that it computed was sketched."""
         is_full = np.bincount(self.log_of[self.value_of_row]).max() >= MOST_SKETCHES
         return not (is_full or any(log.stopped for log in self.logs))
+
+    def lost(self, is_paired: list[bool]) -> list[bool]:
+        """Tell which have no pair, and lead to none."""
+        is_lost = [True] * len(self)
+        for value in reversed(range(len(self))):
+            is_lost[value] = not is_paired[value] and all(is_lost[reader] for reader in self.readers[value])
+        return is_lost
 
     def forms(self, value: int) -> dict[int, int]:
         """Return the first of its rows for each number of elements, which padding and shards make several."""

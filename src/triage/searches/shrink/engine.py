@@ -65,20 +65,11 @@ class Shrink(Engine[Values]):
                 if sizes and (rule := sizes.spared_multiple()):
                     spared[factor] = rule[0]
                     # These passes say nothing of the boundary or the rate.
-                    passed[
-                        ((points[:, factor] + sizes.numbers.first) % rule[0] == 0) & (points[:, factor] > 0)
-                    ] = 0
-            trials = Trials(
-                points,
-                np.array([count.failed for count in counts]),
-                passed,
-                np.array(
-                    [
-                        count.lost > 0 and self.is_passed_over(setting)
-                        for setting, count in self._counts.items()
-                    ]
-                ),
-            )
+                    levels = points[:, factor]
+                    passed[((levels + sizes.numbers.first) % rule[0] == 0) & (levels > 0)] = 0
+            failed = np.array([count.failed for count in counts])
+            passed_over = [count.lost > 0 and not self._can_run(point) for point, count in by_point.items()]
+            trials = Trials(points, failed, passed, np.array(passed_over))
             self._cached = Standing(self.factors, self._smallest, trials, spared)
         return self._cached
 
@@ -116,10 +107,8 @@ class Shrink(Engine[Values]):
         if step is None:
             return base
         axis, level = step
-        alone, wide = (
-            moved(base, standing.open[axis], level),
-            moved(self._original, standing.open[axis], level),
-        )
+        alone = moved(base, standing.open[axis], level)
+        wide = moved(self._original, standing.open[axis], level)
         is_likely_needed = standing.posterior.probabilities(axis)[-1] >= _LIKELY
         if is_likely_needed and self._count_at(alone).valid and self._is_open(wide):
             return wide

@@ -1,7 +1,5 @@
 """`shrink` in the recorder."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from triage.model.plan import UNSET, Arm

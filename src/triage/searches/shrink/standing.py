@@ -94,18 +94,15 @@ class Standing:
             scores = bits / cost * axis_grid.preference * np.sqrt(self.chances_to_run[axis])
             at = int(scores.argmax())
             if scores[at] > best_score:
-                best, best_score = (
-                    (axis, int(axis_grid.levels[at])) if at < len(scores) - 1 else None,
-                    scores[at],
-                )
+                best = (axis, int(axis_grid.levels[at])) if at < len(scores) - 1 else None
+                best_score = scores[at]
         return best
 
     def next_below(self, axis: int) -> int | None:
         """The highest level below the base's that is known to pass."""
         factor = self.open[axis]
-        tried = self.trials.points[
-            self._lower[:, factor] & self._lowers_one & (self.trials.passed > 0), factor
-        ]
+        rows = self._lower[:, factor] & self._lowers_one & (self.trials.passed > 0)
+        tried = self.trials.points[rows, factor]
         return int(tried.max()) if len(tried) else None
 
     def passed_over(self, axis: int) -> list[int]:

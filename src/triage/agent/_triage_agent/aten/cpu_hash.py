@@ -56,9 +56,8 @@ def hash_tensor(tensor: Any) -> tuple[int, int]:
 def _hash_small(memory: memoryview, dtype: Any) -> tuple[int, int]:
     value, state = sum(map(mul, memory.cast("I"), COLUMNS)) * FIRST_ROW_KEY & MASK, TensorState.KNOWN
     if dtype is torch.float32 and not cmath.isfinite(sum(floats := memory.cast("f"))):
-        state |= TensorState.NAN * any(map(cmath.isnan, floats)) | TensorState.INF * any(
-            map(cmath.isinf, floats)
-        )
+        state |= TensorState.NAN * any(map(cmath.isnan, floats))
+        state |= TensorState.INF * any(map(cmath.isinf, floats))
     return value, state
 
 

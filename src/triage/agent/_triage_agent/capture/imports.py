@@ -27,9 +27,9 @@ def of_custom_op(qualified_name: str) -> list[str]:
     mention = re.compile(rf"""["'](?:{re.escape(namespace)}::)?{re.escape(name)}["'(]""")
     for module in list(sys.modules.values()):
         with suppress(Exception):
-            if "-packages/" not in vars(module)["__file__"] and mention.search(
-                source := inspect.getsource(module)
-            ):
+            if "-packages/" in vars(module)["__file__"]:
+                continue
+            if mention.search(source := inspect.getsource(module)):
                 if module.__name__ != "__main__":
                     return _import(module, f"import {module.__name__}")
                 statements = ast.parse(source).body
@@ -79,9 +79,6 @@ def _bound(node: ast.stmt) -> set[str]:
     if isinstance(node, (ast.Import, ast.ImportFrom)):
         return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
     if isinstance(node, (ast.Assign, ast.AnnAssign)):
-        return {
-            part.id
-            for part in ast.walk(node)
-            if isinstance(getattr(part, "ctx", 0), ast.Store) and hasattr(part, "id")
-        }
+        names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+        return {name.id for name in names if isinstance(name.ctx, ast.Store)}
     return {node.name} if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else set()

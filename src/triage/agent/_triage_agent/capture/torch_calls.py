@@ -80,11 +80,9 @@ class TorchCall:
         is_several = isinstance(result, (list, tuple))
         for position, item in enumerate(result if is_several else [result]):
             path = f"[{position}]" if is_several else ""
-            parts = (
-                {f"{path}[{at}]": part for at, part in enumerate(item)}
-                if isinstance(item, list)
-                else {path: item}
-            )
+            parts = {path: item}
+            if isinstance(item, list):
+                parts = {f"{path}[{at}]": part for at, part in enumerate(item)}
             for whole_path, part in parts.items():
                 if isinstance(part, torch.Tensor) and _is_plain(part):
                     yield whole_path, part, position in self._scratch
@@ -193,11 +191,9 @@ def settings() -> list[str]:
         lines.append(f"torch.use_deterministic_algorithms(True{', warn_only=True' * warns})")
     if torch.get_default_dtype() is not torch.float32:
         lines.append(f"torch.set_default_dtype({torch.get_default_dtype()})")
-    return (
-        lines
-        if torch.cuda.is_initialized()
-        else [*lines, f"torch.set_num_threads({torch.get_num_threads()})"]
-    )
+    if not torch.cuda.is_initialized():
+        lines.append(f"torch.set_num_threads({torch.get_num_threads()})")
+    return lines
 
 
 def _is_plain(tensor: Any) -> bool:

@@ -24,14 +24,11 @@ TTNN_EPS = {
     "BFLOAT4_B": 2.0**-2,
     "FP8_E4M3": 2.0**-3,
 }
-MATMUL, CUDNN = (
-    re.compile(r"(add|badd|addb)?b?mm|matmul|_addmm_activation"),
-    re.compile(r".*(convolution|cudnn_rnn).*"),
-)
+MATMUL = re.compile(r"(add|badd|addb)?b?mm|matmul|_addmm_activation")
+CUDNN = re.compile(r".*(convolution|cudnn_rnn).*")
 _traits_of = attrgetter("is_cpu", "is_cuda", "layout", "is_nested", "is_quantized")
-_READABLE = [(False, True, torch.strided, False, False)] * (not torch.version.hip) + [
-    (True, False, torch.strided, False, False)
-]
+_ON_CUDA, _ON_CPU = (False, True, torch.strided, False, False), (True, False, torch.strided, False, False)
+_READABLE = [_ON_CPU] if torch.version.hip else [_ON_CUDA, _ON_CPU]
 _eps: dict[Any, float] = {}
 _schemas: dict[int, tuple[OpSchema, Any]] = {}
 
@@ -158,10 +155,8 @@ class RandomState:
 
     def __init__(self, call: OpCall) -> None:
         given = [*call.args, *call.kwargs.values()]
-        generators = [
-            torch.default_generator,
-            *(value for value in given if isinstance(value, torch.Generator)),
-        ]
+        generators = [torch.default_generator]
+        generators += [value for value in given if isinstance(value, torch.Generator)]
         if torch.cuda.is_initialized():
             generators += torch.cuda.default_generators
         self._states = [(generator, generator.get_state()) for generator in generators]

@@ -41,11 +41,8 @@ def inputs_of(call: OpCall) -> list[Any]:
     if call.name == "ttnn.from_torch":
         return [mapped(((tensors_in(given)[0],), {}), _widened)]
     ttnn = sys.modules["ttnn"]
-    parts = {
-        id(tensor): ttnn.get_device_tensors(tensor)
-        for tensor in tensors_in(given)
-        if not isinstance(tensor, Tensor)
-    }
+    of_ttnn = (tensor for tensor in tensors_in(given) if not isinstance(tensor, Tensor))
+    parts = {id(tensor): ttnn.get_device_tensors(tensor) for tensor in of_ttnn}
     count = max(map(len, parts.values()), default=1)
 
     def shard(index: int, value: Any) -> Any:
@@ -70,10 +67,9 @@ def references_of(call: OpCall) -> Iterator[Reference]:
         yield Reference(partial(_by, call, op))
     elif not NO_REFERENCE.search(call.name):
         decomposition = sys.modules["torch._decomp"].decomposition_table.get(op)
-        replaced = (
-            f"{op.name().replace('::', '/')}/{key}" in torch.library._impls for key in ("CPU", "CUDA")
-        )
-        is_torchs_own = not (is_foreign(call) or any(replaced))
+        name = op.name().replace("::", "/")
+        is_replaced = any(f"{name}/{key}" in torch.library._impls for key in ("CPU", "CUDA"))
+        is_torchs_own = not (is_foreign(call) or is_replaced)
         if is_torchs_own:
             yield Reference(partial(_by, call, op))
         if decomposition:
@@ -163,11 +159,9 @@ def _attention(op: Any, given: Any) -> list[Any]:
             results.append([weights @ values])
             continue
         gradient = named["grad_out"][sample]
-        inner = (
-            weights * (gradient @ values.mT - (gradient * named["out"][sample]).sum(-1, keepdim=True)) * scale
-        )
-        shared = (
-            tensor.unflatten(0, (-1, group)).sum(1) for tensor in (inner.mT @ queries, weights.mT @ gradient)
-        )
+        centre = (gradient * named["out"][sample]).sum(-1, keepdim=True)
+        inner = weights * (gradient @ values.mT - centre) * scale
+        by_head = inner.mT @ queries, weights.mT @ gradient
+        shared = (tensor.unflatten(0, (-1, group)).sum(1) for tensor in by_head)
         results.append([inner @ keys, *shared])
     return [torch.stack(parts) for parts in zip(*results)]  # noqa: B905

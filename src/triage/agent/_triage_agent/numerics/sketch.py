@@ -84,9 +84,8 @@ def _cropped(tensor: Any, unpadded: dict[int, int]) -> list[Any]:
     """Return it without the padding of its last dimension, of the one before, and of both."""
     rows = tensor.size(-2) if tensor.ndim > 1 else 0
     # A matrix product folds the batch into the rows.
-    if folded := [
-        padded for padded in unpadded if rows > padded and rows % padded == 0 and rows not in unpadded
-    ]:
+    folded = [padded for padded in unpadded if rows > padded and rows % padded == 0]
+    if folded and rows not in unpadded:
         tensor = tensor.unflatten(-2, (-1, folded[-1]))
     forms = [tensor]
     for dimension in range(max(tensor.ndim - 2, 0), tensor.ndim):

@@ -75,10 +75,9 @@ class Writes:
         written = notes.get(key)
         if written is None or written.extent != extent:
             return None
-        is_worth_it = not isinstance(tensor, Tensor) or is_worth_summing(
-            tensor.nbytes, tensor.untyped_storage()
-        )
-        return written if is_worth_it else None
+        if isinstance(tensor, Tensor) and not is_worth_summing(tensor.nbytes, tensor.untyped_storage()):
+            return None
+        return written
 
     def excuse(self, call: OpCall, changeable: list[Any]) -> None:
         """Take it that an op meant whatever it did to the arguments that it may write."""

@@ -38,25 +38,18 @@ class Probe:
         self.stem, self._records = stem, TextFile(stem)
         self._said_once: set[object] = set()
 
-    def record(self, call: OpCall, **fields: object) -> None:
-        """Store JSON values about an op, which a check reads with `OpLog.records`."""
-        self._store(number=call.number, **fields)
-
     def record_at(self, number: int, site: int, **fields: object) -> None:
-        """Store them with the op's site, which names it also once the log has dropped the op."""
-        self._store(number=number, site=site, **fields)
+        """Store JSON values for `OpLog.records`. The site names the op once the log has dropped it."""
+        if self._records.is_full:
+            self.note("A probe had too many records to keep all.")
+        else:
+            self._records.add("op", number=number, site=site, **fields)
 
     def record_once(self, call: OpCall, **fields: object) -> None:
         """Store them only if they are new for the op's site."""
         if (key := (call.site, *fields.items())) not in self._said_once:
             self._said_once.add(key)
             self.record_at(call.number, call.site, **fields)
-
-    def _store(self, **fields: object) -> None:
-        if self._records.is_full:
-            self.note("A probe had too many records to keep all.")
-        else:
-            self._records.add("op", **fields)
 
 
 def before_call(probes: list[Probe], call: OpCall) -> list[Generator[None, Any, None]]:

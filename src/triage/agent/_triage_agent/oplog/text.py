@@ -6,13 +6,14 @@ import json
 import os
 
 # The script may replace those of `os` with mocks.
-from posix import close, write
+from posix import close
 from posix import open as open_descriptor
 
+from ..files import append
 from .layout import TEXT
 
 MOST_BYTES = 48 << 20
-CREATE = os.O_WRONLY | os.O_CREAT
+CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def claim_name(folder: str) -> str:
@@ -21,7 +22,7 @@ def claim_name(folder: str) -> str:
     while True:
         name = f"{os.getpid()}-{attempt}" if attempt else str(os.getpid())
         try:
-            close(open_descriptor(os.path.join(folder, name + TEXT), CREATE | os.O_EXCL, 0o600))
+            close(open_descriptor(os.path.join(folder, name + TEXT), CREATE, 0o600))
             return name
         except FileExistsError:
             attempt += 1
@@ -36,12 +37,6 @@ class TextFile:
         return self.size > MOST_BYTES
 
     def add(self, record: str, **fields: object) -> None:
-        """No descriptor is kept, since the script may close all that it does not know."""
         line = json.dumps({"record": record, **fields}, separators=(",", ":")).encode() + b"\n"
-        descriptor = open_descriptor(self.path, CREATE | os.O_APPEND, 0o600)
-        try:
-            self.size += len(line)
-            while line:
-                line = line[write(descriptor, line) :]
-        finally:
-            close(descriptor)
+        self.size += len(line)
+        append(self.path, line)

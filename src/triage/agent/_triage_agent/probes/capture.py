@@ -94,7 +94,7 @@ class Capture(Probe):
         name, earlier = ("wanted", [*self._window]) if is_wanted else ("latest", [])
         is_replay = call.framework == "ttnn" and call.flags & OpFlag.REPLAY
         calls = self._replayed(call) if is_replay else [*earlier, _describe(call, MOST_BYTES)]
-        program = self._program(call, calls, name)
+        program = self._program(call, calls)
         if is_replay:
             program["trace"] = {
                 "queue": int(call.kwargs.get("cq_id") or 0),
@@ -118,7 +118,7 @@ class Capture(Probe):
         if self._is_done and identity.rank() is None and not identity.role():
             raise SystemExit(0)
 
-    def _program(self, call: OpCall, calls: list[Any], name: str) -> dict[str, Any]:
+    def _program(self, call: OpCall, calls: list[Any]) -> dict[str, Any]:
         from ..aten import torch
         from ..capture import data, torch_calls
 
@@ -131,14 +131,13 @@ class Capture(Probe):
                     if tensor["storage"] == storage:
                         tensor["file"] = os.path.basename(path)
         settings = torch_calls.settings() if call.framework == "torch" else []
-        steps = [described.step for described in calls]
-        counts = {"number": call.number, "calls": self._calls}
         return {
-            "steps": steps,
+            "steps": [described.step for described in calls],
             "files": files,
             "settings": settings,
             "opening": self._opening,
-            **counts,
+            "number": call.number,
+            "calls": self._calls,
             **data.machine(),
         }
 
@@ -192,9 +191,6 @@ def _add_names(step: dict[str, Any], call: OpCall) -> None:
     frame = user_frame(sys._getframe())
     names = {id(value): name for name, value in [*frame.f_locals.items()]} if frame else {}
     for argument, given in zip(step["arguments"], call.args):  # noqa: B905
-        if (
-            argument["name"] in ("self", "x")
-            and isinstance(value := argument["value"], dict)
-            and "tensor" in value
-        ):
+        value = argument["value"]
+        if argument["name"] in ("self", "x") and isinstance(value, dict) and "tensor" in value:
             step["tensors"][value["tensor"]]["name"] = names.get(id(given))

@@ -47,13 +47,11 @@ class Golden(Probe):
 
     def around(self, call: OpCall) -> Generator[None, Any, None]:
         inputs = reads_of(call)
-        if call.flags & (OpFlag.UNSET | OpFlag.HOST_READ) or (
-            is_device_call(call) and not call.flags & OpFlag.REPLAY
-        ):
+        only_drives_device = is_device_call(call) and not call.flags & OpFlag.REPLAY
+        if only_drives_device or call.flags & (OpFlag.UNSET | OpFlag.HOST_READ):
             return
-        if call.flags & (OpFlag.OPAQUE | OpFlag.COLLECTIVE | OpFlag.REPLAY) or not all(
-            map(is_readable, inputs)
-        ):
+        is_unseen = call.flags & (OpFlag.OPAQUE | OpFlag.COLLECTIVE | OpFlag.REPLAY)
+        if is_unseen or not all(map(is_readable, inputs)):
             return self.record_once(call, skipped=True)
         if not any(map(eps_of, inputs)):
             return
@@ -100,9 +98,8 @@ class Expectation:
 
     def __init__(self, call: OpCall, reference: Reference, given: Any) -> None:
         self._call, self._reference, self._given = call, reference, given
-        self.expected = reference.compute(
-            mapped(given, lambda value: value.clone() if isinstance(value, Tensor) else value)
-        )
+        copy = mapped(given, lambda value: value.clone() if isinstance(value, Tensor) else value)
+        self.expected = reference.compute(copy)
         self._perturbed: list[list[Any]] = []
 
     def figures(self, position: int, output: Any, eps: float) -> dict[str, Any]:
@@ -110,9 +107,8 @@ class Expectation:
         actual, limits = _flat(output.to(expected.device)).view(expected.shape), torch.finfo(output.dtype)
         # Where the right answer does not fit the format, any will do.
         fits = expected.abs() <= limits.max
-        if not actual.isfinite().all() and not all(
-            tensor.isfinite().all() for tensor in tensors_in(self._given)
-        ):
+        inputs = tensors_in(self._given)
+        if not actual.isfinite().all() and not all(tensor.isfinite().all() for tensor in inputs):
             fits &= actual.isfinite()
         if not fits.all():
             actual, expected = actual.where(fits, 0), expected.where(fits, 0)
@@ -123,17 +119,17 @@ class Expectation:
         tolerance = ROUNDINGS * eps + self._roundings_in_sums(output) * min(eps, FLOAT32_EPS)
         if error > tolerance:
             changes = ((_flat(outputs[position]) - expected).where(fits, 0) for outputs in self._perturb(eps))
-            tolerance *= max(
-                1, *(change.nan_to_num(0, 0, 0).norm().item() / size / eps for change in changes)
-            )
+            gains = (change.nan_to_num(0, 0, 0).norm().item() / size / eps for change in changes)
+            tolerance *= max(1, *gains)
         pcc = torch.cosine_similarity(actual - actual.mean(), expected - expected.mean(), 0, 1e-150).item()
         has_pcc = math.isfinite(pcc) and len(expected) > 1 and bool(expected.max() > expected.min())
-        figures = {
+        return {
+            "output": position,
             "error": error,
             "tolerance": min(tolerance, NOT_FINITE / 2),
             "pcc": pcc if has_pcc else None,
+            "is_zero": error > tolerance and not actual.any(),
         }
-        return {"output": position, **figures, "is_zero": error > tolerance and not actual.any()}
 
     def _roundings_in_sums(self, output: Any) -> float:
         inputs = tensors_in(self._given)
@@ -154,10 +150,9 @@ class Expectation:
                 return value
             if not eps_of(value):
                 return value.clone()
-            signs = torch.randint(2, value.shape, generator=generator, dtype=torch.int8, device="cpu").to(
-                value.device
-            )
-            return value + value * eps * (2 * signs - 1) if value.isfinite().all() else value.clone()
+            bits = torch.randint(2, value.shape, generator=generator, dtype=torch.int8, device="cpu")
+            signs = 2 * bits.to(value.device) - 1
+            return value + value * eps * signs if value.isfinite().all() else value.clone()
 
         while len(self._perturbed) < PERTURBATIONS:
             self._perturbed.append(self._reference.compute(mapped(self._given, moved)))

@@ -91,9 +91,8 @@ class Twice(Probe):
 
         def compared(count: int, ulps: int) -> None:
             if count:
-                self.record_at(
-                    number, site, output=position, share=min(count / elements, 1), ulps=ulps, device=device
-                )
+                share = min(count / elements, 1)
+                self.record_at(number, site, output=position, share=share, ulps=ulps, device=device)
 
         written = self._writes.add(call, position, first)
         if first.shape == second.shape:
@@ -160,12 +159,10 @@ def _with_copies(call: OpCall, changeable: list[Any]) -> OpCall:
             return value
         if id(value) not in copies:
             source = value.detach()
-            is_expanded = 0 in source.stride()
-            copies[id(value)] = (
-                source.clone()
-                if is_expanded
-                else source.new_empty_strided(source.shape, source.stride()).copy_(source)
-            )
+            if 0 in source.stride():
+                copies[id(value)] = source.clone()
+            else:
+                copies[id(value)] = source.new_empty_strided(source.shape, source.stride()).copy_(source)
         return copies[id(value)]
 
     return call._replace(args=mapped(call.args, copy), kwargs=mapped(call.kwargs, copy))

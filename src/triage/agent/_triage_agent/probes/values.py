@@ -59,11 +59,8 @@ class Values(Probe):
         if type(result) is Tensor and self._write_on_card(call, result, sources):
             return
         outputs, passed_over = outputs_of(call, result), by_products(call, result)
-        lists = (
-            [value for value in call.args if type(value) is list]
-            if call.name.startswith(("_foreach", "_fused_"))
-            else []
-        )
+        is_over_lists = call.name.startswith(("_foreach", "_fused_"))
+        lists = [value for value in call.args if type(value) is list] if is_over_lists else []
         for position, tensor in enumerate(outputs):
             if not is_readable(tensor):
                 continue
@@ -161,11 +158,10 @@ class Values(Probe):
 
     def _learn_padding(self, call: OpCall, output: Any) -> None:
         """Remember a size that the script pads to whole tiles, since later outputs have that padding too."""
-        inner, outer = (
-            (output, output._base)
-            if call.name == "copy_"
-            else (tensors_in([call.args, call.kwargs])[0], output)
-        )
+        if call.name == "copy_":
+            inner, outer = output, output._base
+        else:
+            inner, outer = tensors_in([call.args, call.kwargs])[0], output
         if outer is not None:
             for size, padded in zip(tuple(inner.shape)[:-3:-1], tuple(outer.shape)[:-3:-1]):  # noqa: B905
                 if size % TILE and padded % LEAST_TILE == 0 and 0 < padded - size < TILE:

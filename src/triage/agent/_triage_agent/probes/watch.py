@@ -75,11 +75,8 @@ def _weakly(tensor: Any) -> Callable[[], Any]:
     reference = weakref.ref(tensor.untyped_storage())
 
     def whole() -> Any:
-        storage = reference()
-        return (
-            None
-            if storage is None
-            else torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-        )
+        if (storage := reference()) is None:
+            return None
+        return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
     return whole

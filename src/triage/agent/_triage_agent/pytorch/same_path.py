@@ -31,7 +31,8 @@ def install() -> None:
             if not op.has_kernel_for_dispatch_key(getattr(torch._C.DispatchKey, key)):
                 _library.impl(name, functools.partial(_kernel, op), key)
     if torch.__version__ < (2, 8):
-        torch.Tensor.as_subclass = _unlogged(torch.Tensor.as_subclass)
+        # There it raises under any mode.
+        torch.Tensor.as_subclass = paused()(torch.Tensor.as_subclass)
 
 
 def _kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -57,14 +58,3 @@ def _by_parts(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 _as_one_op = as_one_op(_by_parts, Composite)
-
-
-def _unlogged(method: Any) -> Any:
-    """Before torch 2.8, `as_subclass` raises under any mode."""
-
-    @functools.wraps(method)
-    def unlogged(*args: Any, **kwargs: Any) -> Any:
-        with paused():
-            return method(*args, **kwargs)
-
-    return unlogged

@@ -108,9 +108,8 @@ class Arguments:
             return f"({', '.join(map(self.code, positional(value)))})"
         kind: Any = type(value)
         given = {name: getattr(value, name, None) for name in _parameters(kind)}
-        return (
-            f"({', '.join(f'{name}={self.code(item)}' for name, item in given.items() if item is not None)})"
-        )
+        keywords = (f"{name}={self.code(item)}" for name, item in given.items() if item is not None)
+        return f"({', '.join(keywords)})"
 
     def _key(self, value: Any) -> object:
         """Return what is equal for equal values, and much cheaper than their code."""
@@ -130,9 +129,8 @@ class Arguments:
 
     def _shown(self, value: Any) -> str:
         if isinstance(value, (list, tuple)):
-            return (
-                f"[{', '.join(map(self._shown, value[:LONGEST_LIST]))}{', ...' * bool(value[LONGEST_LIST:])}]"
-            )
+            more = ", ..." if len(value) > LONGEST_LIST else ""
+            return f"[{', '.join(map(self._shown, value[:LONGEST_LIST]))}{more}]"
         try:
             if isinstance(value, self._ttnn.Tensor):
                 return f"Tensor({list(value.shape)}, {self.placement(value)})"

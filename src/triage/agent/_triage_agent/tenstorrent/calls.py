@@ -133,9 +133,8 @@ class Call:
             inputs.append(recorder.describe_input(tensor, self._queue))
             if log.hashes and self._capture and storage_of(tensor) not in self._capture.outputs:
                 self._capture.inputs[storage_of(tensor)] = inputs[-1][2]
-        arguments = (
-            kinds.digest_of_values(self._args, self._kwargs) if log.hashes and self._has_outputs else 0
-        )
+        is_digested = log.hashes and self._has_outputs
+        arguments = kinds.digest_of_values(self._args, self._kwargs) if is_digested else 0
         seed = int(self._kwargs.get("seed") or 0) & MARK_LIMIT if self._flags & OpFlag.RANDOM else 0
         text = recorder.arguments.text(self._args, self._kwargs) if self._has_outputs else ""
         site = log.site(op, self._flags, self._place, "ttnn", text)
@@ -167,20 +166,18 @@ class Call:
             queues.finish_event(self._given[0])
         if self._device is None or self._capture:
             return
-        if name in ("synchronize_device", "record_event") and not kinds.covers_all_cores(
-            self._args, self._kwargs
-        ):
+        may_be_partial = name in ("synchronize_device", "record_event")
+        if may_be_partial and not kinds.covers_all_cores(self._args, self._kwargs):
             return
         queue = Queue(self._device, self._queue)
+        computes = self._has_outputs and not self._flags & OpFlag.UNSET
         if name == "record_event":
             queues.record_event(result, queue, number)
         elif name in kinds.WAITS_FOR_DEVICE and self._given_queue is None:
             queues.finish_device(self._device, number)
         elif self._flags & OpFlag.SYNC or was_read:
             queues.finish(queue, number)
-        elif (self._has_outputs and not self._flags & OpFlag.UNSET) or self._flags & (
-            OpFlag.REPLAY | OpFlag.HOST_READ
-        ):
+        elif computes or self._flags & (OpFlag.REPLAY | OpFlag.HOST_READ):
             queues.enqueue(queue, number)
 
     def _follow_traces(self, result: Any) -> None:

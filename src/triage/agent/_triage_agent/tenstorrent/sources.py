@@ -44,8 +44,7 @@ class Sources:
 
     def replay(self, trace: Trace, place: OpPlace) -> None:
         found = ((self.of(storage), kind) for storage, kind in trace.inputs.items())
-        replay = Replay(
-            place, [(0, NO_SOURCE if isinstance(at, Replay) else at, kind, 0) for at, kind in found]
-        )
+        inputs = [(0, NO_SOURCE if isinstance(at, Replay) else at, kind, 0) for at, kind in found]
+        replay = Replay(place, inputs)
         for storage in trace.outputs:
             self.set(storage, replay)

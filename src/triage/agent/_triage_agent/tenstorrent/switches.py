@@ -25,9 +25,8 @@ def install(ttnn: Any) -> None:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             result = call(*args, **kwargs)
             tensors = tensors_in([result, *args], ttnn.Tensor)
-            device = next(
-                filter(None, (tensor.is_allocated() and tensor.device() for tensor in tensors)), None
-            )
+            devices = (tensor.device() for tensor in tensors if tensor.is_allocated())
+            device = next(filter(None, devices), None)
             if device is not None and not is_capturing(device):
                 if switch == "synchronize":
                     ttnn.synchronize_device(device)

@@ -25,6 +25,7 @@ COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 TIMEOUTS = re.compile(r"Empty|Full|.*[Tt]imeout.*|BrokenBarrierError")
 DOES_NOT_WAIT = re.compile(r"nowait|False")
 IS_FUNCTION = 1
+CHOSEN = SPEC.who.replace("rank0", "main")
 
 _first_pid, _has_company = os.getpid(), False
 _own_files: dict[str, bool] = {}
@@ -50,10 +51,7 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     if not (code.co_flags & IS_FUNCTION or frame.f_globals.get("__name__") == "__main__"):
         return None
     who = _who()
-    is_chosen = SPEC.way == "pause" and SPEC.who.replace("rank0", "main") in (
-        "",
-        who.replace("rank0", "main"),
-    )
+    is_chosen = SPEC.way == "pause" and CHOSEN in ("", who.replace("rank0", "main"))
     lines = sites.chosen_lines(code, code.co_filename) if is_chosen else ()
     frame.f_trace_lines = IS_CONTROL or bool(lines)
 

@@ -7,15 +7,15 @@ import json
 import linecache
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 
-# The script may replace those of `os` and `time` with mocks.
-from posix import close, write
-from posix import open as open_descriptor
+# The script may replace those of `time` with mocks.
 from time import monotonic, sleep
 from types import CodeType, FrameType
 from zlib import crc32
 
+from ..files import append
 from ..way_table import CONTROL, LOG, PROVOKE_VARIABLE, Site, parse_spec
 
 SPEC = parse_spec(os.environ[PROVOKE_VARIABLE])
@@ -31,14 +31,8 @@ _hits: dict[object, int] = {}
 
 
 def record(*fields: object) -> None:
-    try:
-        descriptor = open_descriptor(PATH, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        try:
-            write(descriptor, json.dumps(fields).encode() + b"\n")
-        finally:
-            close(descriptor)
-    except OSError:
-        return
+    with suppress(OSError):
+        append(PATH, json.dumps(fields).encode() + b"\n")
 
 
 def count(key: object) -> int:

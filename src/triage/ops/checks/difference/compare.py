@@ -62,16 +62,9 @@ def _where_it_began(found: Sequence[ProcessDifference]) -> ProcessDifference | N
 
 def _precedence(found: ProcessDifference) -> tuple[object, ...]:
     """A difference that arrives through a collective belongs to the rank where it began."""
-    finding, origin = found.lead, found.lead.origin
-    has_arrived = origin.cause == "collective"
-    return (
-        finding.is_absorbed,
-        has_arrived,
-        found.collectives,
-        origin.cause == "input",
-        origin.row,
-        found.rank,
-    )
+    origin = found.lead.origin
+    has_arrived, is_input = origin.cause == "collective", origin.cause == "input"
+    return found.lead.is_absorbed, has_arrived, found.collectives, is_input, origin.row, found.rank
 
 
 def _in_scope(difference: OpDifference, scope: ComparisonScope) -> OpDifference:

@@ -50,27 +50,23 @@ def _explanation(alignment: Alignment, origin: Origin, op: Op) -> tuple[str, str
         writer := _overwritten_source(alignment, origin.row)
     ):
         return _CHANGED, f"whose input was changed after {writer.phrase}, had written it", remedies.CHANGED
+    framework = log.site_of(origin.row).framework
     match origin.cause:
         case "draw":
             return "unseeded", "which draws random numbers and is unseeded", remedies.SEED
         case "input":
-            why = f"whose input came from outside {_framework(log, origin.row)}"
+            why = f"whose input came from outside {framework}"
             return "outside", why + (f", where {unseeded} has no seed" if unseeded else ""), outside
         case "arguments":
-            why = (
-                f"which was given another number, slice or tensor from outside {_framework(log, origin.row)}"
-            )
+            why = f"which was given another number, slice or tensor from outside {framework}"
             return "outside", why, outside
         case "unset" if origin.source is not None:
             source = log.op(origin.source)
             place = f" at {source.location}" if source.location else ""
             return "outside", f"which reads memory that `{source.op}`{place} left unset", remedies.UNSET
         case "collective":
-            return (
-                "unknown",
-                "a collective, though no rank's log shows an earlier difference",
-                remedies.COLLECTIVE,
-            )
+            why = "a collective, though no rank's log shows an earlier difference"
+            return "unknown", why, remedies.COLLECTIVE
         case "computed":
             why = f"on equal inputs{_exception(log, origin.source)}"
             if log.flags[origin.row] & OpFlag.OPAQUE:
@@ -105,10 +101,6 @@ def _exception(log: OpLog, source: int | None) -> str:
     if log.flags[source] & OpFlag.UNSET:
         return " apart from the unset buffer that it fills"
     return f" apart from what looks like a seed or a counter of `{log.op(source).op}`"
-
-
-def _framework(log: OpLog, row: int) -> str:
-    return str(log.sites[log.site[row]].framework)
 
 
 def _device(log: OpLog, row: int) -> str:

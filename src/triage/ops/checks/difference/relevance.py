@@ -90,7 +90,7 @@ class _Judge:
 
     def may_reach_the_script(self, origin: Origin) -> bool:
         """No op is logged for `tolist`, `numpy` or `print`, so indices that no op reads may still be used."""
-        if origin.cause != "draw" or self._name(origin.row) == _DRAWS_A_SEED:
+        if origin.cause != "draw" or self._log.site_of(origin.row).op == _DRAWS_A_SEED:
             return False
         output = self._flow.differing_outputs(origin.row)[0]
         are_indices = "int" in (self._log.types[self._log.outputs.type[output]].dtype or "")
@@ -132,7 +132,7 @@ class _Judge:
         row = int(self._log.outputs.row[output])
         if self._log.flags[row] & OpFlag.HOST_READ:
             return True
-        name, inputs = self._name(row), len(self._log.inputs.of(row))
+        name, inputs = self._log.site_of(row).op, len(self._log.inputs.of(row))
         adjusts = name.endswith("_") or (cause == "draw" and name in _SCALES)
         return not (self._moves[self._log.site[row]] or inputs == 0 or (adjusts and inputs == 1))
 
@@ -146,9 +146,6 @@ class _Judge:
 
     def _is_read_by_host(self, output: int) -> bool:
         return any(self._log.flags[row] & OpFlag.HOST_READ for row in self._flow.readers(output))
-
-    def _name(self, row: int) -> str:
-        return str(self._log.sites[self._log.site[row]].op)
 
 
 def _first_fork_with_results(alignment: Alignment) -> Origin | None:

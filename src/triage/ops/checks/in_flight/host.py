@@ -10,7 +10,7 @@ from triage.ops.log.model import OpFlag, OpLog, OpState
 def entered_ops(log: OpLog, framework: str | None = None) -> list[OpsInFlight]:
     """One for each thread, the oldest first. Of ops that call each other, it is the innermost."""
     innermost = {int(log.thread[row]): int(row) for row in np.flatnonzero(log.state == OpState.ENTERED)}
-    rows = [row for row in innermost.values() if framework in (None, log.sites[log.site[row]].framework)]
+    rows = [row for row in innermost.values() if framework in (None, log.site_of(row).framework)]
     return [_entered(log, row) for row in sorted(rows)]
 
 

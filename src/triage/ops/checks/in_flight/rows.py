@@ -16,7 +16,7 @@ def ops_at(log: OpLog, rows: Column) -> tuple[Op, ...]:
 def last_raised(log: OpLog) -> int | None:
     """A device that has failed may fail to close as well, which tells nothing more."""
     rows = np.flatnonzero(log.state == OpState.RAISED)[::-1]
-    return next((int(row) for row in rows if "close_" not in log.sites[log.site[row]].op), None)
+    return next((int(row) for row in rows if "close_" not in log.site_of(row).op), None)
 
 
 def finished_before(log: OpLog, row: int, among: Column | bool = True) -> tuple[Op, ...]:
