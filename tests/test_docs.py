@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fake_cards import tenstorrent_host
 from warm_triage import warm_command
 
 from triage.cli.parser import build_parser, flags_of
@@ -33,6 +34,9 @@ if words[1:2] == ["rerun"]:
     words.append("--yes")
 os.execv(sys.executable, {triage} + words[1:])
 """
+NO_ANSWER = re.compile(
+    r"The search stopped at its cap|The good end, \w+, fails too|It fails outside any test|There is no op"
+)
 PARSE_ONLY = """import argparse, sys
 parse = argparse.ArgumentParser.parse_args
 argparse.ArgumentParser.parse_args = lambda *words: sys.exit(not parse(*words))
@@ -85,6 +89,23 @@ def shell(bench, command):
     return subprocess.run(["bash", "-c", command], cwd=bench.folder, env=env, capture_output=True, text=True)
 
 
+def check(bench, command):
+    """Runs it, and checks what it says. These scripts do without torch, which takes seconds to import."""
+    done = shell(bench, command)
+    answer = done.stdout.partition("\n")[0]
+    if command.startswith("triage why "):
+        assert done.returncode == 0 and "AssertionError" in answer, done
+    elif command.startswith("triage diff ") or ("--ops" in command and done.returncode == 125):
+        assert done.returncode == 125 and "torch or ttnn op" in answer, done
+    elif re.match(rf"triage ({'|'.join(SEARCHES)}) ", command):
+        # A crash exits with 1 too, as a search with no answer does.
+        assert NO_ANSWER.match(answer) and done.returncode == 1 and "\nBundle: " in done.stdout, done
+    else:
+        # `open` has read its input by the time that it asks for a terminal.
+        refusal = "holds a card" if command == "triage attach" else "The console needs a terminal"
+        assert done.returncode == 0 or refusal in done.stderr, done
+
+
 def test_a_wrong_flag_of_a_shipped_repro_would_fail_a_page(bench):
     set_the_scene(bench, ROOT / "docs/repros.md")
     done = shell(bench, "triage run grid-sample-trace -- --itres 500")
@@ -96,21 +117,27 @@ def test_a_wrong_flag_of_a_shipped_repro_would_fail_a_page(bench):
 def test_the_commands_of_a_page_run(bench, page):
     set_the_scene(bench, page)
     for command in commands(page):
-        done = shell(bench, command)
-        if command.startswith("triage why "):
-            assert done.returncode == 0 and "AssertionError" in done.stdout.partition("\n")[0], done
-            continue
-        if re.match(rf"triage ({'|'.join(SEARCHES)}) ", command):
-            # A crash exits with 1 too, as a search with no answer does.
-            assert re.match(r"The search stopped at its cap|The good end, \w+, fails too", done.stdout), done
-            assert done.returncode == 1 and "\nBundle: " in done.stdout, (command, done)
-            continue
-        if "--ops" in command and done.returncode == 125:
-            # These scripts do without torch, which takes seconds to import.
-            assert "no output of a torch or ttnn op" in done.stdout.lower(), done
-            continue
-        # `open` has read its input by the time that it asks for a terminal.
-        assert done.returncode == 0 or "The console needs a terminal" in done.stderr, (command, done.stderr)
+        check(bench, command)
+
+
+def readme_commands():
+    """Returns its first command, and those of its table of symptoms."""
+    page = ROOT / "README.md"
+    table = page.read_text().partition("## From symptom to command")[2].partition("\n\n`--stall`")[0]
+    return list(dict.fromkeys([blocks(page, "text")[0].strip(), *re.findall(r"`(triage [^`]+)`", table)]))
+
+
+def test_the_commands_for_each_symptom_run(bench):
+    set_the_scene(bench, ROOT / "docs/narrow-it-down.md")
+    for name in ("train.py", "reference.py", "port.py"):
+        shutil.copy(bench.folder / "repro.py", bench.folder / name)
+    bench.tool("devrun", 'shift 3; exec "$@"')
+    bench.tool("torchrun", 'shift 2; exec python "$@"')
+    bench.tool("pytest", "exec python repro.py")
+    for command in sorted(readme_commands(), key=lambda command: "--devices" in command):
+        if "--devices" in command:
+            tenstorrent_host(bench)
+        check(bench, command)
 
 
 def anchors(page):

@@ -1,7 +1,20 @@
 from dataclasses import replace
 
 import pytest
-from made_evidence import BARRIER, GETTING, JOINING, LOADING, PYTHON, REDUCE, examined, own, process, ranks
+from made_evidence import (
+    BARRIER,
+    FETCHING,
+    GETTING,
+    JOINING,
+    LOADING,
+    PYTHON,
+    REDUCE,
+    WORKER,
+    examined,
+    own,
+    process,
+    ranks,
+)
 
 from triage.analysis.stacks.deadlock import is_deadlocked
 from triage.analysis.stacks.sentence import full_pipe_text
@@ -10,7 +23,12 @@ from triage.model.stacks import Frame, ThreadStack
 
 LOCKING = (own("save", "with cache_lock:"),)
 DOWNLOADING = (Frame(f"{PYTHON}ssl.py", 1, "read"), own("fetch", "response.read()"))
+EVENT = Frame(f"{PYTHON}threading.py", 1, "wait")
 WAITING = (Frame(f"{PYTHON}subprocess.py", 1, "wait"), own("main", "child.wait()"))
+
+
+def forked(frames, **state):
+    return process(8, (*frames, *WORKER), parent=7, **{"waits_in": "futex_wait", **state})
 
 
 @pytest.mark.parametrize(
@@ -21,6 +39,14 @@ WAITING = (Frame(f"{PYTHON}subprocess.py", 1, "wait"), own("main", "child.wait()
         ([process(7, LOCKING, activity="spinning")], False),
         ([process(7, LOCKING, threads=[ThreadStack(LOADING)])], False),
         ([process(7, LOCKING, threads=[ThreadStack(DOWNLOADING)])], False),
+        (
+            [process(7, FETCHING, threads=[ThreadStack(LOADING)]), forked(LOCKING, waits_in="futex_wait")],
+            True,
+        ),
+        ([process(7, FETCHING, threads=[ThreadStack(LOADING)]), forked(LOCKING, in_shared_wait=True)], False),
+        ([process(7, LOCKING, threads=[ThreadStack(DOWNLOADING[:1])])], False),
+        ([process(7, (EVENT, own("main", "stop.wait()")), waits_in="futex_wait")], True),
+        ([process(7, (EVENT, own("main", "stop.wait(60)")), waits_in="futex_wait")], False),
         ([process(7, JOINING), process(8, LOADING, parent=7)], False),
         ([process(7, (own("main", "model = load()"),))], False),
     ],

@@ -1,5 +1,6 @@
 """`why` on real children that need no torch."""
 
+import re
 import sys
 import zipfile
 
@@ -60,10 +61,22 @@ def test_a_child_whose_pipe_is_full_is_named_with_the_line_that_waits_for_it(ben
     assert "its child `yes` waits to write to a full pipe" in summary["conclusion"]["text"]
 
 
+def test_a_hang_names_the_exception_that_had_ended_a_thread(bench):
+    script = "iterate(2)\nimport threading\nthreading.Thread(target=lambda: {}['text']).start()\nblock()"
+    text = bench.run(command=bench.script(script))["conclusion"]["text"]
+    assert re.search(r"; a thread had died of KeyError: 'text', at repro.py:\d+ in <lambda>\.", text)
+
+
+def test_a_nan_of_numpy_is_placed_by_its_warning(bench):
+    script = "import numpy\nfor n in (3, 2, 1, 0, -1):\n    print(f'step {3 - n} loss {n * numpy.log(n)}')"
+    text = bench.run(command=bench.script(script))["conclusion"]["text"]
+    assert re.search(r"NumPy had warned at repro.py:\d+: invalid value encountered in scalar multiply", text)
+
+
 def test_a_failure_with_no_line_and_no_words_is_no_cause(bench):
     summary = bench.json("why", "--", *bench.script("iterate(2)\nos._exit(3)"))
     assert summary["status"] == 1
-    assert summary["conclusion"]["text"].startswith("No cause was found in 1 experiment. It failed in 1 of 1")
+    assert summary["conclusion"]["text"].startswith("No cause was found in 1 experiment. It failed in 2 of 2")
 
 
 def test_a_test_that_passes_alone_leads_to_the_earlier_one_that_it_needs(bench):

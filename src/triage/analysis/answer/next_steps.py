@@ -174,7 +174,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
         yield alone
     if first and follows_other_tests(first.example):
         yield NextStep("Find the earlier tests that it needs", "shrink", {"tests": True})
-    if first and "nan" in stats_of(first.example).suspect_lines and not hashes_ops(plan):
+    has_nan = first and "nan" in stats_of(first.example).suspect_lines
+    if has_nan and not hashes_ops(plan) and (_uses_ops(seen) or not _has_agent(session)):
         yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
     elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
         yield _hash(_NAME_THE_OP, session)
@@ -298,6 +299,11 @@ def _uses_ops(seen: Observations) -> bool:
     stacks = (stack for group in seen.failures if group.evidence for stack in group.evidence.stacks)
     files = (frame.file for stack in stacks for thread in stack.threads for frame in thread.frames)
     return any(map(_FRAMEWORK_FILE.search, files))
+
+
+def _has_agent(session: Session) -> bool:
+    """Only then is it known which frameworks it does not use."""
+    return any(provenance.interpreters for provenance in session.provenances.values())
 
 
 def _is_worth_a_search(seen: Observations) -> bool:

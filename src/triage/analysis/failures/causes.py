@@ -83,6 +83,8 @@ class FailureGroup:
         # Another process may hold the lock, so this one is no culprit, but the wait says much.
         if culprit is None and (waiter := self.stuck_process) and waiter.waits_for("lock"):
             return f"{_role(waiter) or test or 'it'} waits for a lock {where}"
+        if culprit is None and (worker := self.stuck_process) and worker.worker:
+            return f"{_role(worker)} is stuck {where}"
         if evidence is None or culprit is None or not (name := _role(culprit)):
             return f"{test} is stuck {where}" if test else f"stuck {where}"
         others = (_culprit(_evidence(trial)) for trial in self.trials[:_TRIALS_COMPARED])

@@ -26,8 +26,15 @@ _VICTIM = re.compile(
 )
 _CHATTER = re.compile(r"\[?[WI]\d{3,4} |.*\| (?:DEBUG|INFO|info|debug) +\|")
 _WARNING = re.compile(r"\bWARN(?:ING)?\b|^\[?W\d{4} ")
-# Who raised it: as a DataLoader says, or by the tag that vLLM and Ray put before a process's lines.
-_PROCESS = re.compile(r"Caught \w+ in (DataLoader worker) process|\(([\w .]{1,40}) pid=\d+[^)]*\)[^(]*$")
+# Who raised it: as a DataLoader or `spawn` says, or by the tag that vLLM and Ray put before its lines.
+_PROCESS = re.compile(
+    r"Caught \w+ in (DataLoader worker) process|\(([\w .]{1,40}) pid=\d+[^)]*\)[^(]*$"
+    r"|-- Process (\d+) terminated"
+)
+_ENDS_A_HELPER = re.compile(r"(?m)^(?:Exception in (thread) .*|Process \S+):\nTraceback")
+_NUMPY_WARNING = re.compile(
+    r"(?m)^(\S+):(\d{1,9}): RuntimeWarning: ((?:invalid value|divide by zero|overflow) encountered in [\w ]+)"
+)
 _MORE_LINES = 3
 _PROGRESS = re.compile(r"(?i)\b(?:iter|step|epoch)|it/s")
 _LINES_BETWEEN_RANKS = 12
@@ -93,6 +100,20 @@ def cause_in(text: str, has_ranks: bool = False) -> Raised | None:
     return min(last_of_each, key=lambda each: each.is_victim)
 
 
+def unseen_exception(stderr: str) -> tuple[str, Raised] | None:
+    """Returns the last exception that ended a thread or a child process, with the word for which it was."""
+    header = next(reversed([*_ENDS_A_HELPER.finditer(stderr)]), None)
+    lines = lines_by_rank(stderr[header.start() :]).get(None, []) if header else []
+    raised = next(_raised(None, lines), None)
+    return (header[1] or "child process", raised) if header and raised else None
+
+
+def nan_warning(stderr: str) -> tuple[str, Frame] | None:
+    """Returns NumPy's first warning of a nan, or else of an inf, with its line."""
+    found = min(_NUMPY_WARNING.finditer(stderr), key=lambda match: "invalid" not in match[3], default=None)
+    return found and (found[3], Frame(found[1], int(found[2]), "<module>"))
+
+
 def last_telling_line(stderr: str, stdout: str) -> str | None:
     lines = (
         without_margin(line[:2000])
@@ -150,7 +171,7 @@ def _traceback_at(at: int, rank: str | None, lines: list[Line], texts: list[str]
         end=lines[at + 1 + end].number,
         rest=_further_lines(message),
         is_warning=_WARNING.search(before) is not None,
-        process=who and (who[1] or who[2]),
+        process=who and (who[1] or who[2] or f"spawned process {who[3]}"),
         frames=tuple(Frame(frame[1], int(frame[2]), frame[3]) for frame in frames),
     )
 

@@ -48,7 +48,7 @@ NOISE = re.compile(
     r"|srun: |slurmstepd|wandb: |Primary job|a non-zero exit|mpirun |the job to be term|Process name:"
     r"|Exit code:"
     r"|CUDA kernel errors|For debugging consider|Compile with `TORCH|Search for `cuda|Exception (?:ignored"
-    r"|raised from)"
+    r"|raised from|in thread .*:$)"
     r"|frame #|#\d+ |@ +0x|terminate called|During handling of|The above exception|make(?:\[\d+\])?: \*\*\*"
     r"|KeyboardInterrupt|<no Python frame>)"
     r"|.*(?:Fatal Python error|\d%\||\[launch\.py:|Traceback \(most recent|(?:Future|Deprecation"

@@ -9,7 +9,9 @@ from triage.model.finding import ANSWER
 # Taking a lock leaves no frame, so only the line shows it.
 _TAKES_A_LOCK = re.compile(r"\.acquire\(|^with [\w.]+(?:, *[\w.]+)*:")
 # A thread at one of these will wake by itself, or at a word from another host.
-_MAY_WAKE = re.compile(r"sleep\(|timeout|/(?:socket|ssl)\.py|/httpcore/|/zmq/")
+_MAY_WAKE = re.compile(
+    r"sleep\(|timeout|\.(?:wait|join|result|acquire|get)\([^)]|/(?:socket|ssl)\.py|/httpcore/|/zmq/"
+)
 
 
 def is_asleep(evidence: Evidence) -> bool:
@@ -30,8 +32,10 @@ def is_deadlocked(earlier: Evidence, later: Evidence) -> bool:
     """Tells whether two looks agree that all processes only wait for each other."""
     members = members_of(later)
     places = [{stack.pid: stack.place for stack in look.stacks} for look in (earlier, later)]
-    if not members or places[0] != places[1] or any(map(_may_wake, members)):
+    if not members or places[0] != places[1]:
         return False
+    if any(map(_may_wake, members)):
+        return _is_alone_with_its_lock(members[0])
     # Ranks that are out of step may spin while they wait.
     if earlier.collectives and later.collectives:
         return earlier.collectives.text == later.collectives.text and later.collectives.priority == ANSWER
@@ -40,8 +44,19 @@ def is_deadlocked(earlier: Evidence, later: Evidence) -> bool:
     return is_waiting and is_asleep(earlier) and is_asleep(later)
 
 
+def _is_alone_with_its_lock(member: Member) -> bool:
+    """No other process can release a lock of threads, as one that was held at a fork is."""
+    state, threads = member.state, member.stack.threads
+    is_waiting = state is not None and "futex" in (state.waits_in or "") and not state.in_shared_wait
+    is_alone = all(thread.is_idle for thread in threads[1:]) and not _may_wake(member)
+    return is_waiting and is_alone and waits_for_a_lock(member)
+
+
 def _may_wake(member: Member) -> bool:
-    working = (thread for thread in member.stack.threads if thread.own_frame and not thread.error)
-    texts = (f"{thread.own_frame.source} {thread.frames[0].file}" for thread in working if thread.own_frame)
+    living = [thread for thread in member.stack.threads if thread.frames and not thread.error]
+    # What a library does in a thread of its own is not known.
+    if any(not (thread.own_frame or thread.is_idle or thread.main) for thread in living):
+        return True
+    texts = (f"{thread.own_frame.source} {thread.frames[0].file}" for thread in living if thread.own_frame)
     is_serving = member.wait is not None and member.wait.call in ("serving", "socket")
     return any(map(_MAY_WAKE.search, texts)) or (is_serving and not cannot_go_on(member))

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from triage.analysis.output.dumps import pytest_timeout_dump
+from triage.analysis.output.exceptions import unseen_exception
 from triage.analysis.stacks.culprit import culprit_of
 from triage.analysis.stacks.device import device_wait_text, kernels_text, native_lines
 from triage.analysis.stacks.sentence import full_pipe_text, has_one_place, who_is_where
@@ -42,8 +43,10 @@ def hang_of(ending: Ending) -> Fault | None:
         place = at_frame(ending.fatal_stack.place if ending.fatal_stack else None)
         earlier = f"a {death.process} had died of {death.signal}{place}"
         failure = replace(failure, process=death.process, earlier=earlier)
-        reason = f"{reason}; {earlier}"
-    return Fault(reason, failure)
+    elif ending.stall and (unseen := unseen_exception(ending.stderr)):
+        who, raised = unseen
+        failure = replace(failure, earlier=f"a {who} had died of {raised.message}{at_frame(raised.place)}")
+    return Fault("; ".join(filter(None, [reason, failure.earlier])), failure)
 
 
 def _hang_reason(ending: Ending) -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from triage.analysis.output import tests
+from triage.analysis.output.exceptions import nan_warning
 from triage.analysis.output.trouble import GRAVE, TROUBLE, most_telling
 from triage.analysis.stacks.device import kernels_text
 from triage.analysis.trial.digests import change_within
@@ -125,7 +126,10 @@ def _mismatch(ending: Ending) -> Fault | None:
     if value := ending.heartbeats.not_finite:
         at = "" if value.iteration is None else f" from iteration {value.iteration} on"
         text = f"{f'`{value.name}`' if value.name else 'a value in its progress line'} is {value.value}{at}"
-        return Fault(f"{text}: {value.line}", Failure("mismatch", message=value.line, text=text))
+        said, frame = nan_warning(ending.stderr) or (None, None)
+        warned = f"; NumPy had warned at {frame.location}: {said}" if frame else ""
+        failure = Failure("mismatch", message=value.line, frame=frame, text=text + warned)
+        return Fault(f"{text}: {value.line}{warned}", failure)
     for series in ending.heartbeats.series:
         name = series_name(series.case, series.rank)
         if change := change_within(name, series.digests, series.mismatch, len(series.digests)):

@@ -1,5 +1,7 @@
 """The fewest earlier tests that a failing test needs."""
 
+from dataclasses import replace
+
 from triage.analysis.stats.proportions import Rate, fisher_p
 from triage.model.search import SearchState
 from triage.searches.procedure import Procedure, fewest
@@ -60,9 +62,9 @@ class FewestTests(Procedure[Earlier]):
         self._need({(): 2})
         if not self.count(()).failed:
             return SearchState("none", f"{test} ran first and failed, but did not fail again alone.")
-        return self._found(
-            f"{test} fails alone, in {self.count(()).in_trials}: it needs no earlier test.", [test]
-        )
+        alone = self.count(())
+        found = self._found(f"{test} fails alone, in {alone.in_trials}: it needs no earlier test.", [test])
+        return replace(found, data={**found.data, "is_flaky": alone.passed > 0})
 
     def _found(self, text: str, tests: list[str]) -> SearchState:
         return SearchState("found", text, confidence=self.confidence, data={"tests": tests})

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from triage.analysis.failures.hang_sites import stuck_at
 from triage.analysis.stacks.deadlock import is_asleep, is_deadlocked
 from triage.analysis.trial.stats import stats_of
 from triage.logs.open_any import read_summary
@@ -92,8 +93,18 @@ def later_allowances(first: Session) -> dict[str, Any]:
     stall = max(_ITERATIONS * max(longest), 2 * max(lengths), _SHORTEST_STALL)
     allowances = {
         "stall": min(stall, first.plan.stall),
-        "startup": max(_STARTUPS * max(lengths), _SHORTEST_STARTUP),
+        "startup": max(
+            _STARTUPS * max(lengths), *(_time_to_hang(trial) for trial, _ in ended), _SHORTEST_STARTUP
+        ),
     }
     return {
         key: round(seconds) for key, seconds in allowances.items() if key not in first.header.plan.settings
     }
+
+
+def _time_to_hang(trial: Trial) -> float:
+    """A trial that printed nothing is known to have reached its hang only by the first look that shows it."""
+    if not trial.open_stall or trial.open_stall.flagged.phase != "startup":
+        return 0
+    there = (look.t for look in trial.evidence if look.stacks and look.stacks[0].place == stuck_at(trial))
+    return min(there, default=trial.open_stall.flagged.t) - trial.start.t

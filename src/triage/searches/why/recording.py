@@ -36,7 +36,7 @@ from triage.searches.why.steps import (
 from triage.session import layout
 from triage.session.listing import list_sessions
 from triage.session.liveness import recorder_alive
-from triage.session.model import Session
+from triage.session.model import Session, Trial
 from triage.text.errors import UserError
 from triage.text.humanize import duration, plural
 
@@ -45,6 +45,7 @@ _FIRST = Experiment("Run it as it is", "run")
 _FIRST_TRIALS = 2
 # What is left of the budget for a trial to leave and the bundle to be written: a share, and at most this.
 _LAST_SHARE, _LAST_SECONDS = 0.2, 30.0
+_QUICK_SHARE = 0.05
 _NEWS_SECONDS = 2.0
 
 
@@ -106,10 +107,16 @@ class Why:
     def _has_first_result(self) -> bool:
         session = self._context.session
         recent = [trial for trial in session.trials if trial.valid or trial.start.t > self._began]
-        is_decided = any(trial.failed or trial.verdict == "setup" for trial in recent)
+        is_decided = any(map(self._is_decisive, recent))
         return not session.running_trials and (
             is_decided or sum(trial.valid for trial in recent) >= _FIRST_TRIALS
         )
+
+    def _is_decisive(self, trial: Trial) -> bool:
+        """A quick error gets a second trial, which tells a plain bug from one that comes and goes."""
+        if trial.end and trial.verdict == "error" and not trial.end.dirty:
+            return trial.end.t - trial.start.t > _QUICK_SHARE * self._budget
+        return trial.failed or trial.verdict == "setup"
 
     def _next_step(self) -> tuple[Summary, NextStep] | None:
         return next_step(self._done, {row.question for row in self._rows})

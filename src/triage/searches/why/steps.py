@@ -15,8 +15,6 @@ from triage.text.humanize import capitalised
 
 # What these find adds to a cause, and is none by itself.
 _ADDITIONS = ("suspects", "extract", "shrink")
-# Nothing is left to ask after these have found their answer.
-_FINAL = ("extract", "shrink")
 
 
 def as_a_run(session: Session) -> Summary:
@@ -45,10 +43,10 @@ def has_found(summary: Summary) -> bool:
 def next_step(done: Sequence[Summary], asked: set[str]) -> tuple[Summary, NextStep] | None:
     """Goes on from the latest that found something, or else from the earliest with a step left."""
     found = [summary for summary in done if has_found(summary)]
-    if any(_kind(summary) in _FINAL for summary in found):
+    if any(_kind(summary) == "extract" for summary in found):
         return None
-    # Once a test has failed alone, its suite has no more to tell.
-    found = [summary for summary in found if _test_count(summary) == 1] or found
+    # Once the tests that fail are known, their suite has no more to tell.
+    found = [one for one in found if _kind(one) == "shrink" or _test_count(one) == 1] or found
     # The line that brings a failure about says more than any switch could.
     needless = ("resume", *(["suspects"] if any(_kind(summary) == "provoke" for summary in found) else []))
     steps = [
