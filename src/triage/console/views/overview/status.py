@@ -89,7 +89,7 @@ def _pressing_notes(state: ViewState) -> list[str]:
     """Leave to the Notes tab what the top bar says, and how progress was read once that cannot change."""
     usual: list[str] = []
     for stats in map(stats_of, state.session.trials[:1]):
-        usual += [] if state.live else inference_note(stats)
+        usual += [] if state.live and not state.is_search else inference_note(stats)
         usual += [str(stats.opened.get("note"))] if state.session.plan.simulated else []
     return [note for note in state.summary.notes if note not in usual and not state.is_told(note)]
 

@@ -34,6 +34,8 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
     widest_card = min(max(map(len, cards.values())), width // 4) if len(cards) > 1 else 0
     lines = []
     shown = every[first : first + height]
+    is_timed = any(stats_of(trial).latency for trial in shown)
+    medians = (11 if width >= _WIDE else 8) if is_timed else 0
     for trial in shown:
         arm = [*fit([arm_label(state, trial.arm, labels)], labels), gap(1)] if has_arms else []
         has_recovered = any(stall.recovered_at for stall in trial.stalls)
@@ -42,7 +44,7 @@ def trials(state: ViewState, first: int, width: int, height: int) -> Page:
         left = [Span(f"{trial.number:>{numbers}} ", "dim"), *(card if widest_card else ()), *arm]
         left += [_verdict(state, trial), Span(star, "warn")]
         left += [Span(", other bits", "changed")] if trial.number in state.other_bits else []
-        line = spread(left, _trial_stats(trial, width), width - 2)
+        line = spread(left, _trial_stats(trial, medians), width - 2)
         lines.append(row(line, width, trial is state.trial, select(trial)))
     below = max(len(every) - first - height, 0)
     return Page(lines, title("Trials"), _caption(state, shown), above=first, below=below)
@@ -53,12 +55,12 @@ def _verdict(state: ViewState, trial: Trial) -> Span:
     return Span(verdict_word(trial) + stalled, verdict_style(trial))
 
 
-def _trial_stats(trial: Trial, width: int) -> Line:
+def _trial_stats(trial: Trial, medians: int) -> Line:
     stats = stats_of(trial)
     if trial.open_stall and not trial.end:
         return [Span("" if stats.last_iteration is None else f" at {stats.last_iteration}")]
     median = f" {milliseconds(stats.latency.p50)} ms" if stats.latency else ""
-    return [Span(f" {stats.iterations or ''}"), Span(median.rjust(11 if width >= _WIDE else 8), "dim")]
+    return [Span(f" {stats.iterations or ''}"), Span(median.rjust(medians), "dim")]
 
 
 def _caption(state: ViewState, shown: Sequence[Trial]) -> Line:
