@@ -50,6 +50,7 @@ def test_the_rank_that_skipped_a_collective_is_named_though_all_stacks_are_alike
     line = (bench.folder / "repro.py").read_text().splitlines().index("        reduce(metrics)") + 1
     said = f"Rank 1 skipped the `all_reduce` of repro.py:{line} at step 4; ranks 0 and 2 wait in it."
     assert summary["conclusion"]["text"].startswith(said)
+    assert summary["conclusion"]["text"].count("ranks 0 and 2") == 1
     assert summary["trials"][0]["culprit"]["rank"] == summary["findings"][0]["rank"] == "1"
 
 
