@@ -132,6 +132,12 @@ def test_one_line_over_again_is_no_output():
     assert [scanner.feed("stdout", line).has_output for line in lines] == [True, False, True, True]
 
 
+def test_a_repeated_line_that_is_read_in_pieces_is_no_new_output():
+    scanner = OutputScanner()
+    pieces = [b"07:00:01 waiting\n", b"07:00:02", b" ", b"waiting", b"\n07:00:03", b" ready"]
+    assert [scanner.feed("stdout", piece).has_output for piece in pieces] == [True, *[False] * 4, True]
+
+
 @pytest.mark.parametrize(
     ("text", "runs"),
     [

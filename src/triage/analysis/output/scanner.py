@@ -70,9 +70,9 @@ class OutputScanner:
         self._unfinished[stream] = rest[-_LONGEST_LINE:]
         lock_wait = self._scan(whole)
         last_line = _text(whole.rstrip().rpartition(b"\n")[2])
-        lines = [
-            line for line in data.rsplit(b"\n", 200) if line.strip() and not line.startswith(_DUMP_LINES)
-        ]
+        # `print` writes each argument by itself, so a piece may end after the clock that begins a line.
+        pieces = (whole if _TIMES.fullmatch(rest[:_QUOTED].strip(b"[] ")) else data).rsplit(b"\n", 200)
+        lines = [line for line in pieces if line.strip() and not line.startswith(_DUMP_LINES)]
         said = {_TIMES.sub(b"", line[-_QUOTED:]) for line in lines}
         has_output = len(said) > 1 or not said <= {self._last_said.get(stream)}
         if whole and len(said) == 1:
