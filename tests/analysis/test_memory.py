@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from triage.analysis.answer.memory import memory_finding
@@ -26,6 +28,14 @@ def test_a_leak_is_a_finding_with_its_rate_and_charts():
 def test_a_leak_on_the_card_is_one_too():
     found = memory_finding([trial_using(lambda count: 500, lambda count: 1000 + 20 * count)])
     assert found.text.startswith("its card's memory grows steadily")
+
+
+def test_a_few_polls_of_the_card_show_a_leak_only_if_the_trial_failed():
+    whole = trial_using(lambda count: 500, lambda count: 1000 + 20 * count)
+    brief = replace(whole, telemetry=whole.telemetry[2::7])
+    assert memory_finding([brief]) is None
+    found = memory_finding([replace(brief, end=replace(brief.end, verdict="error"))])
+    assert found.text.startswith("its card's memory grows steadily, by 21 MB an iteration")
 
 
 @pytest.mark.parametrize(

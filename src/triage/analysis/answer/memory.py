@@ -8,6 +8,7 @@ import numpy as np
 from triage.analysis.trial.stats import stats_of
 from triage.model.blocks import Chart, Point
 from triage.model.finding import REMARK, Finding
+from triage.model.journal import MemorySample
 from triage.session.model import Trial
 from triage.text.humanize import size
 
@@ -16,6 +17,8 @@ _LEAST_BYTES, _LEAST_SHARE = 64 << 20, 0.1
 # A cache that fills up grows ever less. A leak grows by at least this share of the mean in each quarter.
 _STEADY = 0.4
 _MOST_TRIALS = 8
+# A card is polled seldom, and a run that fills it may be over soon.
+_FEWEST_POLLS, _FEWEST_POLLS_AT_A_FAILURE = 8, 3
 
 
 def memory_finding(trials: Sequence[Trial]) -> Finding | None:
@@ -24,23 +27,20 @@ def memory_finding(trials: Sequence[Trial]) -> Finding | None:
         (trial, where, used)
         for trial in trials[-_MOST_TRIALS:]
         for where, used in _series(trial)
-        if _is_steady(trial, used)
+        if _is_steady(used)
     )
-    trial, where, used = next(growing, (None, "", []))
+    trial, where, used = next(growing, (None, "", ()))
     if trial is None or trial.end is None:
         return None
-    samples = trial.end.memory
-    count = samples[-1].iterations - samples[0].iterations
+    first, last = used[0], used[-1]
+    rate = (last.bytes - first.bytes) / (last.iterations - first.iterations)
     # A script may print only every tenth step.
     unit = "for each step that it prints" if stats_of(trial).is_inferred else "an iteration"
-    text = (
-        f"{where} grows steadily, by {size((used[-1] - used[0]) / count)} {unit}, "
-        f"from {size(used[0])} to {size(used[-1])}"
-    )
-    memory = [Point(sample.iterations, value / 2**20) for sample, value in zip(samples, used, strict=True)]
+    text = f"{where} grows steadily, by {size(rate)} {unit}, from {size(first.bytes)} to {size(last.bytes)}"
+    memory = [Point(sample.iterations, sample.bytes / 2**20) for sample in used]
     latency = [
         Point(late.iterations, 1000 * (late.t - early.t) / max(late.iterations - early.iterations, 1))
-        for early, late in pairwise(samples)
+        for early, late in pairwise(trial.end.memory)
     ]
     charts = Chart("Memory", "iterations", "MiB", memory), Chart("Latency", "iterations", "ms", latency)
     remedy = (
@@ -51,22 +51,26 @@ def memory_finding(trials: Sequence[Trial]) -> Finding | None:
     )
 
 
-def _series(trial: Trial) -> Iterator[tuple[str, list[float]]]:
+def _series(trial: Trial) -> Iterator[tuple[str, Sequence[MemorySample]]]:
     samples = trial.end.memory if trial.end else ()
-    if len(samples) < 2 or samples[-1].iterations <= samples[0].iterations:
+    if len(samples) < 2:
         return
-    yield "its memory", [float(sample.bytes) for sample in samples]
+    yield "its memory", samples
+    times, counts = [sample.t for sample in samples], [sample.iterations for sample in samples]
     for device in dict.fromkeys(poll.device for poll in trial.telemetry):
-        own = (poll for poll in trial.telemetry if poll.device == device and poll.t >= samples[0].t)
-        polls = [(poll.t, mib * 2**20) for poll in own if (mib := poll.readings.get("memory")) is not None]
-        if len(polls) >= 8:
-            times, used = np.array(polls).T
-            yield "its card's memory", np.interp([sample.t for sample in samples], times, used).tolist()
+        polls = [
+            MemorySample(round(np.interp(poll.t, times, counts)), int(mib * 2**20), poll.t)
+            for poll in trial.telemetry
+            if poll.device == device and times[0] <= poll.t <= times[-1]
+            if (mib := poll.readings.get("memory")) is not None
+        ]
+        if len(polls) >= (_FEWEST_POLLS_AT_A_FAILURE if trial.failed else _FEWEST_POLLS):
+            yield "its card's memory", polls
 
 
-def _is_steady(trial: Trial, used: Sequence[float]) -> bool:
-    assert trial.end is not None
-    counts = [sample.iterations for sample in trial.end.memory]
+def _is_steady(samples: Sequence[MemorySample]) -> bool:
+    counts, used = [sample.iterations for sample in samples], [sample.bytes for sample in samples]
     steps = np.diff(np.interp(np.linspace(counts[0], counts[-1], 5), counts, used))
     growth = used[-1] - used[0]
-    return growth >= max(_LEAST_BYTES, _LEAST_SHARE * used[0]) and bool(steps.min() >= _STEADY * growth / 4)
+    is_large = counts[-1] > counts[0] and growth >= max(_LEAST_BYTES, _LEAST_SHARE * used[0])
+    return is_large and bool(steps.min() >= _STEADY * growth / 4)

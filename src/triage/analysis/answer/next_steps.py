@@ -55,6 +55,7 @@ _FRAMEWORK_FILE = re.compile(r"/(?:torch|ttnn)[/.]")
 _LAUNCHER = re.compile(
     r"(?:^|/)(?:torchrun|mpirun|mpiexec|deepspeed|accelerate|tt-run)$|^torch\.distributed\."
 )
+_INSIDE_AN_OP = re.compile(r"INTERNAL ASSERT|^_LinAlgError|CUDNN_STATUS|CUFFT_|CUSOLVER_STATUS")
 _NAME_THE_OP = "Name the op whose bits differ"
 _FIXED_COUNT = {"until-fail": None, "until-decided": None}
 
@@ -91,10 +92,22 @@ def _extract(seen: Observations) -> Iterator[NextStep]:
     is_found = any(
         finding.kind in _EXTRACTED and (finding.is_failure or not finding.pair) for finding in found
     )
-    is_found = is_found and not plan.search
+    is_found = (
+        is_found or any(_is_the_frameworks(seen, group) for group in seen.failures)
+    ) and not plan.search
     is_found |= any(finding.kind == LEAVES_REFERENCE and finding.trials for finding in seen.findings)
     if is_found and seen.session.kind == "folder" and not any(card.odd for card in seen.cards.cards):
         yield NextStep("Cut out a short script that fails alone", "extract")
+
+
+def _is_the_frameworks(seen: Observations, group: FailureGroup) -> bool:
+    """Tells an error that a maintainer may have to see from a wrong shape or a typo."""
+    failure = group.failure
+    frameworks = {name for provenance in seen.session.provenances.values() for name in provenance.frameworks}
+    if failure.verdict != "error" or failure.frame is None or _is_device_error(group):
+        return False
+    is_ttnns = "ttnn" in frameworks and failure.type == "RuntimeError"
+    return is_ttnns or _INSIDE_AN_OP.search(f"{failure.type} {failure.message}") is not None
 
 
 def _after_attach(seen: Observations) -> Iterator[NextStep]:

@@ -71,7 +71,7 @@ def same_place_texts(trials: Sequence[Trial]) -> dict[int, str]:
         place = _identity(stuck_at(trial)) if trial.open_stall or trial.verdict == "hang" else None
         if place and hangs:
             texts[trial.number] = _comparison(hangs[place], hangs.total())
-        if trial.verdict == "hang":
+        if place and trial.verdict == "hang":
             hangs[place] += 1
     return texts
 

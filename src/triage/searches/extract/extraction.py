@@ -200,7 +200,8 @@ class Extraction:
         draft = self._new_draft(program, f"proof-{len(self.drafts) + 1}", "the proof")
         least = _PROOFS_OF_A_HANG if self.target.symptom == "hang" else _PROOFS
         while draft.trials < (least if draft.failed else max(least, clean_trials_needed(rate))):
-            purpose = f"Proving the script, in {least} fresh processes."
+            so_far = f": it has failed in {draft.failed} of {draft.trials} so far" if draft.trials else ""
+            purpose = f"Proving the script, in {least} fresh processes{so_far}."
             yield from self._run_draft(draft, purpose, max(least - draft.trials, 1))
             if may_give_up and draft.trials - draft.failed > least * (1 - 0.9 * rate) + 1e-9:
                 return None

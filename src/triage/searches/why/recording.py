@@ -30,6 +30,7 @@ from triage.searches.why.steps import (
     findings_of,
     has_cause,
     has_found,
+    headline_of,
     leaks_of,
     next_step,
 )
@@ -44,7 +45,7 @@ _FIRST = Experiment("Run it as it is", "run")
 # Two trials show whether printed values differ.
 _FIRST_TRIALS = 2
 # What is left of the budget for a trial to leave and the bundle to be written: a share, and at most this.
-_LAST_SHARE, _LAST_SECONDS = 0.2, 30.0
+_LAST_SHARE, _LAST_SECONDS = 0.2, 15.0
 _QUICK_SHARE = 0.05
 _NEWS_SECONDS = 2.0
 
@@ -56,6 +57,7 @@ class Why:
         self._reserve = min(_LAST_SHARE * self._budget, _LAST_SECONDS)
         self._rows = list(experiments_of(context.session.search)) or [_FIRST]
         self._done: list[Summary] = []
+        self._may_wedge = (vendor := vendor_of(context.plan)) is not None and vendor.wedges
         self._stops_sent, self._allowances = 0, FirstAllowances(context)
 
     def update(self) -> None:
@@ -100,9 +102,9 @@ class Why:
 
     @property
     def _stops_due(self) -> int:
-        """One stop at the end of the budget, and a second, which kills, if the trial has not left in time."""
+        """One stop at the end of the budget, and a second, which kills, unless that may wedge the card."""
         left = self._began + self._budget - time.time()
-        return (left < self._reserve) + (left < self._reserve / 2)
+        return (left < self._reserve) + (left < self._reserve / 2 and not self._may_wedge)
 
     def _has_first_result(self) -> bool:
         session = self._context.session
@@ -155,11 +157,10 @@ class Why:
 
     def _require_clean_card(self, latest: Session) -> None:
         """To resume is to say that the card has been reset."""
-        plan, vendor = self._context.plan, vendor_of(self._context.plan)
         is_new = any(trial.end and trial.end.t > self._began for trial in latest.trials)
         needs_reset = latest.ending is not None and latest.ending.why == "needs-reset"
-        may_be_wedged = latest.dirty and latest.environment.devices and vendor and vendor.wedges
-        if is_new and (needs_reset or may_be_wedged) and not plan.no_reset:
+        may_be_wedged = latest.dirty and latest.environment.devices and self._may_wedge
+        if is_new and (needs_reset or may_be_wedged) and not self._context.plan.no_reset:
             self._record("searching")
             raise NeedsReset(
                 "The last trial ended dirty, which can leave the card wedged, and `why` runs no "
@@ -206,7 +207,7 @@ class Why:
         has_result = is_done or has_found(summary) or any(trial.valid for trial in summary.session.trials)
         self._rows[position] = replace(
             self._rows[position],
-            result=summary.conclusion.headline if has_result else "It was stopped before it had a result.",
+            result=headline_of(summary) if has_result else "It was stopped before it had a result.",
             is_done=is_done,
             has_found=has_found(summary),
         )
@@ -220,10 +221,10 @@ class Why:
             is_running = status == "searching" and not (
                 self._stops_due or self._context.session.schedule.stopped
             )
-            verb, tried = "is known yet, after" if is_running else "was found in", len(self._rows)
+            tried = plural(len(self._rows), "experiment")
             # What passed may still have shown something, such as losses that differ.
-            sentences = sentences or [row.result for row in self._rows[:1] if row.is_done]
-            sentences.insert(0, f"No cause {verb} {plural(tried, 'experiment')}.")
+            sentences = sentences or [headline_of(first) for first in self._done[:1] if self._rows[0].is_done]
+            sentences.insert(0, "No cause is known yet." if is_running else f"No cause was found in {tried}.")
         if status == "searching" and self._stops_due:
             sentences.append(f"Its budget of {duration(self._budget)} ran out.")
         data = {"experiments": encode(self._rows), "cause": cause}

@@ -91,12 +91,14 @@ def answer_of(done: Sequence[Summary]) -> list[str]:
     causes = [summary for summary in found if _kind(summary) not in _ADDITIONS]
     # A provocation says how to bring the failure about, which no later run repeats.
     leading = [summary for summary in causes[:-1] if _kind(summary) == "provoke"] + causes[-1:]
-    sentences = [
-        summary.conclusion.headline.removeprefix("Simulated: ")
-        for summary in (*leading, *(one for one in found if one not in causes))
-    ]
+    sentences = map(headline_of, (*leading, *(one for one in found if one not in causes)))
     leaks = (f"{capitalised(finding.text)}." for first in done[:1] for finding in leaks_of(first))
     return list(dict.fromkeys([*sentences, *leaks]))
+
+
+def headline_of(summary: Summary) -> str:
+    """The `why` itself says once that it is simulated."""
+    return summary.conclusion.headline.removeprefix("Simulated: ")
 
 
 def leaks_of(summary: Summary) -> list[Finding]:
