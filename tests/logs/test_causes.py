@@ -38,6 +38,18 @@ DUMP = ["Fatal Python error: Aborted", "", "Thread 0x01 (most recent call first)
 DUMP += ["Thread 0x02 (most recent call first):", '  File "/src/linear.py", line 153 in forward']
 # Each with its exit status, its verdict and a part of its reason.
 ENDINGS = {
+    "a DataLoader passes on its worker's exception": (
+        "".join(
+            [
+                *traceback("KeyError: Caught KeyError in DataLoader worker process 0."),
+                "Original ",
+                *traceback("KeyError: 'label'"),
+            ]
+        ),
+        1,
+        "error",
+        "DataLoader worker: KeyError: 'label'",
+    ),
     "torchrun": (LOOP + "".join(traceback(REAL)) + torchrun(1), 1, "error", REAL),
     "victim first": (LOOP + "".join(traceback(VICTIM) + traceback(REAL)) + torchrun(1, 0), 1, "error", REAL),
     "ranks interleaved": (

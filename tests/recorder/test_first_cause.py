@@ -109,3 +109,40 @@ def test_a_child_that_its_parent_killed_is_not_blamed(bench):
         raise ValueError("bad shape")
     """)
     assert bench.trial(command=command)["failure"]["type"] == "ValueError"
+
+
+@pytest.mark.parametrize("pool", ["multiprocessing.Pool(1)", "futures.ProcessPoolExecutor(1)"])
+def test_a_pools_exception_is_placed_in_its_worker(bench, pool):
+    script = f"""
+        import multiprocessing
+        from concurrent import futures
+        multiprocessing.set_start_method("fork")
+        def parse(text):
+            return int(text)
+        with {pool} as pool:
+            list(pool.map(parse, ["one"]))
+    """
+    failure = bench.run(command=bench.script(script))["trials"][0]["failure"]
+    assert (failure["type"], failure["function"], failure["process"]) == (
+        "ValueError",
+        "parse",
+        "pool worker",
+    )
+
+
+IN_A_THREAD = "import threading; threading.Thread(target=lambda: 1 // 0).start()"
+HANDLED = "import traceback\ndef retry():\n    try: 1 // 0\n    except: traceback.print_exc()\nretry()"
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("1 // 0", "It exited with 0, but in 1 trial a script ended in ZeroDivisionError"),
+        (IN_A_THREAD, "It exited with 0, but in 1 trial a thread ended in ZeroDivisionError"),
+        (HANDLED, "No failures"),
+    ],
+)
+def test_an_exception_that_the_exit_status_hides_leads_the_answer(bench, script, said):
+    summary = bench.run(command=["sh", "-c", '"$@"; true', "sh", *bench.script(script)])
+    assert summary["status"] == 0
+    assert summary["conclusion"]["text"].startswith(said)

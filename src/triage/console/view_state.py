@@ -162,7 +162,8 @@ class ViewState:
 
     @cached_property
     def tabs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*TABS, *awaited_topics(self.session.plan), *topics(self.summary)]))
+        awaited = awaited_topics(self.session.plan) if self.live else {}
+        return tuple(dict.fromkeys([*TABS, *awaited, *topics(self.summary)]))
 
     @cached_property
     def tab(self) -> str:

@@ -334,6 +334,8 @@ class TrialEnded:
     lines_after_signal: Mapping[str, int] = field(default_factory=dict)
     # Of a trial that failed or could not start.
     failure: Failure | None = None
+    # Of a pass: a clause on an exception that its exit status hides.
+    uncaught: str | None = None
     # How many of pytest's tests never started, and whether another trial is to run them.
     tests_left: int = 0
     goes_on: bool = False

@@ -24,7 +24,16 @@ def trend_findings(session: Session, ratios: Sequence[LatencyRatio]) -> Iterator
     if session.plan.search is None:
         # Op hashes say more exactly whether, and where, the bits differ.
         found = [None if session.plan.ops == "hash" else _losses(session.trials), _slowdown(session.trials)]
+        found.append(_hidden_exception(session.trials))
         yield from filter(None, [memory_finding(session.trials), *found, _slower_arm(session.plan, ratios)])
+
+
+def _hidden_exception(trials: Sequence[Trial]) -> Finding | None:
+    uncaught = {trial.number: trial.end.uncaught for trial in trials if trial.end and trial.end.uncaught}
+    if not uncaught:
+        return None
+    text = f"it exited with 0, but in {plural(len(uncaught), 'trial')} {next(iter(uncaught.values()))}"
+    return Finding("hidden-exception", text, REMARK, trials=tuple(uncaught), topic="Exceptions")
 
 
 def _losses(trials: Sequence[Trial]) -> Finding | None:

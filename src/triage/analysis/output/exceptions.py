@@ -15,9 +15,10 @@ _TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit)\b|[A-Za-z_][\w.]*(?:: |:$|$)")
 _FRAME = re.compile(r' +File "(.+)", line (\d{1,9}), in (.+)')
 _CHAINED = ("During handling of the above", "The above exception was the direct")
-# A launcher's own exception only says that a child failed.
+# A launcher's own exception only says that a child failed, and torch's that a worker did.
 _WRAPPER = re.compile(
     r"[\w.]*(?:ChildFailedError|ProcessRaisedException|ProcessExitedException|CalledProcessError)\b"
+    r"|[\w.]+: ['\"]?Caught \w+ in (?:DataLoader worker|pin memory thread|replica) "
 )
 # What a rank raises because another one has gone.
 _VICTIM = re.compile(
@@ -108,6 +109,17 @@ def unseen_exception(stderr: str) -> tuple[str, Raised] | None:
     return (header[1] or "child process", raised) if header and raised else None
 
 
+def uncaught_text(stderr: str) -> str | None:
+    """Tells of an exception that ended a thread, a process or a script, in a run that then exited with 0."""
+    who, raised = unseen_exception(stderr) or ("script", cause_in(stderr))
+    if raised is None or raised.is_warning or raised.is_victim:
+        return None
+    # A traceback that starts inside a function was caught there.
+    if who == "script" and not (raised.frames and raised.frames[-1].function == "<module>"):
+        return None
+    return f"a {who} ended in {raised.message}" + (f", at {raised.place.location}" if raised.place else "")
+
+
 def nan_warning(stderr: str) -> tuple[str, Frame] | None:
     """Returns NumPy's first warning of a nan, or else of an inf, with its line."""
     found = min(_NUMPY_WARNING.finditer(stderr), key=lambda match: "invalid" not in match[3], default=None)
@@ -156,7 +168,9 @@ def _traceback_at(at: int, rank: str | None, lines: list[Line], texts: list[str]
     if not flush or "ignored" in texts[max(at - 1, 0)]:
         return None
     end = next((row for row in flush[:8] if _EXCEPTION.match(following[row])), flush[0])
-    if any(line.startswith(_CHAINED) for line in following[end + 1 : end + 4]):
+    # A pool quotes its worker's traceback, and chains its own exception to that.
+    is_of_a_pool = texts[max(at - 1, 0)] == '"""'
+    if not is_of_a_pool and any(line.startswith(_CHAINED) for line in following[end + 1 : end + 4]):
         return None
     # Behind a logger's prefix, a line that lacks it is another message.
     raw = zip(following[end : end + 2 + _MORE_LINES], texts[at + 1 + end :], strict=False)
@@ -171,7 +185,7 @@ def _traceback_at(at: int, rank: str | None, lines: list[Line], texts: list[str]
         end=lines[at + 1 + end].number,
         rest=_further_lines(message),
         is_warning=_WARNING.search(before) is not None,
-        process=who and (who[1] or who[2] or f"spawned process {who[3]}"),
+        process="pool worker" if is_of_a_pool else who and (who[1] or who[2] or f"spawned process {who[3]}"),
         frames=tuple(Frame(frame[1], int(frame[2]), frame[3]) for frame in frames),
     )
 

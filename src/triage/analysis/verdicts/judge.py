@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from triage.analysis.output import tests
-from triage.analysis.output.exceptions import nan_warning
+from triage.analysis.output.exceptions import nan_warning, uncaught_text
 from triage.analysis.output.trouble import GRAVE, TROUBLE, most_telling
 from triage.analysis.stacks.device import kernels_text
 from triage.analysis.trial.digests import change_within
@@ -34,13 +34,13 @@ class Judgement:
     # Printed by the repro, and decisive: an exception's, a crash's, or that of a test runner's timeout.
     stack: Stack | None = None
     runs_again: bool = True
-
     failure: Failure | None = None
+    uncaught: str | None = None
 
     def record(self, t: float, trial: int) -> TrialEnded:
         end = TrialEnded(t, trial, self.verdict, self.phase, self.reason, runs_again=self.runs_again)
         if self.verdict not in (*FAILED, "setup") or self.verdict is None:
-            return replace(end, test=self.test)
+            return replace(end, test=self.test, uncaught=self.uncaught)
         failure = self.failure or Failure(self.verdict, text=self.reason)
         return replace(end, test=self.test, failure=replace(failure, test=self.test, phase=self.phase))
 
@@ -70,7 +70,10 @@ def judge(ending: Ending) -> Judgement:
     )
     test = test_of(ending, verdict)
     phase, runs_again = _phase(ending, verdict), verdict != "interrupted"
-    return Judgement(verdict, phase, one_line(reason, 900), is_dirty, test, stack, runs_again, failure)
+    # Tests raise on purpose.
+    uncaught = uncaught_text(ending.stderr) if verdict == "pass" and not ending.tests.starts else None
+    reason = one_line(f"{reason}; {uncaught}" if uncaught else reason, 900)
+    return Judgement(verdict, phase, reason, is_dirty, test, stack, runs_again, failure, uncaught)
 
 
 def _said(ending: Ending, failure: Failure, known: str) -> str | None:

@@ -89,9 +89,9 @@ def answer_of(done: Sequence[Summary]) -> list[str]:
     """Returns the sentences on what was found, the most precise first."""
     found = [summary for summary in done if has_found(summary)]
     causes = [summary for summary in found if _kind(summary) not in _ADDITIONS]
-    # A provocation says how to bring the failure about, which no later run repeats.
-    leading = [summary for summary in causes[:-1] if _kind(summary) == "provoke"] + causes[-1:]
-    sentences = map(headline_of, (*leading, *(one for one in found if one not in causes)))
+    # These say how to bring the failure about, which no other run repeats.
+    leading = [summary for summary in found if _kind(summary) in ("provoke", "shrink")]
+    sentences = map(headline_of, (*leading, *causes[-1:], *(one for one in found if one not in causes)))
     leaks = (f"{capitalised(finding.text)}." for first in done[:1] for finding in leaks_of(first))
     return list(dict.fromkeys([*sentences, *leaks]))
 

@@ -207,6 +207,8 @@ def _row(frame: Frame | NativeFrame | str, margin: str) -> list[Span]:
 def _context(trial: Trial, width: int) -> list[Line]:
     every = trial.evidence
     warnings = list(dict.fromkeys(line for each in every for line in each.warnings))
+    said = trial.end.failure.message if trial.end and trial.end.failure else None
+    warnings = [line for line in warnings if not (said and said[:60] in line)]
     gaps = list(dict.fromkeys(line for each in every for line in each.gaps))
     last = next((each.last_lines for each in reversed(every) if each.last_lines), ())
     return stacked(
