@@ -18,6 +18,7 @@ from made_evidence import (
 
 from triage.analysis.stacks.deadlock import is_deadlocked
 from triage.analysis.stacks.sentence import full_pipe_text
+from triage.analysis.stacks.threads import threads_text
 from triage.model.finding import ANSWER, REMARK, Finding
 from triage.model.stacks import Frame, ThreadStack
 
@@ -77,3 +78,10 @@ def test_ranks_are_deadlocked_if_their_collectives_cannot_meet(priority, expecte
 def test_a_full_pipe_counts_only_if_its_reader_waits_for_the_writer(parent, is_blamed):
     writer = None, process(8, (), parent=7, command="/usr/bin/ffmpeg -i a", waits_in="anon_pipe_write")[1]
     assert ("`ffmpeg`" in (full_pipe_text(examined(parent, writer)) or "")) == is_blamed
+
+
+def test_the_threads_that_the_main_one_joins_are_named_though_they_only_wait():
+    result = Frame(f"{PYTHON}concurrent/futures/_base.py", 1, "result")
+    worker = ThreadStack((EVENT, result, own("shard", "part.result()", 8)))
+    stack, _ = process(7, (EVENT, result, own("main", "pool.map(shard, sizes)")), threads=[worker])
+    assert threads_text(stack) == "its other threads are at train.py:8"

@@ -13,7 +13,14 @@ from triage.recorder.client import submit
 from triage.searches.why.planning import budget_of
 from triage.text.errors import UserError
 
-CRASHES_UNLESS_SEEDED = "iterate(2)\nif sys.flags.hash_randomization:\n    os.kill(os.getpid(), 11)"
+CRASHES_UNLESS_SEEDED = """
+    iterate(2)
+    if os.path.exists("has-run"):
+        await_file("resumed")
+    open("has-run", "w").close()
+    if sys.flags.hash_randomization:
+        os.kill(os.getpid(), 11)
+"""
 
 
 def questions(summary):
@@ -31,6 +38,7 @@ def test_it_follows_its_next_steps_and_goes_on_after_a_stop(bench):
     assert (process.returncode, stopped["search"]["status"]) == (0, "searching")
     assert stopped["conclusion"]["text"].startswith("It crashed in 1 of 1 trial: died of SIGSEGV")
 
+    (bench.folder / "resumed").touch()
     summary = bench.json("resume", folder)
     assert (summary["status"], summary["search"]["status"]) == (0, "found")
     assert questions(summary) == ["Run it as it is", "Find a switch that makes it go away"]
@@ -59,6 +67,19 @@ def test_a_child_whose_pipe_is_full_is_named_with_the_line_that_waits_for_it(ben
     summary = bench.json("why", *QUICK, "--", *bench.script(script))
     assert (summary["status"], questions(summary)) == (0, ["Run it as it is"])
     assert "its child `yes` waits to write to a full pipe" in summary["conclusion"]["text"]
+
+
+def test_a_join_before_the_queue_is_read_is_the_parents_fault(bench):
+    script = """
+        import multiprocessing
+        iterate(2)
+        context = multiprocessing.get_context("fork")
+        child = context.Process(target=context.Queue().put, args=[bytes(1 << 20)])
+        child.start()
+        child.join()
+    """
+    text = bench.run(command=bench.script(script))["conclusion"]["text"]
+    assert re.search(r"stuck at repro.py:\d+; its child `python[\d.]*` waits to write to a full queue", text)
 
 
 def test_a_hang_names_the_exception_that_had_ended_a_thread(bench):

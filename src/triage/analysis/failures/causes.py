@@ -78,6 +78,9 @@ class FailureGroup:
         where = _where(frame, evidence.stacks[0] if evidence and evidence.stacks else None)
         if evidence and not op_text(self.example) and device_wait_text(evidence):
             where += ", waiting for the card"
+        parent = self.stuck_process.parent if self.stuck_process else None
+        if not frame.own and parent and parent.own_frames:
+            where += f", while its parent waits at {parent.own_frames[0].location}"
         test = one_line(end.test, 2 * _LONGEST_NAME) if end and end.test else None
         culprit = _culprit(evidence)
         # Another process may hold the lock, so this one is no culprit, but the wait says much.

@@ -19,8 +19,7 @@ def is_asleep(evidence: Evidence) -> bool:
 
 
 def waits_for_a_lock(member: Member) -> bool:
-    source = member.stack.place.source if member.stack.place else None
-    return member.waits_for("lock", "thread") or _TAKES_A_LOCK.search(source or "") is not None
+    return member.waits_for("lock", "thread") or _TAKES_A_LOCK.search(_own_line(member)) is not None
 
 
 def cannot_go_on(member: Member) -> bool:
@@ -34,12 +33,14 @@ def is_deadlocked(earlier: Evidence, later: Evidence) -> bool:
     places = [{stack.pid: stack.place for stack in look.stacks} for look in (earlier, later)]
     if not members or places[0] != places[1]:
         return False
+    stuck = members[0]
+    if _is_alone_with_its_lock(stuck) or (stuck.unread_child and not _may_wake(stuck)):
+        return True
     if any(map(_may_wake, members)):
-        return _is_alone_with_its_lock(members[0])
+        return False
     # Ranks that are out of step may spin while they wait.
     if earlier.collectives and later.collectives:
         return earlier.collectives.text == later.collectives.text and later.collectives.priority == ANSWER
-    stuck = members[0]
     is_waiting = cannot_go_on(stuck) or waits_for_a_lock(stuck) or stuck.waits_for("message", "loader")
     return is_waiting and is_asleep(earlier) and is_asleep(later)
 
@@ -48,8 +49,13 @@ def _is_alone_with_its_lock(member: Member) -> bool:
     """No other process can release a lock of threads, as one that was held at a fork is."""
     state, threads = member.state, member.stack.threads
     is_waiting = state is not None and "futex" in (state.waits_in or "") and not state.in_shared_wait
-    is_alone = all(thread.is_idle for thread in threads[1:]) and not _may_wake(member)
-    return is_waiting and is_alone and waits_for_a_lock(member)
+    is_alone = not any(thread.own_frame for thread in threads[1:])
+    line = _own_line(member)
+    return is_waiting and is_alone and bool(_TAKES_A_LOCK.search(line)) and not _MAY_WAKE.search(line)
+
+
+def _own_line(member: Member) -> str:
+    return (member.own_frames[0].source or "") if member.own_frames else ""
 
 
 def _may_wake(member: Member) -> bool:

@@ -15,6 +15,7 @@ _WORKERS = {
     LOADER_WORKER: re.compile(r"utils/data/_utils/worker\.py:_worker_loop"),
     "pool worker": re.compile(r"multiprocessing/pool\.py:worker|futures/process\.py:_process_worker"),
 }
+_FLUSHES_A_QUEUE = re.compile(r"multiprocessing/queues\.py:_finalize_join")
 _SERVICE = re.compile(
     r"/(?:resource_tracker|forkserver)\.py:main|managers\.py:_run_server|/compile_worker/|/wandb/sdk/service/"
 )
@@ -80,14 +81,21 @@ def _members_of(evidence: Evidence) -> list[Member]:
         member.parent = next(ancestors, None)
         if member.parent:
             member.parent.children.append(member)
-    for writer in (state for state in states.values() if _is_in(state, "pipe_write")):
-        reader = next((by_pid[pid] for pid in _ancestors(writer, states) if pid in by_pid), None)
-        # Beside another child, the pipe may lead to that one.
-        if reader and all(child.state is writer for child in reader.children):
-            is_waiting = reader.waits_for("children") or _is_in(reader.state, "pipe_read")
-            reader.unread_child = writer if is_waiting else None
+    _mark_unread_children(members, states)
     _mark_ranks(members)
     return members
+
+
+def _mark_unread_children(members: Sequence[Member], states: dict[int, ProcessState]) -> None:
+    by_pid = {member.stack.pid: member for member in members}
+    flushing = {member.stack.pid for member in members if _runs(member.stack, _FLUSHES_A_QUEUE)}
+    writers = {pid: state for pid, state in states.items() if pid in flushing or _is_in(state, "pipe_write")}
+    for writer in writers.values():
+        reader = next((by_pid[pid] for pid in _ancestors(writer, states) if pid in by_pid), None)
+        # Beside another child, the pipe may lead to that one.
+        if reader and all(child.stack.pid in writers for child in reader.children):
+            is_waiting = reader.waits_for("children") or _is_in(reader.state, "pipe_read")
+            reader.unread_child = writer if is_waiting else None
 
 
 def _is_in(state: ProcessState | None, kernel_function: str) -> bool:

@@ -41,7 +41,8 @@ def full_pipe_text(evidence: Evidence | None) -> str | None:
     writers = (member.unread_child for member in members_of(evidence)[:1]) if evidence else ()
     if writer := next(filter(None, writers), None):
         program = os.path.basename(writer.command.partition(" ")[0])
-        return f"its child `{program}` waits to write to a full pipe, which it does not read"
+        full = "pipe" if "pipe" in (writer.waits_in or "") else "queue"
+        return f"its child `{program}` waits to write to a full {full}, which it does not read"
     return None
 
 

@@ -22,8 +22,7 @@ def stuck_thread_first(stack: Stack) -> Stack:
     if not wait or not stack.threads[0].main or not (wait.kind == "thread" or wait.call == "serving"):
         return stack
     main, *others = stack.threads
-    is_joining = any(_JOINS.search(f"{frame.file}:{frame.function}") for frame in main.live_frames)
-    stuck = [thread for thread in others if _may_be_stuck(thread, is_joining)]
+    stuck = [thread for thread in others if _may_be_stuck(thread, _is_joining(main))]
     first = min(stuck, key=_order, default=None)
     if first is None:
         return stack
@@ -40,10 +39,18 @@ def threads_text(stack: Stack) -> str | None:
         stuck = (thread.own_frame for thread in others if not thread.main and _may_be_stuck(thread, False))
         if places := sorted({frame.location for frame in stuck if frame and frame != first.own_frame}):
             clauses.append(f"other threads are at {listed(places, 3)}")
+    elif first and first.main and _is_joining(first):
+        awaited = (thread.own_frame for thread in others if not thread.is_task)
+        if places := sorted({frame.location for frame in awaited if frame}):
+            clauses.append(f"its other threads are at {listed(places, 3)}")
     if dead := min((thread for thread in stack.threads if thread.error), key=_order, default=None):
         place = f" at {dead.own_frame.location}" if dead.own_frame else ""
         clauses.append(f"an asyncio task has died unseen{place}, of {dead.error}")
     return "; ".join(clauses) or None
+
+
+def _is_joining(thread: ThreadStack) -> bool:
+    return any(_JOINS.search(f"{frame.file}:{frame.function}") for frame in thread.live_frames)
 
 
 def _may_be_stuck(thread: ThreadStack, is_joined: bool) -> bool:
