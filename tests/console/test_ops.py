@@ -53,8 +53,7 @@ async def test_agreeing_trials_say_how_many_ops_were_compared():
     async with watching(differing_trials(FOLDER, OpComparison("trials", 1, 2, 9120)).folder) as user:
         assert "Trials" in user.text and "▶" not in user.text
         await user.sees("the same bits in 9,120")
-        await user.press("7")
-        await user.sees("the op in flight is named here")
+        assert "7 Ops" not in user.text
 
 
 async def test_unsynchronized_ops_and_the_first_nan_are_shown():
