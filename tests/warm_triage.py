@@ -23,8 +23,8 @@ import time
 import traceback
 from pathlib import Path
 
-# The agent runs in trials alone, and the console would bring in Textual.
-_NOT_PRELOADED = {"__main__", "agent", "api", "console"}
+# The agent and a wheel's repros run in trials alone, and the console would bring in Textual.
+_NOT_PRELOADED = {"__main__", "agent", "api", "console", "repros"}
 # In place of a command's name, it asks for a recorder alone.
 _RECORD = "--only-the-recorder"
 
