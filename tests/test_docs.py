@@ -168,6 +168,7 @@ def test_the_reference_has_every_command_and_flag():
         ("h200-kernel", "wait_for_peer_flag"),
         ("h200-divergence", "coordinates differ"),
         ("h200-ops", "transformer.h.11.attn"),
+        ("h200-why", "repro.py (51 lines, no data) fails in the same way in 10 of 10"),
     ],
 )
 def test_the_example_bundles_open(bench, name, said):
