@@ -333,7 +333,9 @@ class NoisyItems(TensorDataset):
 
 @program
 def noise_in_a_loaders_worker(run):
-    for batch in DataLoader(NoisyItems(torch.arange(8.0)), batch_size=2, num_workers=2):
+    for batch in DataLoader(
+        NoisyItems(torch.arange(8.0)), batch_size=2, num_workers=2, multiprocessing_context="fork"
+    ):
         work(batch)
 
 

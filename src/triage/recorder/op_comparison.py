@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import signal
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -146,8 +147,9 @@ class Comparer:
         elif not is_late:
             if sum(other.pid > 0 for other in self._jobs.values()) >= _MOST_FORKS:
                 return None
-            with contextlib.suppress(OSError):
-                job.result = os.memfd_create("findings")
+            # Not os.memfd_create, which some of conda's builds of Python lack.
+            with contextlib.suppress(OSError), tempfile.TemporaryFile() as result:
+                job.result = os.dup(result.fileno())
                 job.pid = run_in_fork(compare, {job.result, *wakeup.descriptors})
                 return None
         # The plan goes on, and the logs stay.
