@@ -24,7 +24,7 @@ def test_a_gloo_rank_that_ran_ahead_is_named_when_only_rank_0_prints(bench):
     assert (culprit["rank"], culprit["pid"], culprit["frame"]["function"]) == ("1", pid, "save_checkpoint")
     text = "rank 1 is in `save_checkpoint` (barrier); ranks 0 and 2 wait in `sync_metrics` (all_reduce)"
     assert culprit["text"] == text
-    assert trial["reason"].startswith("rank 1 called the `barrier` of stuck_job.py:43 at step 3, where")
+    assert trial["reason"].startswith("rank 1 called the `barrier` of stuck_job.py:44 at step 3, where")
     assert "no progress" in trial["reason"] and trial["reason"].endswith(text)
     ranks = [str(stack["pid"]) for stack in trial["stalls"][-1]["stacks"] if stack["rank"]]
     assert trial["hooks"][-1]["last_line"].split() == ranks

@@ -123,12 +123,14 @@ def _in_float64(mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = No
 
 # Set after the class is made, as for the log's own mode.
 Float64Mode.__torch_dispatch__ = _in_float64
+# It lives on: with Python 3.14 and torch 2.10, freeing a mode as it is popped crashes the process.
+_FLOAT64_MODE = Float64Mode()
 
 
 def _with_no_narrowing(op: Any, *args: Any, **kwargs: Any) -> Any:
     is_cuda = any(tensor.is_cuda for tensor in tensors_in((args, kwargs)))
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA if is_cuda else torch._C.DispatchKey.CPU)
-    torch._C._push_on_torch_dispatch_stack(Float64Mode())
+    torch._C._push_on_torch_dispatch_stack(_FLOAT64_MODE)
     try:
         return op.redispatch(keys, *args, **kwargs)
     finally:
