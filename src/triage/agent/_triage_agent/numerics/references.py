@@ -123,7 +123,7 @@ def _in_float64(mode: Any, op: Any, types: Any, args: Any = (), kwargs: Any = No
 
 # Set after the class is made, as for the log's own mode.
 Float64Mode.__torch_dispatch__ = _in_float64
-# It lives on: with Python 3.14 and torch 2.10, freeing a mode as it is popped crashes the process.
+# torch 2.10 frees a mode while popping it, unless something else refers to it.
 _FLOAT64_MODE = Float64Mode()
 
 
