@@ -33,4 +33,5 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import torch._dynamo, textual.app'
+	cp tests/rare_gc.pth .venv/lib/python*/site-packages/
 	touch $@ .venv/.runtime

@@ -10,6 +10,8 @@ from workbench import Workbench
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The idle threads of torch and NumPy would spin, on cores that other tests need.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
+# For rare_gc.pth, which `make test` installs.
+os.environ["RARE_GC"] = "1"
 # No test sees the defaults of the box that it runs on.
 os.environ["XDG_CONFIG_HOME"] = os.path.join(os.path.dirname(__file__), "no-such-folder")
 # A shell's background job ignores SIGINT, and its children would too.

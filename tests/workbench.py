@@ -33,10 +33,10 @@ def await_file(name):
 
 
 def until(condition, what="the condition"):
-    deadline = time.monotonic() + 60
+    deadline, pause = time.monotonic() + 60, 0.02
     while not (found := condition()):
         assert time.monotonic() < deadline, f"{what} never came"
-        time.sleep(0.03)
+        time.sleep(pause := min(1.2 * pause, 0.1))
     return found
 
 

@@ -24,6 +24,10 @@ OWN, LIBRARY, PLUMBING = range(3)
 AGENT = os.path.dirname(os.path.dirname(__file__)) + "/"
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 LAUNCHERS = os.path.dirname(sys.executable) + "/"
+# What multiprocessing starts with -c, as it does by default from Python 3.14 on, is not the user's.
+TYPED_CODE = (
+    () if "from multiprocessing." in "".join(getattr(sys, "orig_argv", ())) else ("<string>", "<stdin>")
+)
 
 
 class FileKinds(dict):  # type: ignore[type-arg]
@@ -36,7 +40,7 @@ class FileKinds(dict):  # type: ignore[type-arg]
             kind = PLUMBING
         elif "-packages/" in path and "-packages/triage/repros/" not in path:
             kind = LIBRARY
-        elif path.startswith((STANDARD_LIBRARY, LAUNCHERS, "<")) and path not in ("<string>", "<stdin>"):
+        elif path.startswith((STANDARD_LIBRARY, LAUNCHERS, "<")) and path not in TYPED_CODE:
             kind = PLUMBING
         else:
             kind = OWN
