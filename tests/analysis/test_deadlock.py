@@ -48,6 +48,8 @@ def forked(frames, **state):
         ([process(7, LOCKING, threads=[ThreadStack(DOWNLOADING[:1])])], False),
         ([process(7, (EVENT, own("main", "stop.wait()")), waits_in="futex_wait")], True),
         ([process(7, (EVENT, own("main", "stop.wait(60)")), waits_in="futex_wait")], False),
+        ([process(7, LOCKING, threads=[ThreadStack((own("start", "client.connect()"),))])], False),
+        ([process(7, LOCKING, threads=[ThreadStack(WAITING)]), (None, process(8, (), parent=7)[1])], False),
         ([process(7, JOINING), process(8, LOADING, parent=7)], False),
         ([process(7, (own("main", "model = load()"),))], False),
     ],

@@ -94,6 +94,13 @@ def test_a_nan_of_numpy_is_placed_by_its_warning(bench):
     assert re.search(r"NumPy had warned at repro.py:\d+: invalid value encountered in scalar multiply", text)
 
 
+@pytest.mark.parametrize(("error", "steps"), [("RuntimeError", ["extract"]), ("KeyError", [])])
+def test_an_error_that_ttnn_may_have_raised_leads_to_a_repro(bench, error, steps):
+    (bench.folder / "ttnn.py").touch()
+    summary = bench.run(command=bench.script(f"import ttnn\niterate(2)\nraise {error}('no')"))
+    assert [step["command"].split()[1] for step in summary["next_steps"]] == steps
+
+
 def test_a_failure_with_no_line_and_no_words_is_no_cause(bench):
     summary = bench.json("why", "--", *bench.script("iterate(2)\nos._exit(3)"))
     assert summary["status"] == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -106,7 +107,10 @@ def _is_the_frameworks(seen: Observations, group: FailureGroup) -> bool:
     frameworks = {name for provenance in seen.session.provenances.values() for name in provenance.frameworks}
     if failure.verdict != "error" or failure.frame is None or _is_device_error(group):
         return False
-    is_ttnns = "ttnn" in frameworks and failure.type == "RuntimeError"
+    # Of a TT_FATAL, only the words after its `info:` are kept, so it has no type of Python's.
+    is_ttnns = "ttnn" in frameworks and (
+        failure.type == "RuntimeError" or not hasattr(builtins, failure.type or "")
+    )
     return is_ttnns or _INSIDE_AN_OP.search(f"{failure.type} {failure.message}") is not None
 
 
@@ -188,7 +192,8 @@ def _after_failure(seen: Observations, conclusion: Conclusion) -> Iterator[NextS
     if first and follows_other_tests(first.example):
         yield NextStep("Find the earlier tests that it needs", "shrink", {"tests": True})
     has_nan = first and "nan" in stats_of(first.example).suspect_lines
-    if has_nan and not hashes_ops(plan) and (_uses_ops(seen) or not _has_agent(session)):
+    # NumPy's warning may have given the line already.
+    if first and has_nan and not hashes_ops(plan) and (_uses_ops(seen) or not first.failure.frame):
         yield NextStep("Name the op that gives the first nan", "run", {"ops": "hash"}, worst.arm)
     elif is_about_bits and not hashes_ops(plan) and _uses_ops(seen):
         yield _hash(_NAME_THE_OP, session)
@@ -312,11 +317,6 @@ def _uses_ops(seen: Observations) -> bool:
     stacks = (stack for group in seen.failures if group.evidence for stack in group.evidence.stacks)
     files = (frame.file for stack in stacks for thread in stack.threads for frame in thread.frames)
     return any(map(_FRAMEWORK_FILE.search, files))
-
-
-def _has_agent(session: Session) -> bool:
-    """Only then is it known which frameworks it does not use."""
-    return any(provenance.interpreters for provenance in session.provenances.values())
 
 
 def _is_worth_a_search(seen: Observations) -> bool:

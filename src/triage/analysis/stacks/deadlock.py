@@ -5,9 +5,11 @@ import re
 from triage.analysis.stacks.members import Member, members_of
 from triage.model.evidence import Evidence
 from triage.model.finding import ANSWER
+from triage.model.stacks import ThreadStack
 
 # Taking a lock leaves no frame, so only the line shows it.
 _TAKES_A_LOCK = re.compile(r"\.acquire\(|^with [\w.]+(?:, *[\w.]+)*:")
+_WAITING_FILE = re.compile(r"/(?:threading|selectors|subprocess)\.py$|/(?:multiprocessing|asyncio)/")
 # A thread at one of these will wake by itself, or at a word from another host.
 _MAY_WAKE = re.compile(
     r"sleep\(|timeout|\.(?:wait|join|result|acquire|get)\([^)]|/(?:socket|ssl)\.py|/httpcore/|/zmq/"
@@ -41,8 +43,19 @@ def is_deadlocked(earlier: Evidence, later: Evidence) -> bool:
     # Ranks that are out of step may spin while they wait.
     if earlier.collectives and later.collectives:
         return earlier.collectives.text == later.collectives.text and later.collectives.priority == ANSWER
+    # Nothing is known of a child in another language, such as `curl`.
+    if any(state.pid not in places[1] and state.parent in places[1] for state in later.processes):
+        return False
+    threads = (thread for member in members for thread in member.stack.threads if thread.own_frame)
     is_waiting = cannot_go_on(stuck) or waits_for_a_lock(stuck) or stuck.waits_for("message", "loader")
-    return is_waiting and is_asleep(earlier) and is_asleep(later)
+    return is_waiting and all(map(_waits_for_another, threads)) and is_asleep(earlier) and is_asleep(later)
+
+
+def _waits_for_another(thread: ThreadStack) -> bool:
+    """In any other call, such as a library's pause before it tries again, it may be waiting for time."""
+    innermost = thread.frames[0]
+    is_known = _WAITING_FILE.search(innermost.file) or _TAKES_A_LOCK.search(innermost.source or "")
+    return bool(is_known or thread.error)
 
 
 def _is_alone_with_its_lock(member: Member) -> bool:
