@@ -43,7 +43,9 @@ def test_a_timeout_that_our_pause_trips_is_no_finding(bench):
     )
     summary = bench.json("provoke", "--trials", "5", "--", *PYTHON, "sound.py")
     assert (summary["status"], summary["search"]["found"]) == (1, None)
-    assert "tripped a timeout of the script's own, at sound.py:5" in str(summary["search"]["notes"])
+    # If the thread had ended before line 5, there is less to try, and the search ends within its cap.
+    said = " ".join([summary["conclusion"]["text"], *summary["search"]["notes"]])
+    assert "tripped a timeout of the script's own, at sound.py:5" in said
     forced = bench.run("--provoke", "pause=0.4s/thread", command=[*PYTHON, "sound.py"])
     assert "timeout of the script's own at sound.py:5" in forced["conclusion"]["text"]
 
